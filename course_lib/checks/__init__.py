@@ -1,0 +1,39 @@
+"""The checks, one module a lesson. They test properties of an answer, and hold no solution."""
+
+import difflib
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+
+from course_lib.checks.exercise import Answer, Exercise, leaned_on, with_note_on_globals
+from course_lib.checks.verdict import Verdict
+from course_lib.syllabus import LESSONS
+
+
+def exercises_of(topic: str) -> list[Exercise]:
+    """One lesson's exercises, in order."""
+    name = f"{__name__}.{topic}"
+    members = vars(import_module(name)).values() if find_spec(name) else []
+    return [member for member in members if isinstance(member, Exercise) and member.topic == topic]
+
+
+def all_exercises() -> Iterator[Exercise]:
+    for lesson in LESSONS:
+        yield from exercises_of(lesson.topic)
+
+
+def find_exercise(name: str) -> Exercise:
+    """The exercise that a function of this name answers."""
+    for exercise in all_exercises():
+        if exercise.name == name:
+            return exercise
+    near = difflib.get_close_matches(name, [exercise.name for exercise in all_exercises()], n=1)
+    advice = f"Did you mean {near[0]}?" if near else "Keep the name that the stub has."
+    raise ValueError(f"No exercise is answered by a function named {name}. {advice}")
+
+
+def check_in_notebook(answer: Answer) -> Verdict:
+    if not callable(answer):
+        raise ValueError("check takes the function itself, not its result: check(name), without a call.")
+    exercise = find_exercise(getattr(answer, "__name__", repr(answer)))
+    return with_note_on_globals(exercise.judge(answer), leaned_on(answer))

@@ -1,0 +1,59 @@
+"""Reading an answer's result and comparing it: by value, with exact shapes, and never through its text."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.trees import flatten, unflatten
+from course_lib.numerics.validate import Array
+
+
+def numbers(result: Any, shape: tuple[int, ...] = (), what: str = "Your result") -> Array:
+    """The result as a float array of exactly this shape, all finite; otherwise a Mistake."""
+    try:
+        raw = np.asarray(result)
+        if raw.dtype.kind in "USc":
+            raise TypeError
+        array = raw.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        hint = f"{what} should be real numbers of shape {shape}, but it is a {type(result).__name__}."
+        raise Mistake("not numbers", hint) from None
+    if array.shape != tuple(shape):
+        expected = f"have shape {tuple(shape)}" if shape else "be one number, of shape ()"
+        raise Mistake("wrong shape", f"{what} should {expected}, but its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise Mistake("not finite", f"{what} holds NaN or infinity. Look for 0/0, log(0) or an overflow.")
+    return array
+
+
+def parts(result: Any, *names: str) -> tuple[Any, ...]:
+    """A result that should be several things, such as `parts(result, "m", "P")`."""
+    if isinstance(result, np.ndarray) and result.ndim:
+        result = list(result)
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        raise Mistake("wrong number of results", f"Return {len(names)} things: ({', '.join(names)}).")
+    return tuple(result)
+
+
+def arrays(result: Any, **shapes: tuple[int, ...]) -> tuple[Array, ...]:
+    """A result that should be several arrays, such as `arrays(result, m=(2,), P=(2, 2))`."""
+    return tuple(numbers(part, shapes[name], name) for name, part in zip(shapes, parts(result, *shapes)))
+
+
+def close(got: Any, expected: Any, rtol: float = 1e-6, atol: float = 1e-9) -> bool:
+    """Equal shapes, and no gap above atol + rtol × the largest expected entry. NaN is close to nothing."""
+    got, expected = np.asarray(got, dtype=float), np.asarray(expected, dtype=float)
+    tolerance = atol + rtol * np.abs(expected).max(initial=0.0)
+    return got.shape == expected.shape and bool((np.abs(got - expected) <= tolerance).all())
+
+
+def slopes(cost: Callable[[Any], Any], params: Any, step: float = 1e-5) -> Any:
+    """The gradient of a scalar `cost` by central differences, in the structure of `params`."""
+    theta = flatten(params)
+    rises = [
+        cost(unflatten(theta + nudge, params)) - cost(unflatten(theta - nudge, params))
+        for nudge in step * np.eye(theta.size)
+    ]
+    return unflatten(np.array(rises, dtype=float) / (2 * step), params)

@@ -1,0 +1,121 @@
+"""An exercise, and running its check on an answer. The same code serves the notebook and the grader."""
+
+import copy
+import dis
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from course_lib.checks.verdict import Mistake, Verdict
+
+Answer = Callable[..., Any]
+Check = Callable[[Answer, np.random.Generator], str]
+Kind = Literal["derive", "rebuild", "extend"]
+
+
+class _NotStarted(Exception):
+    pass
+
+
+class Exercise(NamedTuple):
+    name: str  # of the student's function; unique in the course
+    topic: str  # of its lesson
+    title: str
+    kind: Kind
+    marks: int
+    check: Check
+
+    def judge(self, answer: Answer, seed: int = 0) -> Verdict:
+        """Run the check. Only what the answer returns counts: not what it prints, warns or changes."""
+        received = []
+
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            try:
+                result = answer(*copy.deepcopy(args), **copy.deepcopy(kwargs))
+            except NotImplementedError:
+                raise _NotStarted from None
+            except Mistake:
+                raise
+            except (Exception, SystemExit) as error:
+                raise raised(type(error).__name__, str(error), args) from None
+            if result is None:
+                raise Mistake("returns nothing", "Your function returned None. Does it end with `return`?")
+            received.append(True)
+            return result
+
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                return Verdict(self.name, "passed", self.check(guarded, np.random.default_rng(seed)))
+        except _NotStarted:
+            return Verdict(self.name, "not started", "Replace `raise NotImplementedError` with your answer.")
+        except Mistake as mistake:
+            return Verdict(self.name, "not yet", mistake.hint, mistake.misconception, mistake.example)
+        except Exception as error:
+            if not received:
+                raise  # the answer has had no say yet, so the fault is the check's
+            hint = f"The check could not use your result ({error}). Compare its form with the statement."
+            return Verdict(self.name, "not yet", hint, "unusable result")
+
+
+def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
+    """The mistake of an answer that raised an exception when called with `args`."""
+    return Mistake(f"raises {kind}", f"Your function raised {kind}: {message[:500]}", arguments=args)
+
+
+def exercise(title: str, kind: Kind, marks: int = 0) -> Callable[[Check], Exercise]:
+    """Declare `check_NAME(answer, rng)` as the check of the student's function NAME.
+
+    The check raises a Mistake, or returns a sentence that says what it has confirmed.
+    """
+    if (kind == "rebuild") != (marks == 0):
+        raise ValueError(f"{title}: derive and extend exercises carry marks; rebuild exercises carry none.")
+
+    def declare(check: Check) -> Exercise:
+        name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
+        return Exercise(name, topic, title, kind, marks, check)
+
+    return declare
+
+
+def leaned_on(answer: Answer) -> list[str]:
+    """The notebook variables that an answer, or a helper that it calls, reads but was not given."""
+    answer = inspect.unwrap(answer)
+    if not isinstance(answer, FunctionType):
+        return []
+    namespace, pending, seen, variables = answer.__globals__, [answer], set(), []
+    while pending:
+        for name in _global_names(pending.pop().__code__):
+            if name in seen or name not in namespace:
+                continue
+            seen.add(name)
+            value = namespace[name]
+            if isinstance(value, FunctionType) and value.__globals__ is namespace:
+                pending.append(value)
+            elif not (isinstance(value, ModuleType) or inspect.isroutine(value) or _is_tool(value)):
+                variables.append(name)
+    return sorted(variables)
+
+
+def _is_tool(value: Any) -> bool:
+    return callable(value) and not getattr(value, "is_Symbol", False)  # SymPy's symbols can be callable
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _global_names(constant)
+
+
+def with_note_on_globals(verdict: Verdict, names: list[str]) -> Verdict:
+    """Warn that the verdict depends on variables which a later cell may change."""
+    if not names:
+        return verdict
+    return verdict._replace(
+        note=f"Your answer leans on the global {', '.join(names)}. The grader runs the whole notebook first, "
+        "and sees the last value that any cell gives it. Use the arguments, or set it inside the function."
+    )

@@ -1,0 +1,5 @@
+"""`course check` and `course grade`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""The widgets: a shared base, then one module a lesson."""

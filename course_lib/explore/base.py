@@ -1,0 +1,135 @@
+"""What every explorer shares: one persistent figure, of which only the moving parts are drawn again."""
+
+import functools
+import io
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any, ParamSpec, TypeVar
+
+import ipywidgets as widgets
+import numpy as np
+from PIL import Image
+
+from course_lib import being_graded
+from course_lib.plots import VERMILION, Picture
+
+Arguments = ParamSpec("Arguments")
+Built = TypeVar("Built")
+
+
+def explorer(build: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+    """Mark a function that builds an explorer: tests and benchmarks find it, and the grader skips it."""
+
+    @functools.wraps(build)
+    def unless_graded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        return None if being_graded() else build(*args, **kwargs)
+
+    unless_graded.__dict__["is_explorer"] = True
+    return unless_graded
+
+
+def slider(
+    label: str, value: float, low: float, high: float, step: float | None = None, *, log: bool = False
+) -> widgets.Widget:
+    """A slider: over whole numbers if the three numbers are ints, or with `log` over powers of ten."""
+    if log:
+        low, high = np.log10(low), np.log10(high)
+        kind, step = widgets.FloatLogSlider, step or 0.05
+    elif all(isinstance(number, int) for number in (value, low, high)):
+        kind, step = widgets.IntSlider, step or 1
+    else:
+        kind, step = widgets.FloatSlider, step or (high - low) / 100
+    readout = "d" if kind is widgets.IntSlider else ".3g"
+    return kind(value=value, min=low, max=high, step=step, description=label, readout_format=readout)
+
+
+def switch(label: str, value: bool = False) -> widgets.Widget:
+    return widgets.Checkbox(value=value, description=label, indent=False)
+
+
+def choice(label: str, options: Sequence[Any], value: Any = None) -> widgets.Widget:
+    return widgets.Dropdown(options=options, value=options[0] if value is None else value, description=label)
+
+
+class Explorer(widgets.VBox):
+    """Controls above a figure.
+
+    `draw(**values)` gets each control's value under its keyword. It changes the figure's artists, and may
+    return a line of text to show under the figure. An artist that it changes or adds must be made with
+    `animated=True`. The rest is a background, drawn again only when an axis limit or label changes.
+    """
+
+    def __init__(self, figure: Picture, draw: Callable[..., str | None], **controls: widgets.Widget) -> None:
+        self.figure, self.draw, self.controls = figure, draw, controls
+        self.error: Exception | None = None
+        self.frames = 0
+        self._frame_of_axes: Any = None
+        self.image = widgets.Image(tooltip=figure.alt, layout={"max_width": "100%", "object_fit": "contain"})
+        self.image.layout.width = f"{round(figure.bbox.width)}px"
+        self.caption = widgets.HTML()
+        self.panel = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
+        super().__init__([self.panel, self.image, self.caption])
+        for control in controls.values():
+            control.style.description_width = "initial"
+            control.layout.margin = "2px 16px 2px 2px"
+            control.layout.width = "auto" if isinstance(control, widgets.Checkbox) else "280px"
+            control.observe(self._changed, "value")
+        self._changed(None)
+
+    def values(self) -> dict[str, Any]:
+        return {name: control.value for name, control in self.controls.items()}
+
+    def _changed(self, change: Any) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Draw one frame. Jupyter hides an exception in a callback, so the caption shows it."""
+        try:
+            text = self._update()
+            self.image.value = self._render()
+        except Exception as error:
+            self.show_error(error)
+        else:
+            self.error, self.text, self.frames = None, text or "", self.frames + 1
+            self.caption.value = f'<div style="line-height:1.4">{escape(self.text)}</div>'
+
+    def show_error(self, error: Exception) -> None:
+        self.error, self.text = error, f"{type(error).__name__}: {error}"
+        self.caption.value = f'<b role="alert" style="color:{VERMILION}">{escape(self.text)}</b>'
+
+    def _update(self) -> str | None:
+        return self.draw(**self.values())
+
+    def _render(self) -> bytes:
+        figure = self.figure
+        canvas: Any = figure.canvas
+        moving = [a for ax in figure.axes for a in ax.get_children() if a.get_animated() and a.get_visible()]
+        frame = [(ax.get_xlim(), ax.get_ylim(), ax.get_xlabel(), ax.get_ylabel()) for ax in figure.axes]
+        if frame != self._frame_of_axes:
+            for artist in moving:  # matplotlib would draw an animated image into the background
+                artist.set_visible(False)
+            canvas.draw()
+            for artist in moving:
+                artist.set_visible(True)
+            figure.set_layout_engine("none")  # panels stay put from here on
+            self._background, self._frame_of_axes = canvas.copy_from_bbox(figure.bbox), frame
+        canvas.restore_region(self._background)
+        for artist in sorted(moving, key=lambda artist: artist.get_zorder()):
+            figure.draw_artist(artist)
+        # JPEG encodes five times as fast as PNG, and with full-resolution colour looks the same.
+        pixels = Image.frombuffer(
+            "RGBX", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX", 0, 1
+        )
+        encoded = io.BytesIO()
+        pixels.save(encoded, "jpeg", quality=94, subsampling=0)
+        self.image.format = "jpeg"
+        return encoded.getvalue()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        """The live widget, and the current frame for wherever no kernel runs."""
+        canvas: Any = self.figure.canvas
+        png = io.BytesIO()
+        Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=3)
+        still = {"image/png": png.getvalue(), "text/plain": f"{self.figure.alt} {self.text}".strip()}
+        shown = {"alt": self.figure.alt, "caption": self.text, "explorer": True, "failed": bool(self.error)}
+        return super()._repr_mimebundle_(**kwargs) | still, {"image/png": shown}

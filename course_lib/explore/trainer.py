@@ -1,0 +1,121 @@
+"""An explorer that trains in short bursts, so that Stop and every other control stay live."""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import ipywidgets as widgets
+
+from course_lib.explore.base import Explorer
+from course_lib.plots import Picture
+
+BURST_SECONDS = 0.05
+
+
+class Trainer(Explorer):
+    """Start, Stop, Reset, and a slider that scrubs through the steps taken so far.
+
+    `run(**settings)` yields states, the untrained one first; changing a setting begins a new run.
+    `draw(history, **views)` gets the states up to the slider's position; changing a view only redraws.
+    `pace` is the most steps a second, for a method that would otherwise be over before anyone saw it.
+    """
+
+    def __init__(
+        self,
+        figure: Picture,
+        run: Callable[..., Iterator[Any]],
+        draw: Callable[..., str | None],
+        *,
+        views: dict[str, widgets.Widget] | None = None,
+        pace: float = math.inf,
+        **settings: widgets.Widget,
+    ) -> None:
+        self.run, self.settings, self.views, self.pace = run, settings, views or {}, pace
+        self.history: list[Any] = []
+        self.task: asyncio.Task[None] | None = None
+        self._states: Iterator[Any] | None = None
+        self._following = False
+        self.scrub = widgets.IntSlider(max=0, description="step", layout={"width": "400px"})
+        self.start_button, self.stop_button, self.reset_button = buttons = [
+            widgets.Button(description=label, icon=icon, layout={"width": "90px"})
+            for label, icon in (("Start", "play"), ("Stop", "stop"), ("Reset", "undo"))
+        ]
+        super().__init__(figure, draw, **settings, **self.views)
+        self.children = [self.panel, widgets.HBox([*buttons, self.scrub]), self.image, self.caption]
+        self.start_button.on_click(lambda _: self.start())
+        self.stop_button.on_click(lambda _: self.stop())
+        self.reset_button.on_click(lambda _: self.reset())
+        self.scrub.observe(self._scrubbed, "value")
+        if os.environ.get("COURSE_MODE") == "book":  # a reader of the book cannot press Start
+            self.advance(math.inf)
+
+    @property
+    def finished(self) -> bool:
+        return self._states is None
+
+    def reset(self) -> None:
+        """Go back to the untrained state."""
+        self.stop()
+        self.history, self._states = [], self._new_run()
+        self.advance(0)
+
+    def _new_run(self) -> Iterator[Any]:
+        yield from self.run(**{name: control.value for name, control in self.settings.items()})
+
+    def advance(self, seconds: float) -> None:
+        """Take steps for this long, and at least one; then draw the newest."""
+        deadline, failure = time.perf_counter() + seconds, None
+        try:
+            for state in self._states or ():
+                self.history.append(state)
+                if time.perf_counter() >= deadline:
+                    break
+            else:
+                self._states = None
+        except Exception as error:
+            self._states, failure = None, error
+        self._following = True
+        self.scrub.max = max(len(self.history) - 1, 0)
+        self.scrub.value = self.scrub.max
+        self._following = False
+        if self.history:
+            self.refresh()
+        if failure:
+            self.show_error(failure)
+
+    def start(self) -> None:
+        if self.finished:
+            self.reset()
+        if self.task is None:
+            self.task = asyncio.ensure_future(self._train())
+            self.start_button.disabled, self.stop_button.disabled = True, False
+
+    def stop(self) -> None:
+        if self.task is not None:
+            self.task.cancel()
+        self.task = None
+        self.start_button.disabled, self.stop_button.disabled = False, True
+
+    async def _train(self) -> None:
+        while not self.finished and self.error is None:
+            self.advance(BURST_SECONDS if self.pace == math.inf else 0)
+            await asyncio.sleep(max(0.01, 1 / self.pace))  # sleep(0) would not let a click through in time
+        self.stop()
+
+    def _changed(self, change: Any) -> None:
+        if change is not None and change["owner"] in self.views.values():
+            self.refresh()
+        else:
+            self.reset()
+
+    def _scrubbed(self, change: Any) -> None:
+        if not self._following:
+            self.stop()
+            self.refresh()
+
+    def _update(self) -> str | None:
+        views = {name: control.value for name, control in self.views.items()}
+        return self.draw(self.history[: self.scrub.value + 1], **views)

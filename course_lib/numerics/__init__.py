@@ -1,0 +1,1 @@
+"""Tools that every model shares: input checks, compilation, the array tape and optimisers."""

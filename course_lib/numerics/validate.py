@@ -1,0 +1,106 @@
+"""Turn what a user passes into float64 arrays, or raise a ValueError that names the argument.
+
+Every array returned is a C-contiguous copy: inputs are never changed, and kernels meet one array type.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+
+def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
+    """Finite real numbers of any shape. With `missing`, NaN is allowed, and masked entries become NaN."""
+    try:
+        raw = np.asarray(value)
+        if raw.dtype.kind in "cmM" or value is None:
+            raise TypeError(f"got {'None' if value is None else raw.dtype}")
+        if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # pandas' own NA
+            raw = value.to_numpy(dtype=np.float64, na_value=np.nan)
+        array = np.array(raw, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers ({error}).") from None
+    if isinstance(value, np.ma.MaskedArray):
+        array[np.ma.getmaskarray(value)] = np.nan
+    if not np.isfinite(array).all():
+        bad = np.isinf(array) if missing else ~np.isfinite(array)
+        if bad.any():
+            index = tuple(np.argwhere(bad)[0].tolist())
+            where = f"{name}{list(index)}" if index else "it"
+            expected = "finite, or NaN where missing" if missing else "finite"
+            raise ValueError(f"{name} must be {expected}, but {where} is {array[index]}.")
+    return array
+
+
+def as_scalar(name: str, value: ArrayLike) -> float:
+    """One finite number."""
+    array = as_array(name, value)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, got shape {array.shape}.")
+    return array.item()
+
+
+def as_positive(name: str, value: ArrayLike, *, or_zero: bool = False) -> float:
+    """One number above zero, or with `or_zero` not below it."""
+    number = as_scalar(name, value)
+    if number < 0 or (number == 0 and not or_zero):
+        raise ValueError(f"{name} must be {'zero or ' if or_zero else ''}positive, got {number:g}.")
+    return number
+
+
+def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
+    """A whole number, at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number, at least {minimum}; got {value!r}.")
+    return int(value)
+
+
+def as_vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
+    """A one-dimensional array. A number counts as a vector of one entry."""
+    array = np.atleast_1d(as_array(name, value, missing=missing))
+    if array.ndim != 1 or size not in (None, len(array)):
+        raise ValueError(f"{name} must have shape ({'n' if size is None else size},), got {array.shape}.")
+    return array
+
+
+def as_matrix(name: str, value: ArrayLike, shape: tuple[int, int] | None = None) -> Array:
+    """A two-dimensional array. A number counts as a 1 x 1 matrix."""
+    array = as_array(name, value)
+    if array.size == 1 and array.ndim < 2:
+        array = array.reshape(1, 1)
+    if array.ndim != 2 or shape not in (None, array.shape):
+        raise ValueError(f"{name} must be a matrix of shape {shape or '(rows, columns)'}, got {array.shape}.")
+    return array
+
+
+def as_covariance(name: str, value: ArrayLike, size: int) -> Array:
+    """A symmetric positive semi-definite matrix. A number stands for that multiple of the identity."""
+    array = as_array(name, value)
+    matrix = array * np.eye(size) if array.ndim == 0 else as_matrix(name, array, (size, size))
+    variances = matrix.diagonal()
+    if (variances < 0).any():
+        raise ValueError(f"{name} must be a covariance, but it has a negative variance, {variances.min():g}.")
+    if np.count_nonzero(matrix) == np.count_nonzero(variances):
+        return matrix
+    # Judged as correlations, so that the verdict does not depend on the units.
+    spread = np.sqrt(np.where(variances > 0, variances, variances.max() * 1e-8 or 1e-300))
+    correlation = matrix / spread / spread[:, None]
+    if np.abs(correlation - correlation.T).max() > 1e-8:
+        raise ValueError(f"{name} must be a covariance, but it is not symmetric.")
+    if np.linalg.eigvalsh(correlation)[0] < -1e-8:
+        raise ValueError(f"{name} must be a covariance, but it is not positive semi-definite.")
+    return (matrix + matrix.T) / 2
+
+
+def as_series(name: str, value: ArrayLike, width: int | None = None, *, missing: bool = False) -> Array:
+    """A (T, width) array with time down the rows. Shape (T,) counts as one column."""
+    array = as_array(name, value, missing=missing)
+    series = array[:, None] if array.ndim == 1 else array
+    if series.ndim != 2 or width not in (None, series.shape[1]):
+        raise ValueError(f"{name} must have shape (T, {width or 'N'}), a row per step; got {array.shape}.")
+    if series.size == 0:
+        raise ValueError(f"{name} is empty: expected at least one time step.")
+    return series

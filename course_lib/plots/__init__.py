@@ -1,0 +1,56 @@
+"""One look for every figure. Submodules draw what a lesson needs: arrays in, figure out."""
+
+import io
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, INK, GREY, MIST = "#CC79A7", "#56B4E9", "#222222", "#808080", "#E4E4E4"
+FORWARD, BACKWARD, PARAMETER = BLUE, VERMILION, GREEN
+
+# Keywords for `ax.plot`, and for `ax.fill_between` in the case of BAND.
+TRUTH: dict[str, Any] = {"color": INK, "linestyle": "-", "linewidth": 1.4}
+PREDICTION: dict[str, Any] = {"color": BLUE, "linestyle": "--", "linewidth": 1.8}
+OBSERVED: dict[str, Any] = {"color": GREY, "linestyle": "none", "marker": "o", "markersize": 3.5}
+BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "linewidth": 0}
+
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 12,
+    "font.size": 11,
+    "legend.edgecolor": "none",
+    "legend.fontsize": 10,
+    "legend.framealpha": 0.85,
+    "lines.linewidth": 1.8,
+}
+matplotlib.rcParams.update(_STYLE)
+
+
+class Picture(Figure):
+    """A figure that shows itself, with its alt text, when a cell ends with it. Pyplot never holds it."""
+
+    alt = ""
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        png = io.BytesIO()
+        self.savefig(png, format="png", dpi=150, pil_kwargs={"compress_level": 3})
+        shown = {"alt": self.alt, "width": round(100 * self.get_figwidth())}
+        return {"image/png": png.getvalue(), "text/plain": self.alt}, {"image/png": shown}
+
+
+def figure(
+    alt: str, nrows: int = 1, ncols: int = 1, size: tuple[float, float] = (9, 3.4), **options: Any
+) -> tuple[Picture, Any]:
+    """Like `plt.subplots`, in the course's style. `alt` says what the picture shows; `size` is in inches."""
+    picture = Picture(figsize=size, dpi=100, layout="constrained")
+    picture.alt = alt
+    FigureCanvasAgg(picture)
+    return picture, picture.subplots(nrows, ncols, **options)
