@@ -1,0 +1,107 @@
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.linalg import expm
+
+from course_lib.models import ode
+from course_lib.numerics.optimise import Diverged
+
+each_method = pytest.mark.parametrize(
+    "options", [{}, {"method": "stiff"}, {"method": "rk4", "dt": 0.02}], ids=["adaptive", "stiff", "rk4"]
+)
+
+
+def decay(t, y):
+    return -y
+
+
+def time_named(error):
+    return float(re.search(r"t = (-?[\d.]*\d)", str(error.value)).group(1))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "stiff"}, {"method": "rk4", "dt": 0.1}])
+def test_o1_the_last_partial_step_and_empty_intervals(options):
+    y = ode.solve(decay, 1, [0, 0.5, 1.05], **options)
+    np.testing.assert_allclose(y, [1, 0.6065307, 0.3499377], atol=1e-6)
+    assert ode.solve(decay, 1, [0], **options).tolist() == [1]
+    assert ode.solve(decay, 1, [0, 0], **options).tolist() == [1, 1]
+    np.testing.assert_allclose(ode.solve(decay, 1, [0, 1, 1], **options)[1:], np.exp(-1), atol=1e-6)
+
+
+@each_method
+def test_o2_falling_times(options):
+    y = ode.solve(lambda t, y: 2 * t * y, 1, [1, 0.5, 0], **options)
+    np.testing.assert_allclose(y, [1, 0.4723666, 0.3678794], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("method", "within"), [("adaptive", 0.01), ("stiff", 0.01), ("rk4", 0.05), ("euler", 0.2)]
+)
+def test_o3_a_blow_up_names_its_time(method, within):
+    with pytest.raises(Diverged) as error:
+        ode.solve(lambda t, y: y * y, 1, np.linspace(0, 2, 201), method, rtol=1e-5)
+    assert time_named(error) == pytest.approx(1, abs=within)
+    with pytest.raises(ValueError, match="y0"):
+        ode.solve(decay, np.nan, [0, 1], method)
+
+
+@each_method
+@pytest.mark.parametrize("start", [0.0, 0.5])
+def test_o3_nan_from_the_field_names_its_time(options, start):
+    with pytest.raises(Diverged) as error:
+        ode.solve(lambda t, y: -y if t < start else np.nan, 1, [0, 1], **options)
+    assert time_named(error) == pytest.approx(start, abs=0.03)
+
+
+@each_method
+def test_o4_the_field_may_overwrite_its_argument(options):
+    def rotate(t, y):
+        y[:] = y[1], -y[0]
+        return y
+
+    y0 = np.array([1, 0])
+    np.testing.assert_allclose(ode.solve(rotate, y0, [0, 1], **options)[1], [0.5403023, -0.841471], atol=1e-6)
+    assert y0.tolist() == [1, 0]
+
+
+@given(st.integers(0, 10_000), st.integers(1, 4), st.sampled_from([1e-12, 1.0, 1e9]))
+def test_linear_equations_match_the_matrix_exponential_in_any_units(seed, n, unit):
+    rng = np.random.default_rng(seed)
+    M, y0, t = rng.normal(size=(n, n)), rng.normal(size=(3, n)), np.sort(rng.uniform(-1, 1, 4))
+    exact = [y0 @ expm((time - t[0]) * M) for time in t]
+    np.testing.assert_allclose(ode.solve(lambda t, y: y @ M, unit * y0, t) / unit, exact, 1e-6, 1e-6)
+
+
+def test_unroll_is_solve_without_the_checks():
+    t = np.array([0, 0.1, 0.4])
+    assert ode.unroll(ode.rk4_step, decay, 1.0, t) == pytest.approx(ode.solve(decay, 1, t, "rk4").tolist())
+
+
+def test_a_stiff_equation_is_named_and_then_solved():
+    def pull(t, y):
+        return -1e7 * (y - np.cos(t))
+
+    with pytest.raises(Diverged, match="stiff"):
+        ode.solve(pull, 0, [0, 1], max_steps=100)
+    assert ode.solve(pull, 0, [0, 1], "stiff", rtol=1e-6)[1] == pytest.approx(np.cos(1), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"t": [0, 2, 1]}, "t must"),
+        ({"t": []}, "t must"),
+        ({"y0": []}, "y0"),
+        ({"method": "heun"}, "method"),
+        ({"dt": 0.1}, "dt"),
+        ({"method": "rk4", "dt": 1e-12}, "max_steps"),
+        ({"f": lambda t, y: 1.0}, "f must"),
+        ({"f": lambda t, y: 1j * y}, "f must"),
+    ],
+)
+def test_bad_arguments_are_named(change, name):
+    with pytest.raises(ValueError, match=name):
+        ode.solve(**{"f": decay, "y0": [1, 2], "t": [0, 1]} | change)
