@@ -1,0 +1,62 @@
+"""Five classic dynamical systems, and noisy observations of them. A drift maps (..., d) to (..., d)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.numerics.validate import Array, as_positive, as_vector
+
+
+def spiral(x: Array) -> Array:
+    """The cubic spiral: x' = −0.1x³ − 2y³, y' = 2x³ − 0.1y³. Try it from (2, 0)."""
+    return (x * x * x) @ np.array([[-0.1, 2.0], [-2.0, -0.1]])
+
+
+def lorenz(x: Array) -> Array:
+    """Lorenz (1963): x' = 10(y − x), y' = x(28 − z) − y, z' = xy − 8z/3. Try it from (−8, 7, 27)."""
+    u, v, w = x[..., 0], x[..., 1], x[..., 2]
+    return np.stack([10 * (v - u), u * (28 - w) - v, u * v - 8 / 3 * w], axis=-1)
+
+
+def van_der_pol(x: Array) -> Array:
+    """Van der Pol's oscillator: x' = y, y' = (1 − x²)y − x. Try it from (0.5, 0)."""
+    u, v = x[..., 0], x[..., 1]
+    return np.stack([v, (1 - u * u) * v - u], axis=-1)
+
+
+def pendulum(x: Array) -> Array:
+    """A damped pendulum's angle and angular speed: x' = y, y' = −sin x − 0.2y. Try it from (2.8, 0)."""
+    u, v = x[..., 0], x[..., 1]
+    return np.stack([v, -np.sin(u) - 0.2 * v], axis=-1)
+
+
+def lotka_volterra(x: Array) -> Array:
+    """Prey and predators: x' = 2x/3 − 4xy/3, y' = xy − y. Try it from (0.9, 0.2)."""
+    u, v = x[..., 0], x[..., 1]
+    return np.stack([2 / 3 * u - 4 / 3 * u * v, u * v - v], axis=-1)
+
+
+class Observed(NamedTuple):
+    t: Array  # (N,)
+    x: Array  # (N, d), the true path
+    y: Array  # (N, d), what is seen
+
+
+def observe(
+    drift: Callable[[Array], Array], x0: ArrayLike, t: ArrayLike, sigma: float, seed: int = 0
+) -> Observed:
+    """Solve x' = drift(x) from x(t[0]) = x0, and add independent N(0, sigma²) noise at the rising times t."""
+    from scipy.integrate import solve_ivp
+
+    start, times = as_vector("x0", x0), as_vector("t", t)
+    sigma = as_positive("sigma", sigma, or_zero=True)
+    if len(times) < 2 or (np.diff(times) <= 0).any():
+        raise ValueError("t must hold at least two times, each later than the one before.")
+    span = times[0], times[-1]
+    solution = solve_ivp(lambda _, x: drift(x), span, start, "DOP853", times, rtol=1e-9, atol=1e-11)
+    if not solution.success:
+        raise ValueError(f"drift has no solution from x0 up to t = {times[-1]:g}: {solution.message}")
+    x = np.ascontiguousarray(solution.y.T)
+    return Observed(times, x, x + sigma * np.random.default_rng(seed).normal(size=x.shape))
