@@ -1,0 +1,195 @@
+"""The recurrent network of lesson 03, and its gradient by back-propagation through time.
+
+    p_t = c + d h_(t-1) + e x_t        h_t = tanh(p_t)        ŷ_t = a + b h_t        h_0 = 0
+
+Inside this file an array has shape (T, sequences, N), so that one product advances many sequences.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.numerics import optimise
+from course_lib.numerics.batches import Batch, as_batches, paired, restored
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.tanh import tanh_inplace
+from course_lib.numerics.validate import Array, as_count, as_matrix, as_series, as_vector
+
+Cost = Callable[[Array, Array], tuple[float, Array]]  # one sequence's (ŷ, y) -> (C, dC/dŷ)
+
+
+class Params(NamedTuple):
+    a: Array  # (N_y,)      output bias
+    b: Array  # (N_y, N_h)  output weights
+    c: Array  # (N_h,)      hidden bias
+    d: Array  # (N_h, N_h)  recurrent weights
+    e: Array  # (N_h, N_x)  input weights
+
+
+class Forward(NamedTuple):
+    h: Array  # (T, N_h): h_1 to h_T
+    y_hat: Array  # (T, N_y)
+
+
+class Backward(NamedTuple):
+    gradient: Params
+    dC_dh: Array  # (T, N_h)
+
+
+def init(n_in: int, n_hidden: int, n_out: int, seed: int = 0) -> Params:
+    """Zero biases, and random weights small enough that tanh starts near its linear part."""
+    N_x, N_h, N_y = as_count("n_in", n_in), as_count("n_hidden", n_hidden), as_count("n_out", n_out)
+    rng = np.random.default_rng(seed)
+    b, d, e = (rng.normal(0, 0.5 / np.sqrt(n), (m, n)) for m, n in ((N_y, N_h), (N_h, N_h), (N_h, N_x)))
+    return Params(np.zeros(N_y), b, np.zeros(N_h), d, e)
+
+
+def squared_error(y_hat: Array, y: Array) -> tuple[float, Array]:
+    """C = ½ Σ (ŷ - y)², and dC/dŷ."""
+    error = y_hat - y
+    return 0.5 * float(np.vdot(error, error)), error
+
+
+def predict(params: Params, x: Any) -> Any:
+    """The outputs ŷ, arranged as x is: (T, N), (sequences, T, N) or a list of (T_i, N)."""
+    params = as_params(params)
+    batches = as_batches("x", x, params.e.shape[1])
+    return restored(batches, [_forward(*params, batch.values, 0 * params.c)[1] for batch in batches], x)
+
+
+def cost_and_gradient(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
+    """The cost, summed over steps and sequences, and its gradient.
+
+    x and y are (T, N), (sequences, T, N) or lists of (T_i, N). `cost(y_hat, y)` gets one sequence at a
+    time, and returns its cost and dC/dŷ.
+    """
+    params = as_params(params)
+    return _cost_and_gradient(params, as_examples(params, x, y, cost), cost)
+
+
+def train(
+    params: Params,
+    x: Any,
+    y: Any,
+    steps: int = 300,
+    rate: float = 0.01,
+    cost: Cost = squared_error,
+    final_rate: float | None = None,
+    max_norm: float | None = None,
+) -> Iterator[optimise.Step]:
+    """Adam on all the data. Yields the start, then each of `steps` updates; see `optimise.descend`."""
+    params = as_params(params)
+    examples = as_examples(params, x, y, cost)
+    return optimise.adam(
+        lambda theta: _cost_and_gradient(theta, examples, cost), params, steps, rate, final_rate, max_norm
+    )
+
+
+def forward(params: Params, x: ArrayLike, h0: ArrayLike | None = None) -> Forward:
+    """The states and outputs of one sequence."""
+    _, _, h, y_hat = _one_sequence(params, x, h0)
+    return Forward(h[1:, 0], y_hat[:, 0])
+
+
+def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike | None = None) -> Backward:
+    """The gradient, and dC/dh_t at every step, of any cost whose dC/dŷ on this one sequence is given."""
+    params, x, h, y_hat = _one_sequence(params, x, h0)
+    dC_dy_hat = as_series("dC_dy_hat", dC_dy_hat, len(params.a))
+    if len(dC_dy_hat) != len(x):
+        raise ValueError(f"dC_dy_hat must have a row for each of x's {len(x)} steps, got {len(dC_dy_hat)}.")
+    dC_dp, gradient = _backward(params.b, params.d, x, h, dC_dy_hat.reshape(y_hat.shape))
+    dC_dh = dC_dy_hat @ params.b
+    dC_dh[:-1] += dC_dp[1:, 0] @ params.d
+    return Backward(Params(*gradient), dC_dh)
+
+
+def _cost_and_gradient(
+    params: Params, examples: list[tuple[Batch, Batch]], cost: Cost
+) -> tuple[float, Params]:
+    total, gradient = 0.0, None
+    for x, y in examples:
+        h, y_hat = _forward(*params, x.values, np.zeros(len(params.c)))
+        C, dC_dy_hat = _summed(cost, y_hat, y.values)
+        shares = _backward(params.b, params.d, x.values, h, dC_dy_hat)[1]
+        total, gradient = total + C, shares if gradient is None else tuple(map(np.add, gradient, shares))
+    assert gradient is not None
+    return total, Params(*gradient)
+
+
+def _summed(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
+    if cost is squared_error:  # it treats every entry alike, so one call serves the whole batch
+        return cost(y_hat, y)
+    total, dC_dy_hat = 0.0, np.empty_like(y_hat)
+    for s in range(y_hat.shape[1]):
+        C, slope = cost(y_hat[:, s], y[:, s].copy())
+        if np.shape(slope) != y_hat[:, s].shape:
+            raise ValueError(f"cost must return dC/dŷ of shape {y_hat[:, s].shape}, got {np.shape(slope)}.")
+        total, dC_dy_hat[:, s] = total + float(C), slope
+    return total, dC_dy_hat
+
+
+@kernel
+def _forward(a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h0: Array) -> tuple[Array, Array]:
+    """h_0 to h_T, and ŷ. Only the product with d has to wait for the step before."""
+    T, S, _ = x.shape
+    h = np.empty((T + 1, S, len(c)))
+    np.dot(_rows(x), e.T, _rows(h[1:]))
+    for s in range(S):
+        for j in range(len(c)):
+            h[0, s, j] = h0[j]
+    d_T, memory = d.T.copy(), np.empty((S, len(c)))
+    for t in range(1, T + 1):
+        np.dot(h[t - 1], d_T, memory)
+        for s in range(S):
+            for j in range(len(c)):
+                h[t, s, j] += c[j] + memory[s, j]  # p_t
+        tanh_inplace(h[t].reshape(-1))
+    return h, (_rows(h[1:]) @ b.T + a).reshape(T, S, len(a))
+
+
+@kernel
+def _backward(b: Array, d: Array, x: Array, h: Array, dC_dy_hat: Array) -> tuple[Array, tuple[Array, ...]]:
+    """dC/dp, and the five gradients. Each sum over time is one product after the loop."""
+    T, S, _ = x.shape
+    dC_dp = (_rows(dC_dy_hat) @ b).reshape(T, S, len(d))  # so far, only the share of the child ŷ_t
+    future = np.zeros((S, len(d)))  # the share of the child p_(t+1)
+    for t in range(T - 1, -1, -1):
+        for s in range(S):
+            for j in range(len(d)):
+                dC_dp[t, s, j] = (dC_dp[t, s, j] + future[s, j]) * (1 - h[t + 1, s, j] * h[t + 1, s, j])
+        np.dot(dC_dp[t], d, future)
+    at_y, at_p, ones = _rows(dC_dy_hat).T, _rows(dC_dp).T, np.ones(T * S)
+    return dC_dp, (at_y @ ones, at_y @ _rows(h[1:]), at_p @ ones, at_p @ _rows(h[:-1]), at_p @ _rows(x))
+
+
+@kernel
+def _rows(array: Array) -> Array:
+    """A view with one row for each step of each sequence."""
+    return array.reshape(-1, array.shape[2])
+
+
+def as_params(params: Any) -> Params:
+    """Five finite arrays whose shapes fit each other."""
+    if not isinstance(params, tuple | list) or len(params) != 5:
+        raise ValueError("params must be the five arrays (a, b, c, d, e), as rnn.init returns them.")
+    a, b, c, d, e = params
+    a, c, e = as_vector("a", a), as_vector("c", c), as_matrix("e", e)
+    if len(e) != len(c):
+        raise ValueError(f"e must have shape ({len(c)}, N_x), a row for each entry of c; got {e.shape}.")
+    return Params(a, as_matrix("b", b, (len(a), len(c))), c, as_matrix("d", d, (len(c), len(c))), e)
+
+
+def as_examples(params: Params, x: Any, y: Any, cost: Cost) -> list[tuple[Batch, Batch]]:
+    """Inputs and targets, batched alike. Other costs may have targets of another width than ŷ."""
+    n_targets = len(params.a) if cost is squared_error else None
+    return paired(as_batches("x", x, params.e.shape[1]), as_batches("y", y, n_targets))
+
+
+def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array, Array]:
+    params = as_params(params)
+    steps = as_series("x", x, params.e.shape[1])
+    steps = steps.reshape(len(steps), 1, -1)
+    start = np.zeros(len(params.c)) if h0 is None else as_vector("h0", h0, len(params.c))
+    return params, steps, *_forward(*params, steps, start)
