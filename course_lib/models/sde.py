@@ -1,0 +1,204 @@
+"""Brownian motion, stochastic sums, and sampled paths of the Itô equation dx = f dt + L dβ (lesson 11)."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.limits import as_ordered_times, require_memory
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.validate import Array, as_array, as_count, as_scalar
+
+Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
+
+_BLOCK = 2**16  # random numbers drawn at a time: few calls, and they stay in the processor's cache
+_SCRATCH = 8  # copies of the state that a step may hold
+
+
+def euler_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
+    """Euler-Maruyama: f and L are taken at the left end. Strong order 1/2, weak order 1."""
+    return x + drift(t, x) * dt + diffusion(t, x) * dbeta
+
+
+def milstein_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
+    """Milstein: L changes within the step. Strong order 1, if each L_i depends on x_i alone."""
+    L, nudge = diffusion(t, x), 1e-6 * (math.sqrt(dt) or 1.0)
+    L_dL = (diffusion(t, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
+    return x + drift(t, x) * dt + L * dbeta + 0.5 * L_dL * (dbeta * dbeta - dt)
+
+
+def _matrix_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
+    L = diffusion(t, x)
+    return x + drift(t, x) * dt + (dbeta @ L.T if L.ndim == 2 else np.einsum("pij,pj->pi", L, dbeta))
+
+
+def simulate(
+    drift: Field,
+    diffusion: Field,
+    x0: ArrayLike,
+    t: ArrayLike,
+    n_paths: int = 1,
+    seed: int = 0,
+    *,
+    method: str = "euler",
+    matrix: bool = False,
+    substeps: int = 1,
+    noise: ArrayLike | None = None,
+    x0_per_path: bool = False,
+) -> Array:
+    """Paths of dx = drift(t, x) dt + diffusion(t, x) dβ from x0, of shape (len(t), n_paths, *x0.shape).
+
+    Both functions get all paths at once, as x of shape (n_paths, *x0.shape). Each entry of x has its own
+    Brownian motion, which `diffusion` scales. With `matrix`, x0 has shape (n,), and `diffusion` returns
+    L of shape (n, m) or (n_paths, n, m), which mixes m Brownian motions.
+
+    `method` is "euler" or "milstein". It takes `substeps` equal steps from each time to the next.
+    `noise` holds the increments Δβ, one row a step, and takes the place of `seed`. With `x0_per_path`,
+    x0 has a first axis of length n_paths.
+    """
+    t, x0 = as_ordered_times("t", t), as_array("x0", x0)
+    n_paths, substeps = as_count("n_paths", n_paths), as_count("substeps", substeps)
+    step = _choose_step(method, matrix)
+    if x0_per_path and x0.shape[:1] != (n_paths,):
+        raise ValueError(f"x0 must have a row for each of the {n_paths} paths, got shape {x0.shape}.")
+    shape = x0.shape if x0_per_path else (n_paths, *x0.shape)
+    if 0 in shape:
+        raise ValueError("x0 is empty: expected at least one number.")
+    _require_room(len(t), shape, substeps)
+
+    paths = np.empty((len(t), *shape))
+    paths[0] = x0
+    x = paths[0].copy()
+    dts = np.repeat(np.diff(t) / substeps, substeps)
+    starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
+    drift, diffusion = _on_a_copy("drift", drift), _on_a_copy("diffusion", diffusion)
+    with np.errstate(all="ignore"):  # an overflow is reported below, with its time
+        noise_shape = _noise_shape(drift(t[0], x), diffusion(t[0], x), shape, matrix)
+        dbetas = _draw(dts, noise_shape, seed) if noise is None else _given(noise, (len(dts), *noise_shape))
+        for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas), 1):
+            x = step(drift, diffusion, now, x, dt, dbeta)
+            if not _all_finite(x.ravel()):
+                raise Diverged(
+                    f"Path {np.argwhere(~np.isfinite(x))[0, 0]} is no longer finite at t = {now + dt:.6g}. "
+                    "Either the solution blows up or leaves the domain of drift or diffusion, "
+                    f"or the step of {dt:.3g} is too long: try more substeps."
+                )
+            if k % substeps == 0:
+                paths[k // substeps] = x
+    return paths
+
+
+def brownian(t: ArrayLike, n_paths: int = 1, seed: int = 0, *, shape: tuple[int, ...] = ()) -> Array:
+    """Standard Brownian motion from β(t[0]) = 0, of shape (len(t), n_paths, *shape). Exact on any grid.
+
+    It is the very noise that `simulate` uses for the same times, number of paths and seed.
+    """
+    t = as_ordered_times("t", t)
+    shape = (as_count("n_paths", n_paths), *(as_count("shape", size) for size in np.ravel(shape)))
+    _require_room(len(t), shape)
+    beta = np.zeros((len(t), *shape))
+    _fill(_generator(seed), np.diff(t), beta[1:].reshape(len(t) - 1, math.prod(shape)))
+    return np.cumsum(beta, axis=0, out=beta)
+
+
+def stochastic_sum(values: ArrayLike, beta: ArrayLike, point: float = 0.0, stride: int = 1) -> Array:
+    """The running sum of g Δβ from 0, with g taken a fraction `point` of the way through each step.
+
+    0 is Itô's choice and 1/2 is Stratonovich's. `values` holds g and `beta` holds β, at the same times,
+    down the rows. A step spans `stride` rows, and g is interpolated between rows.
+    """
+    g, beta = as_array("values", values), as_array("beta", beta)
+    point, stride = as_scalar("point", point), as_count("stride", stride)
+    if g.shape != beta.shape or g.ndim == 0 or len(g) == 0:
+        raise ValueError(f"values and beta must share a shape (T, ...), got {g.shape} and {beta.shape}.")
+    if not 0 <= point <= 1:
+        raise ValueError(f"point must lie between 0 (the left end) and 1 (the right end), got {point:g}.")
+    if (len(g) - 1) % stride:
+        raise ValueError(f"stride must divide the {len(g) - 1} intervals of beta, got {stride}.")
+    row = min(int(point * stride), stride - 1)
+    weight = point * stride - row
+    inside = (1 - weight) * g[row:-1:stride] + weight * g[row + 1 :: stride]
+    terms = inside * np.diff(beta[::stride], axis=0)
+    return np.concatenate([np.zeros_like(g[:1]), np.cumsum(terms, axis=0)])
+
+
+def _choose_step(method: str, matrix: bool) -> Callable[..., Array]:
+    if method not in ("euler", "milstein"):
+        raise ValueError(f'method must be "euler" or "milstein", got {method!r}.')
+    if matrix and method == "milstein":
+        raise ValueError('method must be "euler" with matrix=True: Milstein would need the Lévy areas.')
+    return _matrix_step if matrix else euler_step if method == "euler" else milstein_step
+
+
+def _require_room(n_times: int, shape: tuple[int, ...], substeps: int = 1) -> None:
+    require_memory(
+        (n_times + _SCRATCH) * math.prod(shape) + _SCRATCH * n_times * substeps,
+        f"n_paths = {shape[0]:,} at {n_times:,} times",
+        "Ask for fewer paths, or keep fewer times.",
+    )
+
+
+def _on_a_copy(name: str, field: Field) -> Field:
+    """A function that writes into its argument must not move the paths."""
+    if not callable(field):
+        raise ValueError(f"{name} must be a function of (t, x), such as `lambda t, x: 0.5`; got {field!r}.")
+    return lambda t, x: np.asarray(field(t, x.copy()))
+
+
+def _noise_shape(f: Array, L: Array, shape: tuple[int, ...], matrix: bool) -> tuple[int, ...]:
+    """The shape of one Δβ, once the first drift and diffusion are seen to suit a state of this shape."""
+    for name, value in (("drift", f), ("diffusion", L)):
+        if value.dtype.kind not in "fiub":
+            raise ValueError(f"{name} must return real numbers, got {value!r:.60}.")
+        fits = value.ndim <= len(shape) and all(a in (1, b) for a, b in zip(value.shape[::-1], shape[::-1]))
+        if not fits and not (matrix and name == "diffusion"):
+            advice = " For a matrix L, pass matrix=True." if name == "diffusion" else ""
+            raise ValueError(f"{name} must return the shape of x, {shape}; got {value.shape}.{advice}")
+    if not matrix:
+        return shape
+    if len(shape) != 2 or L.shape[:-1] not in (shape, shape[1:]):
+        raise ValueError(
+            "With matrix=True, x0 must have shape (n,), and diffusion must return (n, m) or (n_paths, n, m); "
+            f"got {shape[1:]} and {L.shape}."
+        )
+    return (shape[0], L.shape[-1])
+
+
+def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
+    dbetas = as_array("noise", noise)
+    if dbetas.shape != shape:
+        raise ValueError(f"noise must hold an increment for each step and path, {shape}; got {dbetas.shape}.")
+    return iter(dbetas)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(as_count("seed", seed, minimum=0)))  # the fastest in NumPy
+
+
+def _draw(dts: Array, shape: tuple[int, ...], seed: int) -> Iterator[Array]:
+    rng, size = _generator(seed), math.prod(shape)
+    rows = max(1, _BLOCK // size)
+    for start in range(0, len(dts), rows):
+        block = np.empty((len(dts[start : start + rows]), size))
+        _fill(rng, dts[start : start + rows], block)
+        yield from block.reshape(-1, *shape)
+
+
+@kernel
+def _fill(rng: np.random.Generator, dts: Array, dbetas: Array) -> None:
+    """Δβ ~ N(0, Δt), so its standard deviation is √Δt."""
+    for k in range(len(dts)):
+        std = math.sqrt(dts[k])
+        for i in range(dbetas.shape[1]):
+            dbetas[k, i] = std * rng.standard_normal()
+
+
+@kernel
+def _all_finite(x: Array) -> bool:
+    finite = True
+    for i in range(len(x)):
+        finite &= abs(x[i]) < math.inf
+    return finite
