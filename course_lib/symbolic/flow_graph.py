@@ -1,0 +1,123 @@
+"""A computation as a graph of SymPy expressions. SymPy gives the local derivatives; the sweep is ours."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import sympy as sp
+
+from course_lib.symbolic.typeset import aligned, latex, slope
+
+
+class FlowGraph:
+    """Nodes in the order in which they are computed, each a formula in inputs and earlier nodes.
+
+    The last node is the cost: `FlowGraph({h: sp.tanh(w * x), C: (h - y) ** 2})`.
+    """
+
+    def __init__(self, formulas: Mapping[sp.Symbol, Any]) -> None:
+        if not formulas or not all(isinstance(v, sp.Symbol) for v in formulas):
+            raise ValueError("formulas must be a dict from SymPy symbols to expressions, with the cost last.")
+        self.formulas = {v: _as_expression(formula) for v, formula in formulas.items()}
+        self.cost = list(formulas)[-1]
+        self.parents = {v: sorted(formula.free_symbols, key=str) for v, formula in self.formulas.items()}
+        read = dict.fromkeys(u for parents in self.parents.values() for u in parents)
+        self.inputs = [u for u in read if u not in formulas]
+        self.nodes = [*self.inputs, *formulas]
+        if len({u.name for u in self.nodes}) < len(self.nodes):
+            raise ValueError("Two symbols have one name but different assumptions. Make each symbol once.")
+        position = {u: k for k, u in enumerate(self.nodes)}
+        self.children: dict[sp.Symbol, list[sp.Symbol]] = {u: [] for u in self.nodes}
+        self.local: dict[tuple[sp.Symbol, sp.Symbol], sp.Expr] = {}  # local[v, u] is ∂v/∂u
+        for v, formula in self.formulas.items():
+            for u in self.parents[v]:
+                if position[u] >= position[v]:
+                    raise ValueError(f"{v} reads {u}, which has not been computed yet.")
+                self.children[u].append(v)
+                self.local[v, u] = _derivative(formula, u).xreplace({formula: v} if formula.args else {})
+
+    @classmethod
+    def of(cls, expression: sp.Expr) -> "FlowGraph":
+        """Break an expression into one node for each operation. A repeated part is computed once."""
+        expression = _as_expression(expression)
+        taken = {symbol.name for symbol in expression.free_symbols}
+        names = (sp.Symbol(f"v_{k}") for k in itertools.count(1) if f"v_{k}" not in taken)
+        formulas: dict[sp.Symbol, sp.Expr] = {}
+        known: dict[sp.Expr, sp.Symbol] = {}
+
+        def formula(part: sp.Expr) -> sp.Expr:
+            plain = part.is_Add or part.is_Mul or part.is_Pow or part.is_Function
+            return part.func(*map(node, part.args)) if plain and not part.is_Piecewise else part
+
+        def node(part: sp.Expr) -> sp.Expr:
+            if part.is_Atom or part.is_number:
+                return part
+            if part.is_Mul and part.args[0] == -1 and len(part.args) == 2:  # x - y is one operation
+                return -node(part.args[1])
+            if part not in known:
+                computed = formula(part)
+                known[part] = next(names)
+                formulas[known[part]] = computed
+            return known[part]
+
+        last = formula(expression)
+        return cls(formulas | {next(names) if "C" in taken else sp.Symbol("C"): last})
+
+    def forward(self, inputs: Mapping[sp.Symbol, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
+        """The value of every node. An input that is given no value stays a symbol."""
+        if strangers := [str(u) for u in inputs or {} if u not in self.inputs]:
+            raise ValueError(f"{', '.join(strangers)} is not among this graph's inputs, {self.inputs}.")
+        value = {u: _as_expression((inputs or {}).get(u, u)) for u in self.inputs}
+        for v, formula in self.formulas.items():
+            value[v] = formula.xreplace(value)
+        return value
+
+    def backward(self, inputs: Mapping[sp.Symbol, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
+        """dC/du for every node u, by one sweep from the cost to the inputs."""
+        value = self.forward(inputs)
+        dC = {self.cost: sp.Integer(1)}
+        for u in reversed(self.nodes[:-1]):
+            dC[u] = sp.Add(*[dC[v] * self.local[v, u].xreplace(value) for v in self.children[u]])
+        return dC
+
+    def flatten(self) -> sp.Expr:
+        """The cost as one formula in the inputs."""
+        return self.forward()[self.cost]
+
+    def operations(self) -> tuple[int, int]:
+        """How many arithmetic operations the forward and the backward sweep take."""
+        along_edges = sum(sp.count_ops(local) + (local != 1) for local in self.local.values())
+        at_forks = sum(len(children) - 1 for children in self.children.values() if children)
+        return sum(map(sp.count_ops, self.formulas.values())), along_edges + at_forks
+
+    def backward_latex(self, u: sp.Symbol) -> str:
+        """The right side of the sweep's equation for dC/du."""
+        shares = []
+        for v in self.children[u]:
+            local = self.local[v, u]
+            factor = latex(local)
+            if v == self.cost:
+                shares.append(factor)
+                continue
+            if local.is_Add or local.could_extract_minus_sign():
+                factor = rf"\left({factor}\right)"
+            shares.append(slope(latex(self.cost), latex(v)) + ("" if local == 1 else rf"\, {factor}"))
+        return " + ".join(shares).replace("+ -", "-") or ("1" if u == self.cost else "0")
+
+    def _repr_latex_(self) -> str:
+        return aligned([(latex(v), latex(formula)) for v, formula in self.formulas.items()])
+
+
+def _as_expression(formula: Any) -> sp.Expr:
+    if isinstance(formula, str):
+        raise ValueError(f"Expected a SymPy expression or a number, got the text {formula!r}.")
+    expression = sp.sympify(formula)
+    if not isinstance(expression, sp.Expr) or expression.is_Matrix or expression.has(sp.Indexed):
+        raise ValueError(f"A node holds one number, and {formula} is not one. For indices, use `derive`.")
+    return expression
+
+
+def _derivative(formula: sp.Expr, u: sp.Symbol) -> sp.Expr:
+    # A plain symbol may be complex, and SymPy then cannot differentiate abs.
+    real = {s: sp.Dummy(s.name, real=True) for s in formula.free_symbols if not s.is_real}
+    return formula.xreplace(real).diff(real.get(u, u)).xreplace({r: s for s, r in real.items()})
