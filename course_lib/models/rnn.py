@@ -5,27 +5,21 @@
 Inside this file an array has shape (T, sequences, N), so that one product advances many sequences.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.models.costs import Cost, squared_error
+from course_lib.models.forward_mode import rtrl as rtrl
+from course_lib.models.forward_mode import truncated_bptt as truncated_bptt
+from course_lib.models.rnn_arguments import Params, as_examples, as_params
 from course_lib.numerics import optimise
-from course_lib.numerics.batches import Batch, as_batches, paired, restored
+from course_lib.numerics.batches import Batch, as_batches, restored
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.tanh import tanh_inplace
-from course_lib.numerics.validate import Array, as_count, as_matrix, as_series, as_vector
-
-Cost = Callable[[Array, Array], tuple[float, Array]]  # one sequence's (ŷ, y) -> (C, dC/dŷ)
-
-
-class Params(NamedTuple):
-    a: Array  # (N_y,)      output bias
-    b: Array  # (N_y, N_h)  output weights
-    c: Array  # (N_h,)      hidden bias
-    d: Array  # (N_h, N_h)  recurrent weights
-    e: Array  # (N_h, N_x)  input weights
+from course_lib.numerics.validate import Array, as_count, as_series, as_vector
 
 
 class Forward(NamedTuple):
@@ -44,12 +38,6 @@ def init(n_in: int, n_hidden: int, n_out: int, seed: int = 0) -> Params:
     rng = np.random.default_rng(seed)
     b, d, e = (rng.normal(0, 0.5 / np.sqrt(n), (m, n)) for m, n in ((N_y, N_h), (N_h, N_h), (N_h, N_x)))
     return Params(np.zeros(N_y), b, np.zeros(N_h), d, e)
-
-
-def squared_error(y_hat: Array, y: Array) -> tuple[float, Array]:
-    """C = ½ Σ (ŷ - y)², and dC/dŷ."""
-    error = y_hat - y
-    return 0.5 * float(np.vdot(error, error)), error
 
 
 def predict(params: Params, x: Any) -> Any:
@@ -168,23 +156,6 @@ def _backward(b: Array, d: Array, x: Array, h: Array, dC_dy_hat: Array) -> tuple
 def _rows(array: Array) -> Array:
     """A view with one row for each step of each sequence."""
     return array.reshape(-1, array.shape[2])
-
-
-def as_params(params: Any) -> Params:
-    """Five finite arrays whose shapes fit each other."""
-    if not isinstance(params, tuple | list) or len(params) != 5:
-        raise ValueError("params must be the five arrays (a, b, c, d, e), as rnn.init returns them.")
-    a, b, c, d, e = params
-    a, c, e = as_vector("a", a), as_vector("c", c), as_matrix("e", e)
-    if len(e) != len(c):
-        raise ValueError(f"e must have shape ({len(c)}, N_x), a row for each entry of c; got {e.shape}.")
-    return Params(a, as_matrix("b", b, (len(a), len(c))), c, as_matrix("d", d, (len(c), len(c))), e)
-
-
-def as_examples(params: Params, x: Any, y: Any, cost: Cost) -> list[tuple[Batch, Batch]]:
-    """Inputs and targets, batched alike. Other costs may have targets of another width than ŷ."""
-    n_targets = len(params.a) if cost is squared_error else None
-    return paired(as_batches("x", x, params.e.shape[1]), as_batches("y", y, n_targets))
 
 
 def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array, Array]:
