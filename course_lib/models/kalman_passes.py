@@ -1,0 +1,265 @@
+"""The Kalman filter's forward and backward passes, in square-root form.
+
+Lesson 07 builds the textbook form. This one subtracts no covariances and inverts none, so vague priors,
+exact sensors and any units are safe. Given the readings so far, write the state as s_t = m_t + L_t z_t with
+z_t standard normal. One step is linear in three independent standard shocks, and `triangularise` trades
+them for three others:
+
+                 sensor  z_(t−1)  state            u_t   z_t   w_t
+    x_t       [   √R     B A L    B √Q  ]       [  √V     0     0  ]
+    s_t       [   0       A L      √Q   ]   →   [  K √V  L_t    0  ]
+    z_(t−1)   [   0        I       0    ]       [  F      G     H  ]
+
+The reading reveals u_t, the standardised innovation: the second row is then the filter. Later readings speak
+of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is the smoother and the sampler.
+The table does not depend on the readings' values, and is reused while it and the gaps stay the same.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.models.kalman_model import Roots
+from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.small_matrices import ROUNDING, multiply, square, triangularise
+from course_lib.numerics.validate import Array
+
+EXACT = 1e-12  # where a sensor has no noise, a spread this small beside its ingredients counts as zero
+
+
+class Trail(NamedTuple):
+    """What the forward pass leaves behind. Step t uses L[table[t]], and likewise G and H."""
+
+    means: Array
+    shifts: Array  # F u_t
+    table: Any
+    L: Array
+    G: Array
+    H: Array
+    loglik: float
+
+
+def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
+    """Filter. Only when `smoothing` is the third row of the table worked out."""
+    T, n = len(x), len(roots.m0)
+    L, (G, H) = np.empty((T, n, n)), np.empty((2, T * smoothing, n, n))
+    means, shifts, table = np.empty((T, n)), np.empty((T * smoothing, n)), np.empty(T, np.int64)
+    loglik, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H)
+    if sensor >= 0:
+        raise ValueError(
+            f"x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts "
+            "another value. Give R or Q some noise."
+        )
+    if t >= 0:
+        raise ValueError(f"The filter overflows at row {t} of x. Is A explosive, or are the units extreme?")
+    return Trail(means, shifts, table, L, G, H, float(loglik))
+
+
+def filtered_covs(trail: Trail) -> Array:
+    return _squares(trail.L[: trail.table[-1] + 1]).take(trail.table, axis=0)
+
+
+def backward(trail: Trail, lags: bool) -> tuple[Array, Array, Array]:
+    """Smoothed means and covariances, and with `lags` Cov(S_(t+1), S_t | x)."""
+    T, n = trail.means.shape
+    covs, lag_covs = np.empty((T, n, n)), np.empty(((T - 1) * lags, n, n))
+    _backward_covs(trail.table, trail.L, trail.G, trail.H, covs, lag_covs)
+    return backward_path(trail, np.empty((0, n))), covs, lag_covs
+
+
+def backward_path(trail: Trail, shocks: Array) -> Array:
+    """The path that (T, n) standard normal shocks select from the posterior; with no shocks, its mean."""
+    path = np.empty_like(trail.means)
+    _backward_path(*trail[:6], shocks, path)
+    return path
+
+
+@inlined
+def _replace(old: Array, new: Array, corner: int) -> bool:
+    """Copy into `old` the root at new[corner:, corner:], and say whether it has stopped changing."""
+    settled = True
+    for i in range(len(old)):
+        for j in range(i + 1):
+            entry = new[corner + i, corner + j]
+            settled &= abs(entry - old[i, j]) <= ROUNDING * (abs(entry) + old[i, i])
+            old[i, j] = entry
+    return settled
+
+
+@inlined
+def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: Array, work: Array) -> None:
+    """The left-hand table of the module's docstring. A missing reading gets a row of zeros."""
+    d, n = B.shape
+    work[:] = 0.0
+    for i in range(n):
+        for j in range(n):
+            total = 0.0
+            for k in range(n):
+                total += A[i, k] * L[k, j]
+            work[d + i, d + j], work[d + i, d + n + j] = total, root_Q[i, j]
+        work[d + n + i, d + i] = 1.0
+    for i in range(d):
+        if not math.isnan(x[i]):
+            for j in range(d):
+                work[i, j] = root_R[i, j]
+            for j in range(2 * n):
+                total = 0.0
+                for k in range(n):
+                    total += B[i, k] * work[d + k, d + j]
+                work[i, d + j] = total
+
+
+@kernel
+def _fill_floors(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, floors: Array) -> None:
+    """The spread that rounding alone could give each reading and state, had nothing cancelled."""
+    d, n = B.shape
+    floors[:] = 0.0
+    for i in range(n):
+        for j in range(n):
+            floors[d + i] += EXACT * abs(root_Q[i, j])
+            for k in range(n):
+                floors[d + i] += EXACT * abs(A[i, k] * L[k, j])
+    for i in range(d):
+        for j in range(d):
+            floors[i] += EXACT * abs(root_R[i, j])
+        for k in range(n):
+            floors[i] += abs(B[i, k]) * floors[d + k]
+
+
+@kernel
+def _forward(
+    A: Array, B: Array, root_Q: Array, root_R: Array, m0: Array, root_P0: Array, x: Array,
+    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array,
+) -> tuple[float, int, int]:  # fmt: skip
+    """Fill the trail. Returns the log-likelihood, then the row and the sensor of any failure, or −1."""
+    (T, d), n, smoothing = x.shape, len(m0), len(shifts) > 0
+    height = d + 2 * n if smoothing else d + n
+    work, step = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((height, height))
+    floors, mean, reach, L = np.zeros(height), np.zeros(height), np.zeros(d), np.zeros((n, n))
+    noisy = False  # the last column of a singular root is zero
+    for i in range(d):
+        noisy |= root_R[i, d - 1] != 0
+    loglik, log_scale, count, settled = 0.0, 0.0, -1, False
+    for t in range(T):
+        k = t - 1 if t > 0 and len(A) > 1 else 0
+        for i in range(d):
+            settled = settled and math.isnan(x[t, i]) == math.isnan(x[t - 1, i])
+        if not settled:
+            # The first state has no past (L = 0), and its prior plays the part of the state noise.
+            move = A[k] if t > 0 else L
+            noise = root_Q[t - 1 if len(root_Q) > 1 else 0] if t > 0 else root_P0
+            _fill_table(move, B, L, noise, root_R, x[t], work)
+            if not noisy:
+                _fill_floors(move, B, L, noise, root_R, floors)
+            triangularise(work, floors, step)
+            settled = _replace(L, step, d) and t > 0 and len(A) == 1 and len(root_Q) == 1
+            count, log_scale = count + 1, 0.0
+            for i in range(d):
+                if step[i, i] != 0:
+                    log_scale += math.log(math.sqrt(2 * math.pi) * step[i, i])
+            for i in range(n):
+                for j in range(n):
+                    Ls[count, i, j] = L[i, j]
+                    if smoothing:
+                        Gs[count, i, j] = step[d + n + i, d + j]
+                        Hs[count, i, j] = step[d + n + i, d + n + j]
+                if not L[i, i] < 1e154:
+                    return loglik, t, -1
+        table[t] = count
+
+        # Predict the mean of (x_t, s_t, z_(t−1)), then let each reading in turn correct what follows it.
+        for i in range(n):
+            total = m0[i]
+            if t > 0:
+                total = 0.0
+                for j in range(n):
+                    total += A[k, i, j] * means[t - 1, j]
+            mean[d + i] = total
+            if smoothing:
+                mean[d + n + i] = 0.0
+        for i in range(d):
+            total = 0.0
+            for j in range(n):
+                total += B[i, j] * mean[d + j]
+            mean[i] = total
+        for i in range(d):
+            v = x[t, i] - mean[i]
+            if not noisy and not math.isnan(v):  # how large the numbers behind this reading have been
+                for j in range(n):
+                    reach[i] = max(reach[i], abs(x[t, i]), abs(B[i, j] * mean[d + j]), 1e10 * floors[i])
+            if step[i, i] != 0:
+                u = v / step[i, i]
+                loglik -= 0.5 * u * u
+                for j in range(height):
+                    mean[j] += step[j, i] * u
+            elif abs(v) > 1e-6 * reach[i]:
+                return loglik, t, i
+        loglik -= log_scale
+        finite = math.isfinite(loglik)
+        for i in range(n):
+            means[t, i] = mean[d + i]
+            finite &= math.isfinite(mean[d + i])
+            if smoothing:
+                shifts[t, i] = mean[d + n + i]
+        if not finite:
+            return loglik, t, -1
+    return loglik, -1, -1
+
+
+@kernel
+def _squares(roots: Array) -> Array:
+    covs = np.zeros(roots.shape)
+    for k in range(len(roots)):
+        square(roots[k], covs[k])
+    return covs
+
+
+@kernel
+def _backward_path(
+    means: Array, shifts: Array, table: Any, L: Array, G: Array, H: Array, shocks: Array, path: Array
+) -> None:
+    (T, n), random = means.shape, len(shocks) > 0
+    z = np.zeros((2, n))  # z_t and z_(t−1) take turns in the two rows
+    for i in range(n if random else 0):
+        z[(T - 1) & 1, i] = shocks[0, i]
+    for t in range(T - 1, -1, -1):
+        k, now = table[t], t & 1
+        for i in range(n):
+            state, earlier = means[t, i], shifts[t, i]
+            for j in range(n):
+                state += L[k, i, j] * z[now, j]
+                earlier += G[k, i, j] * z[now, j]
+            for j in range(n if random else 0):
+                earlier += H[k, i, j] * shocks[t, j]
+            path[t, i], z[1 - now, i] = state, earlier
+
+
+@kernel
+def _backward_covs(table: Any, L: Array, G: Array, H: Array, covs: Array, lag_covs: Array) -> None:
+    """D is a root of the covariance of z_t given all the readings; [G D, H] is then one for z_(t−1)."""
+    T, n = covs.shape[:2]
+    D, earlier, LD, LGD = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
+    work, floors, settled = np.zeros((n, 2 * n)), np.zeros(n), False
+    for i in range(n):
+        D[i, i] = 1.0
+    for t in range(T - 1, -1, -1):
+        k = table[t]
+        if settled and t > 0 and table[t - 1] == table[t + 1]:
+            for i in range(n):
+                for j in range(n):
+                    covs[t, i, j] = covs[t + 1, i, j]
+                    if len(lag_covs):
+                        lag_covs[t - 1, i, j] = lag_covs[t, i, j]
+            continue
+        multiply(L[k], D, LD)
+        square(LD, covs[t])
+        multiply(G[k], D, work)
+        if len(lag_covs) and t > 0:
+            multiply(L[table[t - 1]], work[:, :n], LGD)
+            multiply(LD, LGD.T, lag_covs[t - 1])
+        for i in range(n):
+            for j in range(n):
+                work[i, n + j] = H[k, i, j]
+        triangularise(work, floors, earlier)
+        settled = _replace(D, earlier, 0)

@@ -1,0 +1,110 @@
+"""Linear algebra for matrices so small that a call to LAPACK would cost more than the work.
+
+A *root* of a covariance P is any L with L Lᵀ = P. Its rows are variables, and its columns are the
+independent standard normal shocks that they are made of. Kernels write into `out`, and allocate nothing.
+"""
+
+import math
+
+import numpy as np
+
+from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.validate import Array
+
+ROUNDING = 1e-14  # of a variance or a root, relative to its size
+
+
+@inlined
+def multiply(left: Array, right: Array, out: Array) -> None:
+    """out = left @ right."""
+    for i in range(left.shape[0]):
+        for j in range(right.shape[1]):
+            total = 0.0
+            for k in range(left.shape[1]):
+                total += left[i, k] * right[k, j]
+            out[i, j] = total
+
+
+@inlined
+def square(root: Array, out: Array) -> None:
+    """out = root @ root.T, exactly symmetric, for a lower triangular root."""
+    for i in range(len(out)):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(j + 1):
+                total += root[i, k] * root[j, k]
+            out[i, j] = out[j, i] = total
+
+
+@kernel
+def triangularise(root: Array, floors: Array, out: Array) -> None:
+    """Reflect the columns of `root`, which is destroyed, into a lower triangular root of the same covariance.
+
+    out[i, i] is the standard deviation of variable i given those before it. Where that is at most
+    floors[i], column i is zero.
+    """
+    height, width = len(out), root.shape[1]
+    for i in range(height):
+        # Reflecting onto the largest entry keeps small columns accurate beside huge ones.
+        pivot, largest, variance = 0, 0.0, 0.0
+        for k in range(width):
+            entry = root[i, k] * root[i, k]
+            variance += entry
+            if entry > largest:
+                pivot, largest = k, entry
+        std = math.sqrt(variance)
+        if std <= floors[i]:
+            for j in range(i, height):
+                out[j, i] = 0.0
+            continue
+        out[i, i] = std
+        sign = math.copysign(1.0, root[i, pivot])
+        root[i, pivot] += sign * std  # row i is now the normal of Householder's mirror
+        scale = 1 / (std * abs(root[i, pivot]))
+        for j in range(i + 1, height):
+            along = 0.0
+            for k in range(width):
+                along += root[j, k] * root[i, k]
+            along *= scale
+            for k in range(width):
+                root[j, k] -= along * root[i, k]
+            out[j, i] = -sign * root[j, pivot]
+            root[j, pivot] = root[j, width - 1]
+        width -= 1
+
+
+@kernel
+def roots_of(covariances: Array) -> tuple[Array, int]:
+    """A root of each matrix in a stack, and the index of one that seems to be no covariance, or −1.
+
+    Cholesky's method, taking next the variable with the largest share of its variance unexplained.
+    A singular matrix gets zero columns at the end. No step depends on the units.
+    """
+    n, suspect = covariances.shape[1], -1
+    roots, rest = np.zeros(covariances.shape), np.empty((n, n))
+    for t in range(len(covariances)):
+        P = covariances[t]
+        for i in range(n):
+            for j in range(n):
+                rest[i, j] = P[i, j]
+        for k in range(n):
+            pivot, largest = -1, ROUNDING
+            for i in range(n):
+                if P[i, i] > 0 and rest[i, i] > largest * P[i, i]:
+                    pivot, largest = i, rest[i, i] / P[i, i]
+            if pivot < 0:
+                break
+            std = math.sqrt(rest[pivot, pivot])
+            for i in range(n):
+                if rest[i, i] > 0:
+                    limit = math.sqrt(rest[i, i] + ROUNDING * P[i, i])  # no correlation exceeds one
+                    roots[t, i, k] = min(max(rest[i, pivot] / std, -limit), limit)
+            for i in range(n):
+                for j in range(n):
+                    rest[i, j] -= roots[t, i, k] * roots[t, j, k]
+            rest[pivot, pivot] = 0.0
+        for i in range(n):
+            for j in range(n):
+                if P[i, i] < 0 or abs(rest[i, j]) > 1e-9 * math.sqrt(abs(P[i, i])) * math.sqrt(abs(P[j, j])):
+                    suspect = t if suspect < 0 else suspect
+    return roots, suspect
