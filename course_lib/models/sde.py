@@ -1,4 +1,7 @@
-"""Brownian motion, stochastic sums, and sampled paths of the Itô equation dx = f dt + L dβ (lesson 11)."""
+"""Brownian motion, stochastic sums, and sampled paths of the Itô equation dx = f dt + L dβ (lesson 11).
+
+The main functions of lesson 12, for linear SDEs, can be reached from here too.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,32 +10,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.models.extended_filter import extended_filter as extended_filter
+from course_lib.models.linear_sde import Model as Model
+from course_lib.models.linear_sde import discretise as discretise
+from course_lib.models.linear_sde import filter as filter
+from course_lib.models.linear_sde import matern as matern
+from course_lib.models.linear_sde import moments as moments
+from course_lib.models.linear_sde import smooth as smooth
+from course_lib.models.ornstein_uhlenbeck import fit_ou as fit_ou
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import as_ordered_times, require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_count, as_scalar
+from course_lib.numerics.ziggurat import standard_normal
 
 Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
 
-_BLOCK = 2**16  # random numbers drawn at a time: few calls, and they stay in the processor's cache
+_BLOCK = 2**15  # random numbers drawn at a time: few calls, and they stay in the processor's cache
 _SCRATCH = 8  # copies of the state that a step may hold
-
-
-def euler_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
-    """Euler-Maruyama: f and L are taken at the left end. Strong order 1/2, weak order 1."""
-    return x + drift(t, x) * dt + diffusion(t, x) * dbeta
-
-
-def milstein_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
-    """Milstein: L changes within the step. Strong order 1, if each L_i depends on x_i alone."""
-    L, nudge = diffusion(t, x), 1e-6 * (math.sqrt(dt) or 1.0)
-    L_dL = (diffusion(t, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
-    return x + drift(t, x) * dt + L * dbeta + 0.5 * L_dL * (dbeta * dbeta - dt)
-
-
-def _matrix_step(drift: Field, diffusion: Field, t: float, x: Array, dt: float, dbeta: Array) -> Array:
-    L = diffusion(t, x)
-    return x + drift(t, x) * dt + (dbeta @ L.T if L.ndim == 2 else np.einsum("pij,pj->pi", L, dbeta))
 
 
 def simulate(
@@ -55,13 +50,17 @@ def simulate(
     Brownian motion, which `diffusion` scales. With `matrix`, x0 has shape (n,), and `diffusion` returns
     L of shape (n, m) or (n_paths, n, m), which mixes m Brownian motions.
 
-    `method` is "euler" or "milstein". It takes `substeps` equal steps from each time to the next.
+    `method` is "euler" (strong order 1/2) or "milstein" (strong order 1, if each L_i depends on x_i alone).
+    Both have weak order 1, and take `substeps` equal steps from each time to the next.
     `noise` holds the increments Δβ, one row a step, and takes the place of `seed`. With `x0_per_path`,
     x0 has a first axis of length n_paths.
     """
     t, x0 = as_ordered_times("t", t), as_array("x0", x0)
     n_paths, substeps = as_count("n_paths", n_paths), as_count("substeps", substeps)
-    step = _choose_step(method, matrix)
+    if method not in ("euler", "milstein"):
+        raise ValueError(f'method must be "euler" or "milstein", got {method!r}.')
+    if matrix and method == "milstein":
+        raise ValueError('method must be "euler" with matrix=True: Milstein would need the Lévy areas.')
     if x0_per_path and x0.shape[:1] != (n_paths,):
         raise ValueError(f"x0 must have a row for each of the {n_paths} paths, got shape {x0.shape}.")
     shape = x0.shape if x0_per_path else (n_paths, *x0.shape)
@@ -74,13 +73,20 @@ def simulate(
     x = paths[0].copy()
     dts = np.repeat(np.diff(t) / substeps, substeps)
     starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
-    drift, diffusion = _on_a_copy("drift", drift), _on_a_copy("diffusion", diffusion)
     with np.errstate(all="ignore"):  # an overflow is reported below, with its time
-        noise_shape = _noise_shape(drift(t[0], x), diffusion(t[0], x), shape, matrix)
+        noise_shape = _noise_shape(drift, diffusion, t[0], x, matrix)
         dbetas = _draw(dts, noise_shape, seed) if noise is None else _given(noise, (len(dts), *noise_shape))
+        flat_x = x.ravel()  # a view, which the step moves
         for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas), 1):
-            x = step(drift, diffusion, now, x, dt, dbeta)
-            if not _all_finite(x.ravel()):
+            # Both are taken at the left end, and get copies in case they write into their argument.
+            f, L = drift(now, x.copy()), diffusion(now, x.copy())
+            if matrix:
+                L, dbeta = 1.0, np.einsum("...ij,...j->...i", L, dbeta)
+            elif method == "milstein" and dt > 0:
+                L, nudge = np.array(L), 1e-6 * math.sqrt(dt)
+                L_dL = (diffusion(now, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
+                f = f + 0.5 * L_dL * (dbeta * dbeta / dt - 1)
+            if not _step(flat_x, _flat(f, shape), dt, _flat(L, shape), dbeta.ravel()):
                 raise Diverged(
                     f"Path {np.argwhere(~np.isfinite(x))[0, 0]} is no longer finite at t = {now + dt:.6g}. "
                     "Either the solution blows up or leaves the domain of drift or diffusion, "
@@ -100,7 +106,8 @@ def brownian(t: ArrayLike, n_paths: int = 1, seed: int = 0, *, shape: tuple[int,
     shape = (as_count("n_paths", n_paths), *(as_count("shape", size) for size in np.ravel(shape)))
     _require_room(len(t), shape)
     beta = np.zeros((len(t), *shape))
-    _fill(_generator(seed), np.diff(t), beta[1:].reshape(len(t) - 1, math.prod(shape)))
+    for k, dbeta in enumerate(_draw(np.diff(t), shape, seed)):
+        beta[k + 1] = dbeta
     return np.cumsum(beta, axis=0, out=beta)
 
 
@@ -125,14 +132,6 @@ def stochastic_sum(values: ArrayLike, beta: ArrayLike, point: float = 0.0, strid
     return np.concatenate([np.zeros_like(g[:1]), np.cumsum(terms, axis=0)])
 
 
-def _choose_step(method: str, matrix: bool) -> Callable[..., Array]:
-    if method not in ("euler", "milstein"):
-        raise ValueError(f'method must be "euler" or "milstein", got {method!r}.')
-    if matrix and method == "milstein":
-        raise ValueError('method must be "euler" with matrix=True: Milstein would need the Lévy areas.')
-    return _matrix_step if matrix else euler_step if method == "euler" else milstein_step
-
-
 def _require_room(n_times: int, shape: tuple[int, ...], substeps: int = 1) -> None:
     require_memory(
         (n_times + _SCRATCH) * math.prod(shape) + _SCRATCH * n_times * substeps,
@@ -141,30 +140,34 @@ def _require_room(n_times: int, shape: tuple[int, ...], substeps: int = 1) -> No
     )
 
 
-def _on_a_copy(name: str, field: Field) -> Field:
-    """A function that writes into its argument must not move the paths."""
-    if not callable(field):
-        raise ValueError(f"{name} must be a function of (t, x), such as `lambda t, x: 0.5`; got {field!r}.")
-    return lambda t, x: np.asarray(field(t, x.copy()))
-
-
-def _noise_shape(f: Array, L: Array, shape: tuple[int, ...], matrix: bool) -> tuple[int, ...]:
-    """The shape of one Δβ, once the first drift and diffusion are seen to suit a state of this shape."""
-    for name, value in (("drift", f), ("diffusion", L)):
+def _noise_shape(drift: Field, diffusion: Field, t: float, x: Array, matrix: bool) -> tuple[int, ...]:
+    """The shape of one Δβ, once the drift and the diffusion are seen to suit this state."""
+    for name, field in (("drift", drift), ("diffusion", diffusion)):
+        if not callable(field):
+            raise ValueError(f"{name} must be a function of (t, x), like `lambda t, x: 0.5`; got {field!r}.")
+        value = np.asarray(field(t, x.copy()))
         if value.dtype.kind not in "fiub":
             raise ValueError(f"{name} must return real numbers, got {value!r:.60}.")
-        fits = value.ndim <= len(shape) and all(a in (1, b) for a, b in zip(value.shape[::-1], shape[::-1]))
-        if not fits and not (matrix and name == "diffusion"):
+        fits = value.ndim <= x.ndim and all(a in (1, b) for a, b in zip(value.shape[::-1], x.shape[::-1]))
+        if not (fits or (matrix and name == "diffusion")):
             advice = " For a matrix L, pass matrix=True." if name == "diffusion" else ""
-            raise ValueError(f"{name} must return the shape of x, {shape}; got {value.shape}.{advice}")
+            raise ValueError(f"{name} must return the shape of x, {x.shape}; got {value.shape}.{advice}")
     if not matrix:
-        return shape
-    if len(shape) != 2 or L.shape[:-1] not in (shape, shape[1:]):
+        return x.shape
+    if x.ndim != 2 or value.shape[:-1] not in (x.shape, x.shape[1:]):
         raise ValueError(
             "With matrix=True, x0 must have shape (n,), and diffusion must return (n, m) or (n_paths, n, m); "
-            f"got {shape[1:]} and {L.shape}."
+            f"got {x.shape[1:]} and {value.shape}."
         )
-    return (shape[0], L.shape[-1])
+    return (len(x), value.shape[-1])
+
+
+def _flat(value: Any, shape: tuple[int, ...]) -> Array:
+    """A vector with an entry for each entry of the state, or with one entry for all."""
+    array = np.asarray(value, dtype=np.float64)
+    if not (array.flags.writeable and array.shape in (shape, ())):
+        array = np.broadcast_to(array, shape).copy()
+    return array.ravel()
 
 
 def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
@@ -174,31 +177,23 @@ def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
     return iter(dbetas)
 
 
-def _generator(seed: int) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64(as_count("seed", seed, minimum=0)))  # the fastest in NumPy
-
-
 def _draw(dts: Array, shape: tuple[int, ...], seed: int) -> Iterator[Array]:
-    rng, size = _generator(seed), math.prod(shape)
+    """One Δβ ~ N(0, Δt) for each step, so its standard deviation is √Δt."""
+    rng = np.random.Generator(np.random.SFC64(as_count("seed", seed, minimum=0)))  # NumPy's fastest
+    size = math.prod(shape)
     rows = max(1, _BLOCK // size)
     for start in range(0, len(dts), rows):
-        block = np.empty((len(dts[start : start + rows]), size))
-        _fill(rng, dts[start : start + rows], block)
+        stds = np.sqrt(dts[start : start + rows, None])
+        block = standard_normal(rng, len(stds) * size).reshape(-1, size)
+        block *= stds
         yield from block.reshape(-1, *shape)
 
 
 @kernel
-def _fill(rng: np.random.Generator, dts: Array, dbetas: Array) -> None:
-    """Δβ ~ N(0, Δt), so its standard deviation is √Δt."""
-    for k in range(len(dts)):
-        std = math.sqrt(dts[k])
-        for i in range(dbetas.shape[1]):
-            dbetas[k, i] = std * rng.standard_normal()
-
-
-@kernel
-def _all_finite(x: Array) -> bool:
-    finite = True
+def _step(x: Array, f: Array, dt: float, L: Array, dbeta: Array) -> bool:
+    """One Euler-Maruyama step, in place. True if x is still finite."""
+    finite, one_f, one_L = True, len(f) == 1, len(L) == 1
     for i in range(len(x)):
+        x[i] += (f[0] if one_f else f[i]) * dt + (L[0] if one_L else L[i]) * dbeta[i]
         finite &= abs(x[i]) < math.inf
     return finite

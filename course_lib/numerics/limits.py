@@ -23,6 +23,5 @@ def require_memory(n_floats: int, request: str, remedy: str) -> None:
     """Refuse before allocating: the system would grant the array, and kill the process as it filled."""
     needed = 8 * n_floats
     if needed > 2**24 and needed > (free := psutil.virtual_memory().available):
-        raise ValueError(
-            f"{request} would need {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
-        )
+        sizes = f"{needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free"
+        raise ValueError(f"{request} would need {sizes}. {remedy}")

@@ -1,0 +1,50 @@
+"""Gaussian-process regression by one dense solve, in O(N³): what lesson 12's smoother does in O(N)."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.validate import Array, as_positive, as_vector
+
+Kernel = Callable[[Array, Array], Array]  # k(t, t'), entry by entry
+
+
+class Regression(NamedTuple):
+    mean: Array
+    variance: Array
+    loglik: float
+
+
+def matern_kernel(nu: float, length: float, std: float = 1.0) -> Kernel:
+    """The Matérn covariance function of smoothness nu = 0.5, 1.5 or 2.5."""
+    if nu not in (0.5, 1.5, 2.5):
+        raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {nu!r}.")
+    rate, variance = math.sqrt(2 * nu) / as_positive("length", length), as_positive("std", std) ** 2
+
+    def k(t: Array, t_prime: Array) -> Array:
+        r = rate * np.abs(t - t_prime)
+        return variance * np.exp(-r) * (1 if nu == 0.5 else 1 + r if nu == 1.5 else 1 + r + r * r / 3)
+
+    return k
+
+
+def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> Regression:
+    """A process of mean 0 and covariance k at the times `at`, given y = x(t) + N(0, R). NaN is missing."""
+    from scipy.linalg import solve_triangular
+
+    t, at, R = as_vector("t", t), as_vector("at", at), as_positive("R", R, or_zero=True)
+    y = as_vector("y", y, len(t), missing=True)
+    t, y = t[~np.isnan(y)], y[~np.isnan(y)]
+    require_memory(5 * len(t) * (len(t) + len(at)), f"t with {len(t):,} times", "Use linear_sde.smooth.")
+    try:
+        root = np.linalg.cholesky(k(t[:, None], t) + R * np.eye(len(t)))
+    except np.linalg.LinAlgError:
+        raise ValueError("k(t, t') + R I must be positive definite. Try a larger R.") from None
+    white = solve_triangular(root, np.column_stack([y, k(t[:, None], at)]), lower=True)
+    y, cross = white[:, 0], white[:, 1:]
+    loglik = -0.5 * (y @ y + len(t) * math.log(2 * math.pi)) - np.log(root.diagonal()).sum()
+    return Regression(y @ cross, np.maximum(k(at, at) - (cross * cross).sum(axis=0), 0.0), float(loglik))

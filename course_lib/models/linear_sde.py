@@ -1,0 +1,238 @@
+"""The linear SDE dx = (−G x + u) dt + L dβ, which is a Gaussian process (lesson 12)."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models import kalman, ode
+from course_lib.numerics.limits import as_ordered_times, require_memory
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.validate import (
+    Array,
+    as_array,
+    as_covariance,
+    as_matrix,
+    as_positive,
+    as_scalar,
+    as_series,
+    as_vector,
+)
+
+_TERMS = 14  # of a Taylor series in G Δt, whose norm is at most 1/4: the rest is below rounding
+
+
+class Model(NamedTuple):
+    """dx = (−G x + u) dt + L dβ from x(t0) ~ N(m0, P0), observed as y = B x + N(0, R).
+
+    A stationary model has t0 = None: then (m0, P0) holds at the earliest time asked about.
+    """
+
+    G: ArrayLike
+    u: ArrayLike
+    L: ArrayLike
+    B: ArrayLike
+    R: ArrayLike
+    m0: ArrayLike
+    P0: ArrayLike
+    t0: float | None = 0.0
+
+
+class Moments(NamedTuple):
+    means: Array  # (len(t), n)
+    covs: Array  # (len(t), n, n)
+
+
+class Posterior(NamedTuple):
+    means: Array
+    covs: Array
+    loglik: float
+
+
+class Transition(NamedTuple):
+    """x(t + Δt) = A x(t) + c + N(0, Q)."""
+
+    A: Array
+    c: Array
+    Q: Array
+
+
+def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) -> Moments:
+    """The mean and covariance of x at the times t, from x(t[0]) ~ N(m0, P0).
+
+    Each of G, u and L is an array or a function of time. If all are arrays, the result is exact.
+    """
+    t, m0 = as_ordered_times("t", t), as_vector("m0", m0)
+    P0 = as_covariance("P0", P0, len(m0))
+    if not any(map(callable, (G, u, L))):
+        A, c, Q = _transitions(*_coefficients(G, u, L, len(m0)), t - t[0], t)
+        return Moments(A @ m0 + c, A @ P0 @ A.mT + Q)
+
+    def linear(now: float, m: Array) -> tuple[Array, Array, Array]:
+        G_t, u_t, D = _coefficients(*(part(now) if callable(part) else part for part in (G, u, L)), len(m))
+        return u_t - G_t @ m, -G_t, D
+
+    return propagate(linear, m0, P0, t)
+
+
+def propagate(
+    local: Callable[[float, Array], tuple[Array, Array, Array]],
+    m0: Array,
+    P0: Array,
+    t: Array,
+    **options: Any,
+) -> Moments:
+    """Solve dm/dt = f and dP/dt = J P + P Jᵀ + D, where (f, J, D) = local(t, m). Nothing is checked."""
+
+    def slopes(now: float, state: Array) -> Array:
+        f, J, D = local(now, state[0])
+        JP = J @ state[1:]
+        return np.vstack([f, JP + JP.T + D])
+
+    states = ode.solve(slopes, np.vstack([m0, P0]), t, **options)
+    return Moments(states[:, 0], states[:, 1:])
+
+
+def discretise(G: ArrayLike, u: ArrayLike, L: ArrayLike, dt: ArrayLike) -> Transition:
+    """The exact step over a gap dt, however long. An array of gaps gives stacks of A, c and Q."""
+    dt = as_array("dt", dt)
+    if (dt < 0).any():
+        raise ValueError(f"dt must be zero or positive, got {dt.min():g}.")
+    steps = _transitions(*_coefficients(G, u, L, len(as_matrix("G", G))), dt.ravel(), dt.ravel())
+    return Transition(*(part.reshape(dt.shape + part.shape[1:]) for part in steps))
+
+
+def filter(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Posterior:
+    """The state at each time, given the observations y at the times t up to then. See `smooth`."""
+    return _through(kalman.filter, model, t, y, at)
+
+
+def smooth(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Posterior:
+    """The state given all the observations y, of shape (N,) or (N, d), made at the times t.
+
+    NaN is missing. The result has a row for each time in `at`, which defaults to t and may be in any order.
+    """
+    return _through(kalman.smooth, model, t, y, at)
+
+
+def stationary(G: ArrayLike, u: ArrayLike, L: ArrayLike, B: ArrayLike, R: ArrayLike) -> Model:
+    """The model that starts where its moments stand still: G m = u and G P + P Gᵀ = L Lᵀ."""
+    from scipy.linalg import solve_continuous_lyapunov
+
+    G, u, D = _coefficients(G, u, L, len(as_matrix("G", G)))
+    slowest = np.linalg.eigvals(G).real.min()
+    if slowest <= 0:
+        raise ValueError(f"G must have eigenvalues with positive real parts to settle; one has {slowest:g}.")
+    P = solve_continuous_lyapunov(G, D)
+    return Model(G, u, L, B, R, np.linalg.solve(G, u), (P + P.T) / 2, t0=None)
+
+
+def matern(nu: float, length: float, std: float = 1.0, R: float = 0.0) -> Model:
+    """The Matérn process of smoothness nu = 0.5, 1.5 or 2.5, observed with noise of variance R.
+
+    The state holds the process, then its nu − 1/2 derivatives.
+    """
+    if nu not in (0.5, 1.5, 2.5):
+        raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {nu!r}.")
+    n, rate = int(nu + 0.5), math.sqrt(2 * nu) / as_positive("length", length)
+    # (d/dt + 1)ⁿ x = white noise, as n equations of first order.
+    G = -np.eye(n, k=1)
+    G[-1] += [math.comb(n, k) for k in range(n)]
+    L = np.eye(n)[:, -1:]
+    P = np.asarray(stationary(G, 0.0, L, 1.0, 0.0).P0)
+    # Then change the units of time and of x. Solving in the user's units could be ill-conditioned.
+    units = (as_positive("std", std) / math.sqrt(P[0, 0]) * rate ** np.arange(n))[:, None]
+    G, L, P = rate * G * units / units.T, math.sqrt(rate) * units * L, P * units * units.T
+    return Model(G, np.zeros(n), L, np.eye(n)[:1], as_positive("R", R, or_zero=True), np.zeros(n), P, t0=None)
+
+
+def _coefficients(G: ArrayLike, u: ArrayLike, L: ArrayLike, n: int) -> tuple[Array, Array, Array]:
+    """G, u and D = L Lᵀ."""
+    u = as_array("u", u)
+    return (
+        as_matrix("G", G, (n, n)),
+        np.full(n, u) if u.ndim == 0 else as_vector("u", u, n),
+        diffusion_matrix(L, n),
+    )
+
+
+def diffusion_matrix(L: ArrayLike, n: int) -> Array:
+    """D = L Lᵀ. L has shape (n, m); a number or a vector of n entries stands for a diagonal matrix."""
+    L = as_array("L", L)
+    if L.shape in ((), (n,)):
+        return L * L * np.eye(n)
+    if L.ndim != 2 or len(L) != n:
+        raise ValueError(f"L must be a number, or have shape ({n},) or ({n}, m); got {L.shape}.")
+    return L @ L.T
+
+
+def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Transition:
+    """Halve each gap until a Taylor series is exact, then double back. `ends` are the times to blame.
+
+    Van Loan's block exponential holds exp(+G Δt), and so overflows on a long gap. This cannot.
+    """
+    n = len(G)
+    require_memory(
+        len(gaps) * (8 * n * n + 2 * _TERMS), f"{len(gaps):,} times of {n} states", "Ask for fewer."
+    )
+    gaps, which = np.unique(gaps, return_inverse=True)
+    unit = 0.25 / (max(np.linalg.norm(G, 1), np.linalg.norm(G, np.inf)) or 0.25)
+    halvings = np.maximum(np.frexp(gaps / unit)[1], 0)
+
+    # The moment equations give each Taylor coefficient from the one before. E is A − I, whose small
+    # entries would lose their digits beside a 1.
+    terms = [(-G * unit, u[:, None] * unit, D * unit)]
+    for k in range(2, _TERMS + 1):
+        E, c, Q = (-G * (unit / k) @ term for term in terms[-1])
+        terms.append((E, c, Q + Q.T))
+    powers = np.vander(np.ldexp(gaps / unit, -halvings), _TERMS + 1, increasing=True)[:, 1:]
+    E, c, Q = (np.tensordot(powers, np.array(series), 1) for series in zip(*terms))
+
+    with np.errstate(all="ignore"):
+        for first in np.searchsorted(
+            np.where(gaps > 0, halvings, 0), range(halvings.max(initial=0)), "right"
+        ):
+            A = np.eye(n) + E[first:]  # the gaps are sorted, so those still to double come last
+            Q[first:] += A @ Q[first:] @ A.mT
+            c[first:] += A @ c[first:]
+            E[first:] += A @ E[first:]
+        broken = ~np.isfinite(E + Q + c).all(axis=(1, 2))[which]
+    if broken.any():
+        raise Diverged(f"The moments are no longer finite at t = {ends[broken][0]:.6g}: the model blows up.")
+    return Transition((np.eye(n) + E)[which], c[which, :, 0], ((Q + Q.mT) / 2)[which])
+
+
+def _through(
+    run: Callable[..., Any], model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None
+) -> Posterior:
+    """Hand the problem to lesson 07. A time that is only asked about is an observation that is missing."""
+    t, m0 = as_ordered_times("t", t), as_vector("m0", model.m0)
+    n, B = len(m0), np.atleast_2d(as_array("B", model.B))
+    B, P0 = as_matrix("B", B, (len(B), n)), as_covariance("P0", model.P0, n)
+    y = as_series("y", y, len(B), missing=True)
+    if len(y) != len(t):
+        raise ValueError(f"y must have a row for each of the {len(t)} times, got {len(y)}.")
+
+    asked = np.concatenate([t, [] if at is None else as_vector("at", at)])
+    start = asked.min() if model.t0 is None else as_scalar("t0", model.t0)
+    if asked.min() < start:
+        raise ValueError(f"t and at must not come before the model's t0 = {start:g}, got {asked.min():g}.")
+    times = np.concatenate([[start], asked])
+    order = np.argsort(times, kind="stable")  # at a tie, the observation comes before the question
+    row = np.empty_like(order)
+    row[order] = np.arange(len(order))
+    x = np.full((len(times), len(B)), np.nan)
+    x[row[1 : len(t) + 1]] = y
+
+    A, c, Q = _transitions(
+        *_coefficients(model.G, model.u, model.L, n), np.diff(times[order]), times[order[1:]]
+    )
+    if c.any():  # the filter has no offset, so c multiplies one more state, which is always 1
+        A, Q = (np.pad(stack, ((0, 0), (0, 1), (0, 1))) for stack in (A, Q))
+        A[:, :n, n], A[:, n, n] = c, 1.0
+        B, m0, P0 = np.pad(B, ((0, 0), (0, 1))), np.append(m0, 1.0), np.pad(P0, (0, 1))
+    result = run(kalman.Model(A, B, Q, model.R, m0, P0), x)
+    wanted = row[1:] if at is None else row[len(t) + 1 :]
+    return Posterior(result.means[wanted, :n], result.covs[wanted, :n, :n], result.loglik)

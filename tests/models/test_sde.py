@@ -1,0 +1,204 @@
+"""Sampled paths against closed forms, and the requests that must be refused."""
+
+import math
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+from course_lib.models import fokker_planck, sde
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.ziggurat import standard_normal
+
+N = 20_000
+each_method = pytest.mark.parametrize("method", ["euler", "milstein"])
+
+
+def constant(value):
+    return lambda t, x: value
+
+
+def pull(t, x):
+    return -x
+
+
+@each_method
+def test_s1_noise_is_scaled_by_the_root_of_each_step(method):
+    t = np.array([0, 0.01, 1, 5])
+    x = sde.simulate(constant(1), constant(2), 0, t, N, method=method)
+    assert x.shape == (4, N)
+    assert (np.abs(x.mean(axis=1) - t) <= 4 * np.sqrt(4 * t / N)).all()
+    np.testing.assert_allclose(x.var(axis=1), [0, 0.04, 4, 20], rtol=4 * np.sqrt(2 / N))
+
+
+def test_s2_components_have_their_own_noise_and_the_seed_decides_it():
+    def draw(seed):
+        return sde.simulate(constant(0), constant([1, 3]), [0, 0], [0, 1], N, seed)
+
+    before = np.random.get_state()  # noqa: NPY002
+    x = draw(0)
+    np.testing.assert_allclose(x[1].var(axis=0), [1, 9], rtol=4 * np.sqrt(2 / N))
+    assert abs(np.corrcoef(x[1].T)[0, 1]) < 0.03
+    assert np.array_equal(x, draw(0)) and not np.array_equal(x, draw(1))
+    np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
+
+
+@each_method
+def test_s3_the_equation_solved_is_itos(method):
+    x = sde.simulate(lambda t, x: 0.1 * x, lambda t, x: 0.5 * x, 1, [0, 1], N, method=method, substeps=200)
+    assert x[-1].mean() == pytest.approx(1.105, abs=0.017)
+
+
+@given(st.lists(st.floats(0, 0.3), max_size=6), st.integers(1, 4), st.integers(0, 2**40))
+def test_steps_follow_the_textbook_on_the_noise_of_brownian(gaps, n_paths, seed):
+    t = np.cumsum([0.5, *gaps])
+    noise = np.diff(sde.brownian(t, n_paths, seed, shape=(2,)), axis=0)
+    for method, weight in (("euler", 0), ("milstein", 0.5)):
+        x = np.tile([0.3, -1.0], (n_paths, 1))
+        for now, dt, dbeta in zip(t, np.diff(t), noise):
+            x = x + (now - x) * dt + np.sin(x) * dbeta + weight * np.sin(x) * np.cos(x) * (dbeta**2 - dt)
+        for source in ({"seed": seed}, {"noise": noise}):
+            got = sde.simulate(
+                lambda t, x: t - x, lambda t, x: np.sin(x), [0.3, -1], t, n_paths, method=method, **source
+            )
+            np.testing.assert_allclose(got[-1], x, atol=1e-6)
+
+
+def test_substeps_are_a_finer_grid_of_which_less_is_kept():
+    fine = sde.simulate(lambda t, x: t - x, constant(1), 0, np.linspace(0, 2, 9), 3)
+    np.testing.assert_allclose(
+        sde.simulate(lambda t, x: t - x, constant(1), 0, [0, 1, 2], 3, substeps=4), fine[::4]
+    )
+
+
+def test_a_matrix_mixes_the_noises_whether_or_not_it_depends_on_the_path():
+    L = np.array([[1.0, 0.0, 0.5], [1.0, 2.0, 0.0]])
+    shared = sde.simulate(constant(0), constant(L), [0, 0], [0, 1], N, matrix=True)
+    own = sde.simulate(constant(0), constant(np.tile(L, (N, 1, 1))), [0, 0], [0, 1], N, matrix=True)
+    np.testing.assert_allclose(np.cov(shared[1].T), L @ L.T, rtol=0.08)
+    np.testing.assert_allclose(own, shared)
+
+
+def test_each_path_may_have_its_own_start():
+    x = sde.simulate(pull, constant(0), [1, 2, 4], pd.Series([0, 0.5]), 3, x0_per_path=True)
+    np.testing.assert_allclose(x, [[1, 2, 4], [0.5, 1, 2]])
+
+
+@each_method
+def test_functions_that_write_into_their_argument_change_nothing(method):
+    x0, t = np.array([1.0, 2.0]), np.linspace(0, 1, 5)
+    rude = lambda t, x: np.negative(x, out=x)  # noqa: E731
+    np.testing.assert_array_equal(
+        sde.simulate(rude, rude, x0, t, method=method), sde.simulate(pull, pull, x0, t, method=method)
+    )
+    assert x0.tolist() == [1, 2]
+
+
+def test_a_blow_up_names_its_time():
+    with pytest.raises(Diverged) as error:
+        sde.simulate(lambda t, x: x * x, constant(0.01), 1, np.linspace(0, 2, 2001), 5)
+    assert float(re.search(r"t = ([\d.]+\d)", str(error.value))[1]) == pytest.approx(1, abs=0.05)
+    with pytest.raises(Diverged, match=r"t = 0\.5\b"):
+        sde.simulate(pull, lambda t, x: np.sqrt(x), -1, [0, 0.5, 1])
+
+
+def test_more_paths_than_memory_holds_are_refused_before_any_work():
+    def never(t, x):
+        raise AssertionError("the drift was called")
+
+    for request in (
+        lambda: sde.simulate(never, never, 0, np.linspace(0, 1, 1001), 10**10),
+        lambda: sde.simulate(never, never, 0, [0, 1], 10**30),
+        lambda: sde.simulate(never, never, 0, [0, 1], substeps=10**13),
+        lambda: sde.brownian([0, 1], 10**13),
+    ):
+        with pytest.raises(ValueError, match="n_paths.*GB of memory"):
+            request()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"t": [0, 2, 1]}, "t must not decrease"),
+        ({"t": []}, "t is empty"),
+        ({"x0": [np.nan, 0]}, "x0 must be finite"),
+        ({"n_paths": 0}, "n_paths"),
+        ({"seed": -1}, "seed"),
+        ({"method": "heun"}, "method"),
+        ({"drift": 1.0}, "drift must be a function"),
+        ({"drift": constant(None)}, "drift must return real numbers"),
+        ({"drift": lambda t, x: x[:, 0]}, "drift must return the shape"),
+        ({"diffusion": constant(np.eye(2))}, "matrix=True"),
+        ({"diffusion": constant(np.eye(2)), "n_paths": 1}, "matrix=True"),
+        ({"diffusion": constant(np.eye(3)), "matrix": True}, "diffusion must return"),
+        ({"matrix": True, "method": "milstein"}, "Lévy"),
+        ({"noise": np.zeros((2, 3, 2))}, "noise"),
+        ({"x0_per_path": True}, "x0 must have a row"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    good = {"drift": pull, "diffusion": constant(1), "x0": [0, 0], "t": [0, 1], "n_paths": 3}
+    with pytest.raises(ValueError, match=message):
+        sde.simulate(**good | change)
+
+
+@given(st.floats(0, 1), st.integers(0, 100))
+def test_the_sum_of_beta_dbeta_is_an_identity_in_the_quadratic_variation(point, seed):
+    beta = sde.brownian(np.linspace(0, 1, 21), 2, seed)
+    expected = beta[-1] ** 2 / 2 + (point - 0.5) * (np.diff(beta, axis=0) ** 2).sum(axis=0)
+    np.testing.assert_allclose(sde.stochastic_sum(beta, beta, point)[-1], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(("point", "rows"), [(0, [0, 4]), (0.25, [1, 5]), (1, [4, 8])])
+def test_a_long_step_reads_the_integrand_inside_it(point, rows):
+    g, beta = np.random.default_rng(0).normal(size=(2, 9))
+    expected = np.cumsum([0, *(g[rows] * np.diff(beta[::4]))])
+    np.testing.assert_allclose(sde.stochastic_sum(g, beta, point, stride=4), expected)
+
+
+@pytest.mark.parametrize("millions", [4, pytest.param(200, marks=pytest.mark.slow)])
+def test_the_ziggurat_is_normal_out_to_its_tails(millions):
+    rng, edges = np.random.Generator(np.random.SFC64(0)), np.linspace(-4.4, 4.4, 177)
+    counts, lagged = np.zeros(178), 0.0
+    for _ in range(millions):
+        z = standard_normal(rng, 10**6)
+        counts += np.bincount(np.clip((z + 4.4) / 0.05 + 1, 0, 177).astype(int), minlength=178)
+        lagged += z[1:] @ z[:-1]
+    expected = millions * 1e6 * np.diff([0, *special.ndtr(edges), 1])
+    assert special.chdtrc(177, ((counts - expected) ** 2 / expected).sum()) > 1e-3
+    assert abs(lagged) < 4 * math.sqrt(millions * 1e6)
+
+
+def test_fokker_planck_matches_a_gaussian_a_log_normal_and_a_steady_state():
+    def bell(x, m, P):
+        return np.exp(-((x - m) ** 2) / (2 * P)) / np.sqrt(2 * np.pi * P)
+
+    t, x = np.linspace(0, 1, 201), np.linspace(-5, 5, 501)
+    p = fokker_planck.density(lambda t, x: t - x, constant(1), 1.01, t, x)
+    np.testing.assert_allclose(p[-1], bell(x, 2.01 / np.e, (1 - np.exp(-2)) / 2), atol=5e-4)
+    np.testing.assert_allclose(p[10:].sum(axis=1) * 0.02, 1, atol=1e-4)
+
+    p = fokker_planck.density(lambda t, x: 4 * x * (1 - x * x), constant(1), 0, 5 * t, x / 2)[-1]
+    steady = np.exp(-2 * (x**2 / 4 - 1) ** 2)
+    np.testing.assert_allclose(p, steady / steady.sum() / 0.01, atol=1e-3)
+
+    x = np.linspace(0.01, 8, 800)
+    p = fokker_planck.density(lambda t, x: 0.1 * x, lambda t, x: 0.5 * x, 1, t, x)[-1]
+    np.testing.assert_allclose(p, bell(np.log(x), 0.1 - 0.125, 0.25) / x, atol=2e-3)
+
+
+@pytest.mark.slow
+def test_the_kernels_run_without_the_compiler():
+    code = "from course_lib.warmup.sde import *; warm(); print(sde.brownian(range(9), 500)[-1].sum())"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    printed = subprocess.check_output(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", code], env=environment
+    )
+    assert float(printed) == pytest.approx(sde.brownian(range(9), 500)[-1].sum())
