@@ -9,6 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.models.kalman_em import Fit as Fit
+from course_lib.models.kalman_em import em as em
+from course_lib.models.kalman_em import em_steps as em_steps
 from course_lib.models.kalman_model import Model as Model
 from course_lib.models.kalman_model import as_arrays, as_roots
 from course_lib.models.kalman_passes import Trail, backward, backward_path, filtered_covs, forward

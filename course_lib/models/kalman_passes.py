@@ -38,6 +38,7 @@ class Trail(NamedTuple):
     G: Array
     H: Array
     loglik: float
+    counted: int  # readings in the likelihood: all but the missing and the exactly predictable
 
 
 def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
@@ -45,7 +46,7 @@ def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
     T, n = len(x), len(roots.m0)
     L, (G, H) = np.empty((T, n, n)), np.empty((2, T * smoothing, n, n))
     means, shifts, table = np.empty((T, n)), np.empty((T * smoothing, n)), np.empty(T, np.int64)
-    loglik, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H)
+    loglik, counted, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H)
     if sensor >= 0:
         raise ValueError(
             f"x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts "
@@ -53,7 +54,7 @@ def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
         )
     if t >= 0:
         raise ValueError(f"The filter overflows at row {t} of x. Is A explosive, or are the units extreme?")
-    return Trail(means, shifts, table, L, G, H, float(loglik))
+    return Trail(means, shifts, table, L, G, H, float(loglik), counted)
 
 
 def filtered_covs(trail: Trail) -> Array:
@@ -131,8 +132,8 @@ def _fill_floors(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, flo
 def _forward(
     A: Array, B: Array, root_Q: Array, root_R: Array, m0: Array, root_P0: Array, x: Array,
     means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array,
-) -> tuple[float, int, int]:  # fmt: skip
-    """Fill the trail. Returns the log-likelihood, then the row and the sensor of any failure, or −1."""
+) -> tuple[float, int, int, int]:  # fmt: skip
+    """Fill the trail. Returns its last two fields, then the row and the sensor of any failure, or −1."""
     (T, d), n, smoothing = x.shape, len(m0), len(shifts) > 0
     height = d + 2 * n if smoothing else d + n
     work, step = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((height, height))
@@ -140,7 +141,7 @@ def _forward(
     noisy = False  # the last column of a singular root is zero
     for i in range(d):
         noisy |= root_R[i, d - 1] != 0
-    loglik, log_scale, count, settled = 0.0, 0.0, -1, False
+    loglik, log_scale, counted, count, settled = 0.0, 0.0, 0, -1, False
     for t in range(T):
         k = t - 1 if t > 0 and len(A) > 1 else 0
         for i in range(d):
@@ -165,7 +166,7 @@ def _forward(
                         Gs[count, i, j] = step[d + n + i, d + j]
                         Hs[count, i, j] = step[d + n + i, d + n + j]
                 if not L[i, i] < 1e154:
-                    return loglik, t, -1
+                    return loglik, counted, t, -1
         table[t] = count
 
         # Predict the mean of (x_t, s_t, z_(t−1)), then let each reading in turn correct what follows it.
@@ -190,11 +191,11 @@ def _forward(
                     reach[i] = max(reach[i], abs(x[t, i]), abs(B[i, j] * mean[d + j]), 1e10 * floors[i])
             if step[i, i] != 0:
                 u = v / step[i, i]
-                loglik -= 0.5 * u * u
+                loglik, counted = loglik - 0.5 * u * u, counted + 1
                 for j in range(height):
                     mean[j] += step[j, i] * u
             elif abs(v) > 1e-6 * reach[i]:
-                return loglik, t, i
+                return loglik, counted, t, i
         loglik -= log_scale
         finite = math.isfinite(loglik)
         for i in range(n):
@@ -203,8 +204,8 @@ def _forward(
             if smoothing:
                 shifts[t, i] = mean[d + n + i]
         if not finite:
-            return loglik, t, -1
-    return loglik, -1, -1
+            return loglik, counted, t, -1
+    return loglik, counted, -1, -1
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Linear algebra for matrices so small that a call to LAPACK would cost more than the work.
 
 A *root* of a covariance P is any L with L Lᵀ = P. Its rows are variables, and its columns are the
-independent standard normal shocks that they are made of. Kernels write into `out`, and allocate nothing.
+independent standard normal shocks that they are made of.
 """
 
 import math
@@ -73,12 +73,44 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
         width -= 1
 
 
+@inlined
+def _least_explained(rest: Array, whole: Array, count: int) -> int:
+    """Which of the first `count` variables has the largest share of its variance left; −1 if none has any."""
+    pivot, largest = -1, ROUNDING
+    for i in range(count):
+        if whole[i, i] > 0 and rest[i, i] > largest * whole[i, i]:
+            pivot, largest = i, rest[i, i] / whole[i, i]
+    return pivot
+
+
+@kernel
+def regress(moments: Array, count: int) -> tuple[Array, Array]:
+    """Least squares of every variable on the first `count`, from the second moments of them all.
+
+    Returns the weights and the second moments of the residuals. A redundant regressor gets no weight.
+    """
+    n = len(moments)
+    weights, rest = np.zeros((n, count)), moments.copy()
+    for _ in range(count):
+        pivot = _least_explained(rest, moments, count)
+        if pivot < 0:
+            break
+        row, known = rest[pivot].copy(), weights[pivot].copy()
+        known[pivot] -= 1
+        for i in range(n):
+            slope = row[i] / row[pivot]
+            for j in range(count):
+                weights[i, j] -= slope * known[j]
+            for j in range(n):
+                rest[i, j] -= slope * row[j]
+    return weights, rest
+
+
 @kernel
 def roots_of(covariances: Array) -> tuple[Array, int]:
     """A root of each matrix in a stack, and the index of one that seems to be no covariance, or −1.
 
-    Cholesky's method, taking next the variable with the largest share of its variance unexplained.
-    A singular matrix gets zero columns at the end. No step depends on the units.
+    Cholesky's method with pivots: a singular matrix gets zero columns at the end, whatever its units.
     """
     n, suspect = covariances.shape[1], -1
     roots, rest = np.zeros(covariances.shape), np.empty((n, n))
@@ -88,10 +120,7 @@ def roots_of(covariances: Array) -> tuple[Array, int]:
             for j in range(n):
                 rest[i, j] = P[i, j]
         for k in range(n):
-            pivot, largest = -1, ROUNDING
-            for i in range(n):
-                if P[i, i] > 0 and rest[i, i] > largest * P[i, i]:
-                    pivot, largest = i, rest[i, i] / P[i, i]
+            pivot = _least_explained(rest, P, n)
             if pivot < 0:
                 break
             std = math.sqrt(rest[pivot, pivot])
