@@ -1,0 +1,85 @@
+"""The exact posterior of a scalar SDE's Euler chain, by brute force on a grid of states (lesson 13).
+
+This is lesson 07's forward-backward recursion. With hundreds of states and steps of several lengths, it is
+done here by matrix products, and not in logarithms as in `hmm`.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models.observed_sde import Model, on_grid
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.validate import Array, as_vector
+
+MAX_STATES = 2001
+
+
+class Exact(NamedTuple):
+    t: Array  # (K + 1,)
+    states: Array  # (n,)
+    density: Array  # (K + 1, n): p(x(t) | y)
+    mean: Array  # (K + 1,)
+    std: Array
+    loglik: float
+
+
+def smooth(
+    model: Model,
+    t: ArrayLike,
+    y: ArrayLike,
+    states: ArrayLike,
+    dt: float | None = None,
+    start: float | None = None,
+) -> Exact:
+    """p(x(t) | y) at evenly spaced `states`. `observed_sde.on_grid` explains t, y, dt and start."""
+    chain, x = on_grid(model, t, y, dt, start), as_vector("states", states)
+    if len(chain.model.mu0) != 1:
+        raise ValueError(f"mu0 must have one entry for a grid of states, got {len(chain.model.mu0)}.")
+    if not 3 <= len(x) <= MAX_STATES or x[1] <= x[0] or not np.allclose(np.diff(x) / (x[1] - x[0]), 1):
+        raise ValueError(f"states must be 3 to {MAX_STATES:,} evenly spaced, rising numbers.")
+    D, mu0, Sigma0 = chain.model.D.item(), chain.model.mu0.item(), chain.model.Sigma0.item()
+    dx, steps, f = x[1] - x[0], np.diff(chain.t), chain.drift(x[:, None])
+    finest = min(np.sqrt(D * steps.min()), np.sqrt(Sigma0), 1 / np.abs(chain.b).max(initial=1e-300))
+    if dx > finest:
+        raise ValueError(
+            f"states must be at most {finest:.3g} apart to resolve the noise; they are {dx:.3g}."
+        )
+    if not np.isfinite(f).all():
+        raise ValueError("drift must be finite at all the states.")
+    require_memory(3 * len(chain.t) * len(x), f"{len(x)} states at {len(chain.t):,} times", "Raise dt.")
+    steps = np.round(steps / steps.max(), 9) * steps.max()  # so that equal steps share a matrix
+
+    @functools.lru_cache(maxsize=2)
+    def transition(step: float) -> Array:
+        return dx * _normal(x, x[:, None] + step * f, step * D)
+
+    evidence = np.zeros((len(chain.t), len(x)))
+    np.add.at(evidence, chain.step, -0.5 * (chain.y[:, None] - chain.b * x) ** 2)
+    peaks = evidence.max(axis=1, keepdims=True)
+    evidence = np.exp(evidence - peaks)
+
+    alpha, totals, lam = np.empty_like(evidence), np.empty(len(evidence)), np.ones(len(x))
+    with np.errstate(all="ignore"):  # reported below
+        for k in range(len(alpha)):
+            predicted = alpha[k - 1] @ transition(steps[k - 1]) if k else dx * _normal(x, mu0, Sigma0)
+            totals[k] = predicted @ evidence[k]
+            alpha[k] = predicted * evidence[k] / totals[k]
+        for k in range(len(alpha) - 1, 0, -1):
+            lam = transition(steps[k - 1]) @ (evidence[k] * lam) / totals[k]
+            alpha[k - 1] *= lam
+    if not np.isfinite(alpha).all() or alpha[:, [0, -1]].max() > 1e-3:
+        raise ValueError("states must cover the posterior, but it reaches their ends or the data lie beyond.")
+    mean = alpha @ x
+    std = np.sqrt((alpha * (x - mean[:, None]) ** 2).sum(axis=1))
+    return Exact(
+        chain.t, x, alpha / dx, mean, std, float(np.log(totals).sum() + peaks.sum() - chain.constant)
+    )
+
+
+def _normal(x: Array, mean: Array | float, variance: float) -> Array:
+    exponent = -0.5 * (x - mean) ** 2 / variance
+    # Far tails become plain zeros, since products of subnormal numbers are slow.
+    return np.exp(np.maximum(exponent, -200)) * (exponent > -200) / np.sqrt(2 * np.pi * variance)
