@@ -1,0 +1,49 @@
+"""What one training step of a latent SDE costs, and how noisy its gradient is (lesson 15)."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from course_lib.models.latent_sde import cost_and_gradient
+from course_lib.models.latent_sde_costs import Params, estimate
+from course_lib.models.windows import Series
+from course_lib.numerics.trees import flatten
+from course_lib.numerics.validate import Array, as_count
+
+
+class Effort(NamedTuple):
+    parameters: int
+    calls: int  # of the drift network, one after another
+    evaluations: int  # states at which the drift is evaluated, in all calls
+    milliseconds: float  # the fastest of the steps
+    variance: float  # of the gradient for the drift's weights, summed over them
+
+
+class _Counter:
+    """Stands in for the drift's first weights, and notes how many states each call brings."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, weights: Array) -> None:
+        self.weights = weights
+        self.sizes: list[int] = []
+
+    def __rmatmul__(self, x: Array) -> Array:
+        self.sizes.append(len(x))
+        return x @ self.weights
+
+
+def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, seed: int = 0) -> Effort:
+    """Compute the gradient `repeats` times at the same parameters, with new windows and new noise."""
+    rng, seconds, gradients = np.random.default_rng(seed), [], []
+    for _ in range(as_count("repeats", repeats, minimum=2)):
+        start = time.perf_counter()
+        _, gradient = cost_and_gradient(params, series, rng, batch)
+        seconds.append(time.perf_counter() - start)
+        gradients.append(flatten(gradient.drift))
+    (weights, bias), *rest = params.drift
+    counter = _Counter(weights)
+    estimate(params._replace(drift=[(counter, bias), *rest]), series, np.zeros(batch, int), rng)
+    variance = float(np.var(gradients, axis=0, ddof=1).sum())
+    return Effort(flatten(params).size, len(counter.sizes), sum(counter.sizes), 1e3 * min(seconds), variance)
