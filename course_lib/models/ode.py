@@ -1,7 +1,6 @@
 """Solvers for dy/dt = f(t, y) (lesson 09): two fixed steps, and adaptive solving through SciPy."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.validate import Array, as_array, as_count, as_positive, as_vector
+from course_lib.numerics.validate import Array, as_array, as_count, as_positive, as_scalar, as_vector
+
+RTOL, MAX_STEPS = 1e-9, 100_000
 
 Field = Callable[[Any, Any], Any]
 Stepper = Callable[[Field, Any, Any, Any], Any]
@@ -48,16 +49,16 @@ def solve(
     method: str = "adaptive",
     *,
     dt: float | None = None,
-    rtol: float = 1e-9,
+    rtol: float = RTOL,
     atol: float | None = None,
-    max_steps: int = 100_000,
+    max_steps: int = MAX_STEPS,
 ) -> Array:
     """The solution of dy/dt = f(t, y), y(t[0]) = y0, at the times t: an array (len(t), *y0.shape).
 
     The times may rise or fall. "adaptive" (explicit, of order 8) and "stiff" (implicit) choose steps
     whose errors are within atol + rtol |y|; atol defaults to rtol / 1000 of the largest entry of y0.
     "euler" and "rk4" take one step between two times, or equal steps no longer than `dt`.
-    `max_steps` limits the steps between two times. Raises Diverged, naming the time, on a blow-up.
+    `max_steps` limits the extra steps. Raises Diverged, naming the time, on a blow-up.
     """
     y0, t, max_steps = as_array("y0", y0), as_vector("t", t), as_count("max_steps", max_steps)
     gaps = np.diff(t)
@@ -69,14 +70,48 @@ def solve(
         raise ValueError(f"method must be one of {', '.join(ADAPTIVE | FIXED)}; got {method!r}.")
     if dt is not None and method in ADAPTIVE:
         raise ValueError(f"dt needs method 'euler' or 'rk4': {method!r} chooses its own steps.")
-    slope = _guarded(f, y0.shape)
-    with np.errstate(all="ignore"):  # an overflow is reported below, with its time
+    with np.errstate(all="ignore"):  # an overflow is reported with its time
         if method in FIXED:
-            longest = math.inf if dt is None else as_positive("dt", dt)
-            return _fixed(FIXED[method], slope, y0, t, longest, max_steps)
-        rtol = as_positive("rtol", rtol)
-        atol = as_positive("atol", 1e-3 * rtol * (np.abs(y0).max() or 1.0) if atol is None else atol)
-        return _adaptive(ADAPTIVE[method], slope, y0, t, rtol, atol, max_steps)
+            return _fixed(FIXED[method], _guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
+        path = np.tile(y0.ravel(), (len(t), 1))
+        sign = 1 if t[-1] >= t[0] else -1
+        ahead = sign * t
+        done, steps = np.searchsorted(ahead, ahead[0], "right"), 0
+        for solver in _adaptive_steps(f, y0, t[0], t[-1], method, rtol, atol):
+            reached, steps = np.searchsorted(ahead, sign * solver.t, "right"), steps + 1
+            if reached > done:
+                path[done:reached] = solver.dense_output()(t[done:reached]).T
+                done, steps = reached, 0
+            elif steps >= max_steps:
+                raise _stuck(solver.t, max_steps)
+        return path.reshape(len(t), *y0.shape)
+
+
+def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[float], Array]:
+    """The adaptive solution as a function of one time."""
+    from scipy.integrate import OdeSolution
+
+    y0, times, pieces = as_array("y0", y0), [as_scalar("start", start)], []
+    with np.errstate(all="ignore"):
+        for solver in _adaptive_steps(f, y0, times[0], as_scalar("end", end), "adaptive", RTOL, None):
+            times.append(solver.t)
+            pieces.append(solver.dense_output())
+            if len(pieces) >= MAX_STEPS:
+                raise _stuck(solver.t, MAX_STEPS)
+    solution = OdeSolution(times, pieces)
+    return lambda time: solution(time).reshape(y0.shape)
+
+
+def subdivide(t: Array, dt: float | None, max_steps: int) -> tuple[Array, np.ndarray]:
+    """A grid that cuts each gap of t into equal steps no longer than dt, and where in it the times t are."""
+    if t.size == 0:
+        raise ValueError("t must hold at least one time.")
+    longest = np.inf if dt is None else as_positive("dt", dt)
+    counts = np.maximum(np.ceil(np.abs(np.diff(t)) / longest - 1e-6), 1)
+    if (counts - 1).sum() > max_steps:
+        raise ValueError(f"t needs {counts.sum():.3g} steps of dt = {longest:.3g}; max_steps is {max_steps}.")
+    asked = np.concatenate([[0], counts.cumsum()]).astype(int)
+    return np.interp(np.arange(asked[-1] + 1), asked, t), asked
 
 
 def _guarded(f: Field, shape: tuple[int, ...]) -> Field:
@@ -91,47 +126,39 @@ def _guarded(f: Field, shape: tuple[int, ...]) -> Field:
     return slope
 
 
-def _fixed(step: Stepper, f: Field, y: Array, t: Array, longest: float, max_steps: int) -> Array:
-    counts = np.maximum(np.ceil(np.abs(np.diff(t)) / longest - 1e-9), 1)
-    if counts.max(initial=1) > max_steps:
-        raise ValueError(f"dt = {longest:g} needs {counts.max():.3g} steps, over max_steps = {max_steps}.")
-    path = np.empty((len(t), *y.shape))
+def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) -> Array:
+    path = np.empty((len(asked), *y.shape))
     path[0] = y
-    for n, count in enumerate(counts):
-        dt = (t[n + 1] - t[n]) / count
-        for k in range(int(count)):
-            y = step(f, t[n] + k * dt, y, dt)
+    for n in range(1, len(asked)):
+        for start, end in pairwise(grid[asked[n - 1] : asked[n] + 1]):
+            y = step(f, start, y, end - start)
             if not np.isfinite(y).all():
-                raise blown_up(t[n] + (k + 1) * dt, "Either it blows up, or the step is too long.")
-        path[n + 1] = y
+                raise _blown_up(end, "Either it blows up, or the step is too long.")
+        path[n] = y
     return path
 
 
-def _adaptive(name: str, f: Field, y0: Array, t: Array, rtol: float, atol: float, max_steps: int) -> Array:
+def _adaptive_steps(
+    f: Field, y0: Array, start: float, end: float, method: str, rtol: float, atol: float | None
+) -> Iterator[Any]:
+    """SciPy's solver after each of its steps."""
     import scipy.integrate
 
-    if not np.isfinite(f(t[0], y0)).all():  # SciPy would try steps of length NaN for ever
-        raise blown_up(t[0], "f(t, y0) holds NaN or infinity.")
-    solver = getattr(scipy.integrate, name)(f, t[0], y0.ravel(), t[-1], rtol=rtol, atol=atol)
-    path, ahead = np.tile(y0.ravel(), (len(t), 1)), solver.direction * t
-    done, steps = np.searchsorted(ahead, ahead[0], "right"), 0
-    while done < len(t):
+    slope, rtol = _guarded(f, y0.shape), as_positive("rtol", rtol)
+    atol = as_positive("atol", 1e-3 * rtol * (np.abs(y0).max() or 1.0) if atol is None else atol)
+    if not np.isfinite(slope(start, y0)).all():  # SciPy would try steps of length NaN for ever
+        raise _blown_up(start, "f(t, y0) holds NaN or infinity.")
+    solver = getattr(scipy.integrate, ADAPTIVE[method])(slope, start, y0.ravel(), end, rtol=rtol, atol=atol)
+    while solver.status == "running":
         solver.step()
-        steps += 1
         if solver.status == "failed" or not np.isfinite(solver.y).all():
-            raise blown_up(solver.t, "Either it blows up, or f returns NaN.")
-        reached = np.searchsorted(ahead, solver.direction * solver.t, "right")
-        if reached > done:
-            path[done:reached] = solver.dense_output()(t[done:reached]).T
-            done, steps = reached, 0
-        elif steps >= max_steps:
-            raise Diverged(
-                f"The solver is stuck at t = {solver.t:.4g} after max_steps = {max_steps} steps. "
-                "If the equation is stiff, try method='stiff'."
-            )
-    return path.reshape(len(t), *y0.shape)
+            raise _blown_up(solver.t, "Either it blows up, or f returns NaN.")
+        yield solver
 
 
-def blown_up(time: float, cause: str) -> Diverged:
-    """The error for a solution that leaves the finite numbers."""
+def _blown_up(time: float, cause: str) -> Diverged:
     return Diverged(f"The solution cannot be followed past t = {time:.4g}. {cause}")
+
+
+def _stuck(time: float, steps: int) -> Diverged:
+    return Diverged(f"The solver is stuck at t = {time:.4g} after {steps} steps. Try method='stiff'.")

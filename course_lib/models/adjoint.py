@@ -1,0 +1,73 @@
+"""Two gradients of a cost of an ODE's solution, for any field f(params, t, y) written for the tape.
+
+`cost(path)` gets the states at the times t, stacked, and is written for the tape too.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models import ode
+from course_lib.numerics import tape
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.trees import flatten, map_leaves, unflatten
+from course_lib.numerics.validate import Array, as_array, as_vector
+
+Field = Callable[[Any, Any, Any], Any]
+
+
+def gradient_through_solver(
+    f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], dt: float | None = None
+) -> tuple[float, Any]:
+    """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step."""
+    y0, (grid, asked) = as_array("y0", y0), ode.subdivide(as_vector("t", t), dt, ode.MAX_STEPS)
+
+    def cost_of(params: Any) -> Any:
+        return cost(tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked])
+
+    with np.errstate(all="ignore"):
+        value, gradient = tape.value_and_gradient(cost_of, params)
+    if not (np.isfinite(value) and np.isfinite(flatten(gradient)).all()):
+        ode.solve(partial(f, _as_arrays(params)), y0, grid, "rk4")  # names the time, if the path is at fault
+        raise Diverged("The cost or its gradient is not finite.")
+    return value, gradient
+
+
+def gradient_by_adjoint(
+    f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], rebuild: bool = False
+) -> tuple[float, Any]:
+    """The cost of the exact path and its gradient, by solving dλ/dt = -λ ∂f/∂y backwards.
+
+    Between two times, y is solved forwards again and remembered. With `rebuild` it is solved backwards
+    from the later time instead, which can be unstable: Diverged is raised if it misses the earlier state.
+    """
+    params, t = _as_arrays(params), as_vector("t", t)
+    field = partial(f, params)
+    path = ode.solve(field, y0, t)
+    value, direct = tape.value_and_gradient(cost, path)
+    shape, n_y = path[0].shape, path[0].size
+    carried = np.zeros(n_y + flatten(params).size)  # λ, then the gradient so far
+
+    def slope(y_at: Callable[[float], Array], time: float, carried: Array) -> Array:
+        lam = carried[:n_y].reshape(shape)
+        _, pulled = tape.value_and_gradient(lambda u: (lam * f(u[1], time, u[0])).sum(), (y_at(time), params))
+        return -flatten(pulled)
+
+    for n in range(len(t) - 1, 0, -1):
+        carried[:n_y] += direct[n].ravel()
+        if rebuild:
+            y_at = ode.interpolant(field, path[n], t[n], t[n - 1])
+            miss = np.abs(y_at(t[n - 1]) - path[n - 1]).max()
+            if miss > 1e-4 * np.abs(path).max():
+                raise Diverged(f"Solved backwards to t = {t[n - 1]:.4g}, the state is wrong by {miss:.2g}.")
+        else:
+            y_at = ode.interpolant(field, path[n - 1], t[n - 1], t[n])
+        carried = ode.solve(partial(slope, y_at), carried, [t[n], t[n - 1]])[1]
+    return value, unflatten(carried[n_y:], params)
+
+
+def _as_arrays(params: Any) -> Any:
+    return map_leaves(partial(as_array, "params"), params)

@@ -1,0 +1,72 @@
+"""L-BFGS (Liu and Nocedal, 1989) as a generator of steps, for costs that do not change between calls."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.optimise import Diverged, Objective, Step
+from course_lib.numerics.trees import flatten, unflatten
+from course_lib.numerics.validate import Array, as_count
+
+
+def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> Iterator[Step]:
+    """Yield the start, then up to `steps` updates, each of which lowers the cost.
+
+    The curvature is estimated from how the gradient changed over the last `memory` moves.
+    It ends early when no step along its direction lowers the cost.
+    """
+    steps, memory = as_count("steps", steps, minimum=0), as_count("memory", memory)
+
+    def evaluate(theta: Array) -> tuple[float, Array]:
+        cost, gradient = objective(unflatten(theta, params))
+        g = flatten(gradient)
+        return (float(cost) if np.isfinite(cost) and np.isfinite(g).all() else np.inf), g
+
+    theta = flatten(params)
+    cost, g = evaluate(theta)
+    if cost == np.inf:
+        raise Diverged("The cost or its gradient is not finite at the start.")
+    moves, changes = np.zeros((2, memory, theta.size))
+    stored = 0
+    yield Step(0, cost, unflatten(theta, params))
+    for k in range(1, steps + 1):
+        if not g.any():
+            return
+        move = -_newton(g, moves, changes, stored) if stored else -0.1 * g / np.linalg.norm(g)
+        for _ in range(30):
+            new_cost, new_g = evaluate(theta + move)
+            if new_cost < cost + 1e-4 * (g @ move):
+                break
+            move = 0.3 * move
+        else:
+            return
+        if move @ (new_g - g) > 0:  # a pair that saw negative curvature would point uphill
+            moves[stored % memory], changes[stored % memory] = move, new_g - g
+            stored += 1
+        theta, cost, g = theta + move, new_cost, new_g
+        yield Step(k, cost, unflatten(theta, params))
+
+
+@kernel
+def _newton(g: Array, moves: Array, changes: Array, stored: int) -> Array:
+    """The estimated inverse Hessian times g, by the two-loop recursion over a ring of pairs."""
+    memory, q = len(moves), g.copy()
+    alpha, curvature = np.empty(memory), np.empty(memory)
+    for k in range(stored - 1, max(stored - memory, 0) - 1, -1):
+        r = k % memory
+        curvature[r] = np.dot(moves[r], changes[r])
+        alpha[r] = np.dot(moves[r], q) / curvature[r]
+        for i in range(len(q)):
+            q[i] -= alpha[r] * changes[r, i]
+    r = (stored - 1) % memory
+    scale = curvature[r] / np.dot(changes[r], changes[r])
+    for i in range(len(q)):
+        q[i] *= scale
+    for k in range(max(stored - memory, 0), stored):
+        r = k % memory
+        step = alpha[r] - np.dot(changes[r], q) / curvature[r]
+        for i in range(len(q)):
+            q[i] += step * moves[r, i]
+    return q

@@ -1,0 +1,147 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import rosen, rosen_der
+
+from course_lib.data import spirals
+from course_lib.models import adjoint, neural_ode, ode
+from course_lib.numerics.lbfgs import lbfgs
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.rmsprop import rmsprop
+from tests.support import assert_trees_close, complex_step
+
+
+@given(
+    st.integers(0, 10_000),
+    st.integers(1, 3),
+    st.sampled_from([None, "cube"]),
+    st.sampled_from(["squared", "absolute"]),
+    st.integers(1, 3),
+)
+def test_the_kernel_matches_complex_steps_through_plain_rk4(seed, n_y, features, error, substeps):
+    rng = np.random.default_rng(seed)
+    params = neural_ode.init(n_y, 3, seed)._replace(bias2=rng.normal(size=n_y))
+    t, y = np.sort(rng.uniform(size=(2, 3))), rng.normal(size=(2, 3, n_y))
+
+    def cost(p):
+        def f(t, y):
+            return np.tanh((y**3 if features else y) @ p.W1 + p.bias1) @ p.W2 + p.bias2
+
+        grids = [np.interp(np.arange(2 * substeps + 1) / substeps, range(3), times) for times in t]
+        miss = np.array([ode.unroll(ode.rk4_step, f, y0, g)[::substeps] for y0, g in zip(y[:, 0], grids)]) - y
+        return np.mean(miss * (miss if error == "squared" else np.sign(miss.real)))
+
+    got = neural_ode.cost_and_gradient(params, t, y, features, error, substeps)
+    assert_trees_close(got, (cost(params), complex_step(cost, params)))
+
+
+def pulled(k, t, y):
+    return -k * (y - 1)
+
+
+def test_o5_the_adjoint_does_not_rebuild_the_state_backwards():
+    problem = pulled, 50, 0, [0, 0.02, 2], lambda path: path[1] + path[2]
+    assert adjoint.gradient_by_adjoint(*problem)[1] == pytest.approx(0.02 / np.e, abs=1e-8)
+    assert adjoint.gradient_through_solver(*problem, dt=0.002)[1] == pytest.approx(0.02 / np.e, abs=1e-6)
+    with pytest.raises(Diverged, match="backwards to t = 0.02"):
+        adjoint.gradient_by_adjoint(*problem, rebuild=True)
+
+
+@pytest.mark.parametrize("t", [[0, 0.3, 0.3, 1], [1, 0.5, 0.2, 0]], ids=["rising", "falling"])
+def test_the_three_gradients_agree(t):
+    def f(params, t, y):
+        return np.cos(t) * neural_ode.field(params, y, "cube")
+
+    problem = f, neural_ode.init(2, 4), [[1, 0.5], [0, -1]], t, lambda path: (path * path).sum()
+    expected = adjoint.gradient_through_solver(*problem, dt=0.02)
+    assert_trees_close(adjoint.gradient_by_adjoint(*problem), expected, 1e-6)
+    assert_trees_close(adjoint.gradient_by_adjoint(*problem, rebuild=True), expected, 1e-6)
+
+
+@pytest.mark.parametrize("gradient", [adjoint.gradient_by_adjoint, adjoint.gradient_through_solver])
+def test_a_gradient_of_a_blow_up_names_the_time(gradient):
+    with pytest.raises(Diverged, match=r"t = (1|0\.99)"):
+        gradient(lambda k, t, y: k * y * y, 1, 1, np.linspace(0, 2, 101), lambda path: path.sum())
+
+
+def error_of_fit(t, y, features=None, seed=0):
+    return np.abs(neural_ode.fit(t, y, features, seed, progress=False).predict(y[0], t) - y).mean()
+
+
+OTHER_SPIRALS = {
+    "demo": {},
+    "reversed": {"M": [[-0.2, -1.5], [1.5, -0.2]], "y0": (0, 1.5)},
+    "fast": {"M": [[-0.05, 3], [-3, -0.05]], "y0": (2, 1)},
+    "skewed": {"M": [[-0.05, 1], [-2.5, -0.15]], "y0": (-1.5, 1)},
+    "uneven": {"t": np.sort(np.random.default_rng(0).uniform(0, 25, 300))},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 5))
+@pytest.mark.parametrize("name", OTHER_SPIRALS)
+def test_every_spiral_is_fitted_within_a_hundredth_from_every_seed(name, seed):
+    assert error_of_fit(*spirals.cubic(**OTHER_SPIRALS[name]), "cube", seed) <= 0.01
+
+
+def test_a_fit_takes_uneven_times_three_dimensions_and_any_units():
+    t = np.sort(np.random.default_rng(0).uniform(0, 6, 60))
+    y = np.column_stack([np.cos(t), np.sin(t), np.exp(-t)])
+    scale = np.array([1e-6, 1, 1e5])
+    times, states = 2000 + t / 50, scale * (y + 30)
+    fit = neural_ode.fit(times, states, progress=False)
+    path = fit.predict(states[0], times)
+    assert np.abs(path / scale - 30 - y).mean() < 0.01
+    adaptive = ode.solve(lambda t, y: fit.field(y), states[0], times)
+    np.testing.assert_allclose(path / scale, adaptive / scale, atol=1e-3)
+
+
+def test_a_fit_shows_progress_and_takes_a_list_of_numbers(capsys):
+    y = [16, 8, 4, 2, 1]
+    fit = neural_ode.fit(range(5), y)
+    assert "Fitting" in capsys.readouterr().out
+    np.testing.assert_allclose(fit.predict(16, range(5)), y, atol=0.02)
+    np.testing.assert_allclose(fit.predict([[8], [4]], [1, 0])[1], [[16], [8]], rtol=0.02)
+
+
+def test_a_path_that_no_field_can_follow_gives_a_warning():
+    t = np.linspace(0, 12, 30)
+    with pytest.warns(RuntimeWarning, match="did not converge"):
+        neural_ode.fit(t, np.sin(t), n_hidden=5, progress=False)
+
+
+@given(st.integers(2, 60), st.integers(2, 60))
+def test_tiles_cover_every_gap(n_points, window):
+    batch = neural_ode.tiles(n_points, min(window, n_points))
+    assert set(batch[:, :-1].ravel()) == set(range(n_points - 1))
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda: neural_ode.fit([0, 1, 1], [1, 2, 3]), "t must"),
+        (lambda: neural_ode.fit([0, 1], [1, 2, 3]), "t must"),
+        (lambda: neural_ode.fit([0, 1], [1, np.nan]), "y must"),
+        (lambda: neural_ode.fit([0, 1], [1, 2], "square"), "features"),
+        (lambda: neural_ode.cost_and_gradient(neural_ode.init(2), [[0, 1]], [[[1], [2]]]), "params"),
+        (lambda: next(neural_ode.train([0, 1], [1, 2])).predict([1, 2], [0]), "y0"),
+        (lambda: next(neural_ode.train([0, 1], [1, 2])).predict(1, [0, 1e12]), "steps"),
+    ],
+)
+def test_bad_arguments_are_named(call, name):
+    with pytest.raises(ValueError, match=name):
+        call()
+
+
+def test_lbfgs_descends_rosenbrocks_valley_with_a_short_memory():
+    steps = list(lbfgs(lambda x: (rosen(x), rosen_der(x)), np.zeros(6), 300, memory=5))
+    assert (np.diff([step.cost for step in steps]) < 0).all()
+    np.testing.assert_allclose(steps[-1].params, 1, atol=1e-6)
+
+
+def test_rmsprop_first_moves_ten_rates_whatever_the_slope():
+    _, step = islice(rmsprop(lambda x: (0.0, np.array([3.0, -200.0])), np.zeros(2), 5), 2)
+    np.testing.assert_allclose(step.params, [-0.01, 0.01], rtol=1e-6)
