@@ -4,6 +4,7 @@ import functools
 import importlib
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -69,3 +70,15 @@ def ends_of(control):
     if hasattr(control, "base"):
         return [control.base**control.min, control.base**control.max]
     return [control.min, control.max] if hasattr(control, "min") else [False, True]
+
+
+@functools.cache
+def names_of(lesson):
+    """The names that the lesson's own cells compute, without its explorers and folded figures."""
+    namespace = {"__name__": "lesson"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COURSE_MODE", "grading")
+        for cell in notebook_of(lesson, "lesson").cells:
+            if cell.cell_type == "code" and not cell.source.startswith("# Figure"):
+                exec(cell.source, namespace)
+    return SimpleNamespace(**namespace)

@@ -65,13 +65,13 @@ class Trainer(Explorer):
     def _new_run(self) -> Iterator[Any]:
         yield from self.run(**{name: control.value for name, control in self.settings.items()})
 
-    def advance(self, seconds: float) -> None:
-        """Take steps for this long, and at least one; then draw the newest."""
+    def advance(self, seconds: float, most: float = math.inf) -> None:
+        """Take one step, and more while the seconds last, up to `most`; then draw the newest."""
         deadline, failure = time.perf_counter() + seconds, None
         try:
-            for state in self._states or ():
+            for taken, state in enumerate(self._states or (), 1):
                 self.history.append(state)
-                if time.perf_counter() >= deadline:
+                if taken >= most or time.perf_counter() >= deadline:
                     break
             else:
                 self._states = None
@@ -101,8 +101,10 @@ class Trainer(Explorer):
 
     async def _train(self) -> None:
         while not self.finished and self.error is None:
-            self.advance(BURST_SECONDS if self.pace == math.inf else 0)
-            await asyncio.sleep(max(0.01, 1 / self.pace))  # sleep(0) would not let a click through in time
+            start, before = time.perf_counter(), len(self.history)
+            self.advance(BURST_SECONDS, most=self.pace * BURST_SECONDS)
+            early = start + (len(self.history) - before) / self.pace - time.perf_counter()
+            await asyncio.sleep(max(0.01, early))  # sleep(0) would not let a click through in time
         self.stop()
 
     def _changed(self, change: Any) -> None:

@@ -1,6 +1,7 @@
 """Run a notebook with no browser, leaving outputs that need no kernel."""
 
 import os
+import subprocess
 from pathlib import Path
 
 from nbclient import NotebookClient
@@ -19,7 +20,8 @@ def execute(notebook: NotebookNode, folder: Path, *, for_book: bool = False) -> 
         coalesce_streams=True,
         resources={"metadata": {"path": str(folder)}},
     )
-    client.execute(env=os.environ | {"COURSE_MODE": "book" if for_book else ""})
+    # The kernel's own log would only warn, once a notebook, that it listens on loopback without encryption.
+    client.execute(env=os.environ | {"COURSE_MODE": "book" if for_book else ""}, stderr=subprocess.DEVNULL)
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)

@@ -90,7 +90,7 @@ def aligned(rows: Iterable[tuple[str, str]], columns: int = 1, note: str = "") -
     lines = [r" &\qquad ".join(cells[k::height]) for k in range(height)] + [
         rf"&\text{{with }} {note}"
     ] * bool(note)
-    return r"$$\begin{aligned}" + r" \\ ".join(lines) + r"\end{aligned}$$"
+    return r"$$\begin{aligned}" + r" \\[3pt] ".join(lines) + r"\end{aligned}$$"
 
 
 class Typeset(str):

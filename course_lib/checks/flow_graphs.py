@@ -1,0 +1,131 @@
+"""Checks for lesson 02."""
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.exercise import Answer, exercise
+from course_lib.checks.formulas import formula, same
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.validate import Array
+
+
+@exercise("A node with two children", "derive", marks=2)
+def check_fork_slope(answer: Answer, rng: Generator) -> str:
+    symbols = dC_dv, dC_dw, u, v, w = sp.symbols("dC_dv dC_dw u v w", positive=True)
+    held = sp.Dummy(positive=True)  # v as w sees it: fixed
+    values = {v: sp.exp(2 * u), w: u * sp.exp(2 * u), held: sp.exp(2 * u)}
+    got = formula(answer(*symbols), *symbols).xreplace(values)
+
+    def is_slope_of(change: sp.Expr) -> bool:
+        return same(got, change.diff(u).xreplace(values))
+
+    through_v, through_w = dC_dv * values[v], dC_dw * u * held
+    if is_slope_of(through_v + through_w):
+        return "Each child contributes its total derivative times the local derivative on its edge."
+    if is_slope_of(through_v + dC_dw * values[w]):
+        raise Mistake(
+            "path counted twice",
+            "You followed u → v → w when you differentiated w. But dC_dv is total: it already holds all "
+            "that v does to w. What is held fixed in a local derivative?",
+        )
+    if not (got.has(dC_dv) and got.has(dC_dw)):
+        raise Mistake("child forgotten", "Your formula has one term. Which nodes read u directly?")
+    edge = "u → w" if same(got.xreplace({dC_dw: 0}), through_v.diff(u)) else "u → v"
+    raise Mistake("wrong local derivative", f"Both children are there. Look again at the edge {edge}.")
+
+
+@exercise("The sweep", "rebuild")
+def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
+    def wrong_on(nodes: str, edges: list[str]) -> dict[tuple[str, str], float] | None:
+        local = {(v, u): round(float(rng.uniform(1.2, 3)), 1) for u, v in rng.permutation(edges)}
+        result = answer(list(nodes), dict(local))
+        if not isinstance(result, dict) or set(result) != set(nodes):
+            raise Mistake("nodes missing", "Return a dict with an entry for every node.", nodes=list(nodes))
+        links = np.array([[local.get((v, u), 0.0) for u in nodes] for v in nodes])
+        over_all_paths = np.linalg.inv(np.eye(len(nodes)) - links)[-1]
+        return None if close([numbers(result[u]) for u in nodes], over_all_paths) else local
+
+    if local := wrong_on("xphC", ["xp", "ph", "hC"]):
+        hint = "Already off on a plain chain. Where does the sweep start, and which way does it go?"
+        raise Mistake("wrong on a chain", hint, local=local)
+    if local := wrong_on("xphC", ["xp", "xh", "pC", "hC"]):
+        hint = "Right on a chain, off when x has two children. Does one share overwrite the other?"
+        raise Mistake("shares not added", hint, local=local)
+    tangle = ["xw", "xp", "wp", "wh", "ph", "pv", "hv", "xC", "hC", "vC", "pz"]
+    if local := wrong_on("xwphzvC", tangle):
+        hint = "Right on small graphs. Is each node complete before it is used? What if it has no child?"
+        raise Mistake("node used too early", hint, local=local)
+    return "Your sweep equals the sum over all paths, on chains, forks and dead ends."
+
+
+@exercise("A shared weight", "derive", marks=2)
+def check_shared_weight_slope(answer: Answer, rng: Generator) -> str:
+    symbols = d, h0, h1, h2 = sp.symbols("d h0 h1 h2", real=True)
+    got = formula(answer(*symbols), *symbols).xreplace(
+        {h1: sp.tanh(d * h0), h2: sp.tanh(d * sp.tanh(d * h0))}
+    )
+    d1, d2 = sp.symbols("d1 d2", real=True)
+    untied = sp.tanh(d2 * sp.tanh(d1 * h0)) ** 2 / 2
+    first, second = (untied.diff(use).xreplace({d1: d, d2: d}) for use in (d1, d2))
+    if same(got, first + second):
+        return "Both uses of d are there, and the first is carried through the second step."
+    if same(got, first) or same(got, second):
+        hint = "That is exactly the share of one use of d. How many children does d have?"
+        raise Mistake("one use only", hint)
+    if same(got * sp.tanh(d * sp.tanh(d * h0)), first + second):
+        raise Mistake(
+            "cost left out", "That is the slope of h2. The cost is h2²/2: where does the sweep start?"
+        )
+    hint = "Go one node at a time: dC/dh2, then dC/dh1, then one share for each child of d."
+    raise Mistake("wrong share", f"{hint} Remember that h1 enters the second tanh multiplied by d.")
+
+
+@exercise("A new operation for the tape", "extend", marks=3)
+def check_solve_rules(answer: Answer, rng: Generator) -> str:
+    for symmetric in (True, False):
+        W, (u, g) = rng.uniform(-0.9, 0.9, (3, 3)), rng.normal(size=(2, 3))
+        W = (W + W.T) / 2 + 3 * np.eye(3) if symmetric else W + 3 * np.eye(3)
+        example = {"W": W, "v": np.linalg.solve(W, u), "g": g}
+        dC_dW, dC_du = arrays(answer(*example.values()), dC_dW=(3, 3), dC_du=(3,))
+        for_W, for_u = slopes(lambda Wu, g=g: g @ np.linalg.solve(*Wu), (W, u))
+        if close(dC_du, for_u) and close(dC_dW, for_W):
+            continue
+        if not symmetric:
+            hint = (
+                "Right for a symmetric W only. What goes forwards through a matrix comes back through what?"
+            )
+            raise Mistake("transpose missing", hint, **example)
+        if not close(dC_du, for_u):
+            raise Mistake(
+                "wrong rule for u", "dC_du is off. For a fixed W, v is a matrix times u.", **example
+            )
+        if close(-dC_dW, for_W):
+            hint = "dC_du is right, and dC_dW has the wrong sign. For numbers v = u/W: does v rise with W?"
+            raise Mistake("sign of the rule for W", hint, **example)
+        hint = (
+            "dC_du is right. For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
+        )
+        raise Mistake("wrong rule for W", hint, **example)
+    return "Both rules match the measured slopes. The tape can now pass through a linear solve."
+
+
+@exercise("Curvature without the Hessian", "extend", marks=3)
+def check_curvature_along(answer: Answer, rng: Generator) -> str:
+    (W, V), x = rng.normal(0, 0.6, (2, 2, 3)), rng.uniform(0.4, 1.0, 3)
+
+    def measured(y: Array) -> Array:
+        def slope_along_V(W: Array) -> float:  # by a complex step, which loses no digits
+            return (((np.tanh((W + 1e-20j * V) @ x) - y) ** 2).sum() / 2).imag / 1e-20
+
+        return slopes(slope_along_V, W)
+
+    perfect, other = np.tanh(W @ x), np.tanh(W @ x) + rng.uniform(1, 2, 2)
+    if not close(numbers(answer(W, x, perfect, V), W.shape), measured(perfect)):
+        hint = "Off even for a perfect fit, h = y. Follow the nudge: W moves by V, so p moves by what? And h?"
+        raise Mistake("wrong at a perfect fit", hint, W=W, x=x, y=perfect, V=V)
+    if not close(numbers(answer(W, x, other, V), W.shape), measured(other)):
+        hint = "Right for a perfect fit, off once h ≠ y. In (h − y)(1 − h²), both factors move with h."
+        raise Mistake("curvature of tanh dropped", hint, W=W, x=x, y=other, V=V)
+    return "That is the Hessian times V, and you never built the Hessian."

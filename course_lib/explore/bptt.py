@@ -1,0 +1,114 @@
+"""Lesson 03: the gradient flowing back through time, and a network learning to forecast."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib import data
+from course_lib.explore.base import Explorer, choice, explorer, slider, switch
+from course_lib.explore.trainer import Trainer
+from course_lib.models import rnn
+from course_lib.numerics import optimise
+from course_lib.numerics.validate import Array, as_vector
+from course_lib.plots import BACKWARD, BLUE, INK, MIST, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots.bptt import unroll
+from course_lib.plots.graphs import Arrows, blank
+
+
+@explorer
+def flow_back() -> Explorer:
+    """One unit hears a pulse at step 1. Its only error is at step 6, where ŷ is 1 too high."""
+    T = 6
+    alt = "An unrolled network with red arrows carrying the last error back, and bars of dC/dh at each step."
+    fig, ax = blank(alt, (9, 3.2))
+    drawing, arrows = unroll(ax, T, 0.3, 5.3, 2.9), Arrows(ax)
+    chart = fig.add_axes(
+        (0.725, 0.16, 0.265, 0.8), xlim=(0.4, T + 0.6), ylim=(-1.25, 1.15), xticks=range(1, T + 1)
+    )
+    chart.set(xlabel="step $t$", ylabel=r"$\partial C/\partial h_t$")
+    chart.axhline(0, color=MIST)
+    (bars,) = chart.plot([], [], color=BACKWARD, lw=14, solid_capstyle="butt", animated=True)
+    (dots,) = chart.plot([], [], "o", color=INK, label="measured by nudging", animated=True)
+    chart.legend(loc="lower center", handletextpad=0)
+    x, error = 0.2 * np.eye(T, 1), np.eye(T)[:, -1:]
+
+    def draw(back: int, d: float, cut: bool) -> str:
+        params = rnn.as_params((0, 1, 0, d, 1))
+        h = rnn.forward(params, x).h[:, 0]
+        dC_dh = (error if cut else rnn.backward(params, x, error).dC_dh)[:, 0]
+        dC_dp = dC_dh * (1 - h**2)
+        reached = range(T - back, T + 1)
+        flows = {(("h", T), ("y", T)): 1.0} | {(("p", t), ("h", t)): dC_dp[t - 1] for t in reached}
+        flows |= {(("h", t), ("p", t + 1)): dC_dh[t - 1] for t in reached[:-1]}
+        live = {edge: min(abs(flow), 1.5) for edge, flow in flows.items() if abs(flow) > 1e-3}
+        arrows.set(
+            [drawing.curves[edge][::-1] for edge in live], BACKWARD, [0.4 + 3.5 * w for w in live.values()]
+        )
+        bars.set_data(np.repeat(reached, 3), np.outer(dC_dh[T - 1 - back :], [0, 1, np.nan]).ravel())
+
+        def last_state(t: int, state: float) -> float:  # which is also the last output
+            return rnn.forward(params, x[t:], [state]).h[-1, 0] if t < T else state
+
+        dots.set_data(reached, [(last_state(t, h[t - 1] + 1e-6) - h[-1]) / 1e-6 for t in reached])
+        measured = (last_state(1, np.tanh((1 + 1e-6) * x[0, 0])) - h[-1]) / 1e-6
+        swept = dC_dp[T - 1 - back :] @ x[T - 1 - back :, 0]
+        return f"∂C/∂e from the steps swept so far: {swept:.3f}. Measured by nudging e: {measured:.3f}."
+
+    controls = {"back": slider("steps back", 5, 0, T - 1), "d": slider("weight d", 0.9, -1.5, 1.5, 0.05)}
+    return Explorer(fig, draw, **controls, cut=switch("cut the recurrent term"))
+
+
+@explorer
+def forecaster(series: ArrayLike | None = None, gradient: Callable[..., Any] | None = None) -> Trainer:
+    """Train one-step forecasts on the first 70% of a series, by default the sunspots.
+
+    `gradient(params, x, y)`, if given, is used in place of the library's.
+    """
+    values = as_vector("series", data.sunspots() if series is None else series)
+    split = int(0.7 * len(values))
+    if split < 10 or values[:split].std() == 0:
+        raise ValueError("series must have at least 15 values, and must not be constant.")
+    centre, spread = values[:split].mean(), values[:split].std()
+    z = (values[:, None] - centre) / spread
+    x, y, steps = z[: split - 1], z[1:split], 600
+    times = np.arange(len(values)) + (1700 if series is None else 1)
+    shown = slice(max(1, split - 40), split + 95)
+
+    alt = "Left, a series and the network's one-step forecasts. Right, training and held-out error by step."
+    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.1), width_ratios=(5, 2))
+    left.axvspan(times[split], times[shown][-1], color=MIST, alpha=0.6, linewidth=0)
+    left.plot(times[shown], values[shown], **TRUTH, label="observed")
+    (forecast,) = left.plot([], [], **PREDICTION, label="forecast", animated=True)
+    left.set(xlabel=f"{'year' if series is None else 'step'} (grey: held out)", xlim=times[shown][[0, -1]])
+    left.set(
+        ylabel="sunspots" if series is None else "value",
+        ylim=np.add(left.get_ylim(), (-0.3 * spread, spread)),
+    )
+    left.legend(loc="upper left", ncols=2)
+    curves = [
+        right.plot([], [], color=c, label=n, animated=True)[0]
+        for c, n in ((BLUE, "training"), (ORANGE, "held out"))
+    ]
+    right.set(xlabel="step", ylabel="RMS error", xlim=(0, steps), ylim=(0, 1.6 * spread))
+    right.legend(loc="upper right")
+
+    def run(units: int) -> Iterator[tuple[Array, float, float]]:
+        def objective(params: rnn.Params) -> tuple[float, Any]:
+            cost, ours = rnn.cost_and_gradient(params, x, y)
+            return cost, ours if gradient is None else gradient(params, x, y)
+
+        for step in optimise.adam(objective, rnn.init(1, units, 1), steps):
+            predicted = np.r_[np.nan, centre + spread * rnn.predict(step.params, z[:-1])[:, 0]]
+            squares = (predicted - values) ** 2
+            yield predicted[shown].copy(), np.sqrt(squares[1:split].mean()), np.sqrt(squares[split:].mean())
+
+    def draw(history: list[tuple[Array, float, float]]) -> str:
+        predicted, training, held_out = history[-1]
+        forecast.set_data(times[shown], predicted)
+        for k, curve in enumerate(curves, 1):
+            curve.set_data(range(len(history)), [state[k] for state in history])
+        return f"Error {training:.3g} on the training data, {held_out:.3g} held out."
+
+    return Trainer(fig, run, draw, pace=150, units=choice("hidden units", [1, 2, 4, 8, 32], 4))

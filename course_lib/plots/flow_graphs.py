@@ -1,0 +1,47 @@
+"""A FlowGraph as a picture."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from course_lib.plots import BACKWARD, FORWARD, Picture
+from course_lib.plots.graphs import GraphDrawing, blank, columns_of
+from course_lib.symbolic.flow_graph import FlowGraph
+from course_lib.symbolic.typeset import latex
+
+
+def laid_out(
+    graph: FlowGraph, alt: str, parameters: Iterable[Any], below: float = 0, pitch: float = 0.8
+) -> tuple[Picture, GraphDrawing]:
+    """The bare graph, its rows `pitch` inches apart, with `below` inches left free under it."""
+    rows = max(map(len, columns_of(graph.parents)[0]))
+    height = min(1 + pitch * max(rows - 1, 1), 6) + below
+    fig, ax = blank(alt, (9, height))
+    labels = {u: latex(u) for u in graph.nodes}
+    box = 0.6, 8.4, below + 0.5, height - 0.5
+    return fig, GraphDrawing.arranged(ax, labels, graph.parents, box, list(parameters))
+
+
+def draw(graph: FlowGraph, parameters: Iterable[Any] = (), edges: bool = False, alt: str = "") -> Picture:
+    """Draw a flow graph, with its parameters in green. `edges` writes each local derivative on its edge."""
+    steps = "; ".join(f"{v} = {formula}" for v, formula in graph.formulas.items())
+    fig, drawing = laid_out(graph, alt or f"A flow graph with the steps {steps}.", parameters)
+    plate = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
+    for (u, v), curve in drawing.curves.items() if edges else ():
+        text = f"${latex(graph.local[v, u])}$"
+        middle = (curve[(len(curve) - 1) // 2] + curve[len(curve) // 2]) / 2
+        fig.axes[0].text(*middle, text, color=BACKWARD, size=13, ha="center", va="center", bbox=plate)
+    return fig
+
+
+def two_sweeps(graph: FlowGraph, parameters: Iterable[Any]) -> Picture:
+    """The graph above two long arrows: values go one way, derivatives the other."""
+    alt = "A flow graph from inputs to a cost. A blue arrow says values flow forwards; a red one, slopes backwards."
+    fig, _ = laid_out(graph, alt, parameters, below=0.75)
+    for y, colour, style, text in ((0.6, FORWARD, "-|>", "values"), (0.22, BACKWARD, "<|-", "derivatives")):
+        fig.axes[0].annotate(
+            "", (8.4, y), (0.6, y), arrowprops={"arrowstyle": style, "color": colour, "lw": 2}
+        )
+        fig.axes[0].text(
+            4.5, y, text, color=colour, size=13, ha="center", va="center", backgroundcolor="white"
+        )
+    return fig

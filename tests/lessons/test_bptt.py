@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from course_lib import data
+from course_lib.explore import bptt as explore
+from course_lib.models import rnn
+from course_lib.numerics.trees import flatten
+from course_lib.syllabus import find_lesson
+from tests.support import names_of
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("03"))
+
+
+def test_must_show_derived_equations_equal_the_kernel_and_complex_steps(lesson):
+    assert len(lesson.backward_equations.equations) == 8
+    assert len(lesson.complex_step) == 26
+    assert len(lesson.gradients) == 3
+    for gradient in lesson.gradients.values():
+        np.testing.assert_allclose(flatten(gradient), lesson.complex_step, atol=1e-13)
+
+
+def test_sixty_is_followed_by_more_on_the_way_up_and_fewer_on_the_way_down():
+    count = data.sunspots()
+    near, came_up, goes_up = count.between(50, 70), count.diff() > 0, count.diff(-1) < 0
+    assert goes_up[near & came_up].mean() > 0.5 > goes_up[near & ~came_up].mean()
+
+
+def test_the_error_reaches_e_only_through_the_recurrent_term():
+    explorer = explore.flow_back()
+    assert explorer.text.count("0.102") == 2
+    for name, value in (("back", 4), ("cut", True)):
+        start, explorer.controls[name].value = explorer.controls[name].value, value
+        assert "so far: 0.000. Measured by nudging e: 0.102" in explorer.text
+        explorer.controls[name].value = start
+    assert rnn.backward((0, 1, 0, 1.5, 1), 0.2 * np.eye(6, 1), np.eye(6)[-1]).dC_dh.max() <= 1
+
+
+def test_the_echo_needs_the_recurrent_term(lesson):
+    assert (lesson.curves[True][:, -1] < lesson.curves[True][:, 0] / 100).all()
+    assert lesson.curves[False].min() > 0.2
+
+
+def test_hidden_units_against_held_out_error():
+    explorer, errors = explore.forecaster(), {}
+    for units in (1, 4, 32):
+        explorer.controls["units"].value = units
+        explorer.advance(np.inf)
+        errors[units] = np.array([state[1:] for state in explorer.history])
+    assert 0.68 < errors[4][-1, 1] / errors[1][-1, 1] < 0.82
+    assert errors[32][-1, 0] < errors[4][-1, 0] / 2
+    assert errors[32][:, 1].argmin() < 300
+    assert errors[32][-1, 1] > 1.1 * errors[32][:, 1].min()
+
+
+def test_two_units_match_a_window_of_nine(lesson):
+    ours = lesson.held_out_error(lesson.forecasts[lesson.split - 1 :, 0])
+    assert lesson.split - 1 == 215
+    assert ours == pytest.approx(
+        lesson.held_out_error(lesson.past[lesson.split :] @ lesson.weights), rel=0.03
+    )
+
+
+def test_the_adder_adds(lesson):
+    assert all(lesson.add(m, n) == m + n for m in range(17) for n in range(17))
+    assert lesson.add(3**500, 7**300) == 3**500 + 7**300
+
+
+def test_any_table_becomes_weights(lesson):
+    rng = np.random.default_rng(1)
+    for shape in [(1, 1), (2, 2), (5, 3), (3, 6)]:
+        table, symbols, state = rng.integers(shape[0], size=shape), rng.integers(shape[1], size=200), 0
+        expected = [state := table[state, symbol] for symbol in symbols]
+        outputs = rnn.predict(lesson.automaton(table), np.eye(shape[1])[symbols])
+        np.testing.assert_allclose(outputs, np.eye(shape[0])[expected], atol=1e-6)
+
+
+def test_descent_finds_parity_on_short_sequences_only(lesson):
+    assert lesson.accuracy[:, 0].min() > 0.99
+    assert lesson.accuracy[:, -1].max() < 0.56

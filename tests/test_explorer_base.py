@@ -1,0 +1,88 @@
+import asyncio
+import gc
+import itertools
+import sys
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from course_lib.explore.base import Explorer, slider
+from course_lib.explore.trainer import Trainer
+from course_lib.plots import figure
+
+
+def ramp():
+    fig, ax = figure("A line whose slope follows the slider.", size=(3, 2))
+    (line,) = ax.plot([0, 1], [0, 1], animated=True)
+
+    def draw(slope):
+        if slope == 40:
+            raise ValueError("too <b>steep</b>")
+        line.set_ydata([0, slope / 40])
+
+    return Explorer(fig, draw, slope=slider("slope", 0, 0, 40))
+
+
+def counter(run):
+    return Trainer(
+        figure("Nothing.", size=(1, 1))[0], run, lambda history: str(history[-1]), n=slider("n", 0, 0, 9)
+    )
+
+
+def test_n10_an_error_shows_in_the_widget_until_it_is_mended():
+    explorer = ramp()
+    explorer.controls["slope"].value = 40
+    assert "ValueError: too &lt;b&gt;steep" in explorer.caption.value
+    assert explorer._repr_mimebundle_()[1]["image/png"]["failed"]
+    explorer.controls["slope"].value = 39
+    assert explorer.error is None
+    assert "steep" not in explorer.caption.value
+
+
+def test_n11_one_redraw_a_move_and_no_new_figures():
+    def figures():
+        gc.collect()
+        return sum(issubclass(type(thing), Figure) for thing in gc.get_objects())
+
+    ramp()
+    explorer = ramp()
+    before, first = figures(), bytes(explorer.image.value)
+    for slope in [*range(1, 30), 0]:
+        explorer.controls["slope"].value = slope
+    assert (explorer.frames, figures()) == (31, before)
+    assert bytes(explorer.image.value) == first, "old frames show through"
+    assert "matplotlib.pyplot" not in sys.modules or not sys.modules["matplotlib.pyplot"].get_fignums()
+
+
+def test_new_limits_redraw_the_background():
+    explorer = ramp()
+    before = np.array(explorer.figure.canvas.buffer_rgba())[-20:]
+    explorer.figure.axes[0].set_xlim(0, 50)
+    explorer.refresh()
+    assert (np.array(explorer.figure.canvas.buffer_rgba())[-20:] != before).any()
+
+
+def test_stop_stops_start_resumes_and_a_setting_starts_afresh():
+    async def lesson():
+        trainer = counter(lambda n: itertools.count(n))
+        for _ in range(2):
+            before = len(trainer.history)
+            trainer.start_button.click()
+            await asyncio.sleep(0.001)
+            trainer.stop_button.click()
+            stopped_at = len(trainer.history)
+            await asyncio.sleep(0.1)
+            assert before < stopped_at == len(trainer.history)
+        trainer.scrub.value = 1
+        assert trainer.text == "1"
+        trainer.controls["n"].value = 5
+        assert trainer.history == [5]
+
+    asyncio.run(lesson())
+
+
+def test_a_run_that_fails_shows_why_and_keeps_its_steps():
+    trainer = counter(lambda n: (1 // (3 - k) for k in range(9)))
+    trainer.advance(np.inf)
+    assert trainer.history == [0, 0, 1]
+    assert "ZeroDivisionError" in trainer.caption.value
