@@ -1,0 +1,130 @@
+"""Every file in a folder or a zip, nested zips included. Nothing is unpacked to disk."""
+
+import contextlib
+import io
+import os
+import unicodedata
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from course_lib.grading import limits
+
+Parts = tuple[str, ...]
+
+_LITTER = {"__MACOSX", "__pycache__", "site-packages", "course_lib", "Thumbs.db", "desktop.ini"}
+_MAY_HOLD_CODE = (".ipynb", ".py", ".json", ".txt", "")
+_OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz")
+
+
+class File(NamedTuple):
+    parts: Parts  # its path; a zip counts as a folder, and an empty folder ends in ""
+    data: bytes | None = None  # if it may hold code
+    fault: str = ""  # why it could not be read
+
+
+@dataclass
+class _Allowance:
+    """What may still come out of one zip and the zips inside it."""
+
+    size: int = limits.ZIP_CONTENT
+    entries: int = limits.ZIP_ENTRIES
+
+
+def files_in(source: Path, skip: Path) -> Iterator[File]:
+    """The files in a fixed order, one in memory at a time. `skip` is the grader's own folder."""
+    if source.is_dir():
+        yield from _folder(source, (), skip.resolve())
+    elif source.suffix.lower() != ".zip":
+        yield from _file((_legible(os.fsencode(source.name)),), source.stat().st_size, source, None)
+    else:
+        try:
+            archive = zipfile.ZipFile(source)
+        except zipfile.BadZipFile:
+            raise ValueError(f"{source} is cut short or is not a zip. Download it again.") from None
+        with archive:
+            yield from _members(archive, (), None)
+
+
+def _folder(folder: Path, parts: Parts, skip: Path) -> Iterator[File]:
+    if parts:
+        yield File((*parts, ""))
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        yield File((*parts, ""), fault=f"The folder cannot be read ({error.strerror}).")
+        return
+    for path in paths:
+        inner = (*parts, _legible(os.fsencode(path.name)))
+        if _is_litter(inner[-1]) or path.resolve() == skip:
+            continue
+        if path.is_symlink():
+            yield File(inner, fault="It is a link, which could lead to anyone's work, and was not followed.")
+        elif path.is_dir():
+            yield from _folder(path, inner, skip)
+        elif path.is_file():
+            yield from _file(inner, path.stat().st_size, path, None)
+
+
+def _members(archive: zipfile.ZipFile, parts: Parts, allowance: _Allowance | None) -> Iterator[File]:
+    for member in sorted(archive.infolist(), key=lambda member: member.filename):
+        # Many programs write UTF-8 names without the flag that says so.
+        raw = member.filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437", "replace")
+        path = _legible(raw, otherwise=member.filename).replace("\\", "/")
+        names = [name for name in path.split("/") if name not in ("", ".", "..")]
+        if not names or any(map(_is_litter, names)):
+            continue
+        if allowance:
+            allowance.entries -= 1
+            if min(allowance.entries, allowance.size) < 0:
+                most = f"{limits.ZIP_ENTRIES} files or {limits.ZIP_CONTENT // limits.MB} MB"
+                yield File(parts, fault=f"The zip holds more than {most}.")
+                return
+        if path.endswith("/"):
+            yield File((*parts, *names, ""))
+        else:
+            yield from _file((*parts, *names), member.file_size, partial(archive.open, member), allowance)
+
+
+def _file(parts: Parts, size: int, origin: Any, allowance: _Allowance | None) -> Iterator[File]:
+    """`origin` is a path, or a function that opens a member of a zip."""
+    suffix, on_disk = os.path.splitext(parts[-1])[1].lower(), isinstance(origin, Path)
+    limit = limits.INNER_ZIP if suffix == ".zip" else limits.FILE
+    if suffix in _OTHER_ARCHIVES:
+        yield File(parts, fault="Of archives, only zips are read. Unpack it by hand.")
+    elif suffix not in (".zip", *_MAY_HOLD_CODE):
+        yield File(parts)
+    elif size > limit and not (on_disk and suffix == ".zip"):
+        matters = suffix in (".zip", ".ipynb", ".py")
+        yield File(parts, fault=f"The file is larger than {limit // limits.MB} MB." * matters)
+    elif suffix == ".zip" and sum(name.lower().endswith(".zip") for name in parts) > limits.ZIP_DEPTH:
+        yield File(parts, fault=f"It is inside more than {limits.ZIP_DEPTH} zips.")
+    else:
+        if allowance:
+            allowance.size -= size
+        try:
+            with origin.open("rb") if on_disk else origin() as stream:
+                if suffix != ".zip":
+                    yield File(parts, stream.read(size))
+                    return
+                seekable: IO[bytes] = stream if on_disk else io.BytesIO(stream.read(size))
+                with zipfile.ZipFile(seekable) as archive:
+                    yield File((*parts, ""))
+                    yield from _members(archive, parts, allowance or _Allowance())
+        except Exception as error:  # each method of compression fails in a way of its own
+            cause = "it has a password" if "password" in str(error) else error
+            yield File(parts, fault=f"The file cannot be read ({cause}).")
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER or name.endswith(("-checkpoint.ipynb", "-checkpoint.py"))
+
+
+def _legible(name: bytes, otherwise: str = "") -> str:
+    """A name as its owner wrote it, in any locale, and with macOS's split accents joined."""
+    with contextlib.suppress(UnicodeDecodeError):
+        return unicodedata.normalize("NFC", name.decode("utf-8"))
+    return otherwise or name.decode("cp1252", "replace")

@@ -1,0 +1,151 @@
+"""The parent's side of one worker process. The parent keeps the limits, as the worker is not trusted."""
+
+import contextlib
+import math
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from multiprocessing.connection import wait
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import psutil
+
+from course_lib.grading import confine, limits
+from course_lib.grading.wire import pack_request, unpack_reply
+from course_lib.numerics.jit import cache_root
+
+START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+
+_PASSED_ON = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "LANG", "TMPDIR", "TEMP", "TMP", "LD_LIBRARY_PATH")
+_PASSED_ON_PREFIXES = ("LC_", "PYTHON", "NUMBA_", "MPLCONFIGDIR", "XDG_CACHE_HOME")
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_TOO_MUCH_MEMORY = ("out of memory", f"needed more than {limits.MEMORY // limits.MB} MB of memory")
+
+
+class Stopped(Exception):
+    """The worker is gone. `cause` is a short fixed phrase; `what` completes "Your function ..."."""
+
+    def __init__(self, cause: str, what: str) -> None:
+        self.cause, self.what = cause, what
+
+
+class Worker:
+    def __init__(self, timeout: float, confined: bool) -> None:
+        self._timeout, self._deadline = timeout, math.inf
+        self._fate: tuple[str, str] | None = None
+        self._scratch = tempfile.TemporaryDirectory(prefix="course-scratch-", ignore_cleanup_errors=True)
+        context: Any = multiprocessing.get_context(START_METHOD)
+        context.set_forkserver_preload([__name__, "course_lib.grading.preload"])
+        self._pipe, theirs = context.Pipe()
+        readable = confine.readable() if confined else None
+        self._process = context.Process(target=_serve, args=(theirs, Path(self._scratch.name), readable))
+        with theirs, _nothing_inherited():
+            self._process.start()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+        try:
+            status, words, _ = unpack_reply(self._pipe.recv_bytes(), {})
+        except EOFError:
+            status, words = "failed", ["it ended at once"]
+        if status != "ready":
+            self.close()
+            raise OSError(f"The process that runs a submission could not start: {': '.join(words)}.")
+
+    def ask(self, *request: Any) -> tuple[str, list[str], Any]:
+        """Send a request, and return the reply's status, words and value; or raise Stopped."""
+        packed, symbols = pack_request(request)
+        self._deadline = time.monotonic() + self._timeout
+        try:
+            self._pipe.send_bytes(packed)
+            reply = self._pipe.recv_bytes(limits.RESULT)
+        except (EOFError, OSError) as error:
+            if "bad message length" in str(error):
+                raise Stopped("result too large", "returned far more than the statement asks for") from None
+            raise Stopped(*self._fate or ("crash", "crashed Python or made it exit")) from None
+        finally:
+            self._deadline = math.inf
+        status, words, value = unpack_reply(reply, symbols)
+        if status == "memory":  # what it took may still be held, and would starve the other answers
+            raise Stopped(*_TOO_MUCH_MEMORY)
+        return status, words, value
+
+    def close(self) -> None:
+        self._kill()
+        self._watcher.join()
+        self._process.join()
+        self._process.close()
+        self._pipe.close()
+        with contextlib.suppress(RecursionError):  # folders nested without end
+            self._scratch.cleanup()
+
+    def _watch(self) -> None:
+        """Kill the worker when it passes a limit, which also ends any wait on its pipe."""
+        while not self._fate and not wait([self._process.sentinel], 0.2):
+            family = self._family()
+            if time.monotonic() > self._deadline:
+                self._fate = "too slow", f"did not finish within {self._timeout:g} seconds"
+            elif len(family) > limits.PROCESSES:
+                self._fate = "too many processes", f"started more than {limits.PROCESSES} processes"
+            elif _memory(family) > limits.MEMORY:
+                self._fate = _TOO_MUCH_MEMORY
+        self._kill()
+
+    def _family(self) -> list[psutil.Process]:
+        try:
+            worker = psutil.Process(self._process.pid)
+            return [worker, *worker.children(recursive=True)]
+        except psutil.Error:
+            return []
+
+    def _kill(self) -> None:
+        family = [] if wait([self._process.sentinel], 0) else self._family()
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        for process in family:  # on Windows, and those that left the group of an unconfined worker
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+def _memory(family: list[psutil.Process]) -> int:
+    total = 0
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            # Forked processes share most of their pages; counting those once is slower.
+            usage = process.memory_full_info() if len(family) > 1 else process.memory_info()
+            total += getattr(usage, "pss", usage.rss)
+    return total
+
+
+def _serve(*arguments: Any) -> None:
+    from course_lib.grading.child import serve  # so that the parent need not import IPython
+
+    serve(*arguments)
+
+
+@contextlib.contextmanager
+def _nothing_inherited() -> Iterator[None]:
+    """Start a process without our environment variables, which may be secrets, or our main script.
+
+    Clearing them in the worker would be too late: they would still be in its memory.
+    """
+    environment, main = dict(os.environ), sys.modules["__main__"]
+    ours = {"COURSE_MODE": "grading", "MPLBACKEND": "agg", "NUMBA_CACHE_DIR": str(cache_root().resolve())}
+    for name in environment:
+        if name not in _PASSED_ON and not name.startswith(_PASSED_ON_PREFIXES):
+            del os.environ[name]
+    os.environ.update(ours | dict.fromkeys(_THREADS, "1") | {"PYTHONHASHSEED": "0"})
+    sys.modules["__main__"] = ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+        os.environ.clear()
+        os.environ.update(environment)

@@ -1,0 +1,54 @@
+"""Every real assignment, through the real worker."""
+
+import functools
+import importlib
+
+import cloudpickle
+import nbformat
+import pytest
+
+from course_lib.checks import exercises_of
+from course_lib.grading.mark import mark_file
+from course_lib.grading.submission import Unrelated, read_submission
+from tests.answers import RIGHT, WRONG
+from tests.grading.support import CONFINED, running
+from tests.support import each_lesson, notebook_of
+
+
+def marked(lesson, edition, folder):
+    nbformat.write(notebook_of(lesson, edition), folder / "work.ipynb")
+    return mark_file(folder / "work.ipynb", confined=CONFINED)
+
+
+@each_lesson
+def test_the_solutions_get_full_marks(lesson, tmp_path):
+    marks = marked(lesson, "solutions", tmp_path)
+    assert [result.verdict for result in marks.results if not result.verdict or result.verdict.note] == []
+    assert (marks.assignment, marks.score, marks.max_score, marks.problems) == (lesson.name, 10, 10, [])
+
+
+@each_lesson
+def test_untouched_exercises_get_zero(lesson, tmp_path):
+    marks = marked(lesson, "exercises", tmp_path)
+    assert {result.verdict.status for result in marks.results} == {"not started"}
+    assert (marks.assignment, marks.score, marks.max_score, marks.problems) == (lesson.name, 0, 10, [])
+    assert read_submission("work.ipynb", (tmp_path / "work.ipynb").read_bytes()).untouched()
+
+
+@each_lesson
+def test_a_lesson_handed_in_by_mistake_is_not_a_zero(lesson):
+    with pytest.raises(Unrelated):
+        read_submission("work.ipynb", nbformat.writes(notebook_of(lesson, "lesson")).encode())
+
+
+@pytest.mark.slow
+@each_lesson
+def test_the_grader_says_what_the_notebook_says_of_every_known_answer(lesson):
+    cloudpickle.register_pickle_by_value(importlib.import_module(f"tests.answers.{lesson.topic}"))
+    for exercise in exercises_of(lesson.topic):
+        for answer in (*RIGHT[exercise.name], *(answer for answer, _ in WRONG[exercise.name])):
+            define = f"import pickle\nanswer = pickle.loads({cloudpickle.dumps(answer)!r})"
+            with running(define) as session:
+                remote = exercise.judge(functools.partial(session.call, "answer"))
+                assert session.problems == {}
+            assert remote[:4] == exercise.judge(answer)[:4]

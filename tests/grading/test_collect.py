@@ -1,0 +1,184 @@
+"""From a download, as the platforms and the students make it, to who handed in what."""
+
+import codecs
+import json
+import unicodedata
+
+import jupytext
+import nbconvert
+import pytest
+
+from course_lib.grading import limits
+from course_lib.grading.collect import collect
+from course_lib.grading.submission import Unmarkable, read_submission
+from course_lib.syllabus import find_lesson
+from tests.grading.support import CONFINED, FIRST, LESSON, cells, ipynb, lay_out, one_answer, zipped
+from tests.support import notebook_of
+
+WORK, DRAFT, BLANK = ipynb(cells()), ipynb(one_answer()), ipynb(cells("exercises"))
+OTHER = find_lesson("bptt")
+
+
+@pytest.fixture(params=["folder", "zip"])
+def collected(request, tmp_path):
+    def entries(files):
+        source = tmp_path / "download.zip"
+        if request.param == "zip":
+            source.write_bytes(zipped(files))
+        else:
+            source = lay_out(tmp_path / "download", files)
+        (tmp_path / "spool").mkdir()
+        return collect(source, tmp_path / "out", tmp_path / "spool")
+
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("paths", "students"),
+    [
+        (["ada/x.ipynb", "bo/deep/er/y.ipynb", "cy.ipynb"], [("ada", ""), ("bo", ""), ("cy", "")]),
+        (["ada/hw_3_2026_final.ipynb"], [("ada", "")]),
+        (["Autumn class/ada/x.ipynb", "Autumn class/bo/x.ipynb"], [("ada", ""), ("bo", "")]),
+        (["submissions/ada.ipynb", "submissions/bo.ipynb"], [("ada", ""), ("bo", "")]),
+        ([f"submitted/ada/{LESSON.name}/x.ipynb"], [("ada", "")]),
+        ([f"{LESSON.name}/ada/x.ipynb"], [("ada", "")]),
+        (
+            [
+                "lovelaceada_4711_90210_hw_3_2026_x-1.ipynb",
+                "o'neil_bo_LATE_12_90211_x.ipynb",
+                "_77_90212_x.ipynb",
+            ],
+            [("77", "77"), ("lovelaceada", "4711"), ("o'neil_bo", "12")],
+        ),
+        (["week 2/ada_1_9001_x.ipynb", "week 2/bo_2_9002_x.ipynb"], [("ada", "1"), ("bo", "2")]),
+        (
+            [
+                "Ada Lovelace_4711_assignsubmission_file_/x.ipynb",
+                "Participant_12_assignsubmission_file/hw_3_2026_x.ipynb",
+                "Ёлкин Пётр_13_assignsubmission_file_x.ipynb",
+            ],
+            [("Ada Lovelace", "4711"), ("Participant", "12"), ("Ёлкин Пётр", "13")],
+        ),
+        (
+            [f"HW_2 graphs_{user}_attempt_2026-10-05-23-59-01_my_x.ipynb" for user in ("a_lovelace", "bo7")],
+            [("a_lovelace", "a_lovelace"), ("bo7", "bo7")],
+        ),
+        (["HW_2_ada_attempt_2026-10-05-23-59-01_x.ipynb"], [("ada", "ada")]),
+        ([unicodedata.normalize("NFD", "Zoë/x.ipynb"), "李雷/x.ipynb"], [("Zoë", ""), ("李雷", "")]),
+    ],
+)
+def test_students_are_known_by_their_paths(collected, paths, students):
+    entries = collected(dict.fromkeys(paths, WORK))
+    assert [entry.student[:2] for entry in entries] == students
+    assert all(entry.digest and entry.assignment == LESSON.name for entry in entries)
+
+
+def test_nested_zips_are_opened_and_litter_is_left(collected):
+    litter = {"__MACOSX/._x.ipynb": b"\0\5", ".ipynb_checkpoints/x-checkpoint.ipynb": DRAFT, ".DS_Store": b""}
+    inner = zipped({"hw/more.zip": zipped({"x.ipynb": WORK, "plot.png": b""}), "util.py": b"x = 1", **litter})
+    (entry,) = collected({"ada.zip": inner, "roster.csv": b"ada", **litter})
+    assert (entry.student.name, entry.file, entry.notes) == ("ada", "ada.zip/hw/more.zip/x.ipynb", ())
+
+
+def test_a_name_in_utf8_without_the_flag_is_read_as_utf8(tmp_path):
+    (tmp_path / "in.zip").write_bytes(zipped({"ZoXX/x.ipynb": WORK}).replace(b"ZoXX", "Zoë".encode()))
+    assert collect(tmp_path / "in.zip", tmp_path / "out", tmp_path)[0].student.name == "Zoë"
+
+
+@pytest.mark.parametrize(
+    ("passed_over", "chosen"),
+    [
+        ("HW_ada_attempt_2026-10-05-09-00-00_z.ipynb", "HW_ada_attempt_2026-10-05-10-00-00_a.ipynb"),
+        ("ada_1_999_x.ipynb", "ada_1_1000_x-1.ipynb"),
+        ("ada/attempt 9/x.ipynb", "ada/attempt 10/x.ipynb"),
+        ("ada/x.py", "ada/x.ipynb"),
+    ],
+)
+def test_the_last_attempt_counts(collected, passed_over, chosen):
+    (entry,) = collected({passed_over: WORK, chosen: DRAFT})
+    assert entry.file == chosen and passed_over in entry.notes[0]
+
+
+def test_copies_and_the_blank_notebook_are_no_rivals(collected):
+    (entry,) = collected({"ada/a.ipynb": BLANK, "ada/b.ipynb": DRAFT, "ada/b (1).ipynb": DRAFT})
+    assert entry.digest and entry.file.startswith("ada/b")
+
+
+def test_several_assignments_are_told_apart_by_content(collected):
+    other = ipynb([*cells(lesson=OTHER), f"def {FIRST.name}(): 'borrowed'"])
+    entries = collected({f"ada/{OTHER.name}.ipynb": WORK, f"ada/{LESSON.name}.ipynb": other})
+    assert [(e.assignment, e.file) for e in entries] == [
+        (LESSON.name, f"ada/{OTHER.name}.ipynb"),
+        (OTHER.name, f"ada/{LESSON.name}.ipynb"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"ada/draft.ipynb": DRAFT, "ada/final.ipynb": WORK}, "2 different files"),
+        ({"ada_1_9001_draft.ipynb": DRAFT, "ada_1_9002_final.ipynb": WORK}, "2 different files"),
+        ({"ada/x.ipynb": WORK[:500]}, "cut short"),
+        ({"ada/x.ipynb": b"<!DOCTYPE html>"}, "not a notebook"),
+        ({"ada/x.ipynb": b'{"cells": 3}'}, "not a notebook"),
+        ({"ada/x.ipynb": b""}, "empty"),
+        ({"ada/x.ipynb": ipynb(["x = 1"])}, "no function that an assignment asks for"),
+        ({"ada/x.pdf": b"%PDF"}, "No notebook"),
+        ({"HW_ada_attempt_2026-10-05-09-00-00.txt": b"Name: Ada"}, "No notebook"),
+        ({"ada.zip": zipped({"x.ipynb": WORK})[:200]}, "cannot be read"),
+        ({"ada.zip": zipped({})}, "Nothing"),
+        ({"ada.rar": b"Rar!"}, "only zips"),
+    ],
+)
+def test_what_is_ambiguous_or_unreadable_needs_attention(collected, files, cause):
+    (entry,) = collected(files)
+    assert (entry.student.name, entry.digest) == ("ada", "") and cause in entry.notes[0]
+
+
+def test_two_assignments_in_one_file_need_attention():
+    with pytest.raises(Unmarkable, match="at once"):
+        read_submission("x.ipynb", ipynb(cells() + cells(lesson=OTHER)))
+
+
+def test_files_and_zips_have_limits(collected, monkeypatch):
+    monkeypatch.setattr(limits, "FILE", len(WORK))
+    deep = zipped({"x.ipynb": WORK})
+    for _ in range(limits.ZIP_DEPTH):
+        deep = zipped({"z.zip": deep})
+    many = zipped(dict.fromkeys(map("{}.png".format, range(limits.ZIP_ENTRIES + 1)), b""))
+    big, deep, many = collected({"big/x.ipynb": WORK + b" ", "deep.zip": deep, "many.zip": many})
+    assert (
+        "larger than" in big.notes[0]
+        and "inside more than" in deep.notes[0]
+        and "holds more" in many.notes[0]
+    )
+
+
+@pytest.mark.skipif(not CONFINED, reason="making links may need privileges here")
+def test_a_link_is_not_followed(tmp_path):
+    source = lay_out(tmp_path / "in", {"ada/x.ipynb": WORK, "bo/notes.txt": b""})
+    (source / "bo" / "x.ipynb").symlink_to(source / "ada" / "x.ipynb")
+    _, entry = collect(source, tmp_path / "out", tmp_path)
+    assert not entry.digest and "link" in entry.notes[0]
+
+
+def saved_forms():
+    notebook = notebook_of(LESSON, "solutions")
+    lines = [{"cell_type": "code", "source": source.splitlines(True)} for source in cells()]
+    yield "x.ipynb", codecs.BOM_UTF8 + WORK
+    yield "x.ipynb", WORK.decode().encode("utf-16")
+    yield "x.ipynb", json.dumps({"cells": lines}, indent=1).replace("\n", "\r\n").encode()
+    yield "x.ipynb.txt", ipynb(lines, colab={"provenance": []}, widgets={"no state": {}})
+    yield "x.py", jupytext.writes(notebook, "py:percent").replace("\n", "\r\n").encode()
+    yield "x.py", nbconvert.PythonExporter().from_notebook_node(notebook)[0].encode()
+    yield "x.py", ('"""x.ipynb\n\ndef in prose\n"""\n' + "\n\n".join(cells())).encode()
+
+
+def test_the_answers_survive_however_the_file_was_saved():
+    for name, data in saved_forms():
+        submission = read_submission(name, data)
+        assert submission.assignment == LESSON.name
+        (home,) = [cell for cell in submission.cells if FIRST.name in cell.defines()]
+        assert "return" in home.source and home.source.count("def ") == 1
+        for cell in submission.cells:
+            compile(cell.source, name, "exec")
