@@ -1,0 +1,203 @@
+"""ARMA models (lesson 06): X_t − μ = ε_t + Σ a_i (X_t−i − μ) + Σ b_j ε_t−j, with ε_t ~ N(0, σ²).
+
+Every sequence starts from the stationary distribution, and NaN is a missing value. The likelihood's loop is
+in `arma_recursion`; `fit` finds its maximum with `arma_search`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models import arma_recursion as recursion
+from course_lib.models.arma_recursion import Indices
+from course_lib.models.arma_search import Search
+from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_series, as_vector
+
+MAX_LAGS = 400  # of a model; the stationary start costs their cube
+MAX_ORDER = 30  # of p and of q in a fit
+
+
+class Model(NamedTuple):
+    """The coefficients a and b, the variance σ² of a shock, and the mean μ of the series."""
+
+    ar: ArrayLike
+    ma: ArrayLike
+    sigma2: float
+    mean: float = 0.0
+
+
+class Prediction(NamedTuple):
+    """A Gaussian for each step."""
+
+    mean: Array
+    std: Array
+
+
+class Fit(NamedTuple):
+    """`std_errors` holds the standard error of each entry of `model`; `n` counts the observed values."""
+
+    model: Model
+    std_errors: Model
+    loglik: float
+    aic: float
+    n: int
+    converged: bool
+
+
+def loglik(model: Model, *sequences: ArrayLike) -> float:
+    """The exact log-likelihood of independent sequences, in time linear in their length."""
+    x, ends = _joined(sequences)
+    return _swept(model, x, ends)[0]
+
+
+def predict(model: Model, x: ArrayLike) -> Prediction:
+    """The distribution of each x_t given the values before it."""
+    return _swept(model, *_joined([x]))[1]
+
+
+def residuals(model: Model, x: ArrayLike) -> Array:
+    """The one-step errors over their standard deviations: independent N(0, 1) if the model is right."""
+    x = _joined([x])[0]
+    mean, std = predict(model, x)
+    return (x - mean) / std
+
+
+def forecast(model: Model, x: ArrayLike, steps: int) -> Prediction:
+    """The distribution of each of the next `steps` values. The future is a gap at the end."""
+    steps = as_count("steps", steps)
+    mean, std = predict(model, np.append(_joined([x])[0], np.full(steps, np.nan)))
+    return Prediction(mean[-steps:].copy(), std[-steps:].copy())
+
+
+def fit(*sequences: ArrayLike, p: int, q: int) -> Fit:
+    """The stationary ARMA(p, q) model of highest likelihood, with no MA root outside the unit circle."""
+    p, q = as_count("p", p, minimum=0), as_count("q", q, minimum=0)
+    x, ends = _joined(sequences)
+    seen = x[~np.isnan(x)]
+    if len(seen) < p + q + 2:
+        raise ValueError(f"x has too few observations, {len(seen)}, for the {p + q + 2} parameters.")
+    if max(p, q) > MAX_ORDER:
+        raise ValueError(f"p and q must be at most {MAX_ORDER}, got {p} and {q}.")
+    centre, scale = _centre_and_scale(seen)
+    search = Search((x - centre) / scale, ends)  # so that the units cannot matter
+    theta, cost, converged = search.best(p, q)
+    sigma2 = search.measure(theta, p)[1]
+    if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
+        raise ValueError(
+            f"x is predicted almost exactly by an ARMA({p}, {q}) model, so no maximum can be found. Take out "
+            "its trend or wave (np.diff may do), or lower the order if there are few observations."
+        )
+    sigma2 *= scale**2
+    model = Model(recursion.ar_coefficients(theta[:p]), theta[p:-1], sigma2, centre + scale * theta.item(-1))
+    errors = search.standard_errors(theta, p)
+    std_errors = Model(errors[:p], errors[p:-2], sigma2 * errors.item(-1), scale * errors.item(-2))
+    n = len(seen)
+    height = -float(cost) - n / 2 * (math.log(2 * math.pi / n) + 1) - n * math.log(scale)
+    return Fit(model, std_errors, height, 2 * (p + q + 2) - 2 * height, n, converged)
+
+
+def simulate(model: Model, T: int, seed: int = 0) -> Array:
+    """T values, stationary from the first. One seed gives every model the same standardised shocks."""
+    a, b, sigma2, mean = _stationary(model)
+    rng = np.random.default_rng(as_count("seed", seed, minimum=0))
+    shocks, draws = rng.normal(size=as_count("T", T)), rng.normal(size=len(a) + 1)
+    variances, axes = np.linalg.eigh(recursion.stationary_covariance(a, b), UPLO="U")
+    state = axes @ (np.sqrt(variances.clip(0)) * (draws @ axes))
+    state[-1] = 0
+    return mean + math.sqrt(sigma2) * recursion.respond(a, b, state, shocks)
+
+
+def autocorrelation(model: Model, lags: int) -> Array:
+    """The correlation of X_t and X_t+k for k = 0, …, lags: the forecast from a single value 1 above μ."""
+    a, b, _, _ = _stationary(model)
+    ahead = forecast(Model(a, b, 1.0), [1.0], as_count("lags", lags, minimum=0) + 1)
+    return np.append(1.0, ahead.mean[:-1])
+
+
+def sample_autocorrelation(x: ArrayLike, lags: int) -> Array:
+    """The usual estimate of the autocorrelation at lags 0, …, lags. A missing value counts as the mean."""
+    x, lags = _joined([x])[0], as_count("lags", lags, minimum=0)
+    if lags >= len(x) or np.isnan(x).all():
+        raise ValueError(f"x has too few observations for {lags} lags.")
+    centre, scale = _centre_and_scale(x[~np.isnan(x)])
+    z = np.nan_to_num((x - centre) / scale)
+    return np.array([z[k:] @ z[: len(z) - k] for k in range(lags + 1)]) / (z @ z)
+
+
+def spectrum(model: Model, frequencies: ArrayLike) -> Array:
+    """The spectral density at frequencies in cycles per step. Over [−½, ½] it integrates to Var X."""
+    a, b, sigma2, _ = _stationary(model)
+    z = np.exp(2j * np.pi * as_vector("frequencies", frequencies))
+    return sigma2 * np.abs(np.polyval(np.append(1, b), z) / np.polyval(np.append(1, -a), z)) ** 2
+
+
+def roots(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The roots of z^p − a_1 z^(p−1) − … − a_p and of z^q + b_1 z^(q−1) + … + b_q.
+
+    The model is stationary if the first are inside the unit circle, and invertible if the second are.
+    """
+    ar, ma = _coefficients(model)
+    return np.roots(np.append(1, -ar)).astype(complex), np.roots(np.append(1, ma)).astype(complex)
+
+
+def _coefficients(model: Model) -> tuple[Array, Array]:
+    if not isinstance(model, Model):
+        advice = " Pass the fit's .model." * isinstance(model, Fit)
+        raise ValueError(f"model must be an arma.Model, got {type(model).__name__}.{advice}")
+    ar, ma = as_vector("ar", model.ar), as_vector("ma", model.ma)
+    if max(len(ar), len(ma)) > MAX_LAGS:
+        raise ValueError(f"ar and ma may have at most {MAX_LAGS} entries, got {len(ar)} and {len(ma)}.")
+    return ar, ma
+
+
+def _stationary(model: Model) -> tuple[Array, Array, float, float]:
+    """The checked model, with a and b padded to one length."""
+    ar, ma = _coefficients(model)
+    r = max(len(ar), len(ma))
+    a, b = np.zeros(r), np.zeros(r)
+    a[: len(ar)], b[: len(ma)] = ar, ma
+    if not all(abs(c) < 1 for c in recursion.partial_correlations(ar).tolist()):
+        largest = np.abs(roots(model)[0]).max()
+        raise ValueError(f"ar is not stationary: it has a root of size {largest:.6g}, not below 1.")
+    if not 0.5 < recursion.stationary_covariance(a, b)[0, 0] + 1 < recursion.MAX_VARIANCE:
+        raise ValueError(
+            f"ar is not stationary within rounding, or ma is huge: the variance of the series "
+            f"must be below {recursion.MAX_VARIANCE:g} times sigma2."
+        )
+    return a, b, as_positive("sigma2", model.sigma2), as_scalar("mean", model.mean)
+
+
+def _joined(sequences: Sequence[ArrayLike]) -> tuple[Array, Indices]:
+    """The sequences end to end, and where each one finishes."""
+    if not sequences:
+        raise ValueError("x is missing: pass at least one sequence.")
+    if len(sequences) == 1:
+        x = as_series("x", sequences[0], 1, missing=True).ravel()
+        return x, np.array([len(x)], dtype=np.int64)
+    parts = [as_series(f"sequence {k}", x, 1, missing=True).ravel() for k, x in enumerate(sequences, 1)]
+    return np.concatenate(parts), np.cumsum([len(part) for part in parts], dtype=np.int64)
+
+
+def _centre_and_scale(seen: Array) -> tuple[float, float]:
+    width = float(seen.max()) - float(seen.min())
+    if width == 0:
+        raise ValueError(f"x is constant: every observed value is {seen[0]:g}.")
+    if not 1e-140 < width < 1e140:
+        raise ValueError(
+            f"x spans {width:g}, so its variance would leave the floating-point range. Rescale it."
+        )
+    return float(seen.mean()), float(seen.std())
+
+
+def _swept(model: Model, x: Array, ends: Indices) -> tuple[float, Prediction]:
+    a, b, sigma2, mean = _stationary(model)
+    both = np.empty((2, len(x)))
+    predicted, spread = both[0], both[1]
+    log_det, squares = recursion.sweep(a, b, mean, x, ends, predicted, spread)
+    n = len(x) - np.count_nonzero(np.isnan(x))
+    spread *= math.sqrt(sigma2)
+    height = -(n * math.log(2 * math.pi * sigma2) + log_det + squares / sigma2) / 2
+    return float(height), Prediction(predicted, spread)

@@ -1,0 +1,151 @@
+"""The loops behind `arma`, for shocks of variance 1.
+
+The state s_t lists what the past has already contributed to X_t, X_t+1, ..., so that
+
+    X_t − μ = s_t[0] + ε_t        s_t+1[i] = s_t[i+1] + a[i] (X_t − μ) + b[i] ε_t.
+
+`a` and `b` are padded with zeros to one length r. The state has a last entry s_t[r] that is always zero.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.validate import Array
+
+Indices = NDArray[np.int64]
+
+# The most that Var X may exceed σ² by. The recursion subtracts numbers of that size to get ones near 1.
+MAX_VARIANCE = 1e13
+
+
+@kernel
+def sweep(
+    a: Array, b: Array, mean: float, x: Array, ends: Indices, predicted: Array, spread: Array
+) -> tuple[float, float]:
+    """Fill in the mean and standard deviation of each x_t given its past; return Σ log V_t and Σ v_t²/V_t.
+
+    `x` holds the sequences end to end. Both sums are NaN if the model is too near a unit root.
+    """
+    r = len(a)
+    prior = stationary_covariance(a, b)
+    if not 0.5 < prior[0, 0] + 1 < MAX_VARIANCE:
+        return np.nan, np.nan
+    k, gain = np.zeros(r), np.zeros(r)
+    log_det, det, squares, V, std, precision, start = 0.0, 1.0, 0.0, 1.0, 1.0, 1.0, 0
+    for end in ends:
+        m, P, settled = np.zeros(r + 1), prior.copy(), False
+        for t in range(start, end):
+            seen = not np.isnan(x[t])
+            if not (settled and seen):  # P does not depend on the data: once still, it waits for a gap
+                V = P[0, 0] + 1
+                std, precision, change = np.sqrt(V), 1 / V, 0.0
+                unseen = 0.0 if seen else V
+                for i in range(r):
+                    k[i] = P[0, i + 1] + b[i]
+                    gain[i] = a[i] + k[i] * precision
+                for i in range(r):
+                    for j in range(i + 1):
+                        new = P[j + 1, i + 1] + b[i] * b[j] - k[i] * k[j] * precision
+                        new += gain[i] * gain[j] * unseen
+                        change += abs(new - P[j, i])
+                        P[j, i] = new
+                settled = seen and change < 1e-14 * V
+            guess = m[0]
+            v = x[t] - mean - guess if seen else 0.0
+            for i in range(r):
+                m[i] = m[i + 1] + a[i] * guess + gain[i] * v
+            predicted[t], spread[t] = mean + guess, std
+            squares += v * v * precision
+            if seen:
+                det *= V
+                if det > 1e100:  # a logarithm costs more than all the rest of a step
+                    log_det, det = log_det + np.log(det), 1.0
+        start = end
+    return log_det + np.log(det), squares
+
+
+@kernel
+def stationary_covariance(a: Array, b: Array) -> Array:
+    """The upper triangle of the covariance P of the state that a step with nothing observed leaves unchanged:
+
+        P[i,j] = P[i+1,j+1] + (a[i] + b[i])(a[j] + b[j]) + a[i] c[j+1] + a[j] c[i+1] + a[i] a[j] c[0],
+
+    where c is the first row of P. Summing down each diagonal leaves r linear equations for c.
+    """
+    r = len(a)
+    system, c = np.zeros((r + 1, r + 1)), np.zeros(r + 1)
+    for lag in range(r + 1):
+        system[lag, lag] += 1
+        for i in range(r - lag):
+            j = i + lag
+            c[lag] += (a[i] + b[i]) * (a[j] + b[j])
+            system[lag, j + 1] -= a[i]
+            system[lag, i + 1] -= a[j]
+            system[lag, 0] -= a[i] * a[j]
+    solve_in_place(system, c)
+    P = np.zeros((r + 1, r + 1))
+    for i in range(r - 1, -1, -1):
+        for j in range(i, r):
+            feedback = a[i] * c[j + 1] + a[j] * c[i + 1] + a[i] * a[j] * c[0]
+            P[i, j] = P[i + 1, j + 1] + (a[i] + b[i]) * (a[j] + b[j]) + feedback
+    return P
+
+
+@kernel
+def solve_in_place(matrix: Array, vector: Array) -> None:
+    """Gaussian elimination, which leaves the solution in `vector`: NaN or inf if the matrix is singular."""
+    n = len(vector)
+    for i in range(n):
+        pivot = i
+        for row in range(i + 1, n):
+            if abs(matrix[row, i]) > abs(matrix[pivot, i]):
+                pivot = row
+        vector[i], vector[pivot] = vector[pivot], vector[i]
+        for j in range(i, n):
+            matrix[i, j], matrix[pivot, j] = matrix[pivot, j], matrix[i, j]
+        for row in range(i + 1, n):
+            factor = matrix[row, i] / matrix[i, i]
+            vector[row] -= factor * vector[i]
+            for j in range(i, n):
+                matrix[row, j] -= factor * matrix[i, j]
+    for i in range(n - 1, -1, -1):
+        for j in range(i + 1, n):
+            vector[i] -= matrix[i, j] * vector[j]
+        vector[i] /= matrix[i, i]
+
+
+@kernel
+def respond(a: Array, b: Array, s: Array, shocks: Array) -> Array:
+    """X_t − μ for these shocks, from the state s, which is overwritten."""
+    x = np.zeros(len(shocks))
+    for t in range(len(shocks)):
+        x[t] = s[0] + shocks[t]
+        for i in range(len(a)):
+            s[i] = s[i + 1] + a[i] * x[t] + b[i] * shocks[t]
+    return x
+
+
+@kernel
+def partial_correlations(ar: Array) -> Array:
+    """Levinson's recursion backwards. The model is stationary exactly when every result is within ±1."""
+    c = ar.copy()
+    for n in range(len(c) - 1, 0, -1):
+        if not abs(c[n]) < 1:
+            break
+        for i in range((n + 1) // 2):
+            low, high, shrink = c[i], c[n - 1 - i], 1 - c[n] * c[n]
+            c[i], c[n - 1 - i] = (low + c[n] * high) / shrink, (high + c[n] * low) / shrink
+    return c
+
+
+@kernel
+def ar_coefficients(free: Array) -> Array:
+    """The stationary AR coefficients whose partial correlations are tanh(free)."""
+    c = free.copy()
+    for n in range(len(c)):
+        c[n] = np.tanh(c[n])
+        for i in range((n + 1) // 2):
+            low, high = c[i], c[n - 1 - i]
+            c[i], c[n - 1 - i] = low - c[n] * high, high - c[n] * low
+    return c
