@@ -58,7 +58,7 @@ def mark_all(
     digests: list[str], spool: Path, store: Store, timeout: float, confined: bool, workers: int | None = None
 ) -> dict[str, str]:
     """Mark these into the store. Return the cause for each one that could not be marked."""
-    for digest in digests:  # here, or every process would compile the same kernels
+    for digest in digests:
         warm_for(spooled(spool, digest).code())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     job = functools.partial(_mark_one, spool=spool, store=store, timeout=timeout, confined=confined)

@@ -23,9 +23,8 @@ from course_lib.grading.shell import Shell
 from course_lib.grading.wire import pack_reply
 
 
-def serve(pipe: Any, scratch: Path, readable: list[Path] | None) -> None:
+def serve(shell: Shell, pipe: Any, scratch: Path, readable: list[Path] | None) -> None:
     try:
-        shell = Shell.instance() if Shell.initialized() else Shell.start()
         _settle(pipe, scratch)
         if readable is not None:
             confine(scratch, readable)

@@ -57,8 +57,14 @@ def spooled(spool: Path, digest: str) -> Submission:
 def _look_at(file: File, spool: Path) -> _Seen:
     name = file.parts[-1].lower()
     guess = next((lesson.name for lesson in LESSONS if lesson.name in "/".join(file.parts).lower()), "")
+
+    def unreadable(cause: str) -> _Seen:
+        if name.endswith((".ipynb", ".py", ".zip")) or not name:
+            return _Seen(file.parts, guess, fault=cause)
+        return _Seen(file.parts, unrelated=cause)  # more likely data than a rival to a notebook beside it
+
     if file.data is None:
-        return _Seen(file.parts, guess * bool(file.fault), fault=file.fault)
+        return unreadable(file.fault) if file.fault else _Seen(file.parts)
     is_code = name.endswith((".ipynb", ".py"))
     if not is_code and not name.endswith(".py.txt") and b'"cells"' not in file.data:
         return _Seen(file.parts)
@@ -67,7 +73,7 @@ def _look_at(file: File, spool: Path) -> _Seen:
     except Unrelated as reason:
         return _Seen(file.parts, unrelated=str(reason))
     except Unmarkable as reason:
-        return _Seen(file.parts, guess, fault=str(reason))
+        return unreadable(str(reason))
     code = json.dumps(submission).encode()
     digest = hashlib.sha256(code).hexdigest()
     (spool / digest).write_bytes(code)
@@ -82,11 +88,9 @@ def _entries(student: Student, files: list[tuple[_Seen, Origin]]) -> Iterator[En
     unrelated = [file for file, _ in files if file.unrelated]
     for assignment, candidates in by_assignment.items():
         entry = _choose(student, assignment, candidates)
-        others = [file.path for file in unrelated if file.path.lower().endswith(".ipynb")]
+        others = [file.path for file in unrelated if not file.path.lower().endswith(".py")]
         if others:
-            entry = entry._replace(
-                notes=(*entry.notes, f"Not an answer to any assignment: {_listed(others)}.")
-            )
+            entry = entry._replace(notes=(*entry.notes, f"Not recognised as an answer: {_listed(others)}."))
         yield entry
     if not by_assignment:
         names = [file.path for file, _ in files if file.parts[-1]]

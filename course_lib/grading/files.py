@@ -73,7 +73,7 @@ def _members(archive: zipfile.ZipFile, parts: Parts, allowance: _Allowance | Non
     for member in sorted(archive.infolist(), key=lambda member: member.filename):
         # Many programs write UTF-8 names without the flag that says so.
         raw = member.filename.encode("utf-8" if member.flag_bits & 0x800 else "cp437", "replace")
-        path = _legible(raw, otherwise=member.filename).replace("\\", "/")
+        path = _legible(raw, otherwise=member.filename).replace("\\", "/")[:1000]
         names = [name for name in path.split("/") if name not in ("", ".", "..")]
         if not names or any(map(_is_litter, names)):
             continue

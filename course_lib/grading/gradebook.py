@@ -43,14 +43,14 @@ def fill_gradebook(sheet: Sheet, rows: list[Row], path: Path) -> list[str]:
         if len(found) == 1:
             claims[found.pop(), row.assignment].append(row)
         else:
-            fault = f"matches {len(found)} rows" if found else "is not in it"
+            fault = f"matches {len(found)} rows" if found else "has no row"
             warnings.append(f"{row.name}{f' (id {row.student.id})' * bool(row.student.id)} {fault}.")
     for (n, assignment), (row, *others) in claims.items():
         if others:
             warnings.append(f"{row.name} and {others[0].name} match the same row, which was left as it was.")
         elif row.score is not None and row.max_score:
             line, column = sheet.rows[n], columns[assignment]
-            points = _points(sheet, column, line) or row.max_score
+            points = _points(sheet, column, line, students[0]) or row.max_score
             if points != row.max_score:
                 warnings.append(
                     f"scores for {assignment} were scaled from {row.max_score} to {points:g} points."
@@ -105,14 +105,14 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
 
 
-def _points(sheet: Sheet, column: int, line: list[str]) -> float | None:
-    """What the platform marks this column out of, where the sheet says."""
+def _points(sheet: Sheet, column: int, line: list[str], first: int) -> float | None:
+    """What this column is out of, where the sheet says. `first` is the first student's row."""
     name = sheet.columns[column]
     if stated := re.search(r"\[total pts: ([\d.,]+)", name):
         return number(stated[1])
-    for above in sheet.rows[sheet.header + 1 : sheet.header + 6]:
-        if "points possible" in map(key, above):
-            return number(sheet.cell(above, name))
+    for above in sheet.rows[sheet.header + 1 : first]:  # Canvas's "Points Possible", in any language
+        if points := number(sheet.cell(above, name)):
+            return points
     return number(sheet.cell(line, "maximum grade")) if name == "grade" else None
 
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from course_lib.paths import PACKAGE
 
-_IMPORTED = re.compile(r"\bmodels(?:\.(\w+)| import (\([^)]*\)|.*))")
+_IMPORTED = re.compile(r"\bmodels(?:\.(\w+)| import (\([^)]{0,500}\)|.*))")
 
 
 def models_in(code: str) -> set[str]:

@@ -12,6 +12,7 @@ RESULT = 64 * MB  # of what one call returns
 RESULT_TEXT = 8 * MB  # of that, outside arrays
 
 FILE = 50 * MB  # a notebook or script, with its outputs
+CODE = 2 * MB  # of that, in cells
 INNER_ZIP = 200 * MB  # a zip inside a zip, which is held in memory
 ZIP_CONTENT = 1024 * MB  # all that is unpacked from one zip among the submissions
 ZIP_ENTRIES = 20_000

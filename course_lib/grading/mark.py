@@ -52,11 +52,13 @@ def mark_file(path: Path | str, timeout: float = limits.SECONDS, confined: bool 
         confine.require()
     if path.stat().st_size > limits.FILE:
         raise Unmarkable(f"The file is larger than {limits.FILE // limits.MB} MB. Clear its outputs.")
-    return mark(read_submission(path.name, path.read_bytes()), timeout, confined)
+    submission = read_submission(path.name, path.read_bytes())
+    warm_for(submission.code())
+    return mark(submission, timeout, confined)
 
 
 def mark(submission: Submission, timeout: float = limits.SECONDS, confined: bool = True) -> Marks:
-    warm_for(submission.code())
+    """The kernels that it calls should be compiled already: see `warm_for`."""
     results = []
     with contextlib.closing(Session(submission.cells, timeout, confined)) as session:
         for exercise in exercises_of(find_lesson(submission.assignment).topic):

@@ -10,9 +10,9 @@ from course_lib.grading.files import Parts
 from course_lib.syllabus import LESSONS
 
 # Ada Lovelace_4711_assignsubmission_file_/work.ipynb; the last underscore and the folder are optional
-_MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_")
+_MOODLE = re.compile(r"(?P<name>.+?)_(?P<id>\d+)_assignsubmission_")
 # Homework 3_alovelace_attempt_2026-10-05-23-59-01_work.ipynb
-_BLACKBOARD = re.compile(r"(?P<head>.+_.+)_attempt_(?P<time>\d{4}(?:-\d\d){5})")
+_BLACKBOARD = re.compile(r"(?P<head>[^_]+_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})")
 # lovelaceada_LATE_4711_90210_work-1.ipynb: the user's id, then the upload's
 _CANVAS = re.compile(
     r"(?P<name>.*?)_(?P<late>(?:LATE|late)_)?(?P<id>[1-9]\d*)_(?P<upload>[1-9]\d{2,}|text|link)[_.](?P<file>.*)"
@@ -41,13 +41,15 @@ class Origin(NamedTuple):
 def origins(paths: Sequence[Parts]) -> list[Origin | None]:
     """The origin of each path; None for a folder that merely holds students. One name alone can mislead."""
     wrapper = _wrapper(paths)
-    canvas_ids, blackboard_heads = defaultdict(set), defaultdict(set)
+    canvas_ids: dict[Parts, dict[str, str]] = defaultdict(dict)  # in each folder, by name
+    blackboard_heads = defaultdict(set)
     for parts in paths:
         for depth, part in enumerate(parts):
             if found := _BLACKBOARD.match(part):
                 blackboard_heads[parts[:depth]].add(found["head"])
             elif found := _CANVAS.match(part):
-                canvas_ids[parts[:depth]].add(found["id"])
+                canvas_ids[parts[:depth]][found["name"]] = found["id"]
+    on_canvas = {folder for folder, ids in canvas_ids.items() if len(set(ids.values())) > 1}
     titles = {folder: _shared_title(heads) for folder, heads in blackboard_heads.items()}
 
     def on_platform(parts: Parts, top: int) -> tuple[int, Origin] | None:
@@ -58,10 +60,10 @@ def origins(paths: Sequence[Parts]) -> list[Origin | None]:
                 user = found["head"].removeprefix(titles[parts[:depth]])
                 user = user if titles[parts[:depth]] else user.rpartition("_")[2]
                 return depth, Origin(
-                    Student(user, user, "Blackboard"), "", int(found["time"].replace("-", ""))
+                    Student(user, user, "Blackboard"), found["head"], int(found["time"].replace("-", ""))
                 )
             # In a student's own folder, hw_3_2026_final.ipynb is not one of Canvas's names.
-            if (found := _CANVAS.match(part)) and (depth == top or len(canvas_ids[parts[:depth]]) > 1):
+            if (found := _CANVAS.match(part)) and (depth == top or parts[:depth] in on_canvas):
                 student = Student(found["name"] or found["id"], found["id"], "Canvas")
                 series = re.sub(r"-\d+(?=\.\w+$)", "", found["file"])  # Canvas numbers a name used before
                 upload = int(found["upload"]) if found["upload"].isdigit() else 0
@@ -107,5 +109,5 @@ def _shared_title(heads: set[str]) -> str:
     """Titles and user names may both hold underscores. The title is what a whole download has in common."""
     shared = os.path.commonprefix(sorted(heads))
     title = shared[: shared.rfind("_") + 1]
-    # One download has one title. Where the rest has a space, which no user name has, there are several.
-    return "" if any(" " in head.removeprefix(title) for head in heads) else title
+    # What is left over of several titles, such as "2_ada" or "two b_ada", is no user's name.
+    return "" if any(re.match(r"\d+_|.* ", head.removeprefix(title)) for head in heads) else title

@@ -1,4 +1,4 @@
-"""Imported once by the fork server, so that each worker starts with the slow work done.
+"""The slow start of a worker. A fork server does it once; where there is none, each worker does.
 
 The server never sees a submission or a mark, and so no worker has another's in its memory.
 """
@@ -18,5 +18,5 @@ for _name in ("data", "plots", "grading.child"):
 
 cpu_target.target_context.refresh()  # most of the time that loading a first kernel takes
 sp.simplify(sp.tanh(sp.Symbol("x") + 1).diff())  # SymPy imports much of itself on first use
-Shell.start()
+SHELL = Shell.start()
 gc.freeze()  # a collection in a worker would otherwise copy every page

@@ -1,5 +1,6 @@
 """A submission that has been run, whose functions can be called. It outlives the workers that it kills."""
 
+import math
 import time
 from typing import Any
 
@@ -16,7 +17,7 @@ class Session:
         runs = {cell.number: ("run", cell.source) for cell in cells if cell.is_code}
         self._requests: dict[int, tuple[str, ...]] = {**runs, 0: ("finish",)}
         self._timeout, self._confined = timeout, confined
-        self._spent = 0.0
+        self._deadline = math.inf
         self._worker: Worker | None = None
 
     def leaned_on(self, name: str) -> list[str] | None:
@@ -36,8 +37,8 @@ class Session:
         raise Mistake("unusable result", "Your function disturbed the process that runs it.")
 
     def require_time(self) -> None:
-        total = limits.TIMEOUTS * self._timeout
-        if self._spent > total:
+        if time.monotonic() > self._deadline:
+            total = limits.TIMEOUTS * self._timeout
             raise Unmarkable(f"It ran for over {total:g} seconds in all. A larger --timeout allows more.")
 
     def close(self) -> None:
@@ -49,9 +50,10 @@ class Session:
         """Run the cells, unless a worker has. If one kills the worker, start again without it."""
         while not self._worker:
             self._worker = Worker(self._timeout, self._confined)
+            self._deadline = min(self._deadline, time.monotonic() + limits.TIMEOUTS * self._timeout)
             for number, request in list(self._requests.items()):
                 try:
-                    _, errors, _ = self._timed(request)
+                    _, errors, _ = self._send(request)
                 except (Stopped, Mistake) as error:
                     what = error.what if isinstance(error, Stopped) else "disturbed the process that runs it"
                     if number:
@@ -65,16 +67,15 @@ class Session:
     def _ask(self, *request: Any) -> tuple[str, list[str], Any]:
         self.start()
         try:
-            return self._timed(request)
+            return self._send(request)
         except Stopped as stopped:
             self.close()
             raise Mistake(stopped.cause, f"Your function {stopped.what}.") from None
+        except Mistake:
+            self.close()  # the pipe may be out of step
+            raise
 
-    def _timed(self, request: tuple[Any, ...]) -> tuple[str, list[str], Any]:
+    def _send(self, request: tuple[Any, ...]) -> tuple[str, list[str], Any]:
         assert self._worker
         self.require_time()
-        start = time.monotonic()
-        try:
-            return self._worker.ask(*request)
-        finally:
-            self._spent += time.monotonic() - start
+        return self._worker.ask(*request)

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable
@@ -34,13 +35,15 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str
         raise ValueError(f"{path} is a workbook. Save it as CSV, and give that file.")
     text, encoding = decoded(data)
     encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else re.sub("(?<=utf-16).*", "", encoding)
-    for delimiter in ",;\t|":
+    for delimiter, padded in itertools.product(",;\t|", (False, True)):
         try:
-            rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True))
+            rows = list(
+                csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded)
+            )
         except csv.Error as error:
             raise ValueError(f"{path} is not a CSV file ({error}).") from None
         for index, row in enumerate(rows):
-            if is_header([key(name) for name in row]):
+            if is_header(list(map(key, row))) and not any(name.startswith(" ") for name in row if not padded):
                 return Sheet(rows, index, delimiter, encoding)
     raise ValueError(f"{path} has no row that names its columns. Expected {expected}.")
 
@@ -58,7 +61,7 @@ def as_text(value: str) -> str:
 
 def key(text: str) -> str:
     """A name or id without what saving it may have changed: case, spacing, quoting, zeros, `.0`."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).lstrip("'")
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split()).lstrip("'")
     number = re.fullmatch(r'(?:=")?0*(\d+)(?:[.,]0{1,2})?"?', text)
     return number[1] if number else text
 

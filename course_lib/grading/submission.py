@@ -4,18 +4,21 @@ import ast
 import functools
 import json
 import re
+import warnings
 from itertools import pairwise
 from typing import NamedTuple
 
 from course_lib.checks import all_exercises
 from course_lib.checks.exercise import Exercise
+from course_lib.grading import limits
 from course_lib.grading.text import decoded
 from course_lib.syllabus import find_lesson
 
 _CELL_MARKER = re.compile(r"# ?(%%|In ?\[.*\]:)")
 _DEFINED = re.compile(r"^[ \t]*def[ \t]+(\w+)|^(\w+)[ \t]*=(?!=)", re.MULTILINE)
-_STUB = re.compile(
-    r'^def \w+\([^)]*\):\s*(?:"""[^"]*"""\s*)?raise NotImplementedError\s*?$(?!\s*\n[ \t]+\S)', re.MULTILINE
+_STUB = re.compile(  # a function whose whole body is a docstring, perhaps, and the raise
+    r'^def \w+\([^)]{0,500}\):\s*+(?:"""[^"]*+"""\s*+)?raise NotImplementedError(?=\s*\Z|\s*\n\S)',
+    re.MULTILINE,
 )
 _CHECKED = re.compile(r"^check\((\w+)\)", re.MULTILINE)
 
@@ -60,8 +63,10 @@ def read_submission(name: str, data: bytes) -> Submission:
     if text.lstrip().startswith("{") or name.lower().endswith(".ipynb"):
         cells = _notebook_cells(text)
     else:
-        cells = _script_cells(text)
+        cells = _script_cells(text) if len(text) <= limits.CODE else [Cell(1, True, text)]
     kept = [cell for cell in cells if cell.is_code or cell.defines() & _exercises().keys()]
+    if sum(len(cell.source) for cell in kept) > limits.CODE:
+        raise Unmarkable(f"The file holds more than {limits.CODE // limits.MB} MB of code.")
     return Submission(_assignment(kept), [cell for cell in kept if cell.source.strip()])
 
 
@@ -89,7 +94,8 @@ def _script_cells(text: str) -> list[Cell]:
 def _statement_starts(lines: list[str]) -> list[int]:
     """Where to cut a script that marks no cells, so that one fault does not cost it everything."""
     try:
-        statements = ast.parse("\n".join(lines)).body
+        with warnings.catch_warnings(action="ignore"):
+            statements = ast.parse("\n".join(lines)).body
         return [min(n.lineno for n in (s, *getattr(s, "decorator_list", ()))) - 1 for s in statements]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         margin = [k for k, line in enumerate(lines) if re.match(r"[^\s#)]", line)]

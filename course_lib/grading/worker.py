@@ -4,6 +4,7 @@ import contextlib
 import math
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -23,8 +24,10 @@ from course_lib.numerics.jit import cache_root
 
 START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 
-_PASSED_ON = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "LANG", "TMPDIR", "TEMP", "TMP", "LD_LIBRARY_PATH")
-_PASSED_ON_PREFIXES = ("LC_", "PYTHON", "NUMBA_", "MPLCONFIGDIR", "XDG_CACHE_HOME")
+_PASSED_ON = re.compile(
+    "PATH|HOME|LANG|LC_.*|TMPDIR|TEMP|TMP|PYTHON.*|NUMBA_.*|MPLCONFIGDIR|XDG_CACHE_HOME|LD_LIBRARY_PATH"
+    "|SYSTEMROOT|WINDIR|USERPROFILE|(LOCAL)?APPDATA|PROCESSOR_.*"
+)
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _TOO_MUCH_MEMORY = ("out of memory", f"needed more than {limits.MEMORY // limits.MB} MB of memory")
 
@@ -42,7 +45,8 @@ class Worker:
         self._fate: tuple[str, str] | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="course-scratch-", ignore_cleanup_errors=True)
         context: Any = multiprocessing.get_context(START_METHOD)
-        context.set_forkserver_preload([__name__, "course_lib.grading.preload"])
+        if START_METHOD == "forkserver":
+            context.set_forkserver_preload([__name__, "course_lib.grading.preload"])
         self._pipe, theirs = context.Pipe()
         readable = confine.readable() if confined else None
         self._process = context.Process(target=_serve, args=(theirs, Path(self._scratch.name), readable))
@@ -52,7 +56,7 @@ class Worker:
         self._watcher.start()
         try:
             status, words, _ = unpack_reply(self._pipe.recv_bytes(), {})
-        except EOFError:
+        except (EOFError, OSError):
             status, words = "failed", ["it ended at once"]
         if status != "ready":
             self.close()
@@ -125,9 +129,9 @@ def _memory(family: list[psutil.Process]) -> int:
 
 
 def _serve(*arguments: Any) -> None:
-    from course_lib.grading.child import serve  # so that the parent need not import IPython
+    from course_lib.grading import child, preload  # here, so that the parent need not import them
 
-    serve(*arguments)
+    child.serve(preload.SHELL, *arguments)
 
 
 @contextlib.contextmanager
@@ -139,7 +143,7 @@ def _nothing_inherited() -> Iterator[None]:
     environment, main = dict(os.environ), sys.modules["__main__"]
     ours = {"COURSE_MODE": "grading", "MPLBACKEND": "agg", "NUMBA_CACHE_DIR": str(cache_root().resolve())}
     for name in environment:
-        if name not in _PASSED_ON and not name.startswith(_PASSED_ON_PREFIXES):
+        if not _PASSED_ON.fullmatch(name):
             del os.environ[name]
     os.environ.update(ours | dict.fromkeys(_THREADS, "1") | {"PYTHONHASHSEED": "0"})
     sys.modules["__main__"] = ModuleType("__main__")

@@ -8,10 +8,12 @@ import nbformat
 import pytest
 
 from course_lib.checks import exercises_of
+from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
 from course_lib.grading.submission import Unrelated, read_submission
+from course_lib.syllabus import find_lesson
 from tests.answers import RIGHT, WRONG
-from tests.grading.support import CONFINED, running
+from tests.grading.support import CONFINED, cells, ipynb, lay_out, running
 from tests.support import each_lesson, notebook_of
 
 
@@ -52,3 +54,17 @@ def test_the_grader_says_what_the_notebook_says_of_every_known_answer(lesson):
                 remote = exercise.judge(functools.partial(session.call, "answer"))
                 assert session.problems == {}
             assert remote[:4] == exercise.judge(answer)[:4]
+
+
+def test_a_submission_that_drops_the_recurrent_term_is_told_so(tmp_path):
+    right = cells(lesson=find_lesson("bptt"))
+    dropped = [source.replace(" + d.T @ dC_dp[t + 1]", "") for source in right]
+    assert dropped != right
+    lay_out(tmp_path / "in", {"ada/work.ipynb": ipynb(dropped)})
+    told = mark_file(tmp_path / "in" / "ada" / "work.ipynb", confined=CONFINED)
+    verdict = next(result.verdict for result in told.results if result.verdict.name == "bptt_gradient")
+    assert verdict.misconception == "recurrent term dropped"
+    (row,) = grade(tmp_path / "in", tmp_path / "out", confined=CONFINED).rows
+    assert row.score == told.score < 10
+    assert verdict._repr_html_() in (tmp_path / "out" / row.page).read_text(encoding="utf-8")
+    assert "recurrent term dropped" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -63,6 +63,12 @@ def collected(request, tmp_path):
             [f"HW_2 graphs_{user}_attempt_2026-10-05-23-59-01_my_x.ipynb" for user in ("a_lovelace", "bo7")],
             [("a_lovelace", "a_lovelace"), ("bo7", "bo7")],
         ),
+        (
+            [f"HW_{n}_attempt_2026-10-05-23-59-01_x.ipynb" for n in ("2_ada", "3_bo")],
+            [("ada", "ada"), ("bo", "bo")],
+        ),
+        (["HW_ada_attempt_2026-10-05-23-59-01_a b_bo_attempt_2030-01-01-00-00-00.ipynb"], [("ada", "ada")]),
+        (["ada/hw_2_2026_x.ipynb", "ada/hw_3_2026_x.ipynb"], [("ada", "")]),
         (["HW_2_ada_attempt_2026-10-05-23-59-01_x.ipynb"], [("ada", "ada")]),
         ([unicodedata.normalize("NFD", "Zoë/x.ipynb"), "李雷/x.ipynb"], [("Zoë", ""), ("李雷", "")]),
     ],
@@ -104,6 +110,11 @@ def test_copies_and_the_blank_notebook_are_no_rivals(collected):
     assert entry.digest and entry.file.startswith("ada/b")
 
 
+def test_an_archive_of_data_does_not_hold_up_the_notebook_beside_it(collected):
+    (entry,) = collected({f"ada/{LESSON.name}/x.ipynb": WORK, f"ada/{LESSON.name}/data.csv.gz": b""})
+    assert entry.digest and "data.csv.gz" in entry.notes[0]
+
+
 def test_several_assignments_are_told_apart_by_content(collected):
     other = ipynb([*cells(lesson=OTHER), f"def {FIRST.name}(): 'borrowed'"])
     entries = collected({f"ada/{OTHER.name}.ipynb": WORK, f"ada/{LESSON.name}.ipynb": other})
@@ -123,6 +134,7 @@ def test_several_assignments_are_told_apart_by_content(collected):
         ({"ada/x.ipynb": b'{"cells": 3}'}, "not a notebook"),
         ({"ada/x.ipynb": b""}, "empty"),
         ({"ada/x.ipynb": ipynb(["x = 1"])}, "no function that an assignment asks for"),
+        ({"ada/x.py": b"#" * (limits.CODE + 1)}, "MB of code"),
         ({"ada/x.pdf": b"%PDF"}, "No notebook"),
         ({"HW_ada_attempt_2026-10-05-09-00-00.txt": b"Name: Ada"}, "No notebook"),
         ({"ada.zip": zipped({"x.ipynb": WORK})[:200]}, "cannot be read"),

@@ -106,6 +106,18 @@ def test_other_processes_are_out_of_reach(sessions, code):
             bystander.kill()
 
 
+def test_where_landlock_is_old_the_filter_alone_stops_signals_and_truncation(tmp_path):
+    (tmp_path / "marks.csv").write_text("ada,10")
+    old = "from course_lib.grading.confine import _filter_system_calls; _filter_system_calls(abi=1)"
+    with running(TRY, old, confined=False) as filtered, subprocess.Popen(["sleep", "60"]) as bystander:
+        try:
+            for code in (f"os.kill({bystander.pid}, 15)", f"os.truncate({str(tmp_path / 'marks.csv')!r}, 0)"):
+                with pytest.raises(Mistake, match="PermissionError"):
+                    filtered.call("attempt", code)
+        finally:
+            bystander.kill()
+
+
 def test_root_is_not_root_in_a_worker(sessions):
     with pytest.raises(Mistake, match="ValueError"):
         sessions[0].call("attempt", "resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))")

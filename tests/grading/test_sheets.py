@@ -105,8 +105,8 @@ def test_canvas_is_filled_by_id_and_scaled(tmp_path):
     ]
     lines, warnings = filled(tmp_path, CANVAS, rows)
     assert [line[5:7] for line in lines[3:]] == [["4", "14"], ["3", "11"], ["3", ""]]
-    assert lines[3][2] == "00502"
-    assert "x (id 123) is not in it" in warnings and "no submission matches Day, Cy (503)" in warnings
+    assert (lines[2][0], lines[3][2]) == ("    Points Possible", "00502")
+    assert "x (id 123) has no row" in warnings and "no submission matches Day, Cy (503)" in warnings
     assert "scaled from 10 to 20" in warnings and "Li, Bo" not in warnings
 
 
