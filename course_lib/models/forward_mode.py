@@ -126,9 +126,13 @@ def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
     if len(y) < 2:
         return
     whole, half = _applied(cost, y_hat, y)[1], len(y) // 2
-    halves = np.vstack([_applied(cost, y_hat[s], y[s])[1] for s in (slice(half), slice(half, None))])
+    refusal = ValueError(
+        "cost must be a sum over time of terms in ŷ_t and y_t alone, which a mean or a Sharpe ratio is not. "
+        "rnn.cost_and_gradient takes any cost."
+    )
+    try:
+        halves = np.vstack([_applied(cost, y_hat[s], y[s])[1] for s in (slice(half), slice(half, None))])
+    except ValueError as error:
+        raise refusal from error
     if np.abs(halves - whole).max() > 1e-9 * np.abs(whole).max():
-        raise ValueError(
-            "cost must be a sum over time of terms in ŷ_t and y_t alone, which a mean or a Sharpe ratio "
-            "is not. rnn.cost_and_gradient takes any cost."
-        )
+        raise refusal

@@ -1,0 +1,56 @@
+"""Drawings for lesson 05."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from course_lib.plots import BACKWARD, FORWARD, GREY, INK, MIST, Picture, figure
+
+
+def one_socket() -> Picture:
+    """The network and its backward pass, with four costs that can each close the loop."""
+    fig, ax = figure(
+        "The network sends its outputs to one of four costs, and gets back the slope of that cost. The "
+        "forward and the backward pass are the same for all four.",
+        size=(9, 2.8),
+    )
+    ax.set(xlim=(0, 10), ylim=(0, 4))
+    ax.axis("off")
+    centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 13}
+    for y, colour, name, end, link, way in (
+        (2.9, FORWARD, "forward pass", "$x_t$", r"$\hat y_t$", "-|>"),
+        (
+            1.1,
+            BACKWARD,
+            "backward pass",
+            r"$\partial C/\partial\theta$",
+            r"$\partial C/\partial\hat y_t$",
+            "<|-",
+        ),
+    ):
+        box = {"boxstyle": "round,pad=0.8", "facecolor": "white", "edgecolor": colour, "linewidth": 2}
+        ax.text(3.1, y, name, bbox=box, **centred)
+        ax.text(0.5, y, end, color=colour, **centred)
+        ax.text(5.35, y + 0.4, link, color=colour, **centred)
+        for start, stop in ((1.0, 2.0), (4.2, 6.5)):
+            ax.annotate("", (stop, y), (start, y), arrowprops={"arrowstyle": way, "color": colour, "lw": 2})
+    ax.fill_between([6.6, 9.9], 0.2, 3.8, color=MIST, linewidth=0)
+    rows = (
+        "a number: squared error",
+        "an event: Bernoulli",
+        "a density: Gaussian",
+        "a decision: Sharpe ratio",
+    )
+    for k, row in enumerate(rows):
+        ax.text(6.85, 3.2 - 0.8 * k, row, va="center", fontsize=13, color=INK)
+    return fig
+
+
+def mark_split(ax: Axes, start: Any, split: Any, end: Any) -> None:
+    """Shade the training period, and name both periods above the axes."""
+    ax.axvspan(start, split, color=MIST, alpha=0.6, linewidth=0)
+    ax.set_xlim(start, end)
+    for left, right, name in ((start, split, "training (in sample)"), (split, end, "test (out of sample)")):
+        ax.text(
+            left + (right - left) / 2, 1.02, name, transform=ax.get_xaxis_transform(), ha="center", color=GREY
+        )

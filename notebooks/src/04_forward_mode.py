@@ -1,0 +1,555 @@
+# %% [markdown] tags=["slide"]
+# # 04. Forward mode and vanishing gradients
+#
+# We show a network one bit, then noise, and then we ask for the bit.
+# **How long a wait can it learn to bridge?**
+
+# %%
+import timeit
+from functools import partial
+
+import numpy as np
+import sympy as sp
+
+from course_lib import data
+from course_lib.data import recall
+from course_lib.explore import forward_mode as explore
+from course_lib.models import forward_mode, rnn
+from course_lib.numerics import optimise, tape
+from course_lib.numerics.trees import flatten
+from course_lib.plots import FORWARD, GREEN, GREY, INK, ORANGE, PREDICTION, PURPLE, TRUTH, figure
+from course_lib.plots.forward_mode import growth, two_modes
+from course_lib.plots.source import source
+from course_lib.symbolic import derive, indices, sigmoid
+
+# %% [markdown]
+# The bit, or **cue**, is $\pm 1$ and arrives at the first step. The target $y_t$ is the cue at the last step
+# and 0 before it, and our cost ignores the steps whose target is 0. We train a network of eight units for
+# 50 updates, and count its right answers on 400 new sequences. Then we do it again, from other seeds.
+
+
+# %%
+def final_error(y_hat, y):
+    error = (y_hat - y) * (y != 0)
+    return 0.5 * np.vdot(error, error), error
+
+
+def right_answers(delay, seed):
+    x, y = recall.cues(delay, 64, seed)
+    *_, last = rnn.train(rnn.init(2, 8, 1, seed), x, y, steps=50, rate=0.02, cost=final_error)
+    x, y = recall.cues(delay, 400, seed + 100)
+    return np.mean(np.sign(rnn.predict(last.params, x)[:, -1]) == y[:, -1])
+
+
+# %% tags=["more"]
+# Figure: the task, and how often a trained network gets it right
+delays = [5, 10, 20, 40, 80]
+scores = np.array([[right_answers(delay, seed) for seed in range(6)] for delay in delays])
+fig, (left, right) = figure(
+    "A cue followed by noise. Trained networks always recall it after 5 steps, and mostly guess after 80.",
+    ncols=2,
+)
+x, y = recall.cues(20)
+left.plot(range(1, 22), x[0, :, 1], ".-", color=GREY, linewidth=0.8)
+left.vlines([1, 21], 0, 1, color=[FORWARD, INK], linewidth=4)
+left.text(1.6, 1.05, "cue", color=FORWARD)
+left.text(20.4, 1.05, "what was it?", ha="right")
+left.set(
+    xlabel="step $t$",
+    ylabel="input",
+    xticks=[1, 11, 21],
+    ylim=(-1.3, 1.3),
+    title="One sequence, with a delay of 20",
+)
+right.axhline(0.5, color=GREY, linestyle=":")
+right.text(4.5, 0.515, "guessing", color=GREY)
+right.semilogx(
+    np.outer(delays, np.geomspace(0.88, 1.14, 6)).ravel(), scores.ravel(), "o", color=ORANGE, markersize=5
+)
+right.set(xlabel="delay", ylabel="share of right answers", title="Six networks for each delay")
+right.set_xticks(delays, delays)
+right.minorticks_off()
+fig
+
+# %% [markdown]
+# Short waits are easy. At a delay of 80, the networks do little better than a coin. Parity, in lesson 03, was a hard
+# task, but this one is not: one neuron with a strong connection to itself could hold the bit for ever.
+#
+# A distant past causes two separate troubles. BPTT has to *store* it, and the gradient has to *reach* it.
+# We take them in that order. After this lesson you can
+#
+# - compute the exact gradient forwards in time, and say what that costs;
+# - predict when a gradient vanishes or explodes;
+# - say what truncation, clipping and gates each repair, and what they do not.
+
+# %% [markdown] tags=["slide"]
+# ## Must we keep the past?
+#
+# BPTT carries $\lambda_t = \partial C/\partial h_t$ backwards. Could we carry something *forwards* instead?
+
+# %% tags=["more"]
+# Figure: what each method keeps
+two_modes()
+
+# %% [markdown]
+# The backward pass cannot start until the sequence has ended, and it needs every state $h_t$ on its way back.
+# A network that listens to a sensor all year would run out of memory before it learned anything. We want the
+# lower row: some quantity $M_t$ that moves along with the state, and lets us forget all that came before.
+
+# %% [markdown] tags=["slide"]
+# ### One neuron, one weight
+#
+# Let $h_t = \tanh(c + d\,h_{t-1} + e\,x_t)$. Nudge $d$ by $\delta$ and rerun from the start. The state $h_t$ moves by
+# $m_t\,\delta$, and we call $m_t$ the **influence** of $d$. The nudge arrives by two routes:
+#
+# $${\color{#0072B2}m_t} = (1 - h_t^2)\,\big(\underbrace{h_{t-1}}_{\text{directly}} +
+# \underbrace{d\,{\color{#0072B2}m_{t-1}}}_{\text{through } h_{t-1}}\big), \qquad m_0 = 0 .$$
+
+# %% [markdown]
+# This is the product rule on $d\,h_{t-1}$, times the slope of tanh. Both factors of the product depend on $d$,
+# since the earlier state was computed with the same weight. We start from $m_0 = 0$ because $h_0 = 0$ whatever
+# the weights are.
+#
+# In lesson 02 each node summed over its *children*. Here each node sums over its *parents*, which is called
+# **forward mode**. Let SymPy check it, by differentiating three steps written out in full.
+
+# %%
+c, d, e = sp.symbols("c d e")
+h = m = 0
+for x_t in sp.symbols("x_1:4"):
+    h_before, h = h, sp.tanh(c + d * h + e * x_t)
+    m = (1 - h**2) * (h_before + d * m)
+sp.expand(m - h.diff(d))
+
+# %% [markdown]
+# Now for the cost. It is a sum over time, $C = \sum_t C_t$ with $C_t = \frac12(\hat y_t - y_t)^2$ and
+# $\hat y_t = a + b\,h_t$. The term $C_t$ feels $d$ only through $h_t$, so
+#
+# $$\frac{\partial C}{\partial d} = \sum_t (\hat y_t - y_t)\, b\; m_t .$$
+#
+# Everything in term $t$ is known at time $t$. We add it to a running total and move on.
+
+# %% [markdown] tags=["slide"]
+# ### Many neurons: real-time recurrent learning (RTRL)
+#
+# Stack $u_t = (1, h_{t-1}, x_t)$ and $w = [\,c \;\; d \;\; e\,]$, so that $p_t = w\,u_t$.
+# Let $M_{tjkl}$ be the influence of the weight $w_{kl}$ on the state $h_{tj}$.
+#
+# $${\color{#0072B2}M_{tjkl}} = (1 - h_{tj}^2)\Big(\delta_{jk}\,u_{tl} + \sum_n d_{jn}\,{\color{#0072B2}M_{(t-1)nkl}}\Big)$$
+#
+# $$\frac{\partial C_t}{\partial w_{kl}} = \sum_j \Big(\sum_i (\hat y_{ti} - y_{ti})\,b_{ij}\Big)\,{\color{#0072B2}M_{tjkl}}$$
+
+# %% [markdown]
+# These are the same two routes. The Kronecker delta $\delta_{jk}$ is 1 if $j = k$ and 0 otherwise: a weight in row
+# $k$ acts directly on unit $k$ alone. One step later the matrix $d$ has spread its effect from every unit $n$ to
+# every unit $j$. So we must track each weight's influence on *each* state. The output parameters $a$ and $b$
+# never touch the state, and their gradients are those of lesson 03.
+
+# %% [markdown] tags=["slide"]
+# ### One step, in code
+
+
+# %% tags=["more"]
+def rtrl_step(params, h, M, x_t, y_t):
+    a, b, c, d, e = params
+    N_h, u = len(h), np.r_[1, h, x_t]
+    h = np.tanh(np.c_[c, d, e] @ u)
+    M = np.tensordot(d, M, 1)  # through the previous state
+    M[range(N_h), range(N_h)] += u  # directly, where j = k
+    M *= (1 - h**2)[:, None, None]
+    error = a + b @ h - y_t
+    dC_dw = np.tensordot(error @ b, M, 1)
+    share = rnn.Params(error, np.outer(error, h), dC_dw[:, 0], dC_dw[:, 1 : 1 + N_h], dC_dw[:, 1 + N_h :])
+    return h, M, share
+
+
+# %% [markdown]
+# `np.tensordot(d, M, 1)` sums over the last index of `d` and the first of `M`. The function returns the new state,
+# the new influence and this step's share of the gradient. If we are right, the shares add up to what BPTT finds.
+
+# %% [markdown] tags=["slide"]
+# ### Is it the same gradient?
+
+# %% tags=["more"]
+params = rnn.init(n_in=2, n_hidden=5, n_out=3)
+x, y = np.hsplit(np.random.default_rng(0).normal(size=(200, 5)), [2])
+
+h, M, by_hand = np.zeros(5), np.zeros((5, 5, 8)), 0
+for x_t, y_t in zip(x, y):
+    h, M, share = rtrl_step(params, h, M, x_t, y_t)
+    by_hand += flatten(share)
+
+by_bptt = flatten(rnn.cost_and_gradient(params, x, y)[1])
+print(f"our loop against BPTT: {abs(by_hand - by_bptt).max():.0e}")
+print(f"rnn.rtrl against BPTT: {abs(flatten(rnn.rtrl(params, x, y)[1]) - by_bptt).max():.0e}")
+
+# %% [markdown]
+# They agree to rounding error, and so does `rnn.rtrl`, the library's compiled form of our loop. Both modes multiply
+# the same local derivatives along the same paths of the graph. They differ only in which end they start from.
+# So why does almost everyone go backwards?
+
+# %% [markdown] tags=["slide"]
+# ## The price
+#
+# There are about $N_h^2$ weights, so $M_t$ has about $N_h^3$ entries. Each new entry is a sum of $N_h$ products.
+#
+# | | carries | multiplications a step | memory |
+# |---|---|---|---|
+# | BPTT | ${\color{#D55E00}\lambda_t}$, backwards | $O(N_h^2)$ | $O(N_h^2 + T N_h)$ |
+# | RTRL | ${\color{#0072B2}M_t}$, forwards | $O(N_h^4)$ | $O(N_h^3)$, whatever $T$ |
+
+# %% [markdown]
+# Here is the course's one idea, seen from the other side. The backward pass carries
+# <span style="color:#D55E00">what the future says about the present</span>, and since there is one cost, that is
+# one vector. Forward mode does not know the future. It has to carry
+# <span style="color:#0072B2">an answer for every weight</span>, ready for whatever error may come.
+#
+# Let us count the multiplications and the numbers kept, with `forward_mode.prices`, and time both methods on your
+# machine. On log axes a power law is a straight line, and its slope is the exponent.
+
+
+# %%
+def measure(n_hidden, T):
+    params, x = rnn.init(1, n_hidden, 1), np.sin(np.arange(T))
+    prices = forward_mode.prices(1, n_hidden, 1, T)
+    for name, method in (("BPTT", rnn.cost_and_gradient), ("RTRL", rnn.rtrl)):
+        seconds = min(timeit.repeat(partial(method, params, x, x), number=1, repeat=3))
+        yield prices[name].multiplications, 1000 * seconds, prices[name].memory
+
+
+# %% [markdown] tags=["slide"]
+# ### A wider network ($T = 50$)
+
+# %% tags=["more"]
+# Figure: the price against the number of hidden units
+widths = [1, 2, 4, 8, 16, 32, 64]
+bptt, rtrl = zip(*[measure(n_hidden, T=50) for n_hidden in widths])
+growth("hidden units $N_h$", widths, {"BPTT": bptt, "RTRL": rtrl})
+
+# %% [markdown]
+# The counts have slopes close to 2 and 4. At 64 units RTRL does about 1,400 times as many multiplications. The
+# clock tells a blurrier story. For small networks both curves are nearly flat, because the time goes into calling
+# functions and checking arguments. To learn how an algorithm scales, count.
+
+# %% [markdown] tags=["slide"]
+# ### A longer sequence ($N_h = 8$)
+
+# %% tags=["more"]
+# Figure: the price against the length of the sequence
+lengths = [10, 30, 100, 300, 1000, 3000, 10_000]
+bptt, rtrl = zip(*[measure(8, T) for T in lengths])
+growth("length $T$", lengths, {"BPTT": bptt, "RTRL": rtrl})
+
+# %% [markdown]
+# Both methods do work in proportion to $T$. But look at the memory, which leaves out the data themselves.
+# BPTT's grows without end, and RTRL's is flat. They cross near $T = N_h^2$.
+#
+# Forward mode has a second gift. Each step's share of the gradient is ready at once, so we can *use* it at once.
+# Let us forecast next month's sea temperature off Peru, in a single pass through 61 years, learning as we go.
+
+# %% [markdown] tags=["slide"]
+# ## Learning while the data arrive
+
+# %% tags=["more"]
+temperature = data.el_nino()
+series = (temperature.to_numpy()[:, None] - 23) / 2  # roughly centred and scaled
+
+params, errors = rnn.init(1, 8, 1), []
+h, M = np.zeros(8), np.zeros((8, 8, 10))
+for x_t, y_t in zip(series[:-1], series[1:]):
+    h, M, share = rtrl_step(params, h, M, x_t, y_t)
+    errors.append(2 * share.a[0])  # dC_t/da is the forecast's error, here in °C
+    params = rnn.Params(*(theta - 0.03 * slope for theta, slope in zip(params, share)))
+
+# %% [markdown] tags=["slide"]
+# ### Every forecast is made before its month is seen
+
+# %% tags=["more"]
+# Figure: the error of the online forecasts
+fig, ax = figure(
+    "The network's forecast error starts above that of repeating last month, and falls well below it."
+)
+for misses, style, label in (
+    (np.diff(temperature), TRUTH, "same as last month"),
+    (errors, PREDICTION, "RTRL, one pass"),
+):
+    ax.plot(
+        temperature.index[60:],
+        np.convolve(np.square(misses), np.ones(60) / 60, "valid") ** 0.5,
+        **style,
+        label=label,
+    )
+ax.set(xlabel="year", ylabel="RMS error of the last 5 years, °C", ylim=(0, 1.6))
+ax.legend(loc="lower left")
+fig
+
+# %% [markdown]
+# The network soon beats the rule "same as last month", and it never looks at a month twice. We did cheat a
+# little. Once the weights move, $M_t$ holds influences that were computed with older weights, so the gradient is
+# no longer exact. With a small learning rate the difference is small.
+
+# %% [markdown] tags=["slide"]
+# ## The usual compromise: truncation
+#
+# Cut the sequence into windows of $k$ steps. Pass the *state* on from each window to the next, but start each
+# window's backward pass afresh.
+#
+# **Truncated BPTT** takes $O(N_h^2)$ time a step and keeps only $k$ states. What does it lose?
+
+
+# %%
+def truncated(params, x, y, k, cost):
+    h0, gradient = None, 0
+    for start in range(0, len(x), k):
+        window = slice(start, start + k)
+        h, y_hat = rnn.forward(params, x[window], h0)
+        gradient += rnn.backward(params, x[window], cost(y_hat, y[window])[1], h0).gradient.e
+        h0 = h[-1]  # the value crosses the cut; no slope comes back
+    return gradient
+
+
+# %% [markdown] tags=["slide"]
+# ### Can a short window see the cue?
+#
+# Take a sequence of ten steps. How long is the gradient for the weights that read the cue, the first column of $e$?
+
+# %% tags=["more"]
+params, (x, y) = rnn.init(2, 8, 1), recall.cues(delay=9)
+for k in (5, 9, 10):
+    print(f"window of {k:2}: {np.linalg.norm(truncated(params, x[0], y[0], k, final_error)[:, 0]):.2g}")
+
+# %% [markdown]
+# Unless one window holds both the cue and the question, that gradient is exactly zero. Truncation drops every
+# path that crosses a cut, and more data will not bring those paths back: the gradient is *biased*. The library's
+# `rnn.truncated_bptt(params, x, y, window)` runs this loop for all five parameters.
+#
+# But look at the last number. It is the exact gradient, with nothing cut, and after only nine steps it is below $10^{-4}$. That is the second trouble.
+
+# %% [markdown] tags=["slide"]
+# ## Why gradients vanish
+#
+# Let the cost read only the last step. For one neuron, each step back multiplies by one more factor:
+#
+# $${\color{#D55E00}\lambda_{t-1}} = d\,(1 - h_t^2)\,{\color{#D55E00}\lambda_t}
+# \qquad\Longrightarrow\qquad
+# {\color{#D55E00}\lambda_t} = {\color{#D55E00}\lambda_T} \prod_{s=t+1}^{T} d\,(1 - h_s^2).$$
+#
+# A long product is rarely of moderate size: $0.9^{100} \approx 0.00003$ and $1.1^{100} \approx 14{,}000$.
+
+# %% [markdown] tags=["slide"]
+# ### With many neurons, a product of matrices
+#
+# $${\color{#D55E00}\lambda_{t-1}} = d^\top \operatorname{diag}(1 - h_t^2)\; {\color{#D55E00}\lambda_t}$$
+#
+# Near $h = 0$ the diagonal matrix is the identity. The largest modulus of an eigenvalue of $d$, its
+# **spectral radius** $\rho$, then sets the trend:
+#
+# $$\|{\color{#D55E00}\lambda_t}\| \sim \rho^{\,T-t}.$$
+
+# %% [markdown]
+# To see why, write $\lambda_T$ in the eigenvectors of $d^\top$. Each step multiplies each part by its eigenvalue,
+# and the largest soon dominates. Away from $h = 0$ the slopes $1 - h^2$ lie between 0 and 1, so they can only
+# shorten the vector that they act on. If $d$ itself lengthens no vector, the gradient can never grow.
+#
+# **Predict, then slide.** Here is a random network of 64 units. With no input, which $\rho$ keeps the gradient
+# level? Then set $\rho = 1.5$ and turn up the input. Does a louder signal make the gradient larger or smaller?
+
+# %% [markdown] tags=["slide"]
+# ### What reaches the first step?
+
+# %% tags=["more"]
+explore.gradient_flow()
+
+# %% [markdown]
+# With no input the state stays at zero, and the gradient runs parallel to $\rho^{T-t}$. Only $\rho \approx 1$ keeps it
+# level. Large inputs push the states towards $\pm 1$, where tanh is flat, and then the gradient vanishes even at
+# $\rho = 1.5$. At $\rho = 3$ with a small input it explodes, though far more slowly than $3^{T-t}$.
+#
+# This is a real dilemma. To hold a bit against noise, a state must forget small pushes. But a gradient *is* the
+# response to a small push, so what makes the memory robust also makes the gradient vanish.
+#
+# Would RTRL help? No: it computes the same gradient. Would a larger learning rate? Rarely. The gradient for a weight adds shares
+# from all steps, and the recent ones drown the distant ones at any rate. Our opening networks started at
+# $\rho \approx 0.5$, so their first gradients spoke of the last few steps of noise, and hardly at all of the cue.
+
+# %% [markdown] tags=["slide"]
+# ## When gradients explode: clipping
+#
+# Keep the direction of the gradient, and limit its length.
+
+# %% tags=["more"]
+source(optimise.clip)
+
+# %% [markdown]
+# In symbols, a gradient $g$ becomes $g \min(1, \text{limit}/\|g\|)$, so no step of plain gradient descent is longer than
+# the learning rate $\eta$ times the limit. `rnn.train` clips when you give it `max_norm`.
+#
+# To see why this helps, take one neuron with no input, $h_t = \tanh(c + d\,h_{t-1})$, and ask for $h_{30} = 0.3$.
+# For $d > 1$ the state runs to one of two resting values, and the sign of $c$ decides which. So the cost has a
+# cliff along $c = 0$. The dotted line marks the valley where the cost is zero.
+#
+# **Predict, then slide.** The descent starts at the top, at $(0.3, 1.3)$, and walks towards the cliff.
+# What will a limit of 1 change? Can the limit be too low?
+
+# %% [markdown] tags=["slide"]
+# ### A cliff in the cost
+
+# %% tags=["more"]
+explore.cliff()
+
+# %% [markdown]
+# With the limit at 100 nothing is clipped. One step lands on the cliff's face, and the huge slope there throws the weights across
+# the picture. With two parameters they can walk back; in a large network such a throw can undo hours of training.
+# At a limit of 1 the path bumps against the cliff, but follows it into the valley. At 0.1 every step is cut short, and
+# we run out of updates before we get there. Clipping tames a gradient that is too long. It does nothing for one that has vanished.
+
+# %% [markdown] tags=["slide"]
+# ## Gates: a path with no matrix on it
+#
+# Lesson 03 gave us a glimpse of the cure. A **gate** $z_{tj}$ between 0 and 1 lets each unit *choose* how much of a new value to let in:
+#
+# $$h_{tj} = (1 - z_{tj})\,h_{(t-1)j} + z_{tj} \tanh p_{tj}, \qquad z_{tj} = \operatorname{sigmoid}(q_{tj}) = \frac{1}{1 + \exp(-q_{tj})}$$
+#
+# Here $q_t = c' + d' h_{t-1} + e' x_t$ is like $p_t$, with weights of its own. So the gate can now read the state as well as the input.
+
+# %% [markdown]
+# What does this do to the backward pass? The deriver of lesson 03 will tell us. We give it the new cell, with a cost
+# that reads the states directly, and ask for the equation of $h$.
+
+# %%
+t, (j, k), l = indices("t", "T"), indices("j k", "N_h"), indices("l", "N_x")
+h, p, q, z, x, y = map(sp.IndexedBase, ["h", "p", "q", "z", "x", "y"])
+c, d, e, c_z, d_z, e_z = map(sp.IndexedBase, ["c", "d", "e", "c'", "d'", "e'"])
+gated_cell = [
+    sp.Eq(p[t, j], c[j] + sp.Sum(d[j, k] * h[t - 1, k], k) + sp.Sum(e[j, l] * x[t, l], l)),
+    sp.Eq(q[t, j], c_z[j] + sp.Sum(d_z[j, k] * h[t - 1, k], k) + sp.Sum(e_z[j, l] * x[t, l], l)),
+    sp.Eq(z[t, j], sigmoid(q[t, j])),
+    sp.Eq(h[t, j], (1 - z[t, j]) * h[t - 1, j] + z[t, j] * sp.tanh(p[t, j])),
+    sp.Eq(sp.Symbol("C"), sp.Sum((h[t, j] - y[t, j]) ** 2, t, j) / 2),
+]
+
+# %% [markdown] tags=["slide"]
+# ### The state has a new child: its own next value
+
+# %% tags=["more"]
+derive(gated_cell, [d]).only(h)
+
+# %% [markdown] tags=["more"]
+# One share comes back multiplied by $1 - z_{(t+1)j}$ alone, with no $d$ and no slope of tanh. While the gate is shut,
+# the gradient passes almost unchanged.
+
+# %% [markdown]
+# The dilemma is eased, because a unit can now ignore noise by shutting its gate, without saturating its state. And we can
+# *start* it that way. With a gate bias of $c' = -4$, $1 - z \approx 0.98$, and $0.98^{80} \approx 0.2$. Let us put the
+# cell on the tape of lesson 02, and return to the delay of 80 that defeated us.
+
+
+# %%
+def gated(params, x):
+    (a, b, c, d, e), (c_z, d_z, e_z) = params
+    h = np.zeros((len(x), len(c)))  # one row for each sequence
+    for t in range(x.shape[1]):
+        x_t = x[:, t]
+        z = 1 / (1 + tape.exp(-(c_z + h @ d_z.T + x_t @ e_z.T)))
+        h = (1 - z) * h + z * tape.tanh(c + h @ d.T + x_t @ e.T)
+    return a + h @ b.T
+
+
+def gated_start(bias, seed):
+    other = rnn.init(2, 8, 1, seed + 50)
+    return rnn.init(2, 8, 1, seed), (other.c + bias, other.d, other.e)
+
+
+# %% [markdown]
+# We train it as before, with the same data, learning rate and number of updates.
+
+
+# %%
+def gated_right_answers(delay, seed):
+    x, y = recall.cues(delay, 64, seed)
+
+    def cost(params):
+        return 0.5 * ((gated(params, x) - y[:, -1]) ** 2).sum()
+
+    *_, last = optimise.adam(partial(tape.value_and_gradient, cost), gated_start(-4, seed), 50, rate=0.02)
+    x, y = recall.cues(delay, 400, seed + 100)
+    return np.mean(np.sign(gated(last.params, x)) == y[:, -1])
+
+
+# %% [markdown] tags=["slide"]
+# ### The same task, with gates
+
+# %% tags=["more"]
+# Figure: how much of the gradient reaches each input, and what is learned
+x, y = recall.cues(80, sequences=1)
+fig, (left, right) = figure(
+    "With a gate bias of minus 4 the gradient stays level over 80 steps, and the gated networks recall the cue.",
+    ncols=2,
+    width_ratios=(2, 1),
+)
+plain = rnn.init(2, 8, 1)
+states, slopes = rnn.forward(plain, x[0]).h, rnn.backward(plain, x[0], np.eye(81)[-1]).dC_dh
+reach = {"no gate": slopes * (1 - states**2) @ plain.e}
+for bias in (0, -4):
+    through_gate = tape.value_and_gradient(lambda x, bias=bias: gated(gated_start(bias, 0), x).sum(), x)
+    reach[f"gate, $c' = {bias}$"] = through_gate[1][0]
+for (label, slope), colour in zip(reach.items(), (ORANGE, PURPLE, GREEN)):
+    left.semilogy(range(1, 82), np.linalg.norm(slope, axis=1), color=colour, label=label)
+left.set(xlabel="step $t$", ylabel=r"$\|\partial \hat y_T/\partial x_t\|$", title="Before training")
+left.legend()
+with_gates = [gated_right_answers(80, seed) for seed in range(3)]
+right.plot(np.linspace(-0.2, 0.2, 6), scores[-1], "o", color=ORANGE)
+right.plot(np.linspace(0.88, 1.12, 3), with_gates, "o", color=GREEN)
+right.axhline(0.5, color=GREY, linestyle=":")
+right.set(ylabel="share of right answers", xlim=(-0.5, 1.5), title="After, at a delay of 80")
+right.set_xticks([0, 1], ["no gate", "gate, $c' = -4$"])
+fig
+
+# %% [markdown]
+# On the left, a gate that starts half open only slows the decay. With a bias of $-4$, the first input matters nearly as
+# much as the last. On the right, all three gated networks have learned the task.
+#
+# The two famous gated cells are built on this path. The **GRU** is our cell with a second gate, which scales
+# $h_{t-1}$ inside $p_t$. The **LSTM** keeps a separate memory $s_t$, and has three gates made like our $z_t$.
+
+# %% [markdown] tags=["slide"]
+# ### The LSTM
+#
+# A forget gate $f_t$, an input gate $i_t$ and an output gate $o_t$ act unit by unit:
+#
+# $$s_t = f_t\, s_{t-1} + i_t \tanh p_t, \qquad h_t = o_t \tanh s_t$$
+#
+# $${\color{#D55E00}\frac{\partial C}{\partial s_t}} = f_{t+1}\,{\color{#D55E00}\frac{\partial C}{\partial s_{t+1}}}
+# + o_t\,(1 - \tanh^2 s_t)\,{\color{#D55E00}\frac{\partial C}{\partial h_t}}$$
+#
+# The first term is the same open road, with $f$ in the place of $1 - z$.
+
+# %% [markdown]
+# Gates make long memory learnable, not certain. The paths through $d$ are still there and can still explode, so
+# gated networks are usually trained with clipping too.
+
+# %% [markdown] tags=["slide"]
+# ## Summary
+#
+# - RTRL carries the <span style="color:#0072B2">influence of every weight</span> forwards. It finds BPTT's gradient,
+#   at $O(N_h^4)$ a step, in memory that does not grow with $T$.
+# - Truncation is cheap, and blind to whatever crosses a cut.
+# - <span style="color:#D55E00">What the future says about the present</span> is a long product. The spectral radius and
+#   the saturation of tanh decide whether it vanishes or explodes.
+# - Clipping limits an exploding gradient. Gates keep a vanishing one alive.
+
+# %% [markdown]
+# So far every cost has been a squared error. In lesson 05 we change that, and meet a cost that is no sum over time.
+#
+# In the [exercises](../exercises/04_forward_mode.ipynb) you will find two cases where forward mode is as cheap as
+# BPTT, and measure where a network turns chaotic.
+#
+# ## References
+#
+# - R. J. Williams and D. Zipser (1989). A learning algorithm for continually running fully recurrent neural networks. *Neural Computation* 1.
+# - Y. Bengio, P. Simard and P. Frasconi (1994). Learning long-term dependencies with gradient descent is difficult. *IEEE Transactions on Neural Networks* 5.
+# - R. Pascanu, T. Mikolov and Y. Bengio (2013). On the difficulty of training recurrent neural networks. *ICML*. Cliffs and clipping.
+# - S. Hochreiter and J. Schmidhuber (1997). Long short-term memory. *Neural Computation* 9.
+# - F. A. Gers, J. Schmidhuber and F. Cummins (2000). Learning to forget: continual prediction with LSTM. *Neural Computation* 12.
+# - K. Cho and others (2014). Learning phrase representations using RNN encoder-decoder for statistical machine translation. *EMNLP*. The GRU.
+# - Data: NOAA National Weather Service, ERSST.V3B.

@@ -1,0 +1,130 @@
+import math
+import re
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from course_lib.data import market
+from course_lib.explore import costs as explore
+from course_lib.models import costs, portfolio
+from course_lib.syllabus import find_lesson
+from tests.support import names_of
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("05"))
+
+
+def sharpe(w, y, kappa=0.0):
+    return portfolio.yearly(portfolio.returns(w, y, kappa)).sharpe
+
+
+def experiment(days, n_hidden, best, seed):
+    """The network in sample and out of sample, and the filter on the same test days."""
+    y, _, forecast = market.simulate(days + 10_000, best, seed)
+    w = portfolio.backtest(y, days, n_hidden, seed=seed)
+    return sharpe(w[:days], y[:days]), sharpe(w[days:], y[days:]), sharpe(forecast[days:], y[days:])
+
+
+seeds = pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 10))])
+
+
+@seeds
+def test_must_show_the_network_nears_the_filter_out_of_sample(seed):
+    _, network, best = experiment(10_000, 4, 3.9, seed)
+    assert best == pytest.approx(3.9, abs=0.8)
+    assert network > 0.9 * best
+
+
+@seeds
+def test_must_show_a_weak_signal_is_overfitted(seed):
+    inside, outside, best = experiment(2500, 8, 1.0, seed)
+    assert inside > 2
+    assert outside < 0.7 * best
+
+
+def test_must_show_real_rates_are_reported_with_a_standard_error(lesson):
+    assert list(lesson.results.index)[-1] == "equal weights"
+    table = np.array([[cell.split(" ± ") for cell in row] for row in lesson.results.to_numpy()], dtype=float)
+    (inside, outside, free), errors = table[:, :, 0].T, table[:, :, 1].T
+    assert (inside[:3] > 1.5).all()
+    assert outside[:3].mean() < 0
+    assert (np.abs(free) < 2 * errors[2]).all()
+    assert abs(outside[3]) < 2 * errors[1, 3]
+    assert (errors[1] >= 0.31).all()
+
+
+def test_sympy_derives_the_slope_of_the_sharpe_ratio(lesson):
+    mu, sigma, r_t, T = lesson.mu, lesson.sigma, lesson.r[lesson.t], lesson.T
+    assert sp.simplify(lesson.dSR_dr - (1 - mu * (r_t - mu) / sigma**2) / (T * sigma)) == 0
+    r = np.random.default_rng(0).normal(1, 1, 9)
+    np.testing.assert_allclose(lesson.sweep.evaluate(T=9, r=r)["dSR/dr"], portfolio.sharpe(r)[1])
+
+
+def test_the_cost_in_the_lesson_is_the_librarys(lesson):
+    y_hat, y = np.random.default_rng(1).normal(size=(2, 30, 3))
+    for ours, theirs in zip(lesson.minus_sharpe(y_hat, y, 0.1), portfolio.sharpe_cost(0.1)(y_hat, y)):
+        np.testing.assert_allclose(ours, theirs)
+
+
+def test_size_can_be_forecast_and_direction_cannot(lesson):
+    (_, direction), *sizes = lesson.table.values()
+    assert direction > math.log(2) - 0.002
+    assert all(network < constant - 0.02 for constant, network in sizes)
+    log_std, dates = (
+        lesson.fit_and_test(lesson.x, lesson.usd, 2, costs.gaussian)[1][:, 1],
+        lesson.currencies.index,
+    )
+    calm = log_std[dates.year == 2019].mean()
+    assert log_std[(dates.year == 2020) & (dates.month == 3)].mean() > calm + 0.2
+    assert log_std[dates.year == 2022].mean() > calm + 0.2
+
+
+def test_the_first_decision_to_differ_follows_the_change(lesson):
+    assert np.flatnonzero((lesson.w != lesson.w_altered).any(axis=1))[0] == 5001
+
+
+def test_no_shape_of_bet_does_much_better_than_following_the_forecast():
+    y, _, m = market.simulate(100_000, 3.9)
+    optimal = m / (m * m + market.DAILY_SPREAD**2)  # mean over second moment maximises the ratio
+    assert sharpe(optimal, y) == pytest.approx(sharpe(m, y), rel=0.02)
+
+
+def test_training_with_costs_pays_until_it_gets_stuck():
+    explorer = explore.trading_cost()
+
+    def scores(**values):
+        for name, value in values.items():
+            explorer.controls[name].value = value
+        return [float(number) for number in re.findall(r"(-?[\d.]+) ±", explorer.text)]
+
+    _, naive, aware = scores(basis_points=40)
+    assert aware > naive + 0.5
+    assert scores(basis_points=100)[2] < 1 < 2 < scores(head_start=True)[2]
+
+
+def test_the_explorer_takes_a_students_own_returns():
+    explorer = explore.trading_cost(market.currency_returns()[["USD", "JPY"]].iloc[:200])
+    assert explorer.error is None and "equal weights" in explorer.text
+
+
+@pytest.mark.slow
+def test_fewer_units_and_more_days_both_help():
+    explorer = explore.overfitting()
+
+    def final(days, n_hidden):
+        explorer.controls["days"].value, explorer.controls["n_hidden"].value = days, n_hidden
+        explorer.advance(math.inf)
+        return explorer.history[-1]
+
+    inside, outside, best = final(2500, 8)
+    assert inside > 2 * best and outside < best / 2
+    assert min(final(2500, 1)[1], final(25_000, 8)[1]) > outside + 0.2
+
+
+def test_numbers_in_the_exercises():
+    assert round(100 * market.currency_returns().loc["2015-01-15", "CHF"]) == 17
+    tail = math.erfc(2**0.5) / 2
+    assert (round(1 / tail), round(1 - (1 - tail) ** 40, 1)) == (44, 0.6)

@@ -1,0 +1,117 @@
+import re
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from course_lib.data import recall
+from course_lib.explore import forward_mode as explore
+from course_lib.models import forward_mode, rnn
+from course_lib.numerics import tape
+from course_lib.syllabus import find_lesson
+from tests.support import assert_trees_close, names_of, solutions_of
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("04"))
+
+
+def numbers_at(explorer, **values):
+    for name, value in values.items():
+        explorer.controls[name].value = value
+    return [float(number) for number in re.findall(r"\d+\.\d+", explorer.text)]
+
+
+def test_must_show_rtrl_equals_bptt(lesson):
+    np.testing.assert_allclose(lesson.by_hand, lesson.by_bptt, atol=1e-11)
+    params, (x, y) = rnn.init(3, 6, 3), np.random.default_rng(0).normal(size=(2, 300, 3))
+    assert_trees_close(rnn.rtrl(params, x, y), rnn.cost_and_gradient(params, x, y), 1e-11)
+
+
+def test_the_scalar_influence_is_the_derivative(lesson):
+    c, d, e = sp.symbols("c d e")
+    h = 0
+    for x_t in sp.symbols("x_1:4"):
+        h = sp.tanh(c + d * h + e * x_t)
+    assert sp.expand(lesson.m - h.diff(d)) == 0
+
+
+def test_short_waits_are_learned_and_a_long_one_needs_gates(lesson):
+    assert min(lesson.right_answers(5, seed) for seed in range(6)) == 1
+    assert np.median([lesson.right_answers(80, seed) for seed in range(6)]) < 0.65
+    assert min(lesson.gated_right_answers(80, seed) for seed in range(3)) > 0.98
+
+
+@pytest.mark.slow
+def test_gates_win_on_other_seeds_too(lesson):
+    assert np.mean([lesson.right_answers(80, seed) > 0.95 for seed in range(6, 18)]) < 0.4
+    assert np.mean([lesson.gated_right_answers(80, seed) > 0.95 for seed in range(6, 18)]) > 0.9
+
+
+def test_the_slopes_of_the_counts():
+    def price(N_h, T):
+        return np.array(list(forward_mode.prices(1, N_h, 1, T).values()), dtype=float)
+
+    np.testing.assert_allclose(np.log2(price(64, 50) / price(32, 50))[:, 0], [2, 4], atol=0.1)
+    np.testing.assert_allclose(np.log2(price(2000, 50) / price(1000, 50)), [[2, 2], [4, 3]], atol=0.05)
+    np.testing.assert_allclose(np.log10(price(8, 10_000) / price(8, 1000)), [[1, 1], [1, 0]], atol=0.01)
+    assert price(64, 50)[1, 0] / price(64, 50)[0, 0] == pytest.approx(1400, abs=50)
+    assert np.diff(price(8, 64)[:, 1]) > 0 > np.diff(price(8, 100)[:, 1])
+
+
+def test_online_learning_beats_repeating_last_month(lesson):
+    assert len(lesson.temperature) == 61 * 12
+    assert np.std(lesson.errors[120:]) < 0.65 * np.diff(lesson.temperature).std()
+
+
+def test_a_short_window_is_blind_to_the_cue(lesson):
+    params, (x, y) = rnn.init(2, 8, 1), recall.cues(9)
+    for k in (5, 9, 10):
+        gradient = lesson.truncated(params, x[0], y[0], k, lesson.final_error)
+        assert_trees_close(gradient, rnn.truncated_bptt(params, x[0], y[0], k, lesson.final_error)[1].e)
+        length = np.linalg.norm(gradient[:, 0])
+        assert 0 < length < 1e-4 if k == 10 else length == 0
+
+
+def test_small_numbers_in_the_prose():
+    assert (round(0.9**100, 5), round(1.1**100, -3)) == (0.00003, 14_000)
+    assert (round(1 / (1 + np.exp(-4)), 2), round(0.98**80, 1)) == (0.98, 0.2)
+    radii = [np.abs(np.linalg.eigvals(rnn.init(2, 8, 1, seed).d)).max() for seed in range(6)]
+    assert np.mean(radii) == pytest.approx(0.5, abs=0.07)
+    assert np.linalg.norm(np.linalg.matrix_power([[0.5, 100], [0, 0.5]], 10)[0]) > 1
+
+
+def test_radius_and_saturation_set_the_factor():
+    explorer = explore.gradient_flow()
+    for radius in (0.5, 1.0, 1.5):
+        assert numbers_at(explorer, radius=radius)[0] == pytest.approx(radius, rel=0.03)
+    factor, slope_of_tanh = numbers_at(explorer, radius=1.5, scale=5)
+    assert factor < 0.7 and slope_of_tanh < 0.3
+    assert 1.1 < numbers_at(explorer, radius=3, scale=0.1)[0] < 2
+
+
+def test_clipping_tames_the_cliff_and_can_be_overdone():
+    explorer = explore.cliff()
+    assert numbers_at(explorer)[1] > 0.5
+    _, longest, cost = numbers_at(explorer, limit=1)
+    assert longest <= 0.05 and cost < 1e-3
+    first, longest, cost = numbers_at(explorer, limit=0.1)
+    assert first == longest == 0.005 and cost > 1e-3
+
+
+def test_a_shut_gate_keeps_the_gradient_level(lesson):
+    def first_over_last(bias):
+        start, x = lesson.gated_start(bias, 0), recall.cues(80, 1)[0]
+        slopes = tape.value_and_gradient(lambda x: lesson.gated(start, x).sum(), x)[1][0]
+        return np.linalg.norm(slopes[0]) / np.linalg.norm(slopes[-1])
+
+    assert first_over_last(0) < 1e-8
+    assert first_over_last(-4) > 0.1
+
+
+def test_louder_input_postpones_chaos():
+    exponent, rng = solutions_of(find_lesson("04"))["lyapunov_exponent"], np.random.default_rng(0)
+    d, noise = rng.normal(size=(64, 64)), rng.normal(size=(400, 64))
+    d *= 2 / np.abs(np.linalg.eigvals(d)).max()
+    assert exponent(d, 0.1 * noise, np.eye(64)[0]) > 0 > exponent(d, 2 * noise, np.eye(64)[0])
