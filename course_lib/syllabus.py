@@ -47,6 +47,18 @@ PARTS = {
 LESSONS = tuple(lesson for part in PARTS.values() for lesson in part)
 
 
+def find_lessons(selection: str) -> list[Lesson]:
+    """The lessons of a selection such as "01-05,07"."""
+    chosen: set[Lesson] = set()
+    for item in selection.split(","):
+        first, _, last = item.partition("-")
+        start, end = (LESSONS.index(find_lesson(key)) for key in (first, last or first))
+        if start > end:
+            raise ValueError(f"The range {item} runs backwards. Write it as {last}-{first}.")
+        chosen.update(LESSONS[start : end + 1])
+    return sorted(chosen)
+
+
 def find_lesson(key: str) -> Lesson:
     """A lesson by number (7, 07), topic (kalman) or file name (07_kalman.ipynb)."""
     wanted = key.strip().lower().replace("\\", "/").rsplit("/", 1)[-1].removesuffix(".ipynb").zfill(2)

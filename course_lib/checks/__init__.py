@@ -1,6 +1,8 @@
 """The checks, one module a lesson. They test properties of an answer, and hold no solution."""
 
+import contextlib
 import difflib
+import io
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -37,3 +39,18 @@ def check_in_notebook(answer: Answer) -> Verdict:
         raise ValueError("check takes the function itself, not its result: check(name), without a call.")
     exercise = find_exercise(getattr(answer, "__name__", repr(answer)))
     return with_note_on_globals(exercise.judge(answer), leaned_on(answer))
+
+
+def require(name: str, answer: Answer) -> None:
+    """A check for nbgrader, which gives a cell its marks unless it raises or writes to standard error."""
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
+        verdict = with_note_on_globals(find_exercise(name).judge(answer), leaned_on(answer))
+    if not verdict:
+        raise NotYet(repr(verdict))
+    print(repr(verdict))
+
+
+class NotYet(AssertionError):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback, which nbgrader would copy into the feedback."""
+        return str(self).splitlines()

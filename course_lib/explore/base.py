@@ -64,7 +64,7 @@ class Explorer(widgets.VBox):
         self.error: Exception | None = None
         self.frames = 0
         self._frame_of_axes: Any = None
-        self.image = widgets.Image(tooltip=figure.alt, layout={"max_width": "100%", "object_fit": "contain"})
+        self.image = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
         self.image.layout.width = f"{round(figure.bbox.width)}px"
         self.caption = widgets.HTML()
         self.panel = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
@@ -91,7 +91,9 @@ class Explorer(widgets.VBox):
             self.show_error(error)
         else:
             self.error, self.text, self.frames = None, text or "", self.frames + 1
-            self.caption.value = f'<div style="line-height:1.4">{escape(self.text)}</div>'
+            # The Image widget has no alt text, so the caption carries it for screen readers.
+            alt = f'<span role="img" aria-label="{escape(self.figure.alt)}"></span>'
+            self.caption.value = f'<div style="line-height:1.4">{alt}{escape(self.text)}</div>'
 
     def show_error(self, error: Exception) -> None:
         self.error, self.text = error, f"{type(error).__name__}: {error}"
@@ -122,14 +124,17 @@ class Explorer(widgets.VBox):
         )
         encoded = io.BytesIO()
         pixels.save(encoded, "jpeg", quality=94, subsampling=0)
-        self.image.format = "jpeg"
         return encoded.getvalue()
+
+    def picture(self) -> Image.Image:
+        """The current frame."""
+        canvas: Any = self.figure.canvas
+        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         """The live widget, and the current frame for wherever no kernel runs."""
-        canvas: Any = self.figure.canvas
         png = io.BytesIO()
-        Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=3)
+        self.picture().save(png, "png", compress_level=3)
         still = {"image/png": png.getvalue(), "text/plain": f"{self.figure.alt} {self.text}".strip()}
         shown = {"alt": self.figure.alt, "caption": self.text, "explorer": True, "failed": bool(self.error)}
         return super()._repr_mimebundle_(**kwargs) | still, {"image/png": shown}

@@ -1,6 +1,8 @@
 """An explorer that trains in short bursts, so that Stop and every other control stay live."""
 
 import asyncio
+import base64
+import io
 import math
 import os
 import time
@@ -8,11 +10,18 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import ipywidgets as widgets
+import numpy as np
+from PIL import Image
 
 from course_lib.explore.base import Explorer
 from course_lib.plots import Picture
 
 BURST_SECONDS = 0.05
+
+
+def _for_book() -> bool:
+    """A reader of the book cannot press Start, and is shown a recording."""
+    return os.environ.get("COURSE_MODE") == "book"
 
 
 class Trainer(Explorer):
@@ -49,7 +58,7 @@ class Trainer(Explorer):
         self.stop_button.on_click(lambda _: self.stop())
         self.reset_button.on_click(lambda _: self.reset())
         self.scrub.observe(self._scrubbed, "value")
-        if os.environ.get("COURSE_MODE") == "book":  # a reader of the book cannot press Start
+        if _for_book():
             self.advance(math.inf)
 
     @property
@@ -117,6 +126,25 @@ class Trainer(Explorer):
         if not self._following:
             self.stop()
             self.refresh()
+
+    def animation(self, frames: int = 36) -> bytes:
+        """The steps taken so far as a GIF. It dwells on the early ones, where most happens."""
+        last, pictures = self.scrub.max, []
+        for step in np.unique(np.round(np.linspace(0, 1, frames) ** 2 * last)):
+            self.scrub.value = int(step)
+            self.refresh()
+            pictures.append(self.picture())
+        palette = pictures[-1].quantize(255)  # one for all frames, so that only what moves is stored
+        first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
+        gif = io.BytesIO()
+        first.save(gif, "gif", save_all=True, append_images=rest, duration=[140] * len(rest) + [3000], loop=0)
+        return gif.getvalue()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
+        data, metadata = super()._repr_mimebundle_(**kwargs)
+        if _for_book() and self.error is None:
+            data["image/gif"] = base64.b64encode(self.animation()).decode()
+        return data, metadata
 
     def _update(self) -> str | None:
         views = {name: control.value for name, control in self.views.items()}

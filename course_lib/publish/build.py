@@ -52,9 +52,8 @@ def state_of(path: Path, fresh: NotebookNode) -> State:
     return "behind" if text in (stamp.get("text"), fresh.metadata.course.text) else "edited"
 
 
-def write(path: Path, notebook: NotebookNode) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+def as_bytes(notebook: NotebookNode) -> bytes:
+    return (nbformat.writes(notebook) + "\n").encode()
 
 
 def notebooks_of(root: Path, lessons: Collection[Lesson] = LESSONS) -> Iterator[tuple[Path, NotebookNode]]:
@@ -73,5 +72,6 @@ def build(root: Path, lessons: Collection[Lesson] = LESSONS, *, dry_run: bool = 
     states = {path: state_of(path, notebook) for path, notebook in fresh.items()}
     for path, state in states.items():
         if state == "behind" and not dry_run:
-            write(path, fresh[path])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(as_bytes(fresh[path]))
     return states

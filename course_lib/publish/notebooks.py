@@ -8,7 +8,7 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
-Edition = Literal["lesson", "exercises", "solutions"]
+Edition = Literal["lesson", "exercises", "solutions", "nbgrader"]
 BEGIN, END = "### BEGIN SOLUTION", "### END SOLUTION"
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 _LIKE_A_MARKER = re.compile(r"^\W*(BEGIN|END)[\W_]*SOL\w*\W*$|#\s*(BEGIN|END)[\W_]*SOL", re.IGNORECASE)
@@ -51,7 +51,7 @@ def _with_markers_applied(cell: NotebookNode, edition: Edition) -> str:
         if edition == "exercises" and inside:
             stub = line.removesuffix(line.lstrip()) + "raise NotImplementedError"
             kept.append(stub if cell.cell_type == "code" else "*Your answer here.*")
-        elif edition == "solutions" and cell.cell_type == "code":
+        elif edition == "nbgrader" or (edition == "solutions" and cell.cell_type == "code"):
             kept.append(line)
     if inside:
         raise ValueError(f"{BEGIN!r} has no {END!r} in the same cell.")

@@ -60,9 +60,8 @@ class _Lecturer(LatexPrinter):
             and coefficient.is_Rational
             and coefficient.q > 1
             and (rest.is_Pow or isinstance(rest, sp.Sum))
-        ):
-            if not (rest.is_Pow and rest.exp.is_negative):
-                return f"{self._print(coefficient)} {self._print(rest)}"
+        ) and not (rest.is_Pow and rest.exp.is_negative):
+            return f"{self._print(coefficient)} {self._print(rest)}"
         if len(slopes) != 1:
             return super()._print_Mul(expr)
         local = sp.Mul(*others)

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: lab
+lab: .venv/.course
+	$(BIN)/course lab
+
+.venv/.course: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# For developers
+
+.PHONY: test lint slow bench
+test: lint
+	$(BIN)/course warm
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+slow: .venv/.test
+	$(BIN)/course warm
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m slow
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+.venv/.test .venv/.bench: .venv/.%: .venv/.course
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

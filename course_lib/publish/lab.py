@@ -1,0 +1,71 @@
+"""Open JupyterLab on the course, as a notebook or as a deck."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from course_lib.paths import PACKAGE, checkout
+from course_lib.publish.folder import write_files
+from course_lib.publish.materials import coursework
+from course_lib.syllabus import Lesson
+
+ASSETS = Path(__file__).with_name("assets")
+_DECK_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none", "codeCellConfig": {"lineWrap": True}},
+}
+
+
+def course_folder(chosen: Path | None) -> Path:
+    """The folder to work in. Unless it is the course's own, whatever it lacks is copied there first."""
+    here = Path.cwd()
+    inside = [folder for folder in (here, here.parent) if (folder / "start.ipynb").exists()]
+    homes = [home for home in (checkout(), PACKAGE.parent) if home and (home / "start.ipynb").exists()]
+    folder = (chosen or [*inside, *homes, here / "recurrent-course"][0]).resolve()
+    if not (folder / "course_lib").is_dir():
+        write_files(folder, coursework(folder), only_missing=True)
+    return folder
+
+
+def serve(folder: Path, page: str, options: Sequence[str], env: dict[str, str] | None = None) -> int:
+    """Run JupyterLab until it is stopped. It listens on loopback, and keeps its token."""
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--ServerApp.ip=127.0.0.1"),
+        f"--ServerApp.root_dir={folder}",
+        f"--LabApp.default_url=/lab/tree/{page}",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
+        *options,
+    ]
+    server = subprocess.Popen(command, cwd=folder, env=os.environ | (env or {}))
+    signal.signal(signal.SIGINT, lambda *_: None)  # the server hears Ctrl-C too, and asks before it stops
+    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+    return server.wait()
+
+
+def present(folder: Path, lesson: Lesson, options: Sequence[str]) -> int:
+    """Run a lesson and show it as a deck. Presenting is saved as a setting, so settings here are throwaway."""
+    from jupyterlab.commands import get_app_dir
+
+    page = f"notebooks/{lesson.name}.ipynb"
+    if not (folder / page).exists():
+        raise ValueError(f"{folder} does not hold lesson {lesson.number}.")
+    style, script = ((ASSETS / f"deck.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
+    addition = f"<style>{style}</style><script>const LESSON = {json.dumps(page)};\n{script}</script>"
+    with tempfile.TemporaryDirectory() as scratch:
+        index = Path(get_app_dir(), "static", "index.html").read_text(encoding="utf-8")
+        index = index.replace("</body>", "{% raw %}" + addition + "{% endraw %}</body>")
+        Path(scratch, "index.html").write_text(index, encoding="utf-8")
+        env = {f"JUPYTERLAB_{kind}_DIR": str(Path(scratch, kind)) for kind in ("SETTINGS", "WORKSPACES")}
+        for plugin, values in _DECK_SETTINGS.items():
+            path = Path(scratch, "SETTINGS", "@jupyterlab", f"{plugin}.jupyterlab-settings")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(values), encoding="utf-8")
+        deck = [f"--LabApp.templates_dir={scratch}", "--LabApp.expose_app_in_browser=True"]
+        return serve(folder, page, [*deck, *options], env)

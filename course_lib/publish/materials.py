@@ -1,0 +1,81 @@
+"""The allow-list: everything that a student may be given, as bytes under relative paths."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from course_lib.paths import PACKAGE, checkout
+from course_lib.publish.build import as_bytes, notebooks_of, stamped
+from course_lib.publish.start_page import start_page
+from course_lib.syllabus import LESSONS, Lesson
+
+Files = dict[str, bytes]
+_READING = ("docs/notation.md", "docs/students.md", "docs/library/*.md")
+_SET_UP = ("LICENSE", "README.md", "Makefile", "environment.yml", "pyproject.toml")
+_LIBRARY = ("**/*.py", "py.typed", "data/*.csv", "data/CREDITS.md", "grading/templates/*", "publish/assets/*")
+_README = """\
+# Recurrent statistical models
+
+A course in Jupyter notebooks. With Python 3.11 or newer, on Linux or macOS:
+
+    make lab
+
+On Windows, or wherever you use conda:
+
+    conda env create -f environment.yml
+    conda activate recurrent-course
+    course lab
+
+The [guide for students](docs/students.md) explains the rest.
+"""
+
+
+def _read(root: Path, patterns: Collection[str]) -> Files:
+    paths = sorted(path for pattern in patterns for path in root.glob(pattern) if path.is_file())
+    visible = [
+        path for path in paths if not any(part.startswith(".") for part in path.relative_to(root).parts)
+    ]
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in visible}
+
+
+def from_repository(root: Path) -> Files:
+    """Notebooks come from their sources, since the copies in a checkout may hold someone's answers."""
+    files = _read(root, _READING + _SET_UP)
+    for path, notebook in notebooks_of(root):
+        if path.parent in (root / "notebooks", root / "exercises"):
+            files[path.relative_to(root).as_posix()] = as_bytes(notebook)
+    # A student's copy has no tests, benchmarks or sources, so its set-up files lose what is about those.
+    project = files["pyproject.toml"].split(b"\n[tool.hatch.build.targets.wheel.hooks")[0]
+    return files | {
+        "README.md": _README.encode(),
+        "Makefile": files["Makefile"].split(b"\n# For developers")[0],
+        "environment.yml": files["environment.yml"].replace(b".[test]", b"."),
+        "pyproject.toml": re.sub(rb"(?s)\[project.optional-dependencies\].*?\n\n", b"", project),
+    }
+
+
+def materials() -> Files:
+    """All lessons and exercises, what to read beside them, and the files that set them up."""
+    if root := checkout():
+        return from_repository(root)
+    shipped = PACKAGE / "materials"
+    notebooks = tuple(f"{folder}/{x.name}.ipynb" for folder in ("notebooks", "exercises") for x in LESSONS)
+    return _read(shipped if shipped.is_dir() else PACKAGE.parent, _READING + _SET_UP + notebooks)
+
+
+def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS, *, installable: bool = False) -> Files:
+    """What to add to a student's folder for these lessons. `installable` adds the library and its set-up."""
+    later = {f"{lesson.name}.ipynb" for lesson in LESSONS if lesson not in lessons}
+    files = {name: content for name, content in materials().items() if Path(name).name not in later}
+    pages = {lesson: f"notebooks/{lesson.name}.ipynb" for lesson in LESSONS}
+    available = [lesson for lesson, page in pages.items() if page in files or (folder / page).exists()]
+    files["start.ipynb"] = as_bytes(stamped(start_page(available)))
+    if not installable:
+        return {name: content for name, content in files.items() if name not in _SET_UP}
+    return files | library()
+
+
+def library() -> Files:
+    """The package, with what pip needs to install it."""
+    set_up = {name: content for name, content in materials().items() if name in _SET_UP}
+    return set_up | {f"course_lib/{name}": content for name, content in _read(PACKAGE, _LIBRARY).items()}

@@ -1,0 +1,32 @@
+name: recurrent-course
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - click>=8.1
+  - cloudpickle>=3.0
+  - ipywidgets>=8.1
+  - jinja2>=3.1
+  - jupyterlab>=4.3
+  - jupytext>=1.16
+  - matplotlib-base>=3.9
+  - nbclient>=0.10
+  - nbconvert>=7.16
+  - nbformat>=5.10
+  - numba>=0.61
+  - numpy>=2.0
+  - pandas>=2.2
+  - pillow>=10.0
+  - platformdirs>=4.0
+  - psutil>=5.9
+  - scipy>=1.13
+  - sympy>=1.13
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - jupyterlab-slideshow>=0.3.4
+      - landlockpy>=0.2; sys_platform == 'linux'
+      - sphinx-mathjax-offline>=0.0.2
+      - -e .[test]

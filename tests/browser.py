@@ -1,0 +1,57 @@
+"""Real JupyterLab in Chromium, started by the `course` command as a user would start it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+COURSE = Path(sys.executable).with_name("course")
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
+
+
+@contextlib.contextmanager
+def page_without_network(width=1280, height=720):
+    """A page on which a request to any other machine fails the test."""
+    outside = []
+    with sync_playwright() as playwright:
+        flags = [
+            "--disable-background-networking",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        ]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(180_000)
+        local = ("http://127.0.0.1:", "file:", "data:", "blob:")
+        page.on("request", lambda request: request.url.startswith(local) or outside.append(request.url))
+        yield page
+        browser.close()
+    assert outside == []
+
+
+@contextlib.contextmanager
+def server(folder, *arguments, course=COURSE):
+    """Run `course ARGUMENTS` in the folder. Yields what the server says of itself, and the link to open."""
+    private = {f"JUPYTER_{kind}_DIR": str(folder / f".jupyter-{kind}") for kind in ("RUNTIME", "CONFIG")}
+    with (folder / "server.log").open("w") as log:
+        command = [course, *arguments, "--no-browser", "--port=0"]
+        process = subprocess.Popen(command, cwd=folder, env=os.environ | private, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + 400
+        while "Control-C" not in (said := (folder / "server.log").read_text()) or not (
+            found := list(folder.glob(".jupyter-RUNTIME/jpserver-*.json"))
+        ):
+            assert process.poll() is None and time.monotonic() < deadline, said
+            time.sleep(0.2)
+        about = json.loads(found[0].read_text())
+        yield about, f"{about['url']}?token={about['token']}"
+    finally:
+        process.terminate()
+        process.wait(60)
