@@ -22,11 +22,11 @@ from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import as_ordered_times, require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_count, as_scalar
-from course_lib.numerics.ziggurat import standard_normal
+from course_lib.numerics.ziggurat import normal_rows
 
 Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
 
-_BLOCK = 2**15  # random numbers drawn at a time: few calls, and they stay in the processor's cache
+_BLOCK = 2**16  # random numbers drawn at a time: few calls, and they stay in the processor's cache
 _SCRATCH = 8  # copies of the state that a step may hold
 
 
@@ -183,10 +183,7 @@ def _draw(dts: Array, shape: tuple[int, ...], seed: int) -> Iterator[Array]:
     size = math.prod(shape)
     rows = max(1, _BLOCK // size)
     for start in range(0, len(dts), rows):
-        stds = np.sqrt(dts[start : start + rows, None])
-        block = standard_normal(rng, len(stds) * size).reshape(-1, size)
-        block *= stds
-        yield from block.reshape(-1, *shape)
+        yield from normal_rows(rng, np.sqrt(dts[start : start + rows]), size).reshape(-1, *shape)
 
 
 @kernel

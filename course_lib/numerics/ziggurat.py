@@ -1,11 +1,12 @@
-"""Standard normal numbers by the ziggurat (Marsaglia and Tsang, 2000), which is NumPy's method too.
+"""Normal numbers by the ziggurat (Marsaglia and Tsang, 2000), which is NumPy's method too.
 
-Drawing is most of the cost of an SDE path. Taking the random bits in bulk halves it.
+Drawing is most of the cost of an SDE path. Taking the random bits in bulk makes it cheaper.
 """
 
 import math
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from course_lib.numerics.jit import kernel
@@ -28,26 +29,31 @@ def _widths() -> Array:
 _WIDTHS = _widths()
 
 
-def standard_normal(rng: np.random.Generator, size: int) -> Array:
-    """A vector of draws from N(0, 1). The generator must make 64 bits at a time, as SFC64 and PCG64 do."""
-    return _from_bits(rng.bit_generator.random_raw(size).view(np.int64), _WIDTHS, rng)
+def normal_rows(rng: Generator, stds: Array, size: int) -> Array:
+    """A row of `size` draws from N(0, std²) for each std. The generator must make 64 bits at a time."""
+    draws = rng.bit_generator.random_raw((len(stds), size))
+    _from_bits(draws.view(np.int64), stds, _WIDTHS, rng, draws.view(np.float64))  # in place
+    return draws.view(np.float64)
 
 
 @kernel
-def _from_bits(bits: NDArray[np.int64], widths: Array, rng: np.random.Generator) -> Array:
-    draws = np.empty(len(bits))
-    for i in range(len(bits)):
-        layer = bits[i] & (_LAYERS - 1)
-        x = (bits[i] >> 11) * 2.0**-52 * widths[layer]  # uniform across the box
-        if abs(x) >= widths[layer + 1]:  # rarely, the point may lie above the bell
-            if layer == 0:
-                beyond = rng.standard_exponential() / _TAIL
-                while 2 * rng.standard_exponential() < beyond * beyond:
-                    beyond = rng.standard_exponential() / _TAIL
-                x = math.copysign(_TAIL + beyond, x)
-            else:
-                floor, ceiling = math.exp(-(widths[layer] ** 2) / 2), math.exp(-(widths[layer + 1] ** 2) / 2)
-                if floor + rng.random() * (ceiling - floor) > math.exp(-x * x / 2):
-                    x = rng.standard_normal()  # it does, so start afresh
-        draws[i] = x
-    return draws
+def _from_bits(bits: NDArray[np.int64], stds: Array, widths: Array, rng: Generator, draws: Array) -> None:
+    for k in range(len(bits)):
+        for i in range(bits.shape[1]):
+            layer = bits[k, i] & (_LAYERS - 1)
+            x = (bits[k, i] >> 11) * 2.0**-52 * widths[layer]  # uniform across the box
+            if abs(x) >= widths[layer + 1]:  # rarely, the point may lie above the bell
+                x = _at_the_edge(x, widths[layer], widths[layer + 1], rng)
+            draws[k, i] = stds[k] * x
+
+
+@kernel
+def _at_the_edge(x: float, width: float, width_above: float, rng: Generator) -> float:
+    if width > _TAIL:
+        beyond = rng.standard_exponential() / _TAIL
+        while 2 * rng.standard_exponential() < beyond * beyond:
+            beyond = rng.standard_exponential() / _TAIL
+        return math.copysign(_TAIL + beyond, x)
+    floor, ceiling = math.exp(-width * width / 2), math.exp(-width_above * width_above / 2)
+    under_the_bell = floor + rng.random() * (ceiling - floor) < math.exp(-x * x / 2)
+    return x if under_the_bell else rng.standard_normal()

@@ -15,7 +15,7 @@ from scipy import special
 
 from course_lib.models import fokker_planck, sde
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.ziggurat import standard_normal
+from course_lib.numerics.ziggurat import normal_rows
 
 N = 20_000
 each_method = pytest.mark.parametrize("method", ["euler", "milstein"])
@@ -168,7 +168,7 @@ def test_the_ziggurat_is_normal_out_to_its_tails(millions):
     rng, edges = np.random.Generator(np.random.SFC64(0)), np.linspace(-4.4, 4.4, 177)
     counts, lagged = np.zeros(178), 0.0
     for _ in range(millions):
-        z = standard_normal(rng, 10**6)
+        z = normal_rows(rng, np.ones(1), 10**6)[0]
         counts += np.bincount(np.clip((z + 4.4) / 0.05 + 1, 0, 177).astype(int), minlength=178)
         lagged += z[1:] @ z[:-1]
     expected = millions * 1e6 * np.diff([0, *special.ndtr(edges), 1])
