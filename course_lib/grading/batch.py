@@ -49,8 +49,9 @@ def open_store(folder: Path, timeout: float, confined: bool) -> Store:
     folder.mkdir(parents=True, exist_ok=True)
     libraries = [version(name) for name in ("numpy", "scipy", "sympy")]
     conditions = hashlib.sha256(repr((float(timeout), confined, sys.version, libraries)).encode())
-    for path in sorted(PACKAGE.rglob("*.py")):
-        conditions.update(path.read_bytes())
+    for part in ("checks", "data", "grading", "models", "numerics", "symbolic"):
+        for path in sorted((PACKAGE / part).glob("*.py")):
+            conditions.update(path.read_bytes())
     return Store(folder, conditions.hexdigest())
 
 

@@ -2,38 +2,41 @@
 
 import functools
 import re
-from importlib.util import find_spec
 
 from course_lib.paths import PACKAGE
+from course_lib.warmup import warm
 
 _IMPORTED = re.compile(r"\bmodels(?:\.(\w+)| import (\([^)]{0,500}\)|.*))")
+_warm_once = functools.cache(warm)
 
 
-def models_in(code: str) -> set[str]:
-    """The models that this code imports, and those that they import."""
+@functools.cache
+def _imports(folder: str) -> dict[str, set[str]]:
+    """For each module of a subpackage, the models that it imports."""
+    paths = (PACKAGE / folder).glob("[!_]*.py")
+    return {path.stem: _imported_by(path.read_text(encoding="utf-8")) for path in paths}
+
+
+def _imported_by(code: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(map(" ".join, _IMPORTED.findall(code)))))
+
+
+def warmups_for(code: str) -> list[str]:
+    """The warm-ups of the models that this code imports, and of those that they import."""
+    models, warmups = _imports("models"), _imports("warmup")
     found: set[str] = set()
-    sources = {path.stem: path for path in (PACKAGE / "models").glob("[!_]*.py")}
-    pending = [code]
-    while pending:
-        words = re.findall(r"\w+", " ".join(map(" ".join, _IMPORTED.findall(pending.pop()))))
-        new = (sources.keys() & words) - found
-        pending += [sources[name].read_text(encoding="utf-8") for name in new]
+    new = _imported_by(code)
+    while new := (models.keys() & new) - found:
         found |= new
-    return found
+        new = set().union(*(models[name] for name in new))
+    shared = found - warmups.keys()  # a model with no warm-up of its own may be part of another's
+    return sorted(name for name, warmed in warmups.items() if name in found or warmed & shared)
 
 
 def warm_for(code: str) -> None:
     """Compile what this code may call, so that compiling never counts against its time limit."""
-    for name in sorted(models_in(code)):
-        _warm(name)
-
-
-@functools.cache
-def _warm(name: str) -> None:
-    from course_lib.warmup import warm
-
-    if find_spec(f"course_lib.warmup.{name}"):
-        warm(name)
+    for name in warmups_for(code):
+        _warm_once(name)
 
 
 def only_read_the_cache() -> None:

@@ -220,10 +220,13 @@ def test_spawn_gives_the_same_marks_as_the_fork_server(monkeypatch):
 
 
 def test_only_the_models_that_a_submission_imports_are_compiled():
-    assert kernels.models_in("# an ode to the rnn\nimport numpy") == set()
-    assert "rnn" in kernels.models_in("import course_lib.models.rnn as net")
-    found = kernels.models_in("from course_lib.models import (\n    kalman,\n)\narma = 1")
-    assert {"kalman", "kalman_passes"} <= found and "arma" not in found
+    assert kernels.warmups_for("# an ode to the rnn\nimport numpy") == []
+    assert kernels.warmups_for("import course_lib.models.hmm as chain") == ["hmm"]
+    assert "rnn" in kernels.warmups_for("from course_lib.models.forward_mode import *")
+    found = kernels.warmups_for(
+        "from course_lib.models import (\n    kalman,\n    fokker_planck,\n)\narma = 1"
+    )
+    assert {"kalman", "sde"} <= set(found) and "arma" not in found
 
 
 def test_the_library_runs_in_a_worker_without_compiling():
