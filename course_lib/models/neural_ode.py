@@ -19,7 +19,7 @@ from course_lib.numerics.progress import reported
 from course_lib.numerics.rmsprop import rmsprop
 from course_lib.numerics.validate import Array, as_array, as_count, as_series, as_vector
 
-STAGES = ((0.01, 1000), (0.05, 200), (0.25, 150), (1.0, 50))  # (window / series, most iterations)
+STAGES = ((0.01, 1000), (0.05, 200), (0.25, 150), (1.0, 120))  # (window / series, most iterations)
 GOOD_ENOUGH = 1e-7  # a mean squared error that ends a stage, in units where the states reach ±2
 LONGEST_MOVE = 0.5  # of the data in one step of the solver, in the same units
 MAX_STEPS = 10**7  # of one prediction
@@ -144,7 +144,8 @@ def train(
         window = max(round(share * len(s)), 2)
         batch = tiles(len(s), window)
         objective = partial(cost_and_gradient, t=s[batch], y=x[batch], features=features, substeps=substeps)
-        for step in lbfgs(objective, params, iterations):
+        # Short windows of a short series are soon learned by heart, by a field that derails a longer path.
+        for step in lbfgs(objective, params, min(iterations, 2 * len(s)) if share < 1 else iterations):
             params = step.params
             if step.iteration or not done:
                 yield Fit(units.restore(params), features, dt, done, window, step.cost)

@@ -1,0 +1,180 @@
+"""Checks for lesson 09. They use equations with known solutions, and measure slopes by nudging."""
+
+import math
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from course_lib.checks.compare import arrays, close, numbers, parts, slopes
+from course_lib.checks.exercise import Answer, exercise
+from course_lib.checks.formulas import formula, same
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.validate import Array
+
+
+@exercise("When does Euler spiral outwards?", "derive", marks=1)
+def check_euler_growth(answer: Answer, rng: Generator) -> str:
+    a, w, dt = sp.symbols("a w dt", positive=True)
+    got = formula(answer(a, w, dt), a, w, dt)
+    y = sp.Matrix([3, 4])
+    moved = y + dt * sp.Matrix([[-a, -w], [w, -a]]) * y
+    ratio = moved.dot(moved) / y.dot(y)
+    if same(got, ratio):
+        return "The turning adds a term in dt² that the true solution does not have."
+    if same(got**2, ratio):
+        raise Mistake("radius not squared", "That is the factor of the radius. What of the squared radius?")
+    if not got.has(w):
+        hint = "Your factor ignores w. The true path's does, but Euler leaves along the tangent. Try a = 0."
+        raise Mistake("turning ignored", hint)
+    raise Mistake("wrong factor", "Take one step from (1, 0). Where does it land, and how far out is that?")
+
+
+@exercise("The adjoint of a pendulum", "derive", marks=2)
+def check_pendulum_adjoint(answer: Answer, rng: Generator) -> str:
+    x, v, lam_x, lam_v, k = symbols = sp.symbols("x v lam_x lam_v k", real=True)
+    got = sp.Matrix([formula(part, *symbols) for part in parts(answer(*symbols), "dλ_x/dt", "dλ_v/dt")])
+    J, lam = sp.Matrix([v, -sp.sin(x) - k * v]).jacobian([x, v]), sp.Matrix([lam_x, lam_v])
+
+    def conserves(rate: sp.Matrix, J: sp.Matrix) -> bool:
+        """A nudge δ moves by dδ/dt = J δ, and its effect on the cost, λ·δ, must not change on the way."""
+        nudge = sp.Matrix(sp.symbols("delta_x delta_v", real=True))
+        return same(rate.dot(nudge), -lam.dot(J * nudge))
+
+    if conserves(got, J):
+        return "With your equations, a nudge has the same effect on C wherever along its way we measure it."
+    if conserves(-got, J):
+        hint = "Both signs are reversed. BPTT gives λ_n - λ_(n+1), but d/dt compares later with earlier."
+        raise Mistake("sign of time", hint)
+    if conserves(got, J.T) or conserves(-got, J.T):
+        hint = "The Jacobian is not transposed. x is read by the equation of v, so which λ does it collect?"
+        raise Mistake("not transposed", hint)
+    raise Mistake(
+        "wrong adjoint", "Write out the 2 × 2 Jacobian of (v, -sin x - k v), and go down its columns."
+    )
+
+
+def _series(M: Array, dt: float, order: int) -> Array:
+    """exp(dt M) up to this power of dt."""
+    return sum((np.linalg.matrix_power(dt * M, n) / math.factorial(n) for n in range(order + 1)), 0 * M)
+
+
+def _test_order(step: Answer, order: int, rng: Generator) -> None:
+    """A step of this order is exact for polynomials in t, and follows exp(dt M) for as many terms."""
+    M, y, t, dt = rng.normal(size=(2, 2)).round(1) + 2 * np.eye(2), rng.uniform(1, 2, 2).round(1), 0.7, 0.5
+    if not close(step(lambda t, y: np.array([1.0, -2.0]), t, y, dt), y + dt * np.array([1, -2])):
+        hint = "Already off for the constant field f = (1, -2). Do the weights of your slopes add up to dt?"
+        raise Mistake("weights do not add up", hint, y=y, dt=dt)
+    if not close(step(lambda t, y: M @ y, t, y, dt), _series(M, dt, order) @ y):
+        hint = f"Right for a constant field, but not of order {order} for f = M y. Where is each slope taken?"
+        raise Mistake("order too low", hint, M=M, y=y, dt=dt)
+    rise = (t + dt) ** order - t**order
+    if not close(step(lambda t, y: order * t ** (order - 1) * np.ones(2), t, y, dt), y + rise):
+        hint = "Right when f depends on y alone, off when it depends on t. At what time is each slope taken?"
+        raise Mistake("time not advanced", hint, t=t, dt=dt)
+
+
+@exercise("A Runge-Kutta step", "rebuild")
+def check_runge_kutta_step(answer: Answer, rng: Generator) -> str:
+    _test_order(lambda *args: numbers(answer(*args), (2,)), 4, rng)
+    return "Your step matches the exact solution up to dt⁴, in y and in t."
+
+
+@exercise("A step that knows its own error", "extend", marks=2)
+def check_heun_with_gap(answer: Answer, rng: Generator) -> str:
+    def step(*args: Any) -> tuple[Array, ...]:
+        return arrays(answer(*args), y_next=(2,), gap=())
+
+    _test_order(lambda *args: step(*args)[0], 2, rng)
+    y, t, dt = rng.uniform(1, 2, 2).round(1), 1.0, 0.5
+    y_next, gap = step(lambda t, y: t * t * np.array([3.0, -4.0]), t, y, dt)
+    if not close(y_next, y + np.trapezoid([t * t, (t + dt) ** 2], dx=dt) * np.array([3, -4])):
+        hint = "That has order 2, but it is not Heun's step, which averages the slopes at the two ends."
+        raise Mistake("another method", hint)
+    if not close(gap, math.dist(y_next, y + dt * np.array([3, -4]))):
+        hint = "The state is right and the gap is not. It is the Euclidean distance between two states."
+        raise Mistake("wrong gap", hint, f="t² (3, -4)", t=t, y=y, dt=dt)
+    return "Your step has order 2, and its gap measures Euler's error."
+
+
+@exercise("An adaptive solver", "extend", marks=3)
+def check_adaptive_path(answer: Answer, rng: Generator) -> str:
+    T, bump = round(rng.uniform(4, 6), 1), rng.uniform(0.8, 1.2)
+    y0, turn = np.array([1.0, 0.0]), np.array([[0.0, -1.0], [1.0, 0.0]])
+
+    def difficulty(t: Any) -> Any:
+        return 1 + 40 / (1 + ((t - bump) / 0.1) ** 2)
+
+    def step(t: float, y: Array, dt: float) -> tuple[Array, float]:
+        """A made-up method, whose steps must be 41 times shorter near the bump than far from it."""
+        calls.append(t)
+        if len(calls) > 20_000:
+            raise RuntimeError("over 20,000 calls of step. Does your loop end, and do the steps grow again?")
+        return y + dt * turn @ y, float(dt * difficulty(t + dt / 2)) ** 2
+
+    for tol in (1e-2, 4e-4):
+        calls: list[float] = []
+        example = {"T": T, "tol": tol}
+        times, states = parts(answer(step, y0, T, tol), "times", "states")
+        times = numbers(times, (np.size(times),), "times")
+        states = numbers(states, (len(times), 2), "states")
+        if len(times) < 2 or times[0] != 0 or not close(states[0], y0):
+            raise Mistake("start left out", "The first row should be the start: time 0 and y0.", **example)
+        if not close(times[-1], T, rtol=1e-9):
+            hint = f"Your last time is {times[-1]:.6g}. Cut the last step so that it ends at T."
+            raise Mistake("misses the end", hint, **example)
+        calls.clear()
+        redone = [step(t, y, dt) for t, y, dt in zip(times, states, np.diff(times))]
+        if (np.diff(times) < 0).any() or not close([y for y, _ in redone], states[1:]):
+            hint = "A state is not one step on from the last. Do you change dt before you add it to the time?"
+            raise Mistake("times and states disagree", hint, **example)
+        if (worst := max(gap for _, gap in redone)) > tol * (1 + 1e-6):
+            hint = f"You kept a step whose gap is {worst:.3g}. A failed step must be taken again, shorter."
+            raise Mistake("failed step kept", hint, **example)
+        needed = T * difficulty(np.linspace(0, T, 2000)).mean() / math.sqrt(tol)
+        if len(times) - 1 > 2 * needed:
+            hint = f"You take {len(times) - 1} steps where {needed:.0f} would do. Do they ever grow again?"
+            raise Mistake("too many steps", hint, **example)
+    return "Every step is within the tolerance, few are wasted, and the last ends at T."
+
+
+@exercise("What if the clock was wrong?", "extend", marks=2)
+def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
+    y0, dt = rng.uniform(0.5, 1.5, 2).round(1), rng.uniform(0.2, 0.6, 4).round(2)
+
+    def agrees(M: Array, bend: float, dt: Array) -> bool:
+        def f(y: Array) -> Array:
+            return M @ y + bend * np.sin(2 * y)
+
+        def cost(dt: Array) -> float:
+            y = y0
+            for length in dt:
+                y = y + length * f(y)
+            return y @ y / 2
+
+        got = answer(f, lambda y: M + np.diag(2 * bend * np.cos(2 * y)), y0, dt)
+        return close(numbers(got, dt.shape), slopes(cost, dt))
+
+    symmetric, lopsided = np.array([[-0.5, 1], [1, 0.3]]), np.array([[-0.5, 1], [-2, 0.3]])
+    for M, bend, steps, misconception, hint in (
+        (
+            symmetric,
+            0,
+            1,
+            "wrong for one step",
+            "Off for one step. dt_0 has the child y_1: which λ, which f?",
+        ),
+        (symmetric, 0, 4, "adjoint not carried", "Right for one step, off for four. How does λ change?"),
+        (
+            lopsided,
+            0,
+            4,
+            "not transposed",
+            "Right only when J is symmetric. Going back, which index is summed?",
+        ),
+        (lopsided, 1, 4, "Jacobian at the wrong state", "Right only for linear f. Where does step n take J?"),
+    ):
+        if not agrees(M, bend, dt[:steps]):
+            raise Mistake(misconception, hint, f=f"M y + {bend} sin 2y", M=M, y0=y0, dt=dt[:steps])
+    return "Your slopes match the measured ones."

@@ -1,0 +1,135 @@
+"""Drawings for lesson 09: a path in time and in the plane, and a vector field as streaks in the wind."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.lines import Line2D
+
+from course_lib.numerics.validate import Array
+from course_lib.plots import BLUE, GREY, ORANGE, PREDICTION, SKY, TRUTH, Picture, figure
+
+Field = Callable[[Array], Array]  # rows of states -> rows of velocities
+
+NAVY, ROSE = "#0B3C70", "#C2548F"  # the palette's blue and purple, darkened for thin dashes
+SPEEDS = LinearSegmentedColormap.from_list("speeds", ["#A9D8F3", SKY, BLUE, NAVY, NAVY])
+TARGET = TRUTH | {"linewidth": 1.0}
+
+
+class Streaks:
+    """Short streamlines that fill the axes. Each swells to its head, and is darker where it is faster."""
+
+    def __init__(self, ax: Any, typical_speed: float, count: int = 330, animated: bool = False) -> None:
+        self.corner, far = np.transpose([ax.get_xlim(), ax.get_ylim()])
+        self.size, self.typical_speed = far - self.corner, typical_speed
+        # A golden-ratio lattice covers the square evenly, without a grid's stripes.
+        k = np.arange(count) + 0.5
+        self.seeds = np.column_stack([k / count, k * (np.sqrt(5) - 1) / 2 % 1])
+        self.artist = PolyCollection([], linewidths=0, animated=animated, zorder=1)
+        ax.add_collection(self.artist, autolim=False)
+
+    def show(self, field: Field) -> None:
+        def heading(points: Array) -> tuple[Array, Array]:
+            """In units of the axes' width and height."""
+            velocity = field(self.corner + self.size * points) / self.size
+            speed = np.hypot(*velocity.T)[:, None] + 1e-300
+            return velocity / speed, speed
+
+        direction, speed = heading(self.seeds)
+        brisk = 1 / (1 + (self.typical_speed / self.size.mean() / speed) ** 0.6)  # from 0 to 1
+        step = 0.008 + 0.026 * brisk
+        spine, sides = [self.seeds - 2 * step * direction], []
+        for width in (0.0, 0.3, 0.65, 1.0):
+            direction = heading(spine[-1] + step / 2 * direction)[0]
+            sides.append(width * (0.003 + 0.005 * brisk) * direction[:, ::-1] * [-1, 1])
+            spine.append(spine[-1] + step * direction)
+        body, side = np.array(spine[:-1]), np.array(sides)
+        nose = body[-1] + 0.3 * step * direction
+        outline = np.concatenate([body + side, [nose], (body - side)[::-1]]).swapaxes(0, 1)
+        self.artist.set_verts(self.corner + self.size * outline, closed=False)
+        self.artist.set_facecolor(SPEEDS(brisk[:, 0]))
+
+
+def plane(ax: Any, y: Array, title: str = "") -> None:
+    """Square axes around a path of two coordinates."""
+    centre, reach = (y.max(0) + y.min(0)) / 2, 0.58 * np.where(np.ptp(y, axis=0) > 0, np.ptp(y, axis=0), 1)
+    ax.set(xlim=centre[0] + reach[0] * np.array([-1, 1]), ylim=centre[1] + reach[1] * np.array([-1, 1]))
+    ax.set(xlabel="$y_1$", ylabel="$y_2$", title=title, box_aspect=1)
+    ax.xaxis.labelpad = ax.yaxis.labelpad = 0
+    ax.locator_params(nbins=4)
+
+
+def typical_speed(t: Array, y: Array) -> float:
+    speeds = np.linalg.norm(np.diff(y, axis=0), axis=1) / np.diff(t)
+    return float(np.quantile(speeds, 0.9)) or 1.0
+
+
+class Portrait:
+    """Three panels: a path against time, the path in the plane, and a field. `show` adds a prediction."""
+
+    def __init__(self, alt: str, t: Array, y: Array, field_title: str, training: bool = False) -> None:
+        self.figure, (series, phase, wind) = figure(alt, ncols=3, size=(9.8, 3.2), width_ratios=(1.5, 1, 1))
+        self.t, margin = t, 0.08 * (np.ptp(y) or 1)
+        # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
+        track = {"linewidth": 4.5, "alpha": 0.24, "solid_capstyle": "round"} if training else {}
+        curves = [(series, t, y[:, 0], BLUE), (series, t, y[:, 1], ROSE), (phase, *y.T, NAVY)]
+        dashed = PREDICTION | {"linewidth": 1.7, "dashes": (3, 1.4), "animated": True}
+        for ax, across, up, colour in curves:
+            ax.plot(across, up, color=colour, **track)
+        self.lines = [ax.plot([], [], **dashed | {"color": colour})[0] for ax, _, _, colour in curves]
+        series.set(xlabel="time $t$", ylabel="$y$", title="Against time", box_aspect=1 / 1.5)
+        series.set(xlim=t[[0, -1]], ylim=(y.min() - margin, y.max() + margin))
+        series.xaxis.labelpad = series.yaxis.labelpad = 0
+        series.locator_params(nbins=5)
+        compact = {"ncols": 2, "columnspacing": 1, "handletextpad": 0.5, "borderaxespad": 0.1}
+        keys = [Line2D([], [], color=colour) for colour in (BLUE, ROSE)]
+        series.add_artist(series.legend(keys, ["$y_1$", "$y_2$"], loc="upper right", **compact))
+        if training:
+            keys = [Line2D([], [], color=NAVY, **style) for style in (track, {"dashes": (3, 1.4)})]
+            series.legend(keys, ["true", "learned"], loc="lower right", **compact)
+        phase.plot(*y[0], "o", color=NAVY, markersize=6)
+        plane(phase, y, "In the plane")
+        plane(wind, y, field_title)
+        self.streaks = Streaks(wind, typical_speed(t, y), animated=training)
+
+    def show(self, path: Array) -> None:
+        first, second, phase = self.lines
+        first.set_data(self.t, path[:, 0])
+        second.set_data(self.t, path[:, 1])
+        phase.set_data(*path.T)
+
+
+def path_and_field(t: Array, y: Array, field: Field) -> Picture:
+    """A path, and the law that made it."""
+    alt = "A damped oscillation against time, the same path as a square spiral, and the field behind it."
+    portrait = Portrait(alt, t, y, "The law behind it")
+    portrait.streaks.show(field)
+    return portrait.figure
+
+
+def one_step() -> Picture:
+    """The slopes that Euler and RK4 look at in one step of length 1 on dy/dt = -y."""
+    alt = (
+        "Euler follows one slope and lands far below the curve. RK4 tries four slopes and lands almost on it."
+    )
+    fig, (euler, rk4) = figure(alt, ncols=2, size=(9, 3.1), sharey=True)
+    t, k, slopes, nearby = np.linspace(0, 1.12, 50), 0.0, [], np.array([-0.1, 0.1])
+    for number, offset in enumerate((0, 0.5, 0.5, 1), 1):
+        point = 1 + offset * k
+        k = -point
+        slopes.append(k)
+        for ax in (euler, rk4) if number == 1 else (rk4,):
+            ax.plot([0, offset], [1, point], ":", color=GREY, linewidth=1)
+            ax.plot(offset + nearby, point + k * nearby, color=ORANGE, linewidth=3, solid_capstyle="round")
+            ax.plot(offset, point, "o", color=ORANGE)
+            ax.text(offset + 0.03, point + (0.05 if number % 2 else -0.14), f"$k_{number}$", fontsize=12)
+    for ax, name, weights in ((euler, "Euler", (1, 0, 0, 0)), (rk4, "RK4", (1, 2, 2, 1))):
+        end = 1 + np.average(slopes, weights=weights)
+        ax.plot(t, np.exp(-t), **TRUTH, label="true path", zorder=1)
+        ax.plot([0, 1], [1, end], **PREDICTION, marker="o", markevery=[1], label="the step")
+        ax.set(xlabel="time $t$", title=f"{name} misses by {abs(end - np.exp(-1)):.3f}", ylim=(-0.08, 1.2))
+    euler.set(ylabel="$y$")
+    euler.legend()
+    return fig

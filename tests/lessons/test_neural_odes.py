@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+from course_lib.data import spirals
+from course_lib.explore import neural_odes as explore
+from course_lib.models import neural_ode, ode
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.trees import flatten
+from course_lib.syllabus import find_lesson
+from tests.support import names_of
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("09"))
+
+
+def last_number(explorer):
+    return float(explorer.text.split()[-1].rstrip("."))
+
+
+def test_must_show_the_measured_orders(lesson):
+    assert lesson.orders["Euler"] == pytest.approx(1, abs=0.15)
+    assert lesson.orders["RK4"] == pytest.approx(4, abs=0.15)
+    assert lesson.orders["adaptive"] == pytest.approx(8, abs=0.5)
+
+
+def test_must_show_the_demos_recipe_and_then_a_better_one(lesson):
+    for demo, ours in zip(lesson.curves["the demo's recipe"], lesson.curves["growing windows"]):
+        assert demo[-1, 0] == 2000 > ours[-1, 0]
+        assert 0.1 < demo[-1, 1] < 1
+        assert ours[-1, 1] <= 0.01
+    assert np.hypot(*lesson.y[-1]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_must_show_euler_blows_up_on_the_spirals_grid():
+    t, y = spirals.cubic()
+    assert t[1] == pytest.approx(0.025, abs=1e-4)
+    with pytest.raises(Diverged, match=r"t = 1\.1"):
+        ode.solve(lambda t, y: y**3 @ spirals.M, y[0], t, "euler")
+
+
+def test_long_steps_of_rk4_beat_short_ones_of_euler():
+    explorer = explore.steps()
+    explorer.controls["dt"].value = 0.002
+    assert explorer.text.startswith("1500 calls")
+    euler = last_number(explorer)
+    explorer.controls["method"].value, explorer.controls["dt"].value = "RK4", 0.1
+    assert explorer.text.startswith("120 calls")
+    assert last_number(explorer) < euler
+
+
+def test_the_tape_and_the_library_agree(lesson):
+    np.testing.assert_allclose(flatten(lesson.on_tape), flatten(lesson.compiled), atol=1e-14)
+
+
+def test_the_adjoint_is_the_limit_of_bptt(lesson):
+    end = 1 / (1 + 19 * np.exp(-5))
+    assert lesson.integral[0] == pytest.approx(5 * end * (1 - end), rel=1e-6)
+    assert lesson.euler_bptt(10_000)[2] == pytest.approx(lesson.integral[0], rel=1e-3)
+    assert lesson.lam.argmax() == 0
+    gaps = np.array(list(lesson.gaps.values()))
+    assert gaps[:-1] / gaps[1:] == pytest.approx(16, rel=0.35)
+
+
+def test_a_strong_pull_cannot_be_rewound():
+    explorer = explore.rewind()
+    assert abs(last_number(explorer)) < 0.01
+    explorer.controls["k"].value = 20
+    assert abs(last_number(explorer)) > 0.5
+
+
+def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
+    assert np.abs(lesson.fit.predict(lesson.y[0], lesson.t) - lesson.y).mean() <= 0.01
+    reach = np.abs(lesson.places).max(axis=-1)
+    assert lesson.field_error[(reach > 0.5) & (reach < 1.6)].max() < 0.1
+    assert lesson.field_error[reach > 3.5].min() > 0.4
+    far = lesson.places[reach > 3.5]
+    assert (np.hypot(*lesson.fit.field(far).T) < 0.7 * np.hypot(*(far**3 @ spirals.M).T)).all()
+
+
+def test_the_pelts_are_overfitted(lesson):
+    for fit in lesson.fits:
+        assert (flatten(fit.params).size, lesson.counts[:15].size) == (252, 30)
+        miss = np.abs(fit.predict(lesson.counts[0], lesson.years) - lesson.counts)
+        assert miss[15:].mean() > 3 * miss[:15].mean()
+
+
+def test_the_spiral_trains_from_random_weights_and_replays():
+    trainer = explore.spiral()
+    untrained = bytes(trainer.image.value), last_number(trainer)
+    trainer.advance(np.inf)
+    assert last_number(trainer) <= 0.01 < 0.5 < untrained[1]
+    trainer.scrub.value = 0
+    assert (bytes(trainer.image.value), last_number(trainer)) == untrained
+    assert [round(share * 1000) for share, _ in neural_ode.STAGES] == [10, 50, 250, 1000]
+
+
+def test_the_spiral_explorer_takes_a_path_of_ones_own(lesson):
+    trainer = explore.spiral(lesson.pelts.index, lesson.pelts)
+    trainer.advance(np.inf)
+    assert trainer.error is None
+    assert last_number(trainer) < 5
