@@ -105,7 +105,7 @@ def check_sortino(answer: Answer, rng: Generator) -> str:
         else:
             fault = "slope on gains wrong", "The ratio is right. On a good day, what is r_t's only child?"
         raise Mistake(*fault, r=r, target=target)
-    return "The ratio and its gradient are right. No entry is negative: a gain is always welcome."
+    return "The ratio and its gradient are right. On a good day the slope is positive: windfalls are welcome."
 
 
 @exercise("An input that cannot see ahead", "extend", marks=2)

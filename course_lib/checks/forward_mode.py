@@ -30,9 +30,13 @@ def _states(d: Array, drive: Array, h0: Array) -> Array:
     return np.array(h[1:])
 
 
-def _step_costs(params: Network, x: Array, y: Array) -> Array:
+def _outputs(params: Network, x: Array) -> Array:
     a, b, c, d, e = params
-    return 0.5 * ((a + _states(d, c + x @ e.T, 0 * c) @ b.T - y) ** 2).sum(axis=1)
+    return a + _states(d, c + x @ e.T, 0 * c) @ b.T
+
+
+def _step_costs(params: Network, x: Array, y: Array) -> Array:
+    return 0.5 * ((_outputs(params, x) - y) ** 2).sum(axis=1)
 
 
 def _with_d(params: Network, d: Array) -> Network:
@@ -102,7 +106,7 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
 
 
 @exercise("One direction is cheap", "extend", marks=3)
-def check_slope_along(answer: Answer, rng: Generator) -> str:
+def check_outputs_along(answer: Answer, rng: Generator) -> str:
     params, anywhere = _network(rng), _network(rng)
     for T, moved, misconception, hint in (
         (4, "ab", "output terms wrong", "Off when only a and b move. Then h stays put: how does ŷ change?"),
@@ -121,13 +125,13 @@ def check_slope_along(answer: Answer, rng: Generator) -> str:
         ),
         (9, "abcde", "shares not added", "Each part is right alone. Their effects should simply add."),
     ):
-        x, y = _data(rng, T)
+        x = _data(rng, T)[0]
         direction = tuple(part * (name in moved) for name, part in zip("abcde", anywhere))
         nudged = [tuple(p + step * v for p, v in zip(params, direction)) for step in (1e-6, -1e-6)]
-        measured = (_step_costs(nudged[0], x, y) - _step_costs(nudged[1], x, y)).sum() / 2e-6
-        if not close(numbers(answer(params, direction, x, y)), measured, atol=1e-6):
-            raise Mistake(misconception, hint, params=params, direction=direction, x=x, y=y)
-    return "Your slope matches the measured one, whichever parameters move."
+        measured = (_outputs(nudged[0], x) - _outputs(nudged[1], x)) / 2e-6
+        if not close(numbers(answer(params, direction, x), (T, 2)), measured, atol=1e-6):
+            raise Mistake(misconception, hint, params=params, direction=direction, x=x)
+    return "Every output moves as you say. Going backwards would take a pass for each entry of the answer."
 
 
 @exercise("Units that keep to themselves", "extend", marks=2)

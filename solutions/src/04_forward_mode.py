@@ -12,7 +12,7 @@
 
 # %%
 import numpy as np
-import sympy as sp
+import sympy as sp  # noqa: F401
 
 from course_lib import check, passed
 from course_lib.plots import GREY, figure
@@ -58,7 +58,7 @@ check(input_weight_influence)
 # %%
 def gate_factor(h, z, g, d, d_gate):
     ### BEGIN SOLUTION
-    return sp.Add(1 - z, z * (1 - g**2) * d, (g - h) * z * (1 - z) * d_gate)
+    return (1 - z) + z * (1 - g**2) * d + (g - h) * z * (1 - z) * d_gate
     ### END SOLUTION
 
 
@@ -99,13 +99,12 @@ check(rtrl_for_d)
 # %% [markdown]
 # ## 4. One direction is cheap (extend, 3 marks)
 #
-# RTRL is dear because it follows every weight separately. Often we want the slope in just one direction, for
-# instance along the next step of an optimiser. `direction` is a tuple $(\dot a, \dot b, \dot c, \dot d, \dot e)$ with
-# the shapes of `params`. Return the number
+# RTRL is expensive because it follows every weight separately. Suppose that we care about just one direction: how will the
+# optimiser's next step change each forecast? `direction` is a tuple $(\dot a, \dot b, \dot c, \dot d, \dot e)$ with the shapes
+# of `params`. Give the network the parameters $a + \delta \dot a, \dots, e + \delta \dot e$, and return
+# $\partial \hat y_t/\partial \delta$ at $\delta = 0$ for all steps, as an array of shape `(T, N_y)`.
 #
-# $$\frac{d}{d\delta}\, C(a + \delta \dot a,\; \dots,\; e + \delta \dot e) \quad \text{at } \delta = 0,$$
-#
-# exactly, by forward mode. It should take $O(N_h^2)$ a step, with no backward pass and no stored states.
+# Use one forward loop that takes $O(N_h^2)$ a step. How many backward passes would the same answer need?
 #
 # <details><summary>Hint</summary>
 #
@@ -115,22 +114,22 @@ check(rtrl_for_d)
 
 
 # %%
-def slope_along(params, direction, x, y):
+def outputs_along(params, direction, x):
     ### BEGIN SOLUTION
     a, b, c, d, e = params
     a_dot, b_dot, c_dot, d_dot, e_dot = direction
-    h, h_dot, C_dot = np.zeros(len(c)), np.zeros(len(c)), 0.0
-    for x_t, y_t in zip(x, y):
+    h, h_dot, y_hat_dot = np.zeros(len(c)), np.zeros(len(c)), []
+    for x_t in x:
         p_dot = c_dot + d_dot @ h + d @ h_dot + e_dot @ x_t
         h = np.tanh(c + d @ h + e @ x_t)
         h_dot = (1 - h**2) * p_dot
-        C_dot += (a + b @ h - y_t) @ (a_dot + b_dot @ h + b @ h_dot)
-    return C_dot
+        y_hat_dot.append(a_dot + b_dot @ h + b @ h_dot)
+    return np.array(y_hat_dot)
     ### END SOLUTION
 
 
 # %%
-check(slope_along)
+check(outputs_along)
 
 # %% [markdown]
 # ## 5. Units that keep to themselves (extend, 2 marks)
@@ -139,7 +138,7 @@ check(slope_along)
 #
 # $$h_{tj} = \tanh\Big(c_j + d_j\,h_{(t-1)j} + \sum_l e_{jl}\,x_{tl}\Big).$$
 #
-# Almost all of RTRL's influences are then zero, and the exact gradient needs no more work than the forward pass.
+# Almost all of RTRL's influences are then zero, and the exact gradient needs little more work than the forward pass.
 # Return an array of shape `(T, N_h)` whose row for step $t$ holds that step's share $\partial C_t/\partial d$, where
 # $C_t = \frac12 \|\hat y_t - y_t\|^2$. These are the updates that an online learner would make, but keep the parameters fixed.
 #

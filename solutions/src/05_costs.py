@@ -106,7 +106,7 @@ check(sharpe_of_weights)
 # \sigma_- = \sqrt{\frac1T \sum_t \min(r_t - \tau,\, 0)^2}.$$
 #
 # `r` has shape `(T,)`, and at least one return lies below `target` ($\tau$). Return the ratio, and its gradient with respect
-# to `r`, of shape `(T,)`. Can any entry of the gradient be negative?
+# to `r`, of shape `(T,)`. Can the slope on a good day be negative?
 #
 # <details><summary>Hint</summary>
 #

@@ -4,7 +4,6 @@ import numpy as np
 import sympy as sp
 
 from course_lib.models import rnn
-from course_lib.numerics.trees import flatten
 from tests.answers import right, wrong
 
 
@@ -43,16 +42,21 @@ wrong("rtrl_for_d", "influence not carried")(variant(rtrl, memory=0))
 wrong("rtrl_for_d", "d transposed")(variant(rtrl, carry="nj,nkl->jkl"))
 
 
-def along(params, direction, x, y, mask=(1, 1, 1, 1, 1), window=100):
-    gradient = rnn.truncated_bptt(params, x, y, window)[1]
-    return flatten(gradient) @ flatten([keep * part for keep, part in zip(mask, direction)])
+def along(params, direction, x, mask=(1, 1, 1, 1, 1), memory=True):
+    """By a complex step: the imaginary part of the state is its influence."""
+    a, b, c, d, e = (p + 1e-30j * keep * v for p, keep, v in zip(params, mask, direction))
+    h, rows = np.zeros(3), []
+    for x_t in x:
+        h = np.tanh(c + d @ (h if memory else h.real) + e @ x_t)
+        rows.append((a + b @ h).imag / 1e-30)
+    return rows
 
 
-right("slope_along")(along)
-wrong("slope_along", "output terms wrong")(variant(along, mask=(1, 0, 1, 1, 1)))
-wrong("slope_along", "first step wrong")(variant(along, mask=(1, 1, 0, 1, 1)))
-wrong("slope_along", "influence not carried")(variant(along, window=1))
-wrong("slope_along", "direct term of d wrong")(variant(along, mask=(1, 1, 1, 0, 1)))
+right("outputs_along")(along)
+wrong("outputs_along", "output terms wrong")(variant(along, mask=(1, 0, 1, 1, 1)))
+wrong("outputs_along", "first step wrong")(variant(along, mask=(1, 1, 0, 1, 1)))
+wrong("outputs_along", "influence not carried")(variant(along, memory=False))
+wrong("outputs_along", "direct term of d wrong")(variant(along, mask=(1, 1, 1, 0, 1)))
 
 
 def totals(params, x, y, window=100):
