@@ -33,6 +33,12 @@ def report(name: str) -> None:
             )
             target = "" if race.target is None else f"{race.target:g}{' **missed**' * (ratio < race.target)}"
             print(f"| {race.workload} | {ms(ours)} | {peers} | {ratio:.1f} | {target} |", flush=True)
+    if hasattr(module, "table"):
+        rows = module.table()
+        header = next(rows)
+        print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+        for row in rows:
+            print(f"| {' | '.join(row)} |", flush=True)
     if hasattr(module, "calls"):
         print("\n| Call | ms |\n|---|--:|")
         for label, call in module.calls():

@@ -1,4 +1,4 @@
-"""Side-by-side timing. A benchmark module has `races()`, `calls()` or both."""
+"""Side-by-side timing. A benchmark module has any of `races()`, `table()` and `calls()`."""
 
 import time
 from collections.abc import Callable
@@ -25,6 +25,7 @@ class Race:
     target: float | None = None
     tolerance: float = 1e-6
     agree: Callable[[Any, Any], bool] | None = field(default=None, repr=False)
+    repeats: int = 1  # how many times each call does the work
 
     def run(self, seconds: float = 2.0) -> dict[str, float]:
         """Compare the answers, which also warms every call; then the best time of each, ours first."""
@@ -37,7 +38,8 @@ class Race:
                 agreed = np.allclose(flatten(answer), flatten(theirs), self.tolerance, self.tolerance)
             if not agreed:
                 raise AssertionError(f"{self.workload}: our answer and that of {name} differ")
-        return best_times({"ours": self.ours, **self.peers}, seconds)
+        times = best_times({"ours": self.ours, **self.peers}, seconds)
+        return {name: time / self.repeats for name, time in times.items()}
 
 
 def best_times(calls: dict[str, Call], seconds: float, rounds: int = 5) -> dict[str, float]:

@@ -84,7 +84,7 @@ def decks():
         yield pytest.param(lesson, id=lesson.name, marks=[] if lesson.number == "02" else [pytest.mark.slow])
 
 
-@pytest.mark.parametrize("lesson", decks())
+@pytest.mark.parametrize("lesson", list(decks()))
 def test_every_slide_fits_and_every_slider_is_live(lesson, tmp_path):
     course_folder(tmp_path)
     cells = notebook_of(lesson, "lesson").cells

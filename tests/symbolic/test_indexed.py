@@ -14,7 +14,9 @@ t, s = indices("t s", "T")
 i, l = indices("i", "N_y"), indices("l", "N_x")
 j, k = indices("j k", "N_h")
 T = t.upper
-a, b, c, d, e, w, u, x, y, p, h, z, g, y_hat = map(sp.IndexedBase, ["a", "b", "c", "d", "e", "w", "u", "x", "y", "p", "h", "z", "g", "y_hat"])
+a, b, c, d, e, w, u, x, y, p, h, z, g, y_hat = sp.symbols(
+    "a b c d e w u x y p h z g y_hat", cls=sp.IndexedBase
+)
 C, alpha, mu, sigma = sp.symbols("C alpha mu sigma")
 SIZES = {"T": 4, "N_x": 1, "N_h": 3, "N_y": 2}
 SHAPES = dict(a=(2,), b=(2, 3), c=(3,), d=(3, 3), e=(3, 1), w=(3, 3), u=(3,), x=(4, 1), y=(4, 2), alpha=())
