@@ -36,7 +36,7 @@ def forward_backward(model: Model, log_evidence: ArrayLike) -> Beliefs:
             raise ValueError(f"{name} must hold probabilities that sum to 1, got {rows}.")
     evidence = _as_evidence(log_evidence, len(initial))
     with np.errstate(divide="ignore"):
-        log_alpha, log_lam, log_steps = _passes(np.log(initial), np.log(transition), evidence)
+        log_alpha, log_lam, log_steps = _passes(np.log(initial), transition, evidence)
     if not np.isfinite(log_steps).all():
         t = np.flatnonzero(~np.isfinite(log_steps))[0]
         raise ValueError(f"Row {t} of log_evidence is impossible: it rules out every state within reach.")
@@ -72,24 +72,44 @@ def _log_sum(terms: Array) -> float:
     return top + math.log(total)
 
 
+@inlined
+def _log_product(matrix: Array, log_vector: Array, work: Array, out: Array) -> None:
+    """out = log(matrix @ exp(log_vector)). A sum too small for a float is added up in logarithms instead."""
+    K, top = len(out), -math.inf
+    for k in range(K):
+        top = max(top, log_vector[k])
+    for k in range(K):
+        work[k] = math.exp(log_vector[k] - top)
+    for j in range(K):
+        out[j] = 0.0
+        for k in range(K):
+            out[j] += matrix[j, k] * work[k]
+    for j in range(K):
+        if out[j] > 1e-290:
+            out[j] = top + math.log(out[j])
+        else:
+            for k in range(K):
+                work[k] = log_vector[k] + math.log(matrix[j, k]) if matrix[j, k] > 0 else -math.inf
+            out[j] = _log_sum(work)
+
+
 @kernel
-def _passes(log_initial: Array, log_transition: Array, log_evidence: Array) -> tuple[Array, Array, Array]:
-    """All in logarithms: a state that falls to probability 1e-400 may yet be the only one that fits later."""
+def _passes(log_initial: Array, transition: Array, log_evidence: Array) -> tuple[Array, Array, Array]:
+    """In logarithms: a state that falls to probability 1e-400 may yet be the only one that fits later."""
     T, K = log_evidence.shape
-    log_alpha, log_lam, log_steps, terms = np.zeros((T, K)), np.zeros((T, K)), np.zeros(T), np.zeros(K)
+    log_alpha, log_lam, log_steps = np.zeros((T, K)), np.zeros((T, K)), np.zeros(T)
+    belief, work = log_initial.copy(), np.zeros(K)
     for t in range(T):
         for k in range(K):
-            for j in range(K):
-                terms[j] = log_alpha[t - 1, j] + log_transition[j, k]
-            log_alpha[t, k] = (_log_sum(terms) if t else log_initial[k]) + log_evidence[t, k]  # sum, product
-        log_steps[t] = _log_sum(log_alpha[t])  # log p(x_t | the past)
+            belief[k] += log_evidence[t, k]  # update: a product
+        log_steps[t] = _log_sum(belief)  # log p(x_t | the past)
         if log_steps[t] == -math.inf:
             return log_alpha, log_lam, log_steps
         for k in range(K):
-            log_alpha[t, k] -= log_steps[t]
+            log_alpha[t, k] = belief[k] - log_steps[t]
+        _log_product(transition.T, log_alpha[t], work, belief)  # predict: a sum
     for t in range(T - 1, 0, -1):
-        for j in range(K):
-            for k in range(K):
-                terms[k] = log_transition[j, k] + log_evidence[t, k] + log_lam[t, k]
-            log_lam[t - 1, j] = _log_sum(terms) - log_steps[t]
+        for k in range(K):
+            belief[k] = log_evidence[t, k] + log_lam[t, k] - log_steps[t]
+        _log_product(transition, belief, work, log_lam[t - 1])
     return log_alpha, log_lam, log_steps

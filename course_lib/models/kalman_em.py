@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.kalman_model import Model, as_arrays, as_roots
 from course_lib.models.kalman_passes import backward, forward
+from course_lib.numerics.jit import kernel
 from course_lib.numerics.progress import reported
-from course_lib.numerics.small_matrices import regress, roots_of
+from course_lib.numerics.small_matrices import multiply, regress, roots_of
 from course_lib.numerics.validate import Array, as_count, as_positive, as_series
 
 COLLAPSE = (
@@ -58,10 +59,12 @@ class _Expected(NamedTuple):
 class _Layout(NamedTuple):
     """Which of those rows take part in each regression."""
 
-    x: Array
     first: Any
     earlier: Any  # every row but the last of its sequence
-    patterns: list[tuple[Any, Any]]  # (rows, sensors present in them), for rows that hold a reading
+    later: Any  # every row but the first
+    patterns: list[
+        tuple[Any, Any, Array]
+    ]  # rows with the same sensors present, those sensors, their readings
 
 
 def em(
@@ -83,7 +86,7 @@ def em(
     for step in reported(steps, "EM", max_iter + 1, progress):
         model = step.model
         logliks.append(step.loglik)
-        if step.iteration and abs(logliks[-1] - logliks[-2]) < tol:
+        if step.iteration and tol > 0 and logliks[-1] - logliks[-2] < tol:
             converged, reason = True, f"Converged: step {step.iteration} gained less than tol = {tol:g}."
             break
         if step.iteration == max_iter:
@@ -134,23 +137,31 @@ def _lay_out(series: list[Array]) -> _Layout:
     seen = ~np.isnan(x)
     order = np.lexsort(seen.T)
     changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1)) + 1
-    patterns = [(rows, seen[rows[0]]) for rows in np.split(order, changes) if seen[rows[0]].any()]
-    return _Layout(x, np.r_[0, ends[:-1]], np.delete(np.arange(len(x)), ends - 1), patterns)
+    groups = [(rows, seen[rows[0]]) for rows in np.split(order, changes)]
+    patterns = [(_run(rows), present, x[rows][:, present]) for rows, present in groups if present.any()]
+    first, earlier = np.r_[0, ends[:-1]], np.delete(np.arange(len(x)), ends - 1)
+    return _Layout(first, _run(earlier), _run(earlier + 1), patterns)
+
+
+def _run(rows: Any) -> Any:
+    """Consecutive rows as a slice, which selects them without a copy."""
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
 
 
 def _expect(model: Model, series: list[Array]) -> _Expected:
     trails = (forward(as_roots(model, len(x)), x, smoothing=True) for x in series)
     parts = [(*backward(trail, lags=True), trail.loglik, trail.counted) for trail in trails]
     means, covs, lags, logliks, counts = zip(*parts)
-    lag_sum = sum(np.einsum("tij->ij", lag) for lag in lags)
-    return _Expected(np.concatenate(means), np.concatenate(covs), lag_sum, sum(logliks), sum(counts))
+    joined = [arrays[0] if len(series) == 1 else np.concatenate(arrays) for arrays in (means, covs, lags)]
+    return _Expected(joined[0], joined[1], _sum(joined[2]), sum(logliks), sum(counts))
 
 
 def _maximise(model: Model, expected: _Expected, layout: _Layout, learn: set[str]) -> Model:
     A, B, Q, R, m0, P0 = model
     if learn & {"m0", "P0"}:
+        column = m0.reshape(-1, 1)
         column, P0 = _refit(
-            m0[:, None], P0, _first_moments(m0, expected, layout), "m0" in learn, "P0" in learn
+            column, P0, _first_moments(column, expected, layout), "m0" in learn, "P0" in learn
         )
         m0 = column[:, 0]
     if learn & {"A", "Q"}:
@@ -160,63 +171,87 @@ def _maximise(model: Model, expected: _Expected, layout: _Layout, learn: set[str
     return Model(A, B, Q, R, m0, P0)
 
 
+@kernel
 def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: bool) -> tuple[Array, Array]:
     """The best W and noise in y = W u + N(0, noise), from the mean second moments of (u, y − W u)."""
     size, n = W.shape
     # Residuals lie where the old noise has variance. This projection clears away the rounding elsewhere.
     support = regress(noise, size)[0]
-    if learn_W:
-        correction, moments = regress(moments, n)
-        W = W + support @ correction[n:]
+    correction, rest = regress(moments, n if learn_W else 0)
+    W, noise, root = W.copy(), noise.copy(), np.zeros((size, size))
+    for i in range(size):
+        for j in range(n if learn_W else 0):
+            for k in range(size):
+                W[i, j] += support[i, k] * correction[n + k, j]
     if learn_noise:
-        root = support @ roots_of(moments[None, n:, n:].copy())[0][0]
-        noise = root @ root.T
-        noise = (noise + noise.T) / 2
+        multiply(support, roots_of(rest[n:, n:].copy().reshape(1, size, size))[0][0], root)
+        multiply(root, root.T, noise)
     return W, noise
 
 
 def _first_moments(m0: Array, expected: _Expected, layout: _Layout) -> Array:
-    pairs = np.ones((len(layout.first), 1 + len(m0)))
-    pairs[:, 1:] = expected.means[layout.first] - m0
-    total = pairs.T @ pairs
-    total[1:, 1:] += _sum(expected.covs, layout.first)
-    return total / len(pairs)
+    m = expected.means[layout.first]
+    total = _products(np.ones((len(m), 1)), m, m0)
+    total[1:, 1:] += _sum(expected.covs[layout.first])
+    return total / len(m)
 
 
 def _step_moments(A: Array, expected: _Expected, layout: _Layout) -> Array:
-    earlier, later, n = layout.earlier, layout.earlier + 1, len(A)
-    m, P, lag = expected.means.take(earlier, 0), _sum(expected.covs, earlier), expected.lag_sum
-    total = _moments(m, expected.means.take(later, 0) - m @ A.T, P, lag - A @ P)
-    total[n:, n:] += _sum(expected.covs, later) - A @ lag.T - (lag - A @ P) @ A.T
+    means, covs, lag, m = expected.means, expected.covs, expected.lag_sum, expected.means[layout.earlier]
+    total = _products(m, means[layout.later], A)
+    _add_uncertainty(total, A, _sum(covs[layout.earlier]), lag, _sum(covs[layout.later]))
     return total / len(m)
 
 
 def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -> Array:
-    n, total = B.shape[1], np.zeros((sum(B.shape), sum(B.shape)))
-    for rows, seen in layout.patterns:
-        m, P = expected.means.take(rows, 0), _sum(expected.covs, rows)
-        residuals, loading = layout.x.take(rows, 0) - m @ B.T, B
-        if not seen.all():
+    d, n = B.shape
+    total = np.zeros((n + d, n + d))
+    for rows, seen, x in layout.patterns:
+        k, loading = x.shape[1], B[seen]
+        moments = _products(expected.means[rows], x, loading)
+        _add_uncertainty(moments, loading, _sum(expected.covs[rows]), np.zeros((k, n)), np.zeros((k, k)))
+        if k < d:
             # A missing reading is one more hidden variable. Through R, the others say something of its noise.
             order = np.argsort(~seen, kind="stable")
-            back = np.argsort(order)
-            weights, rest = regress(R[np.ix_(order, order)], int(seen.sum()))
-            residuals, loading = residuals[:, seen] @ weights[back].T, weights[back] @ B[seen]
-            total[n:, n:] += len(rows) * rest[np.ix_(back, back)]
-        total += _moments(m, residuals, P, -loading @ P)
-        total[n:, n:] += loading @ P @ loading.T
-    return total / sum(len(rows) for rows, _ in layout.patterns)
+            weights, rest = regress(R[order].take(order, axis=1), k)
+            back, fill = np.argsort(order), np.eye(n + d, n + k)
+            fill[n:, n:] = weights[back]
+            moments = fill @ moments @ fill.T
+            moments[n:, n:] += len(x) * rest[back][:, back]
+        total += moments
+    return total / sum(len(x) for _, _, x in layout.patterns)
 
 
-def _moments(m: Array, residuals: Array, P: Array, cross: Array) -> Array:
-    """Σ E[z zᵀ] for z = (state, residual), save for the residuals' own covariance, which the caller adds."""
-    n = len(P)
-    total = np.empty((n + len(cross), n + len(cross)))
-    total[:n, :n], total[n:, n:] = m.T @ m + P, residuals.T @ residuals
-    total[n:, :n] = residuals.T @ m + cross
-    total[:n, n:] = total[n:, :n].T
-    return total
+def _products(u: Array, y: Array, W: Array) -> Array:
+    """Σ z zᵀ over the rows, for z = (u, y − W u)."""
+    n = u.shape[1]
+    z = np.empty((n + len(W), len(u)))
+    z[:n], z[n:] = u.T, y.T
+    z[n:] -= W @ z[:n]
+    return z @ z.T
 
 
-def _sum(covs: Array, rows: Any) -> Array:
-    return np.einsum("tij->ij", covs.take(rows, 0))
+@kernel
+def _add_uncertainty(total: Array, W: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> None:
+    """Products of means become expected products: add the covariance of (u, y − W u)."""
+    size, n = W.shape
+    for i in range(n):
+        for j in range(n):
+            total[i, j] += cov_u[i, j]
+    for i in range(size):
+        for j in range(size):
+            total[n + i, n + j] += cov_y[i, j]
+        for k in range(n):
+            cross = cov_yu[i, k]
+            for j in range(n):
+                cross -= W[i, j] * cov_u[j, k]
+            total[n + i, k] += cross
+            total[k, n + i] += cross
+            for j in range(size):
+                total[n + i, n + j] -= cross * W[j, k] + W[i, k] * cov_yu[j, k]
+
+
+def _sum(covs: Array) -> Array:
+    """covs.sum(axis=0), several times faster as a matrix product."""
+    T, n, _ = covs.shape
+    return (np.ones(T) @ covs.reshape(T, n * n)).reshape(n, n)

@@ -50,7 +50,7 @@ def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
     if sensor >= 0:
         raise ValueError(
             f"x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts "
-            "another value. Give R or Q some noise."
+            "another value (perhaps through rounding that it has amplified). Give R or Q some noise."
         )
     if t >= 0:
         raise ValueError(f"The filter overflows at row {t} of x. Is A explosive, or are the units extreme?")
@@ -141,7 +141,7 @@ def _forward(
     noisy = False  # the last column of a singular root is zero
     for i in range(d):
         noisy |= root_R[i, d - 1] != 0
-    loglik, log_scale, counted, count, settled = 0.0, 0.0, 0, -1, False
+    loglik, owed, log_scale, counted, count, settled = 0.0, 0.0, 0.0, 0, -1, False
     for t in range(T):
         k = t - 1 if t > 0 and len(A) > 1 else 0
         for i in range(d):
@@ -191,12 +191,14 @@ def _forward(
                     reach[i] = max(reach[i], abs(x[t, i]), abs(B[i, j] * mean[d + j]), 1e10 * floors[i])
             if step[i, i] != 0:
                 u = v / step[i, i]
-                loglik, counted = loglik - 0.5 * u * u, counted + 1
+                owed, counted = owed - 0.5 * u * u, counted + 1
                 for j in range(height):
                     mean[j] += step[j, i] * u
             elif abs(v) > 1e-6 * reach[i]:
                 return loglik, counted, t, i
-        loglik -= log_scale
+        # Kahan's summation: EM compares log-likelihoods of long series down to their last digits.
+        total = loglik + (owed - log_scale)
+        loglik, owed = total, (owed - log_scale) - (total - loglik)
         finite = math.isfinite(loglik)
         for i in range(n):
             means[t, i] = mean[d + i]
@@ -242,16 +244,16 @@ def _backward_covs(table: Any, L: Array, G: Array, H: Array, covs: Array, lag_co
     T, n = covs.shape[:2]
     D, earlier, LD, LGD = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
     work, floors, settled = np.zeros((n, 2 * n)), np.zeros(n), False
+    flat, flat_lags = covs.reshape(T, n * n), lag_covs.reshape(len(lag_covs), n * n)
     for i in range(n):
         D[i, i] = 1.0
     for t in range(T - 1, -1, -1):
         k = table[t]
         if settled and t > 0 and table[t - 1] == table[t + 1]:
-            for i in range(n):
-                for j in range(n):
-                    covs[t, i, j] = covs[t + 1, i, j]
-                    if len(lag_covs):
-                        lag_covs[t - 1, i, j] = lag_covs[t, i, j]
+            for i in range(n * n):
+                flat[t, i] = flat[t + 1, i]
+            for i in range(n * n if len(lag_covs) else 0):
+                flat_lags[t - 1, i] = flat_lags[t, i]
             continue
         multiply(L[k], D, LD)
         square(LD, covs[t])

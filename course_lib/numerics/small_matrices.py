@@ -12,6 +12,7 @@ from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.validate import Array
 
 ROUNDING = 1e-14  # of a variance or a root, relative to its size
+UNDERFLOW = 1e-153  # the square of a smaller standard deviation has no reciprocal
 
 
 @inlined
@@ -53,7 +54,7 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
             if entry > largest:
                 pivot, largest = k, entry
         std = math.sqrt(variance)
-        if std <= floors[i]:
+        if std <= floors[i] + UNDERFLOW:
             for j in range(i, height):
                 out[j, i] = 0.0
             continue

@@ -144,8 +144,24 @@ def test_k6_random_models_with_random_gaps(seed, singular, stacks):
 
 @pytest.mark.slow
 def test_k6_thousands_of_random_models():
+    refused = 0
     for seed in range(3000):
-        assert_matches_dense(*random_case(np.random.default_rng(seed), seed % 4 > 0, seed % 3 == 0), 1e-5)
+        model, x = random_case(np.random.default_rng(seed), seed % 4 > 0, seed % 3 == 0)
+        try:
+            assert_matches_dense(model, x, 1e-5)
+        except ValueError:  # a stated limit: with fewer shocks than sensors, rounding can be amplified
+            assert np.min(np.linalg.matrix_rank(model.Q)) + np.linalg.matrix_rank(model.R) < len(model.R)
+            refused += 1
+    assert refused <= 3
+
+
+@settings(max_examples=100)
+@given(seeds)
+def test_k6_variances_may_decay_until_they_underflow(seed):
+    rng = np.random.default_rng(seed)
+    model, x = random_case(rng, singular=True, steps=1000)
+    got = kalman.smooth(model._replace(A=0.6 * model.A, Q=0, R=1), x)
+    assert np.isfinite(got.means).all() and np.abs(got.covs[-1]).max() < 1e-300
 
 
 def test_an_exactly_predictable_reading_is_skipped_or_refused():

@@ -144,3 +144,10 @@ def test_sensor_noise_can_be_learnt_when_the_dynamics_change_with_time():
 def test_hopeless_requests_name_their_cause(sequences, options, message):
     with pytest.raises(ValueError, match=message):
         kalman.em(M1, *sequences, **options)
+
+
+@pytest.mark.slow
+def test_a_million_steps_converge_on_the_truth():
+    fit = kalman.em(M1._replace(R=3), kalman.simulate(M1, 10**6).x, learn="R")
+    assert fit.converged and np.diff(fit.logliks).min() > -1e-8
+    assert fit.model.R.item() == pytest.approx(1, abs=0.01)

@@ -1,0 +1,63 @@
+"""Gaussian beliefs as ellipses and bands, and the flow graph of the filter's means (lessons 07 and 08)."""
+
+from typing import Any
+
+import numpy as np
+
+from course_lib.numerics.validate import Array
+from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, INK, OBSERVED, PREDICTION, TRUTH, Picture, figure
+
+
+def ellipse(m: Array, P: Array) -> Array:
+    """Points (61, 2) two standard deviations from the mean, in the plane of the first two coordinates."""
+    variances, directions = np.linalg.eigh(P[:2, :2])
+    angle = np.linspace(0, 2 * np.pi, 61)
+    return m[:2] + 2 * np.c_[np.cos(angle), np.sin(angle)] * np.sqrt(variances.clip(0)) @ directions.T
+
+
+def ribbon(t: Array, means: Array, covs: Array) -> Array:
+    """The outline of the band two standard deviations either side of the first coordinate."""
+    reach = 2 * np.sqrt(covs[:, 0, 0])
+    return np.c_[np.r_[t, t[::-1]], np.r_[means[:, 0] - reach, (means[:, 0] + reach)[::-1]]]
+
+
+def chart(alt: str, track: Array, fixes: Array) -> tuple[Picture, Any]:
+    """The boat's true track and its position fixes, on axes of equal scale."""
+    fig, ax = figure(alt, size=(9, 3.5))
+    ax.plot(*track.T, **TRUTH, label="true track")
+    ax.plot(*fixes.T, **OBSERVED, label="position fixes")
+    ax.set(xlabel="east (m)", ylabel="north (m)")
+    ax.set_aspect("equal", adjustable="datalim")
+    return fig, ax
+
+
+def trace(ax: Any, means: Array, covs: Array, colour: str, label: str) -> None:
+    """An estimated track, with an ellipse at every third step."""
+    ax.plot(*means[:, :2].T, **PREDICTION | {"color": colour}, label=label)
+    for m, P in zip(means[::3], covs[::3]):
+        ax.fill(*ellipse(m, P).T, **BAND | {"color": colour, "alpha": 0.13})
+
+
+def mean_graph() -> Picture:
+    """One step of the filter as a flow graph, each edge labelled with its local derivative."""
+    alt = "The predicted mean feeds the innovation and the filtered mean, which feeds the next prediction."
+    fig, ax = figure(alt, size=(9, 2.7))
+    nodes = {"$m_t^-$": (0, 0), "$v_t$": (2, 1.3), "$m_t$": (4, 0), "$m_{t+1}^-$": (7, 0), "$C$": (7, 1.3)}
+    places = list(nodes.values())
+    edges = ((0, 1, "$-B$"), (0, 2, "$I$"), (1, 2, "$K_t$"), (1, 4, r"$v_t^\top V_t^{-1}$"), (2, 3, "$A$"))
+    centred = {"ha": "center", "va": "center", "size": 14}
+    arrow = {"arrowstyle": "-|>", "color": FORWARD, "shrinkA": 24, "shrinkB": 24, "linewidth": 1.6}
+    for start, end, label in edges:
+        ax.annotate("", places[end], places[start], arrowprops=arrow)
+        ax.text(*np.mean([places[start], places[end]], axis=0), label, **centred, backgroundcolor="white")
+    ax.annotate("", places[4], places[3], arrowprops=arrow | {"color": GREY, "linestyle": ":"})
+    ax.text(7.15, 0.65, "all later steps", color=GREY, va="center")
+    for label, place in nodes.items():
+        ax.plot(*place, "o", markersize=42, color="white", markeredgecolor=INK)
+        ax.text(*place, label, **centred)
+    ax.text(0, -0.55, r"$\lambda_t$", color=BACKWARD, **centred)
+    ax.text(4, -0.55, r"$A^\top \lambda_{t+1}$", color=BACKWARD, **centred)
+    ax.text(7, -0.55, r"$\lambda_{t+1}$", color=BACKWARD, **centred)
+    ax.set(xlim=(-0.8, 8.6), ylim=(-0.75, 1.7))
+    ax.set_axis_off()
+    return fig

@@ -1,0 +1,508 @@
+# %% [markdown] tags=["slide"]
+# # 08. EM
+#
+# If we knew the Nile's hidden level, we could measure $Q$ and $R$. If we knew $Q$ and $R$, we could find the level.
+# We know neither. **How do you learn a model of something that you never see?**
+
+# %%
+import numpy as np
+import sympy as sp
+
+from course_lib import data
+from course_lib.explore import em as explore
+from course_lib.models import kalman
+from course_lib.plots import (
+    BACKWARD,
+    BAND,
+    GREY,
+    OBSERVED,
+    ORANGE,
+    PARAMETER,
+    PREDICTION,
+    PURPLE,
+    TRUTH,
+    figure,
+)
+from course_lib.plots.kalman import ribbon
+from course_lib.symbolic import show
+
+years, nile = data.nile().index.to_numpy(), data.nile().to_numpy()
+guess = kalman.Model(A=1, B=1, Q=10_000, R=10_000, m0=0, P0=1e7)
+
+# %% tags=["more"]
+# Figure: a level learnt from the readings alone
+alt = "Three panels of the Nile's flow. The estimated level grows smoother as EM takes more steps."
+fig, axes = figure(alt, ncols=3, size=(9, 3), sharey=True)
+for ax, rounds in zip(axes, (0, 10, 300)):
+    model = kalman.em(guess, nile, learn=("Q", "R"), max_iter=rounds).model
+    means, covs, _ = kalman.smooth(model, nile)
+    ax.plot(years, nile, **OBSERVED | {"markersize": 2.5})
+    ax.fill(*ribbon(years, means, covs).T, **BAND | {"color": BACKWARD})
+    ax.plot(years, means, **PREDICTION | {"color": BACKWARD, "linewidth": 1.4})
+    ax.set(xlabel="year", title=f"after {rounds} rounds" if rounds else "a first guess")
+axes[0].set(ylabel="flow ($10^8$ m³)")
+fig
+
+# %% [markdown]
+# The way out of the circle is to go round it. Guess the parameters, find the level, use that to improve the
+# parameters, and repeat. This sounds too easy to be safe, and done in the obvious way it fails. Done with one
+# correction, it is **expectation-maximisation** (EM), and it comes with a guarantee: no round ever lowers the
+# likelihood. After this lesson you can
+#
+# - derive EM from a lower bound, and say why it climbs;
+# - learn any of $\theta = (A, B, Q, R, m_0, P_0)$, from several sequences with gaps;
+# - tell what the data can determine from what they cannot, and notice when EM has gone astray.
+
+# %% [markdown] tags=["slide"]
+# ## If only we could see the state
+#
+# In the local level model, $S_t = S_{t-1} + \varepsilon_t$ and $X_t = S_t + \gamma_t$. Given the states, we would
+# know the noises, and average their squares:
+#
+# $$Q = \frac{1}{T-1} \sum_{t=2}^T (s_t - s_{t-1})^2, \qquad R = \frac1T \sum_{t=1}^T (x_t - s_t)^2 .$$
+#
+# The smoothed means are our best guess at the states. **Why not plug them in?**
+
+# %% [markdown] tags=["slide"]
+# ### Plugging in the means
+
+# %% tags=["more"]
+model = guess
+for round_ in range(1, 21):
+    m = kalman.smooth(model, nile).means[:, 0]
+    model = model._replace(Q=np.mean(np.diff(m) ** 2), R=np.mean((nile - m) ** 2))
+    if round_ in (1, 2, 3, 5, 20):
+        print(f"round {round_:2}:  Q = {model.Q:6.0f}   R = {model.R:6.0f}")
+
+# %% [markdown]
+# The variance $Q$ collapses to zero. To see why, compare the smoothed mean with paths that the level might really
+# have taken. The function `kalman.sample` draws whole paths from $p(s_{1:T} \mid x_{1:T})$.
+
+# %% [markdown] tags=["slide"]
+# ### The average path is not a typical path
+
+# %% tags=["more"]
+# Figure: three paths from the posterior, and the mean of them all
+plausible = guess._replace(Q=1500, R=15_000)
+paths, mean_path = (
+    kalman.sample(plausible, nile, n_paths=4000)[:, :, 0],
+    kalman.smooth(plausible, nile).means[:, 0],
+)
+fig, ax = figure("Three jagged sampled paths wind round a much smoother mean path.", size=(9, 3.2))
+label = f"sampled paths: mean squared step {np.mean(np.diff(paths, axis=0) ** 2):.0f}"
+ax.plot(years, paths[:, :3], color=GREY, linewidth=0.9)[0].set_label(label)
+label = f"their mean: mean squared step {np.mean(np.diff(mean_path) ** 2):.0f}"
+ax.plot(years, mean_path, **PREDICTION | {"color": BACKWARD, "linewidth": 2.4}, label=label)
+ax.set(xlabel="year", ylabel="level ($10^8$ m³)")
+ax.legend()
+fig
+
+# %% [markdown]
+# Every plausible path is rough. Their wiggles fall in different places, so their average is smooth, and its squared
+# steps are about seven times too small. A smaller $Q$ then gives a smoother mean, which gives a smaller $Q$ again.
+# We squared the average, when we should have *averaged the square*. That is the one correction. Now let us see why
+# it is exactly the right one.
+#
+# Write $s$ for a whole path and $x$ for all the readings. The **complete** log-likelihood $\log p_\theta(x, s)$ is
+# easy, a sum of squares. What we want to maximise is $\log p_\theta(x)$, in which the path is integrated out. The two
+# are linked by the product rule: $\log p_\theta(x) = \log p_\theta(x, s) - \log p_\theta(s \mid x)$ for every $s$. Take
+# any density $q$ over paths, subtract and add $\log q(s)$ on the right, and average over $q$. The left side does not
+# depend on $s$, so it stays as it is.
+
+# %% [markdown] tags=["slide"]
+# ## A bound that touches
+#
+# For any density $q$ over the hidden path $s$,
+#
+# $$\log p_\theta(x) = \underbrace{\mathbb E_q\!\left[\log \frac{p_\theta(x, s)}{q(s)}\right]}_{\mathrm{ELBO}(q,\, \theta)}
+# + \underbrace{\mathbb E_q\!\left[\log \frac{q(s)}{p_\theta(s \mid x)}\right]}_{\mathrm{KL} \;\ge\; 0}$$
+#
+# **E-step.** Set $q$ to the posterior under the current $\theta$. The gap closes.
+#
+# **M-step.** Keep $q$, and choose $\theta$ to maximise $\mathbb E_q[\log p_\theta(x, s)]$. The bound rises.
+
+# %% [markdown]
+# The second term is the **Kullback-Leibler divergence** between $q$ and the posterior. It is zero if they are equal.
+# It is never negative, because $\log u \le u - 1$ gives $-\mathrm{KL} = \mathbb E_q[\log (p/q)] \le \int p - \int q = 0$.
+# So the first term, the **evidence lower bound** or ELBO, lies below the log-likelihood for every $\theta$. Its part
+# $-\mathbb E_q[\log q]$ holds no $\theta$, which is why the M-step can ignore it. The guarantee now takes one line:
+#
+# $$\log p_{\text{new}}(x) \;\ge\; \mathrm{ELBO}(q, \theta_{\text{new}}) \;\ge\; \mathrm{ELBO}(q, \theta_{\text{old}})
+# \;=\; \log p_{\text{old}}(x).$$
+#
+# Here it is for the Nile, learning $Q$ alone.
+
+# %% [markdown] tags=["slide"]
+# ### Climb the bound, then build a new one
+
+# %% tags=["more"]
+# Figure: the log-likelihood, and three successive bounds
+Qs, model = np.geomspace(5000, 150_000, 200), guess._replace(Q=100_000, R=15_000)
+fig, ax = figure(
+    "Three narrow arches each touch the log-likelihood from below, and each peak starts the next arch."
+)
+ax.semilogx(
+    Qs, [kalman.filter(model._replace(Q=Q), nile).loglik for Q in Qs], **TRUTH, label="log-likelihood"
+)
+for k in range(3):
+    fit = kalman.em(model, nile, learn=["Q"], max_iter=1)
+    old, new = np.ravel(model.Q)[0], fit.model.Q.item()
+    bound = fit.logliks[0] - 99 / 2 * (np.log(Qs / old) + new / Qs - new / old)
+    ax.plot(Qs, bound, color=PARAMETER, linewidth=1.2, label=None if k else "bounds")
+    ax.plot(old, fit.logliks[0], "o", color=BACKWARD, zorder=3, label=None if k else "E-step: touch")
+    ax.plot(new, bound.max(), "^", color=PARAMETER, label=None if k else "M-step: peak")
+    ax.plot([new, new], [bound.max(), fit.logliks[1]], ":", color=BACKWARD)
+    model = fit.model
+ax.set(xlabel="$Q$", ylabel="log-likelihood", xlim=(8000, 150_000), ylim=(-705, -645))
+ax.legend(loc="upper right")
+fig
+
+# %% [markdown]
+# Read from right to left. Each green bound touches the black curve at the current $Q$. We go to the bound's peak, and
+# the likelihood there is higher still. Notice that the bounds are narrower than the curve. A bound treats our belief
+# about the path as settled, so it is too sure of $Q$, and its steps are cautious.
+#
+# The ELBO will return in lessons 10 and 13 to 15, where the posterior is out of reach and the gap never quite closes.
+# Here the E-step is exact: it is lesson 07's smoother.
+
+# %% [markdown] tags=["slide"]
+# ## The M-step is a regression
+#
+# Take single numbers. Minus the complete log-likelihood is a sum of terms, and those that hold $A$ and $Q$ are
+#
+# $$\sum_{t=2}^T \left[ \frac{(s_t - A s_{t-1})^2}{2Q} + \tfrac12 \log Q \right].$$
+#
+# Expand the square, and average. All that we need from $q$ is three sums:
+# $M_{ij} = \sum_{t=2}^T \mathbb E_q[S_{t-i}\, S_{t-j}]$ for $ij = 00, 01, 11$.
+
+# %%
+now, before, A = sp.symbols("s_t s_(t-1) A", real=True)
+Q, T, M00, M01, M11 = sp.symbols("Q T M_00 M_01 M_11", positive=True)
+
+# %% [markdown] tags=["slide"]
+# ### SymPy takes the M-step
+
+# %% tags=["more"]
+squares = sp.expand((now - A * before) ** 2).subs({now**2: M00, now * before: M01, before**2: M11})
+cost = squares / (2 * Q) + (T - 1) * sp.log(Q) / 2
+best_A = sp.solve(cost.diff(A), A)[0]
+best_Q = sp.solve(cost.diff(Q), Q)[0]
+show({A: best_A, Q: best_Q}, columns=2)
+
+# %% [markdown]
+# This is least squares of each state on the one before, with expected products in place of products. The best $A$
+# does not depend on $Q$. The best $Q$ is the expected squared residual for *whichever* $A$ we end up with, learnt or
+# held fixed. It is divided by $T - 1$, because that is how many transitions there are.
+#
+# The terms with $B$ and $R$ have the same form, with $x_t$ regressed on $s_t$. So do those with $m_0$ and $P_0$, with
+# $s_1$ regressed on the constant 1. For vectors, each is a regression $y = W u + \text{noise}$ with $N$ cases. Write
+# $M_{yu} = \sum \mathbb E_q[y\, u^\top]$, and so on. Setting the slope in $W$ to zero gives $M_{yu} = W M_{uu}$.
+
+# %% [markdown] tags=["slide"]
+# ### Three regressions, one formula
+#
+# For $y = W u + \text{noise}$, with $N$ cases and $M_{yu} = \sum \mathbb E_q[y\, u^\top]$:
+#
+# $$W = M_{yu}\, M_{uu}^{-1}, \qquad \text{noise covariance} = \tfrac1N \left( M_{yy} - W M_{yu}^\top \right).$$
+#
+# | $y$ | $u$ | $N$ | gives |
+# |---|---|---|---|
+# | $S_t$ | $S_{t-1}$ | $T - 1$ | $A$ and $Q$ |
+# | $x_t$ | $S_t$ | $T$ | $B$ and $R$ |
+# | $S_1$ | 1 | 1 | $m_0$ and $P_0$ |
+
+# %% [markdown] tags=["slide"]
+# ## The E-step needs one thing more
+#
+# An expected product is a product of means, *plus a covariance*:
+#
+# $$\mathbb E_q[S_t S_t^\top] = m_t^s\, m_t^{s\top} + P_t^s, \qquad
+# \mathbb E_q[S_{t+1} S_t^\top] = m_{t+1}^s\, m_t^{s\top} + P_{t+1,t}^s .$$
+#
+# The new one is the **lag-one covariance** of two neighbouring states, given all the readings:
+#
+# $$P_{t+1,t}^s = P_{t+1}^s\, J_t^\top, \qquad J_t = P_t\, A^\top (P_{t+1}^-)^{-1} .$$
+
+# %% [markdown]
+# To derive it, suppose that someone tells you $S_{t+1}$. The later readings then add nothing about $S_t$, since they
+# depend on it only through $S_{t+1}$. And $S_{t+1} = A S_t + \varepsilon$ is just a noisy reading of $S_t$, with $A$ and $Q$
+# in the roles of $B$ and $R$. So lesson 07's update applies, and $J_t$ is its gain:
+# $S_t = m_t + J_t (S_{t+1} - m_{t+1}^-) + \text{independent noise}$. Take the covariance of $S_{t+1}$ with both sides.
+#
+# Run backwards from $t = T$, the same equation draws the sampled paths that we saw above. Let us check the formula
+# against them, for the years 1920 and 1921.
+
+# %%
+P, P_smooth = kalman.filter(plausible, nile).covs[49, 0, 0], kalman.smooth(plausible, nile).covs[50, 0, 0]
+print(f"formula     {P_smooth * P / (P + plausible.Q):.0f}")
+print(f"library     {kalman.lag_covariances(plausible, nile)[49, 0, 0]:.0f}")
+print(f"4000 paths  {np.cov(paths[50], paths[49])[0, 1]:.0f}")
+
+# %% [markdown]
+# The sample agrees to within its noise. The covariance is large and positive: if we have put the level too high this
+# year, we have probably put it too high next year as well. Now we have every piece.
+
+# %% [markdown] tags=["slide"]
+# ## One round of EM
+
+
+# %% tags=["more"]
+def regress(yy, yu, uu, N):
+    W = np.linalg.solve(uu, yu.T).T
+    return W, (yy - W @ yu.T) / N
+
+
+def em_round(model, x):
+    (m, P, _), lag = kalman.smooth(model, x), kalman.lag_covariances(model, x)
+    ss = P + m[:, :, None] * m[:, None, :]  # E[S_t S_tᵀ] for every t
+    A, Q = regress(ss[1:].sum(0), lag.sum(0) + m[1:].T @ m[:-1], ss[:-1].sum(0), len(x) - 1)
+    B, R = regress(x.T @ x, x.T @ m, ss.sum(0), len(x))
+    return kalman.Model(A, B, Q, R, m[0], P[0])
+
+
+# %% [markdown]
+# We test it where a misplaced transpose cannot hide, with two states and three sensors. The state spirals inwards,
+# turning by half a radian at each step, while the noise keeps kicking it out again.
+
+# %%
+turn = np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
+truth = kalman.Model(A=0.95 * turn, B=np.array([[1, 0], [0, 1], [1, -1]]), Q=0.2, R=0.5, m0=[0, 0], P0=1)
+x = kalman.simulate(truth, 50).x
+[
+    np.allclose(ours, library)
+    for ours, library in zip(em_round(truth, x), kalman.em(truth, x, max_iter=1).model)
+]
+
+# %% [markdown]
+# All six parameters match one round of the library's `kalman.em`. That function repeats the round until it gains almost
+# nothing, and `learn` says which parameters may change. Holding some fixed does no harm to the guarantee, which needs
+# only that the bound does not fall.
+
+# %% [markdown] tags=["slide"]
+# ### Back to the Nile
+
+# %% tags=["more"]
+fit = kalman.em(guess, nile, learn=("Q", "R"))
+print(fit.reason)
+print(f"Q = {fit.model.Q.item():.1f}, R = {fit.model.R.item():.0f}")
+print("the likelihood never fell:", (np.diff(fit.logliks) >= 0).all())
+
+# %% [markdown]
+# Durbin and Koopman, maximising the likelihood directly, report 1469.1 and 15099. We are within 0.1% of both, and
+# their ratio is the 0.1 that you found by hand in lesson 07. But it took over 300 rounds to learn two numbers. Would
+# gradient ascent be quicker? We can get the gradient for nothing. The bound touches the log-likelihood from below,
+# so at that point the two have the same slope.
+
+# %% [markdown] tags=["slide"]
+# ## EM and the gradient: Fisher's identity
+#
+# $$\nabla_\theta \log p_\theta(x) = \mathbb E_q\left[\nabla_\theta \log p_\theta(x, s)\right],
+# \qquad q = p_\theta(s \mid x).$$
+#
+# For the local level, differentiate the M-step's cost. With $Q_{\text{new}}$ for the value that EM would choose next,
+#
+# $$\frac{\partial \log p}{\partial \log Q} = \frac{T - 1}{2} \left( \frac{Q_{\text{new}}}{Q} - 1 \right).$$
+
+# %%
+Q_new = kalman.em(guess, nile, learn=["Q"], max_iter=1).model.Q.item()
+up, down = (kalman.filter(guess._replace(Q=guess.Q * np.exp(nudge)), nile).loglik for nudge in (1e-5, -1e-5))
+print(f"Fisher {99 / 2 * (Q_new / guess.Q - 1):.6f}   central difference {(up - down) / 2e-5:.6f}")
+
+# %% [markdown]
+# So the one idea has returned, from the other side. In lesson 07, back-propagation turned out to be the smoother. Now
+# <span style="color:#0072B2">a filter forwards</span> and <span style="color:#D55E00">a smoother backwards</span> turn
+# out to be a way to compute the gradient. And since $Q_{\text{new}}/Q - 1 \approx \log Q_{\text{new}} - \log Q$ for a small
+# step, EM is nearly gradient ascent on $\log Q$ and $\log R$, with the learning rate $\eta = 2/T$.
+#
+# **Predict, then slide.** The contours show the log-likelihood, and the cross is its peak. At which value of
+# $\eta \times T$ will the two curves on the right run side by side? Can gradient ascent beat EM? What will a much
+# larger rate do? Then start from the bottom right corner.
+
+# %% [markdown] tags=["slide"]
+# ### Two ways up the same hill
+
+# %% tags=["more"]
+explore.climb()
+
+# %% [markdown]
+# EM leaps onto the ridge in a few rounds, and then crawls along it. On the right its curve becomes a straight line: each
+# round removes the same small fraction of what is left. At $\eta \times T = 2$ gradient ascent ends with the same slope,
+# though its first step flies off the map. At 4 it is about twice as fast, and at 8 it bounces from side to side and
+# never settles. EM needs no tuning and never goes downhill, and it pays for that in speed.
+#
+# From the bottom right, a hundred rounds leave EM far from the peak.
+# With a tiny $R$ the smoother follows the readings, the residuals are tiny, and
+# so the next $R$ is tiny too. A variance that starts at zero stays there for ever, so start your variances large. When
+# you need the last digits, let EM find the ridge, and hand Fisher's gradient to a quasi-Newton optimiser.
+
+# %% [markdown] tags=["slide"]
+# ## Several sequences, and gaps
+#
+# Independent sequences add their log-likelihoods. So smooth each one, and **add the sums** $M$.
+#
+# A step with no reading still has a state. It counts towards $A$ and $Q$, and not towards $B$ and $R$.
+#
+# If only some sensors are silent, their readings are hidden variables too, and we average over them as well.
+
+# %% [markdown]
+# Never fill a gap with its prediction and carry on. That is the plug-in mistake again: the residual there is zero, and
+# $R$ comes out too small. Let us give the library ten short runs of the spiral, with a fifth of the readings lost. We
+# start from two different random models, and learn $A$, $B$, $Q$, $R$ and $P_0$.
+
+# %%
+rng = np.random.default_rng(0)
+runs = [kalman.simulate(truth, 100, seed) for seed in range(10)]
+sequences = [np.where(rng.random(run.x.shape) < 0.2, np.nan, run.x) for run in runs]
+
+starts = [kalman.Model(0.5 * np.eye(2), rng.normal(size=(3, 2)), Q=1, R=1, m0=[0, 0], P0=1) for _ in range(2)]
+fits = [kalman.em(start, *sequences, learn=("A", "B", "Q", "R", "P0"), tol=1e-4) for start in starts]
+
+# %% [markdown] tags=["slide"]
+# ### Did we find the true model?
+
+# %% tags=["more"]
+print("truth            A =", truth.A.round(2).tolist())
+for fit in fits:
+    print(f"log p = {fit.logliks[-1]:.1f}  A =", fit.model.A.round(2).tolist())
+
+# %% [markdown]
+# The two fits are equally likely, yet they disagree with each other and with the truth. EM is not at fault. Nobody sees
+# the state, so nothing fixes its coordinates.
+
+# %% [markdown] tags=["slide"]
+# ## The state has no preferred basis
+#
+# For any invertible $U$, the state $U S_t$ gives *exactly the same readings*, under the model
+#
+# $$U A U^{-1}, \quad B U^{-1}, \quad U Q U^\top, \quad R, \quad U m_0, \quad U P_0 U^\top .$$
+#
+# So the parameters are **identifiable** at best up to a change of basis. Interpret only what survives one: $R$, the
+# forecasts, the eigenvalues of $A$.
+
+# %%
+for name, model in (("truth", truth), ("fit 1", fits[0].model), ("fit 2", fits[1].model)):
+    eigenvalue = np.linalg.eigvals(model.A)[0]
+    print(f"{name}: shrinks by {abs(eigenvalue):.3f} and turns by {abs(np.angle(eigenvalue)):.3f} a step")
+
+# %% [markdown] tags=["slide"]
+# ### One motion, in three coordinate systems
+
+# %% tags=["more"]
+# Figure: forty steps of the true state, and of the two learnt states
+fig, axes = figure(
+    "The true spiral path, and two learnt paths that are stretched and turned copies of it.",
+    ncols=3,
+    size=(9, 3),
+)
+axes[0].plot(*runs[0].states[:40].T, **TRUTH)
+axes[0].plot(*runs[0].states[0], "o", color=TRUTH["color"])
+for ax, fit in zip(axes[1:], fits):
+    path = kalman.smooth(fit.model, sequences[0]).means[:40]
+    ax.plot(*path.T, **PREDICTION | {"color": BACKWARD, "linewidth": 1.4})
+    ax.plot(*path[0], "o", color=BACKWARD)
+for ax, title in zip(axes, ("truth", "fit 1", "fit 2")):
+    ax.set(xlabel="first coordinate", title=title)
+axes[0].set(ylabel="second coordinate")
+fig
+
+# %% [markdown]
+# Both fits have found the rate of decay and the angle. Their paths are the true one, sheared, turned or mirrored, less some detail
+# that the sensors' noise hides. If you want coordinates with a meaning, fix them yourself: hold $B$ at what you know the
+# sensors measure, as we did for the Nile.
+#
+# ## Learning the solar cycle from nothing
+#
+# Now a real series, the sunspots, scaled to mean 0 and variance 1. We choose only the number of states, and EM learns
+# $A$, $B$, $Q$ and $R$ from a random start. A pair of complex eigenvalues with angle $\omega$ is a cycle of $2\pi/\omega$ years.
+#
+# **Predict, then press Start.** What is the smallest number of states that can forecast a cycle? When the log-likelihood
+# goes flat, has EM finished? Try one, two and three states, and with three try starts 1 and 2.
+
+# %% [markdown] tags=["slide"]
+# ### Watch the eigenvalues
+
+# %% tags=["more"]
+explore.learner()
+
+# %% [markdown]
+# One state can only decay. With two, the eigenvalues meet, leave the real axis, and the forecast begins to swing with a
+# period near 11 years. With three, the log-likelihood first rests on a shelf, at the level that two states reach. Then
+# start 1 finds a use for the third state, a slow drift with an eigenvalue near 1, and gains about 20. Start 2 is still on
+# the shelf after 300 rounds. A flat stretch is no proof of a summit. (For your own data, call
+# `explore.learner(series)`.)
+#
+# ## Where it breaks
+#
+# **Local maxima.** EM only goes uphill, so it may stop on the nearest hill. Here is a series that is the sum of two hidden
+# parts. One drifts slowly, with $A = 0.95$, and the other flips sign at each step, with $A = -0.9$. We allow our model
+# just one state, and start it from ten values of $A$.
+
+# %%
+two_parts = kalman.Model(A=np.diag([0.95, -0.9]), B=[1, 1], Q=np.diag([0.15, 0.2]), R=0.3, m0=[0, 0], P0=1)
+mixture = kalman.simulate(two_parts, 300).x
+single = kalman.Model(A=0, B=1, Q=1, R=1, m0=0, P0=1)
+first_As = np.linspace(-0.9, 0.9, 10)
+ends = [kalman.em(single._replace(A=A), mixture, learn=("A", "Q", "R")) for A in first_As]
+all(end.converged for end in ends)
+
+# %% [markdown] tags=["slide"]
+# ### Ten starts, two answers
+
+# %% tags=["more"]
+# Figure: where each start ends, and how it gets there
+fig, (left, right) = figure(
+    "Ten runs of EM end at two values of A, with different log-likelihoods.", ncols=2, size=(9, 3.1)
+)
+for A, end in zip(first_As, ends):
+    colour = PURPLE if end.model.A < 0 else ORANGE
+    left.plot([0, 1], [A, end.model.A.item()], "o-", color=colour, linewidth=1, markersize=4)
+    right.plot(end.logliks[:80], color=colour, linewidth=1.2)
+left.set(xlabel="round", ylabel="$A$", xticks=[0, 1], xticklabels=["first", "last"], xlim=(-0.1, 1.1))
+right.set(xlabel="round", ylabel="log-likelihood")
+fig
+
+# %% [markdown]
+# Every run reports that it has converged. Some track the slow part and call the flipping noise, others do the reverse,
+# and the two summits differ by more than 40 in log-likelihood. Run EM from several starts, and keep the best.
+#
+# **Too few data.** With enough freedom a model can predict some reading *exactly*. Its variance then shrinks towards zero,
+# and the likelihood grows without limit. Let us ask for all six parameters of the spiral from five steps.
+
+# %% [markdown] tags=["slide"]
+# ### A likelihood with no summit
+
+# %% tags=["more"]
+greedy = kalman.em(truth, x[:5])
+print(f"log-likelihood from {greedy.logliks[0]:.0f} to {greedy.logliks[-1]:.0f}")
+print(f"smallest variance in R: {abs(np.linalg.eigvalsh(greedy.model.R)).min():.0e}")
+print(greedy.reason)
+
+# %% [markdown]
+# The likelihood is splendid, and the model is useless. Since EM cannot go downhill in exact arithmetic, the library takes
+# a fall as a sign that rounding has taken over, keeps the last sound model, and says so. Always read `reason`. The cures
+# are fewer free parameters, more data, or a prior on the variances, which you will derive in the exercises.
+
+# %% [markdown] tags=["slide"]
+# ## Summary
+#
+# - The E-step makes a lower bound touch the likelihood, and the M-step climbs the bound.
+# - The M-step is regression on *expected* products. Means alone will not do.
+# - The likelihood never falls, but EM can crawl, stop on a lower hill, or collapse a variance.
+# - A hidden state is learnt only up to a change of basis.
+#
+# **A filter forwards and a smoother backwards give both the M-step and the gradient.**
+
+# %% [markdown]
+# That closes Part II. In Part III we shrink the time step to zero, and both passes become differential equations. First,
+# work the [exercises](../exercises/08_em.ipynb), where your own M-step will measure the solar cycle.
+#
+# ## References
+#
+# - A. P. Dempster, N. M. Laird and D. B. Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm.
+#   *Journal of the Royal Statistical Society B* 39.
+# - R. H. Shumway and D. S. Stoffer (1982). An approach to time series smoothing and forecasting using the EM algorithm.
+#   *Journal of Time Series Analysis* 3. EM for this model, with gaps.
+# - R. M. Neal and G. E. Hinton (1998). A view of the EM algorithm that justifies incremental, sparse, and other variants.
+#   In *Learning in Graphical Models*. The bound.
+# - J. Durbin and S. J. Koopman (2012). *Time Series Analysis by State Space Methods*, 2nd edition. Oxford.
+# - Data: G. W. Cobb (1978), *Biometrika* 65; NOAA National Geophysical Data Center.

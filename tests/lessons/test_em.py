@@ -1,0 +1,111 @@
+"""The claims and numbers of lesson 08, tested on the lesson's own variables."""
+
+import itertools
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+
+from course_lib import data
+from course_lib.checks.compare import slopes
+from course_lib.explore import em as explore
+from course_lib.models import kalman
+from tests.lessons.test_kalman import variables_of
+
+NILE = data.nile().to_numpy()
+LEVEL = kalman.Model(1, 1, 1e4, 1e4, 0, 1e7)
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return variables_of("em")
+
+
+@pytest.mark.parametrize("options", [{}, {"max_iter": 300, "tol": 0}, {"max_iter": 1000, "tol": 0}])
+def test_must_show_the_nile_variances_and_a_likelihood_that_never_falls(options):
+    fit = kalman.em(LEVEL, NILE, learn=("Q", "R"), **options)
+    assert_allclose([fit.model.Q.item(), fit.model.R.item()], [1469.1, 15099], rtol=1e-3)
+    assert len(fit.logliks) > 300 and np.diff(fit.logliks).min() > -1e-10
+
+
+def test_must_show_sympy_derives_the_m_step(lesson):
+    assert lesson.best_A == lesson.M01 / lesson.M11
+    noise = lesson.best_Q.subs(sp.Symbol("A", real=True), lesson.best_A)
+    assert sp.simplify(noise - (lesson.M00 - lesson.best_A * lesson.M01) / (lesson.T - 1)) == 0
+    library = kalman.em(lesson.truth, lesson.x, max_iter=1).model
+    for ours, theirs in zip(lesson.em_round(lesson.truth, lesson.x), library):
+        assert_allclose(ours, theirs, atol=1e-10)
+
+
+def test_plugging_in_the_means_collapses_the_level(lesson):
+    assert np.ptp(lesson.m) < 1e-3
+    assert round(np.mean(np.diff(lesson.paths, axis=0) ** 2) / np.mean(np.diff(lesson.mean_path) ** 2)) == 7
+
+
+def test_the_drawn_bound_touches_from_below(lesson):
+    gaps = [kalman.filter(LEVEL._replace(Q=Q, R=15_000), NILE).loglik for Q in lesson.Qs] - lesson.bound
+    assert 0 <= gaps.min() < 0.01
+
+
+def test_the_lag_one_formula(lesson):
+    model, x = lesson.truth._replace(Q=np.diag([0.1, 1.0])), lesson.x
+    P = kalman.filter(model, x).covs[:-1]
+    J = P @ model.A.T @ np.linalg.inv(model.A @ P @ model.A.T + model.Q)
+    assert_allclose(kalman.smooth(model, x).covs[1:] @ J.mT, kalman.lag_covariances(model, x), atol=1e-12)
+
+
+def test_gradient_ascent_follows_the_measured_slopes():
+    x = np.where(np.arange(100) % 7, NILE, np.nan)
+    start, after = (np.log(step[:2]) for step in itertools.islice(explore.gradient_ascent(LEVEL, x, 0.01), 2))
+    measured = slopes(lambda logs: kalman.filter(kalman.Model(1, 1, *np.exp(logs), 0, 1e7), x).loglik, start)
+    assert_allclose((after - start) / 0.01, measured, rtol=1e-6)
+
+
+def test_em_against_gradient_ascent():
+    start, top = LEVEL._replace(Q=100, R=1000), kalman.em(LEVEL, NILE, learn=("Q", "R")).logliks[-1]
+
+    def pace(logliks):
+        return np.log((top - logliks[60]) / (top - logliks[100]))
+
+    def ascent(rate):
+        return [step[2] for step in itertools.islice(explore.gradient_ascent(start, NILE, rate / 100), 101)]
+
+    em = pace(kalman.em(start, NILE, learn=("Q", "R"), max_iter=100).logliks)
+    assert_allclose([pace(ascent(2)) / em, pace(ascent(4)) / em], [1, 2], rtol=0.1)
+    assert top - max(ascent(8)[60:]) > 1
+    assert top - kalman.em(LEVEL._replace(Q=1e5, R=316), NILE, learn=("Q", "R"), max_iter=100).logliks[-1] > 5
+    assert kalman.em(LEVEL._replace(R=0), NILE, learn=("Q", "R")).model.R == 0
+
+
+def test_two_fits_differ_only_by_a_change_of_basis(lesson):
+    first, second = lesson.fits
+    assert first.logliks[-1] == pytest.approx(second.logliks[-1], abs=0.02)
+    assert np.abs(first.model.A - second.model.A).max() > 0.2
+    for fit in lesson.fits:
+        assert_allclose(np.sort(np.linalg.eigvals(fit.model.A)), 0.95 * np.exp([-0.5j, 0.5j]), atol=0.02)
+
+
+def test_the_solar_cycle():
+    x = data.sunspots().to_numpy()
+    x, learn = (x - x.mean()) / x.std(), ("A", "B", "Q", "R")
+    starts = (explore.random_start(*start) for start in ((2, 1), (3, 1), (3, 2)))
+    two, lucky, stuck = (kalman.em(start, x, learn=learn, max_iter=300) for start in starts)
+    assert round(2 * np.pi / np.angle(np.linalg.eigvals(two.model.A)).max()) == 11
+    assert_allclose([lucky.logliks[40], stuck.logliks[-1]], two.logliks[-1], atol=2)
+    assert lucky.logliks[-1] - two.logliks[-1] == pytest.approx(20, abs=2)
+    assert np.linalg.eigvals(lucky.model.A).real.max() > 0.9
+
+
+def test_where_it_breaks(lesson):
+    assert all(end.converged for end in lesson.ends)
+    assert {round(end.model.A.item()) for end in lesson.ends} == {-1, 1}
+    assert np.ptp([end.logliks[-1] for end in lesson.ends]) > 40
+    assert not lesson.greedy.converged and np.linalg.eigvalsh(lesson.greedy.model.R)[0] < 1e-8
+
+
+def test_the_explorers_take_a_series_with_gaps():
+    series = 1e-6 * np.where(np.arange(40) % 7, NILE[:40], np.nan)
+    learner = explore.learner(series)
+    learner.advance(0.02)
+    assert explore.climb(series).error is None and learner.error is None

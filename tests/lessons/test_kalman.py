@@ -1,0 +1,118 @@
+"""The claims and numbers of lesson 07, tested on the lesson's own variables."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import sympy as sp
+from numpy.testing import assert_allclose
+
+from course_lib import data
+from course_lib.checks.compare import slopes
+from course_lib.data.boat import voyage
+from course_lib.explore import kalman as explore
+from course_lib.models import arma, kalman
+from course_lib.syllabus import find_lesson
+from tests.support import notebook_of
+
+
+def variables_of(topic):
+    namespace = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COURSE_MODE", "grading")  # explorers are not built
+        for cell in notebook_of(find_lesson(topic), "lesson").cells:
+            if cell.cell_type == "code":
+                exec(cell.source, namespace)
+    return SimpleNamespace(**namespace)
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return variables_of("kalman")
+
+
+def test_must_show_sympy_derives_the_scalar_steps(lesson):
+    m, P, B, R, x = lesson.m_pred, lesson.P_pred, lesson.B, lesson.R, lesson.x
+    K = P * B / (B**2 * P + R)
+    assert sp.simplify(lesson.mean - m - K * (x - B * m)) == sp.simplify(lesson.variance - P + K * B * P) == 0
+    A, Q = sp.Symbol("A", real=True), sp.Symbol("Q", positive=True)
+    predicted = lesson.read_off(lesson.joint.subs(lesson.s_old, lesson.lowest), lesson.s)
+    assert predicted == (A * lesson.m, A**2 * lesson.P + Q)
+
+
+def test_the_textbook_loops_agree_with_the_library_on_partial_gaps(lesson):
+    x = lesson.fixes.copy()
+    x[::4, 0] = np.nan
+    steps = list(lesson.kalman_filter(lesson.boat, x))
+    assert_allclose([step["m"] for step in steps], kalman.filter(lesson.boat, x).means, atol=1e-9)
+    for ours, library in zip(lesson.kalman_smoother(lesson.boat.A, steps), kalman.smooth(lesson.boat, x)):
+        assert_allclose(ours, library, atol=1e-7)
+
+
+def test_must_show_the_flow_graph_gives_the_gradient(lesson):
+    def cost(theta):
+        return -kalman.filter(kalman.Model(1, 1, *theta, 1e7), data.nile()).loglik
+
+    assert_allclose(lesson.gradient, slopes(cost, lesson.theta, step=0.1), rtol=1e-6)
+    assert (lesson.gradient[:2] < 0).all()
+    assert -1e7 * lesson.gradient[2] == pytest.approx(lesson.hindsight.means[0, 0])
+
+
+@pytest.mark.parametrize("t", [0, 10, 30, 59])
+def test_must_show_the_smoother_is_a_gradient_step(lesson, t):
+    m, P = lesson.steps[t]["m_pred"], lesson.steps[t]["P_pred"]
+    lam = slopes(lambda m: -kalman.filter(lesson.boat._replace(m0=m, P0=P), lesson.fixes[t:]).loglik, m)
+    assert_allclose(m - P @ lam, lesson.smoothed.means[t], atol=1e-5)
+
+
+def test_the_boat(lesson):
+    filtered, smoothed = lesson.filtered, lesson.smoothed
+    assert np.isnan(lesson.fixes[:, 0]).sum() == 15
+    assert filtered.covs[:, 0, 0].argmax() == 39 and smoothed.covs[:, 0, 0].argmax() == 32
+    assert_allclose(filtered.means[-1], smoothed.means[-1])
+    errors = [kalman.smooth(lesson.boat, x).means[:, :2] - track for track, x in map(voyage, range(500))]
+    inside = np.sum(np.square(errors), axis=2) < 4 * smoothed.covs[:, 0, 0]
+    assert inside.mean() == pytest.approx(0.86, abs=0.015) and not inside[0, 27:34].any()
+    wild = list(lesson.kalman_filter(lesson.boat, lesson.glitchy))[12]
+    assert wild["v"] @ np.linalg.solve(wild["V"], wild["v"]) > 100
+    assert_allclose(lesson.fooled.covs, filtered.covs[:25])
+
+
+def test_the_second_reading_is_the_first_to_reveal_the_velocity():
+    explorer, spreads = explore.predict_and_update(), []
+    for half_step in (0, 1, 3):
+        explorer.controls["half_step"].value = half_step
+        spreads.append(float(explorer.text.split()[-1].rstrip(".")))
+    assert spreads[0] == spreads[1] > 1.5 * spreads[2]
+
+
+def test_must_show_the_ratio_slider_refits_the_nile():
+    nile, ratios = data.nile().to_numpy(), np.geomspace(0.05, 0.2, 1001)
+    best = max((explore.fit_level(nile, ratio) for ratio in ratios), key=lambda fit: fit[1])[0]
+    assert_allclose([best.Q, best.R], [1469.1, 15099], rtol=1e-3)
+    filtered, smoothed = (run(best, nile).means[:, 0] for run in (kalman.filter, kalman.smooth))
+    assert filtered[1898 - 1871] > 1100 > 1010 > smoothed[1898 - 1871]
+    explorer = explore.level()
+    explorer.controls["ratio"].value = best.Q / best.R
+    assert f"R = {best.R:.5g}" in explorer.text
+
+
+def test_the_level_explorer_takes_a_series_with_gaps_and_refuses_a_useless_one():
+    assert explore.level([np.nan, 1e-9, 3e-9, np.nan, 2e-9]).error is None
+    for series, cause in (([3] * 9, "constant"), ([1, 2], "too few")):
+        with pytest.raises(ValueError, match=cause):
+            explore.level(series)
+
+
+def test_arma_is_a_special_case(lesson):
+    expected = arma.loglik(lesson.process, lesson.series)
+    assert kalman.filter(lesson.same_process, lesson.series).loglik == pytest.approx(expected, abs=1e-8)
+
+
+def test_the_smoother_sees_one_change_in_1899(lesson):
+    assert ((lesson.afterwards[:, 1] > 0.5) == (data.nile().index >= 1899)).all()
+    assert np.count_nonzero(np.diff(lesson.at_the_time[:, 1] > 0.5)) > 1
+
+
+def test_a_vague_prior_breaks_the_textbook_update(lesson):
+    assert [step["m"].item() for step in lesson.kalman_filter(lesson.vague, lesson.readings)] == [1, 1, 1]
