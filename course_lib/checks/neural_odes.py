@@ -151,7 +151,7 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
             y = y0
             for length in dt:
                 y = y + length * f(y)
-            return y @ y / 2
+            return float(y @ y) / 2
 
         got = answer(f, lambda y: M + np.diag(2 * bend * np.cos(2 * y)), y0, dt)
         return close(numbers(got, dt.shape), slopes(cost, dt))

@@ -41,7 +41,7 @@ def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
         )
 
     settings = {"recipe": choice("recipe", list(RECIPES)), "hint": switch("feed y³", ours)}
-    return Trainer(portrait.figure, run, draw, pace=50, **settings, seed=slider("seed", 0, 0, 9))
+    return Trainer(portrait.figure, run, draw, pace=30, **settings, seed=slider("seed", 0, 0, 9))
 
 
 def _thinned(fits: Iterator[neural_ode.Fit]) -> Iterator[neural_ode.Fit]:

@@ -24,7 +24,8 @@ def cost_and_gradient(
     for step in range(len(dt)):
         for w in range(windows):
             dt[step, w] = (t[w, step // substeps + 1] - t[w, step // substeps]) / substeps
-    path, v, u, h = forward(W1, W2, bias2, cube, y[:, 0].copy(), dt, np.True_)
+    keep = len(dt) > 0  # a literal True would make numba compile `forward` a second time
+    path, v, u, h = forward(W1, W2, bias2, cube, y[:, 0].copy(), dt, keep)
     cost, direct = 0.0, np.zeros((len(dt), windows, n_y))
     for n in range(1, n_points):
         for w in range(windows):

@@ -81,7 +81,9 @@ class Fan:
         low, high = rows.min(0) - 0.1 * np.ptp(rows, axis=0), rows.max(0) + 0.1 * np.ptp(rows, axis=0)
         series.axvspan(end_of_data, times[-1], color=GREY, alpha=0.1, linewidth=0)
         series.text(0.75, 0.93, "beyond all the data", ha="center", transform=series.transAxes)
-        series.set(xlabel="time $t$", ylabel="$y_1$", xlim=times[[0, -1]], ylim=(low[0], high[0]))
+        series.set(
+            xlabel="time $t$", ylabel=f"$y_{{{len(low)}}}$", xlim=times[[0, -1]], ylim=(low[-1], high[-1])
+        )
         phase.set(
             xlabel="$y_1$", ylabel="$y_2$", xlim=(low[0], high[0]), ylim=(low[-1], high[-1]), box_aspect=1
         )
@@ -97,7 +99,7 @@ class Fan:
 
     def show(self, t: Array, y: Array, paths: Array, truth: Array | None) -> None:
         def against_time(times: Array, values: Array) -> Array:
-            return np.stack(np.broadcast_arrays(times, values[..., 0]), axis=-1)
+            return np.stack(np.broadcast_arrays(times, values[..., -1]), axis=-1)
 
         for (fan, line, dots), view in zip(self.panels, (against_time, lambda _, values: values)):
             fan.set_segments(view(self.times, paths))

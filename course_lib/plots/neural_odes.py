@@ -74,7 +74,7 @@ class Portrait:
         self.t, margin = t, 0.08 * (np.ptp(y) or 1)
         # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
         track = {"linewidth": 4.5, "alpha": 0.24, "solid_capstyle": "round"} if training else {}
-        curves = [(series, t, y[:, 0], BLUE), (series, t, y[:, 1], ROSE), (phase, *y.T, NAVY)]
+        curves: list[Any] = [(series, t, y[:, 0], BLUE), (series, t, y[:, 1], ROSE), (phase, *y.T, NAVY)]
         dashed = PREDICTION | {"linewidth": 1.7, "dashes": (3, 1.4), "animated": True}
         for ax, across, up, colour in curves:
             ax.plot(across, up, color=colour, **track)

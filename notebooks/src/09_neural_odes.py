@@ -485,9 +485,9 @@ axes[0].set_yticks([5, 10, 20, 50, 100], [5, 10, 20, 50, 100])
 fig
 
 # %% [markdown]
-# All four networks find the cycle and carry it on. But with 252 weights for 30 numbers, they also chase every
-# wobble of the training years, and their errors on the held-out years are several times larger. Being an ODE does
-# not protect a network from overfitting.
+# All four networks find the cycle and carry it on. With 252 weights for 30 numbers, they pass very near
+# every training point, and that proves little. They replay the one trough that they have seen, while the real hares fall much
+# further. That the four agree is no comfort: they learned from the same single cycle.
 #
 # There are two deeper troubles. We started every path at an observation, as if it had no noise. And a field has one
 # velocity at each place, so *its paths can never cross*. Had we counted only the lynx, the same count would have to

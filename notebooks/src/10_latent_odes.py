@@ -255,7 +255,7 @@ print(f"extrapolation, up to t = 2:    {rms((paths['linear decoder'] - truth)[:,
 fig, axes = figure(
     "Dashed paths follow four true spirals through noisy points and on for a second turn.",
     ncols=4,
-    size=(9.6, 3.2),
+    size=(9.6, 3),
     sharey=True,
 )
 for k, ax in enumerate(axes):
@@ -306,8 +306,8 @@ fig
 # So far we have used only the mean of $q$. Each *draw* from $q$ gives a whole path, and together they make a fan.
 # During training one batch in four was thinned at random, so the encoder has met short series too.
 #
-# **Predict, then slide.** Take observations away. How will the fan change? With a single point the sense could be either.
-# What *should* the fan look like then, and can a Gaussian $q$ draw that?
+# **Predict, then slide.** Take observations away. How will the fan change? And when only a few points are
+# left, will it still cover the true path?
 
 # %% [markdown] tags=["slide"]
 # ### The posterior is a fan of paths
@@ -317,9 +317,10 @@ explore.fan(linear)
 
 # %% [markdown]
 # With fewer points the fan widens, as it should. But compare the two numbers under the picture, for several series. With
-# one or two points the fan often misses the truth by much more than its own width. The true posterior then has two peaks, one
-# for each sense, and a Gaussian has one. The ELBO punishes $q$ heavily for paths that do not fit, and only lightly for leaving
-# good ones out. Add the encoder's own mistakes, and a fan of this kind tends to be *too sure of itself*.
+# a few points, the fan often misses the truth by much more than its own width. It is *too sure of itself*, for three reasons.
+# The encoder only approximates the best $q$, and it is at its worst on short series, which it has seldom met. A Gaussian has one
+# peak, while a lone point near $t = 0.5$ fits either sense. And the ELBO punishes $q$ heavily for paths that do not fit, but only
+# lightly for leaving good ones out.
 
 # %% [markdown] tags=["slide"]
 # ## What equation does the decoded path obey?

@@ -192,7 +192,7 @@ if passed(heun_with_gap) and passed(adaptive_path):
 #
 # $$y_{n+1} = y_n + \Delta t_n\, f(y_n), \qquad n = 0, \dots, N - 1, \qquad C = \tfrac12 \lVert y_N \rVert^2 .$$
 #
-# Here `f(y)` takes no time, `jacobian(y)` returns the `(N_y, N_y)` matrix $J_{jk} = \partial f_j/\partial y_k$, and `dt`
+# Here `f(y)` has no time argument, `jacobian(y)` returns the `(N_y, N_y)` matrix $J_{jk} = \partial f_j/\partial y_k$, and `dt`
 # has shape `(N,)`. Return $\partial C/\partial \Delta t_n$ for every $n$, an array of shape `(N,)`, from one backward sweep.
 #
 # Afterwards, try it with many short steps. All the entries come out nearly equal. Why must that be so?

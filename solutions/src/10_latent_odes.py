@@ -186,12 +186,12 @@ check(ode_rnn_state)
 #
 # These carry no marks.
 #
-# **A.** A friend fixes the noise at 3, ten times its true value, "to be on the safe side". After training, the encoder returns
+# **A.** A friend fixes the noise at 30, a hundred times its true value, "to be on the safe side". After training, the encoder returns
 # $m \approx 0$ and $s \approx 1$ for every series, and every reconstruction is the same. Is the optimiser at fault?
 #
 # ### BEGIN SOLUTION
 # No. Telling the series apart costs KL, and pays in fit. The squared errors are divided by the noise's variance, so
-# the pay is now a hundred times smaller while the cost is unchanged. The best bargain is to say almost nothing about $z_0$
+# the pay is now ten thousand times smaller while the cost is unchanged. The best bargain is to say almost nothing about $z_0$
 # and predict the average path. This is called posterior collapse. It can also trap an early model whose paths are still poor,
 # which is why the library starts with a small noise and a narrow $q$.
 # ### END SOLUTION

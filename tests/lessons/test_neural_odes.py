@@ -79,7 +79,7 @@ def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
     assert (np.hypot(*lesson.fit.field(far).T) < 0.7 * np.hypot(*(far**3 @ spirals.M).T)).all()
 
 
-def test_the_pelts_are_overfitted(lesson):
+def test_the_pelts_are_fitted_far_better_than_they_are_forecast(lesson):
     for fit in lesson.fits:
         assert (flatten(fit.params).size, lesson.counts[:15].size) == (252, 30)
         miss = np.abs(fit.predict(lesson.counts[0], lesson.years) - lesson.counts)
