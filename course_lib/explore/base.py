@@ -71,8 +71,10 @@ class Explorer(widgets.VBox):
         super().__init__([self.panel, self.image, self.caption])
         for control in controls.values():
             control.style.description_width = "initial"
-            control.layout.margin = "2px 16px 2px 2px"
-            control.layout.width = "auto" if isinstance(control, widgets.Checkbox) else "280px"
+            control.layout.margin = "2px 8px 2px 2px"
+            letters = 17 + 0.55 * len(control.description)  # room for the label, the track and the number
+            fitted = f"calc({letters:.1f} * var(--jp-widgets-font-size))"
+            control.layout.width = "auto" if isinstance(control, widgets.Checkbox) else fitted
             control.observe(self._changed, "value")
         self._changed(None)
 

@@ -1,7 +1,6 @@
 """Two gradients that do not keep the whole past (lesson 04): forward mode, and truncated BPTT.
 
-Both walk through a sequence a window at a time, so both need a cost that is a sum over time. `rnn` offers
-them under its own name, which is why they import it only when they are called.
+Both walk through a sequence a window at a time, so both need a cost that is a sum over time.
 """
 
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from course_lib.models.costs import Cost, squared_error
-from course_lib.models.rnn_arguments import Params, as_examples, as_params
+from course_lib.models.rnn_passes import Params, as_examples, as_params, backward_pass, cost_of, forward_pass
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import Array, as_count
@@ -27,8 +26,7 @@ class Price(NamedTuple):
 
 class _Window(NamedTuple):
     x: Array
-    h0: Array
-    h: Array
+    h: Array  # from the state before the window to its last
     cost: float
     dC_dy_hat: Array
 
@@ -43,10 +41,11 @@ def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[fl
     for inputs, targets in _sequences(params, x, y, cost):
         M = np.zeros((N_h, N_h * N_u))  # h_0 depends on no weight
         for window in _windows(params, inputs, targets, cost, BLOCK):
-            u = np.hstack([np.ones((len(window.h), 1)), np.vstack([window.h0, window.h[:-1]]), window.x])
-            dC_dw += _carry(params.d, M, u, window.h, window.dC_dy_hat @ params.b).reshape(N_h, N_u)
-            dC_da += window.dC_dy_hat.sum(axis=0)
-            dC_db += window.dC_dy_hat.T @ window.h
+            h, dC_dy_hat = window.h[:, 0], window.dC_dy_hat[:, 0]
+            u = np.hstack([np.ones((len(window.x), 1)), h[:-1], window.x[:, 0]])
+            dC_dw += _carry(params.d, M, u, h[1:], dC_dy_hat @ params.b).reshape(N_h, N_u)
+            dC_da += dC_dy_hat.sum(axis=0)
+            dC_db += dC_dy_hat.T @ h[1:]
             total += window.cost
     return total, Params(dC_da, dC_db, dC_dw[:, 0], dC_dw[:, 1 : 1 + N_h], dC_dw[:, 1 + N_h :])
 
@@ -72,14 +71,15 @@ def truncated_bptt(
     params: Params, x: Any, y: Any, window: int, cost: Cost = squared_error
 ) -> tuple[float, Params]:
     """The exact cost, and a biased gradient: the state crosses from window to window, but no slope does."""
-    from course_lib.models import rnn
-
     params, window = as_params(params), as_count("window", window)
     total, gradient = 0.0, Params(*map(np.zeros_like, params))
     for inputs, targets in _sequences(params, x, y, cost):
         for piece in _windows(params, inputs, targets, cost, window):
-            share = rnn.backward(params, piece.x, piece.dC_dy_hat, piece.h0).gradient
-            total, gradient = total + piece.cost, Params(*map(np.add, gradient, share))
+            total += piece.cost
+            for array, share in zip(
+                gradient, backward_pass(params.b, params.d, piece.x, piece.h, piece.dC_dy_hat)
+            ):
+                array += share
     return total, gradient
 
 
@@ -97,41 +97,33 @@ def prices(n_in: int, n_hidden: int, n_out: int, T: int) -> dict[str, Price]:
 
 def _sequences(params: Params, x: Any, y: Any, cost: Cost) -> Iterator[tuple[Array, Array]]:
     for inputs, targets in as_examples(params, x, y, cost):
-        yield from zip(inputs.values.swapaxes(0, 1), targets.values.swapaxes(0, 1))
+        for s in range(inputs.values.shape[1]):
+            yield inputs.values[:, s : s + 1], targets.values[:, s : s + 1]
 
 
 def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Iterator[_Window]:
     """Run forwards through one sequence. Only the last state passes from one window to the next."""
-    from course_lib.models import rnn
-
-    if cost is not squared_error:
-        _require_a_sum(cost, rnn.forward(params, x[:BLOCK]).y_hat, y[:BLOCK])
     h0 = np.zeros(len(params.c))
+    if cost is not squared_error:
+        _require_a_sum(cost, forward_pass(*params, x[:BLOCK].copy(), h0)[1], y[:BLOCK])
     for start in range(0, len(x), length):
-        steps = slice(start, start + length)
-        h, y_hat = rnn.forward(params, x[steps], h0)
-        yield _Window(x[steps], h0, h, *_applied(cost, y_hat, y[steps]))
-        h0 = h[-1]
-
-
-def _applied(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
-    C, slope = cost(y_hat.copy(), y.copy())
-    if np.shape(slope) != y_hat.shape:
-        raise ValueError(f"cost must return dC/dŷ of shape {y_hat.shape}, got {np.shape(slope)}.")
-    return float(C), np.asarray(slope, dtype=float)
+        inputs, targets = x[start : start + length].copy(), y[start : start + length]
+        h, y_hat = forward_pass(*params, inputs, h0)
+        yield _Window(inputs, h, *cost_of(cost, y_hat, targets))
+        h0 = h[-1, 0]
 
 
 def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
     """A sum over time has the same slopes in two halves as in one piece. Any other cost would go wrong."""
     if len(y) < 2:
         return
-    whole, half = _applied(cost, y_hat, y)[1], len(y) // 2
+    whole, half = cost_of(cost, y_hat, y)[1], len(y) // 2
     refusal = ValueError(
         "cost must be a sum over time of terms in ŷ_t and y_t alone, which a mean or a Sharpe ratio is not. "
         "rnn.cost_and_gradient takes any cost."
     )
     try:
-        halves = np.vstack([_applied(cost, y_hat[s], y[s])[1] for s in (slice(half), slice(half, None))])
+        halves = np.vstack([cost_of(cost, y_hat[s], y[s])[1] for s in (slice(half), slice(half, None))])
     except ValueError as error:
         raise refusal from error
     if np.abs(halves - whole).max() > 1e-9 * np.abs(whole).max():

@@ -2,7 +2,7 @@
 
     p_t = c + d h_(t-1) + e x_t        h_t = tanh(p_t)        ŷ_t = a + b h_t        h_0 = 0
 
-Inside this file an array has shape (T, sequences, N), so that one product advances many sequences.
+The loops over time are in `rnn_passes`.
 """
 
 from collections.abc import Iterator
@@ -14,11 +14,17 @@ from numpy.typing import ArrayLike
 from course_lib.models.costs import Cost, squared_error
 from course_lib.models.forward_mode import rtrl as rtrl
 from course_lib.models.forward_mode import truncated_bptt as truncated_bptt
-from course_lib.models.rnn_arguments import Params, as_examples, as_params
+from course_lib.models.rnn_passes import (
+    Params,
+    as_examples,
+    as_params,
+    backward_pass,
+    cost_of,
+    forward_pass,
+    sweep_back,
+)
 from course_lib.numerics import optimise
 from course_lib.numerics.batches import Batch, as_batches, restored
-from course_lib.numerics.jit import kernel
-from course_lib.numerics.tanh import tanh_inplace
 from course_lib.numerics.validate import Array, as_count, as_series, as_vector
 
 
@@ -44,7 +50,7 @@ def predict(params: Params, x: Any) -> Any:
     """The outputs ŷ, arranged as x is: (T, N), (sequences, T, N) or a list of (T_i, N)."""
     params = as_params(params)
     batches = as_batches("x", x, params.e.shape[1])
-    return restored(batches, [_forward(*params, batch.values, 0 * params.c)[1] for batch in batches], x)
+    return restored(batches, [forward_pass(*params, batch.values, 0 * params.c)[1] for batch in batches], x)
 
 
 def cost_and_gradient(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
@@ -87,10 +93,11 @@ def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike |
     dC_dy_hat = as_series("dC_dy_hat", dC_dy_hat, len(params.a))
     if len(dC_dy_hat) != len(x):
         raise ValueError(f"dC_dy_hat must have a row for each of x's {len(x)} steps, got {len(dC_dy_hat)}.")
-    dC_dp, gradient = _backward(params.b, params.d, x, h, dC_dy_hat.reshape(y_hat.shape))
+    at_y = dC_dy_hat.reshape(y_hat.shape)
+    dC_dp = sweep_back(params.b, params.d, h[1:], at_y, np.zeros_like(h[0]))
     dC_dh = dC_dy_hat @ params.b
     dC_dh[:-1] += dC_dp[1:, 0] @ params.d
-    return Backward(Params(*gradient), dC_dh)
+    return Backward(Params(*backward_pass(params.b, params.d, x, h, at_y)), dC_dh)
 
 
 def _cost_and_gradient(
@@ -98,64 +105,12 @@ def _cost_and_gradient(
 ) -> tuple[float, Params]:
     total, gradient = 0.0, None
     for x, y in examples:
-        h, y_hat = _forward(*params, x.values, np.zeros(len(params.c)))
-        C, dC_dy_hat = _summed(cost, y_hat, y.values)
-        shares = _backward(params.b, params.d, x.values, h, dC_dy_hat)[1]
+        h, y_hat = forward_pass(*params, x.values, np.zeros(len(params.c)))
+        C, dC_dy_hat = cost_of(cost, y_hat, y.values)
+        shares = backward_pass(params.b, params.d, x.values, h, dC_dy_hat)
         total, gradient = total + C, shares if gradient is None else tuple(map(np.add, gradient, shares))
     assert gradient is not None
     return total, Params(*gradient)
-
-
-def _summed(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
-    if cost is squared_error:  # it treats every entry alike, so one call serves the whole batch
-        return cost(y_hat, y)
-    total, dC_dy_hat = 0.0, np.empty_like(y_hat)
-    for s in range(y_hat.shape[1]):
-        C, slope = cost(y_hat[:, s], y[:, s].copy())
-        if np.shape(slope) != y_hat[:, s].shape:
-            raise ValueError(f"cost must return dC/dŷ of shape {y_hat[:, s].shape}, got {np.shape(slope)}.")
-        total, dC_dy_hat[:, s] = total + float(C), slope
-    return total, dC_dy_hat
-
-
-@kernel
-def _forward(a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h0: Array) -> tuple[Array, Array]:
-    """h_0 to h_T, and ŷ. Only the product with d has to wait for the step before."""
-    T, S, _ = x.shape
-    h = np.empty((T + 1, S, len(c)))
-    np.dot(_rows(x), e.T, _rows(h[1:]))
-    for s in range(S):
-        for j in range(len(c)):
-            h[0, s, j] = h0[j]
-    d_T, memory = d.T.copy(), np.empty((S, len(c)))
-    for t in range(1, T + 1):
-        np.dot(h[t - 1], d_T, memory)
-        for s in range(S):
-            for j in range(len(c)):
-                h[t, s, j] += c[j] + memory[s, j]  # p_t
-        tanh_inplace(h[t].reshape(-1))
-    return h, (_rows(h[1:]) @ b.T + a).reshape(T, S, len(a))
-
-
-@kernel
-def _backward(b: Array, d: Array, x: Array, h: Array, dC_dy_hat: Array) -> tuple[Array, tuple[Array, ...]]:
-    """dC/dp, and the five gradients. Each sum over time is one product after the loop."""
-    T, S, _ = x.shape
-    dC_dp = (_rows(dC_dy_hat) @ b).reshape(T, S, len(d))  # so far, only the share of the child ŷ_t
-    future = np.zeros((S, len(d)))  # the share of the child p_(t+1)
-    for t in range(T - 1, -1, -1):
-        for s in range(S):
-            for j in range(len(d)):
-                dC_dp[t, s, j] = (dC_dp[t, s, j] + future[s, j]) * (1 - h[t + 1, s, j] * h[t + 1, s, j])
-        np.dot(dC_dp[t], d, future)
-    at_y, at_p, ones = _rows(dC_dy_hat).T, _rows(dC_dp).T, np.ones(T * S)
-    return dC_dp, (at_y @ ones, at_y @ _rows(h[1:]), at_p @ ones, at_p @ _rows(h[:-1]), at_p @ _rows(x))
-
-
-@kernel
-def _rows(array: Array) -> Array:
-    """A view with one row for each step of each sequence."""
-    return array.reshape(-1, array.shape[2])
 
 
 def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array, Array]:
@@ -163,4 +118,4 @@ def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[P
     steps = as_series("x", x, params.e.shape[1])
     steps = steps.reshape(len(steps), 1, -1)
     start = np.zeros(len(params.c)) if h0 is None else as_vector("h0", h0, len(params.c))
-    return params, steps, *_forward(*params, steps, start)
+    return params, steps, *forward_pass(*params, steps, start)

@@ -1,7 +1,6 @@
 """Sequences of any lengths, as batches of equal length. Nothing is padded, so no work is wasted."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +10,12 @@ from course_lib.numerics.validate import Array, as_array, as_series
 
 class Batch(NamedTuple):
     values: Array  # (T, sequences, N)
-    positions: Sequence[int]  # where these sequences stood in the input
+    positions: list[int]  # where these sequences stood in the input
 
 
 def _is_list_of_sequences(value: Any) -> bool:
     # A plain nested list of numbers is the rows of one sequence; a list of arrays is several sequences.
-    if not isinstance(value, list | tuple) or not value:
+    if not isinstance(value, (list, tuple)) or not value:
         return False
     first = value[0]
     if isinstance(first, list | tuple):
@@ -40,15 +39,18 @@ def as_batches(name: str, value: Any, width: int | None) -> list[Batch]:
         N = width or "N"
         expected = f"(T, {N}) or (sequences, T, {N}) with T > 0, or be a list of (T_i, {N}) arrays"
         raise ValueError(f"{name} must have shape {expected}; got {array.shape}.")
-    return [Batch(np.ascontiguousarray(stacked.swapaxes(0, 1)), range(len(stacked)))]
+    return [Batch(np.ascontiguousarray(stacked.swapaxes(0, 1)), list(range(len(stacked))))]
 
 
 def paired(x: list[Batch], y: list[Batch]) -> list[tuple[Batch, Batch]]:
     """Inputs with their targets, which must match sequence by sequence."""
-    if _lengths(x) != _lengths(y):
+    pairs = list(zip(x, y))
+    if len(x) != len(y) or any(
+        len(u.values) != len(v.values) or u.positions != v.positions for u, v in pairs
+    ):
         shown = [str(_lengths(batches)[:8]) for batches in (x, y)]
         raise ValueError(f"x and y must hold sequences of the same lengths, got {shown[0]} and {shown[1]}.")
-    return list(zip(x, y))
+    return pairs
 
 
 def _lengths(batches: list[Batch]) -> list[int]:

@@ -3,6 +3,7 @@
 Every array returned is a C-contiguous copy: inputs are never changed, and kernels meet one array type.
 """
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,21 @@ Array = NDArray[np.float64]
 
 def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
     """Finite real numbers of any shape. With `missing`, NaN is allowed, and masked entries become NaN."""
+    array = (
+        value.copy() if type(value) is np.ndarray and value.dtype == np.float64 else _converted(name, value)
+    )
+    # The sum of squares is finite only if every entry is, and it is the cheapest way to ask.
+    if not math.isfinite(np.vdot(array, array)):
+        bad = np.isinf(array) if missing else ~np.isfinite(array)
+        if bad.any():
+            index = tuple(np.argwhere(bad)[0].tolist())
+            where = f"{name}{list(index)}" if index else "it"
+            expected = "finite, or NaN where missing" if missing else "finite"
+            raise ValueError(f"{name} must be {expected}, but {where} is {array[index]}.")
+    return array
+
+
+def _converted(name: str, value: ArrayLike) -> Array:
     try:
         raw = np.asarray(value)
         if raw.dtype.kind in "cmM" or value is None:
@@ -25,13 +41,6 @@ def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
         raise ValueError(f"{name} must be a rectangular array of real numbers ({error}).") from None
     if isinstance(value, np.ma.MaskedArray):
         array[np.ma.getmaskarray(value)] = np.nan
-    if not np.isfinite(array).all():
-        bad = np.isinf(array) if missing else ~np.isfinite(array)
-        if bad.any():
-            index = tuple(np.argwhere(bad)[0].tolist())
-            where = f"{name}{list(index)}" if index else "it"
-            expected = "finite, or NaN where missing" if missing else "finite"
-            raise ValueError(f"{name} must be {expected}, but {where} is {array[index]}.")
     return array
 
 
@@ -60,7 +69,8 @@ def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
 
 def as_vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
     """A one-dimensional array. A number counts as a vector of one entry."""
-    array = np.atleast_1d(as_array(name, value, missing=missing))
+    array = as_array(name, value, missing=missing)
+    array = array if array.ndim else array.reshape(1)
     if array.ndim != 1 or size not in (None, len(array)):
         raise ValueError(f"{name} must have shape ({'n' if size is None else size},), got {array.shape}.")
     return array

@@ -29,6 +29,13 @@ def test_the_gradient_over_sequences_of_unequal_length(n_in, n_hidden, n_out, le
     assert_trees_close(rnn.predict(params, x), [outputs(params, x_i) for x_i in x])
 
 
+@pytest.mark.parametrize("shape", [(1, 600), (3, 100), (300, 3)])
+def test_the_gradient_crosses_from_one_stretch_to_the_next(shape):
+    params, (x, y) = rnn.init(1, 1, 1), np.random.default_rng(0).normal(size=(2, *shape, 1))
+    expected = complex_step(lambda p: sum(((outputs(p, u) - v) ** 2).sum() / 2 for u, v in zip(x, y)), params)
+    assert_trees_close(rnn.cost_and_gradient(params, x, y)[1], expected)
+
+
 def test_every_way_of_passing_data_gives_one_answer():
     params, (x, y) = rnn.init(2, 3, 2), np.random.default_rng(0).integers(5, size=(2, 3, 4, 2))
     one, three = rnn.cost_and_gradient(params, x[0], y[0]), rnn.cost_and_gradient(params, x, y)
