@@ -251,7 +251,12 @@ def _add_uncertainty(total: Array, W: Array, cov_u: Array, cov_yu: Array, cov_y:
                 total[n + i, n + j] -= cross * W[j, k] + W[i, k] * cov_yu[j, k]
 
 
+@kernel
 def _sum(covs: Array) -> Array:
-    """covs.sum(axis=0), several times faster as a matrix product."""
+    """covs.sum(axis=0), which NumPy is slow at when the matrices are small."""
     T, n, _ = covs.shape
-    return (np.ones(T) @ covs.reshape(T, n * n)).reshape(n, n)
+    flat, total = covs.reshape(T, n * n), np.zeros(n * n)
+    for t in range(T):
+        for i in range(n * n):
+            total[i] += flat[t, i]
+    return total.reshape(n, n)

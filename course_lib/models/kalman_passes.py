@@ -190,7 +190,7 @@ def _forward(
                 for j in range(n):
                     reach[i] = max(reach[i], abs(x[t, i]), abs(B[i, j] * mean[d + j]), 1e10 * floors[i])
             if step[i, i] != 0:
-                u = v / step[i, i]
+                u = v * (1 / step[i, i])  # this way the division need not wait for v
                 owed, counted = owed - 0.5 * u * u, counted + 1
                 for j in range(height):
                     mean[j] += step[j, i] * u

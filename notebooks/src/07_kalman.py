@@ -33,7 +33,7 @@ fig
 # dots correct each other. Notice that you face two different problems. The navigator, on board, has only the
 # fixes *so far*: that is **filtering**. An investigator, afterwards, has them all: that is **smoothing**.
 #
-# In lesson 06 we carried a Gaussian belief about ARMA's unseen shocks from step to step. Now we let the hidden
+# In lesson 06 we carried a Gaussian belief about ARMA's hidden state from step to step. Now we let the hidden
 # state be anything that moves linearly. After this lesson you can
 #
 # - derive and implement the Kalman filter, and get a likelihood from it;
@@ -376,7 +376,7 @@ for name, beliefs in (("filtered", filtered), ("smoothed", smoothed)):
 # %% [markdown]
 # The jump has gone. The gap is now a bridge held at both ends, and the doubt is greatest in its middle. At the
 # very last step the two estimates coincide, because there is no future left to consult. The ellipses are no
-# fence, and here the truth slips outside several in a row. Over many voyages, a two-standard-deviation ellipse
+# fence, and here the truth slips outside several in a row. Over many voyages drawn from the model, a two-standard-deviation ellipse
 # holds the truth 86% of the time.
 #
 # ## How much does the Nile change?
@@ -426,7 +426,7 @@ same_process = kalman.Model(A, B=[1, 0], Q=Q, R=0, m0=[0, 0], P0=P0)
 print(f"{arma.loglik(process, series):.8f}   {kalman.filter(same_process, series).loglik:.8f}")
 
 # %% [markdown]
-# Lesson 06's recursion was a Kalman filter all along.
+# The two agree. Lesson 06 left today's shock out of its state, but its recursion was a Kalman filter all along.
 #
 # Our two moves never needed Gaussians, only sums that we can do. So let the state take one of a few values.
 # The belief $\alpha_t$ is then a list of probabilities, and the integral is a sum.

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 from course_lib import data
 from course_lib.checks.compare import slopes
-from course_lib.data.boat import voyage
 from course_lib.explore import kalman as explore
 from course_lib.models import arma, kalman
 from course_lib.syllabus import find_lesson
@@ -70,9 +69,11 @@ def test_the_boat(lesson):
     assert np.isnan(lesson.fixes[:, 0]).sum() == 15
     assert filtered.covs[:, 0, 0].argmax() == 39 and smoothed.covs[:, 0, 0].argmax() == 32
     assert_allclose(filtered.means[-1], smoothed.means[-1])
-    errors = [kalman.smooth(lesson.boat, x).means[:, :2] - track for track, x in map(voyage, range(500))]
-    inside = np.sum(np.square(errors), axis=2) < 4 * smoothed.covs[:, 0, 0]
-    assert inside.mean() == pytest.approx(0.86, abs=0.015) and not inside[0, 27:34].any()
+    radii = 2 * np.sqrt(smoothed.covs[:, 0, 0])
+    assert (np.linalg.norm(smoothed.means[:, :2] - lesson.track, axis=1) > radii)[27:34].all()
+    voyages = [kalman.simulate(lesson.boat, 60, seed) for seed in range(500)]
+    errors = np.array([kalman.smooth(lesson.boat, x + 0 * lesson.fixes).means - s for s, x in voyages])
+    assert np.mean(np.linalg.norm(errors[..., :2], axis=2) < radii) == pytest.approx(0.86, abs=0.015)
     wild = list(lesson.kalman_filter(lesson.boat, lesson.glitchy))[12]
     assert wild["v"] @ np.linalg.solve(wild["V"], wild["v"]) > 100
     assert_allclose(lesson.fooled.covs, filtered.covs[:25])
