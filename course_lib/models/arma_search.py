@@ -35,7 +35,7 @@ def reflected(ma: Array) -> Array:
     roots = np.roots(np.append(1.0, ma))
     outside = np.abs(roots) > 1
     roots[outside] = 1 / roots[outside].conj()
-    return np.poly(roots)[1:].real
+    return np.array(np.poly(roots)[1:].real, dtype=np.float64)
 
 
 def real(root: float) -> Array:

@@ -1,0 +1,91 @@
+"""Drawings for lesson 01."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.patches import FancyBboxPatch
+
+from course_lib.numerics.validate import Array
+from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, INK, MIST, TRUTH, Picture, figure
+from course_lib.syllabus import PARTS
+
+# For each part: what its memory is, and a few words for each lesson.
+_MAP = (
+    (
+        "Memory that we compute",
+        ("Sequences", "Flow graphs", "Recurrent networks", "Forward mode", "Any cost"),
+    ),
+    ("Memory that we infer", ("ARMA: unseen shocks", "The Kalman filter", "EM: learning the model")),
+    (
+        "Memory in continuous time",
+        (
+            "Neural ODEs",
+            "Latent ODEs",
+            "Brownian motion",
+            "Linear SDEs",
+            "Nonlinear SDEs",
+            "Unknown equations",
+            "Amortised inference",
+        ),
+    ),
+)
+
+
+def bells(times: Array, values: Array, means: Array, sigma: float) -> Picture:
+    """A series, with each step's predictive density drawn sideways and its log at the outcome above."""
+    alt = "Each year has a bell curve of its own. A bar marks its height at the value that came."
+    fig, ax = figure(alt, size=(9, 3.4))
+    ax.plot(times, values, "o", **TRUTH, zorder=3)
+    z = np.linspace(-3.2, 3.2, 80)
+    low, high = min(means.min() - 3.3 * sigma, values.min()), max(means.max() + 3.3 * sigma, values.max())
+    for time, value, mean in zip(times, values, means):
+        height = np.exp(-(((value - mean) / sigma) ** 2) / 2)
+        ax.fill_betweenx(mean + sigma * z, time, time + 0.7 * np.exp(-(z**2) / 2), **BAND | {"alpha": 0.25})
+        ax.plot([time, time + 0.7 * height], [value, value], color=BLUE, linewidth=3, solid_capstyle="butt")
+        ax.text(time, high, f"{np.log(height / np.sqrt(2 * np.pi) / sigma):.1f}", color=BLUE, ha="center")
+    ax.set(xlabel="year", ylabel="sunspots", xticks=times, ylim=(low, high + sigma))
+    ax.set_title("log of each bell's height at the value that came", color=BLUE)
+    return fig
+
+
+def _arrow(ax: Any, tail: tuple[float, float], head: tuple[float, float], colour: str, gap: float) -> None:
+    style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.8, "shrinkA": gap, "shrinkB": gap}
+    ax.annotate("", head, tail, arrowprops=style)
+
+
+def course_map() -> Picture:
+    """The three parts, each with a sketch of its hidden state above its lessons."""
+    alt = (
+        "The course map. Part I, lessons 1 to 5: a computed state. Part II, lessons 6 to 8: a random state. "
+        "Part III, lessons 9 to 15: continuous time. Values run forwards, and corrections backwards."
+    )
+    fig, ax = figure(alt, size=(9, 4.4))
+    ax.set(xlim=(0, 9), ylim=(0, 4.4))
+    ax.axis("off")
+    for k, (part, (heading, names)) in enumerate(zip(PARTS, _MAP)):
+        left = 3 * k + 0.15
+        ax.add_patch(FancyBboxPatch((left, 0.95), 2.7, 3.3, "round,pad=0.08", fc="#F7F7F7", ec=MIST))
+        ax.text(left + 0.08, 4.07, part.split(".")[0], color=GREY)
+        ax.text(left + 0.08, 3.82, heading, weight="bold")
+        for row, (lesson, name) in enumerate(zip(PARTS[part], names, strict=True)):
+            ax.text(left + 0.08, 2.55 - 0.255 * row, f"{lesson.number}  {name}")
+    ax.text(1.75, 2.55, "← you are here", color=BLUE, size=10)
+
+    steps, heights = np.linspace(0.5, 2.5, 5), 3.25 + 0.2 * np.array([-0.7, 0.5, 0.9, -0.3, 0.3])
+    for shift in (0, 3):
+        ax.plot(steps + shift, heights, "o", color=INK, markersize=8 if shift == 0 else 4)
+        for n in range(4):
+            _arrow(ax, (steps[n] + shift, heights[n]), (steps[n + 1] + shift, heights[n + 1]), INK, 6)
+    for size in (17, 28):
+        ax.plot(steps + 3, heights, "o", color=BLUE, alpha=0.17, markersize=size, markeredgewidth=0)
+    t = np.linspace(0.4, 2.6, 150)
+    smooth = np.polyval(np.polyfit(steps, heights, 3), t)
+    noise = np.random.default_rng(0).normal(0, 0.013, (150, 6)).cumsum(axis=0)
+    ax.plot(t + 6, smooth[:, None] + noise, color=BLUE, alpha=0.45, linewidth=0.7)
+    ax.plot(t + 6, smooth, **TRUTH)
+
+    _arrow(ax, (0.1, 0.5), (8.9, 0.5), FORWARD, 0)
+    ax.text(0.1, 0.58, "forwards: compute a value", color=FORWARD)
+    _arrow(ax, (8.9, 0.32), (0.1, 0.32), BACKWARD, 0)
+    ax.text(8.9, 0.08, "backwards: what the future says about the present", color=BACKWARD, ha="right")
+    return fig

@@ -1,0 +1,523 @@
+# %% [markdown] tags=["slide"]
+# # 06. ARMA
+#
+# Every year a random shock hits a river, and echoes on for years. We record the river, never the shocks.
+# **How probable is our record?**
+
+# %%
+import numpy as np
+import sympy as sp
+from scipy.linalg import toeplitz
+from scipy.optimize import minimize
+
+from course_lib import data
+from course_lib.explore import arma as explore
+from course_lib.models import arma
+from course_lib.numerics import tape
+from course_lib.plots import (
+    BAND,
+    BLUE,
+    FORWARD,
+    GREEN,
+    OBSERVED,
+    ORANGE,
+    PREDICTION,
+    PURPLE,
+    TRUTH,
+    figure,
+)
+from course_lib.plots.arma import chain
+from course_lib.plots.flow_graphs import draw
+from course_lib.symbolic import FlowGraph
+
+# %% tags=["more"]
+# Figure: shocks, the echo of one shock, and the sum of all the echoes
+shocks, echo = np.random.default_rng(0).normal(size=50), np.r_[1, 1.3 * 0.8 ** np.arange(49)]
+alt = (
+    "Independent shocks, the fading echo of a single shock, and the smooth series that the echoes add up to."
+)
+fig, (left, middle, right) = figure(alt, ncols=3, size=(9, 2.7), width_ratios=(3, 2, 3))
+left.bar(np.arange(1, 51), shocks, color=ORANGE)
+left.set(title="hidden: the shocks", xlabel="year $t$", ylabel=r"$\varepsilon_t$")
+middle.bar(np.arange(16), echo[:16], color=GREEN)
+middle.set(title="the echo of one", xlabel="years since the shock")
+right.plot(np.arange(1, 51), np.convolve(shocks, echo)[:50], **TRUTH)
+right.set(title="observed: all the echoes, added", xlabel="year $t$", ylabel="$X_t$")
+fig
+
+# %% [markdown]
+# In Part I the hidden state was a function of the data: run the network, and you knew it. From now on it is
+# *random*. Many histories of shocks could have made the same record, and its probability is an integral over
+# all of them. That sounds hopeless, yet it takes a loop of three lines. After this lesson you can
+#
+# - read an ARMA model's behaviour from its roots;
+# - derive its exact likelihood as a recursion, gaps included, and differentiate it;
+# - fit it, choose its size, criticise it, and forecast with it.
+
+# %% [markdown] tags=["slide"]
+# ## The model
+#
+# $$X_t = \varepsilon_t + \underbrace{\sum_{i=1}^{p} a_i\, X_{t-i}}_{\text{autoregression}}
+# + \underbrace{\sum_{j=1}^{q} b_j\, \varepsilon_{t-j}}_{\text{moving average}},
+# \qquad \varepsilon_t \sim \mathcal N(0, \sigma^2) \text{ independently}.$$
+#
+# This is ARMA$(p, q)$, with parameters $\theta = (a, b, \sigma^2)$. For a series with mean $\mu$, read
+# $X_t - \mu$ for $X_t$ throughout.
+
+# %% [markdown]
+# The first sum is lesson 01's regression on past values, whose intercept was $\mu\,(1 - \sum_i a_i)$. The
+# second is a regression on past *shocks*, which are in nobody's data table. It earns its trouble by economy: the
+# echo above needs just $a_1 = 0.8$ and $b_1 = 0.5$, where a pure autoregression would need infinitely many terms.
+#
+# Does an echo always fade? After $q$ steps it obeys $X_t = \sum_i a_i X_{t-i}$. Try $X_t = z^t$: this works
+# whenever $z$ is a root of the first polynomial below. The echo is a mixture of such powers.
+
+# %% [markdown] tags=["slide"]
+# ### The roots tell the story
+#
+# $$\text{AR roots: } z^p - a_1 z^{p-1} - \dots - a_p = 0, \qquad \text{MA roots: } z^q + b_1 z^{q-1} + \dots + b_q = 0.$$
+#
+# If every AR root has $|z| < 1$, echoes fade and the series is **stationary**: its distribution does not change
+# with time. A root's size says how slowly the echo fades, and its angle how fast it swings.
+
+# %% [markdown]
+# Judge by the roots, never by the coefficients: $a = (1.2, -0.5)$ is stationary, and $a = (0.7, 0.4)$ is not.
+# (Many books reverse the polynomials, and so want their roots *outside* the circle.)
+#
+# Two more views will help. The **autocorrelation** at lag $k$ is the correlation of $X_t$ with $X_{t+k}$. The
+# **spectrum** says how the variance is shared among waves of each frequency $f$, in cycles per step. Feed the
+# model a wave of shocks $z^t$, with $z = e^{2\pi \mathrm{i} f}$, and the same wave comes out, scaled by the ratio
+# of the two polynomials. Independent shocks hold all frequencies equally, so the spectrum is
+# $\sigma^2\, |\text{MA polynomial}|^2 / |\text{AR polynomial}|^2$ at that $z$.
+#
+# **Predict, then slide.** What happens to the spectrum as the AR roots near the circle? And as the MA roots
+# do? What is left if you put the MA roots on top of the AR roots?
+
+# %% [markdown] tags=["slide"]
+# ### One model, four views
+
+# %% tags=["more"]
+explore.roots()
+
+# %% [markdown]
+# An AR root near the circle raises a peak at its angle: at a tenth of a turn, the path swings once in ten
+# steps. An MA root digs a notch. One on top of the other, they cancel and leave plain noise. Remember that,
+# for it will make fitting hard.
+#
+# ## The likelihood, the slow way
+#
+# Take ARMA(1, 1), and write $a$ and $b$ for its two coefficients. Split each value into the new shock, and
+# the part that the past had already settled. We call that part the **state** $S_t$.
+
+# %% [markdown] tags=["slide"]
+# ### All that the past hands on
+#
+# $$X_t = S_t + \varepsilon_t, \qquad S_{t+1} = a X_t + b\,\varepsilon_t .$$
+
+# %% tags=["more"]
+chain()
+
+# %% [markdown]
+# Only the shaded nodes are observed. Substituting gives $S_{t+1} = a S_t + (a + b)\,\varepsilon_t$, so a
+# stationary state has a variance $P$ with $P = a^2 P + (a + b)^2 \sigma^2$. Then $X_t$ has variance
+# $P + \sigma^2$. Its covariance with $X_{t+1}$ is $aP + (a + b)\sigma^2$, and each further lag multiplies that by $a$.
+#
+# Sums of Gaussians are Gaussian, so the whole record is one draw from a $T$-dimensional Gaussian, and we now
+# know its covariance matrix $\Sigma$. Let us score a century of the Nile's yearly flow, at a first guess for $\theta$.
+
+# %% [markdown] tags=["slide"]
+# ### One big Gaussian
+
+
+# %% tags=["more"]
+def dense_loglik(a, b, sigma2, x):
+    P = sigma2 * (a + b) ** 2 / (1 - a**2)
+    Sigma = toeplitz([P + sigma2, *(a * P + (a + b) * sigma2) * a ** np.arange(len(x) - 1)])
+    return -(np.linalg.slogdet(2 * np.pi * Sigma)[1] + x @ np.linalg.solve(Sigma, x)) / 2
+
+
+nile = data.nile()
+x = (nile - nile.mean()).to_numpy()
+print(dense_loglik(0.8, -0.5, 20_000, x))
+
+# %% [markdown]
+# This is exact, and we will keep it as a referee. But it takes $O(T^3)$ time, and for a million steps $\Sigma$
+# alone would fill eight terabytes.
+#
+# Here is a cheaper idea. If we knew $S_1$, we could peel off the shocks one by one: $\varepsilon_1 = x_1 - S_1$
+# gives $S_2$, which gives $\varepsilon_2$, and so on. Pretend that $S_1 = 0$, and minimise the sum of the squared
+# shocks. This is the **conditional sum of squares**. We will soon see what the pretence costs. The honest
+# course is to admit that we do not know $S_1$, and carry our doubt along.
+
+# %% [markdown] tags=["slide"]
+# ## The likelihood as a recursion
+#
+# Carry a **belief** about the state, $\color{#0072B2}p(s_t \mid x_{1:t-1})$, where $x_{1:t}$ means $x_1, \dots, x_t$.
+#
+# $$p(x_t, s_{t+1} \mid x_{1:t-1}) = \underbrace{\int}_{\text{sum}}
+# \underbrace{p(x_t, s_{t+1} \mid s_t)\; {\color{#0072B2}p(s_t \mid x_{1:t-1})}}_{\text{product}}\, ds_t
+# = p(x_t \mid x_{1:t-1})\; {\color{#0072B2}p(s_{t+1} \mid x_{1:t})} .$$
+#
+# One step yields one factor of the likelihood, and the next belief.
+
+# %% [markdown]
+# In the chain, everything that passes from past to future goes through $S_t$. So we need not integrate over
+# all the states at once. We multiply in one step, sum out one state, and move on. This is the **sum-product**
+# algorithm, and the factors that it yields are those of lesson 01's chain rule.
+#
+# For Gaussians, the integrals come down to one fact. If $W$ and $X$ are jointly Gaussian, seeing $X$ moves the
+# mean of $W$ by $\operatorname{Cov}(W, X) / \operatorname{Var} X$ times the surprise $X - \mathrm{E} X$, and lowers
+# its variance by $\operatorname{Cov}(W, X)^2 / \operatorname{Var} X$.
+#
+# Let the belief be $\mathcal N(m_t^-, P_t^-)$; the minus sign says "before seeing $x_t$". Then
+# $X_t = S_t + \varepsilon_t$ has mean $m_t^-$ and variance $V_t = P_t^- + \sigma^2$. The surprise
+# $v_t = x_t - m_t^-$ is called the **innovation**. How much of it was the shock? Use the fact with
+# $W = \varepsilon_t$, whose covariance with $X_t$ is $\sigma^2$. The shock now has mean $\sigma^2 v_t / V_t$ and
+# variance $\sigma^2 - \sigma^4 / V_t = \sigma^2 P_t^- / V_t$. Put that into $S_{t+1} = a x_t + b\,\varepsilon_t$.
+
+# %% [markdown] tags=["slide"]
+# ### The exact likelihood of ARMA(1, 1)
+#
+# $$v_t = x_t - m_t^-, \qquad V_t = P_t^- + \sigma^2, \qquad
+# C = -\log p(x_{1:T}) = \tfrac12 \sum_t \Big( \log 2\pi V_t + \frac{v_t^2}{V_t} \Big),$$
+#
+# $${\color{#0072B2} m_{t+1}^- = a\,x_t + b\,\frac{\sigma^2}{V_t}\, v_t, \qquad P_{t+1}^- = b^2\, \frac{\sigma^2}{V_t}\, P_t^-}.$$
+#
+# Start from the stationary belief: $m_1^- = 0$ and $P_1^- = \sigma^2 (a + b)^2 / (1 - a^2)$.
+
+# %% [markdown] tags=["slide"]
+# ### Three lines in a loop
+
+
+# %% tags=["more"]
+def innovations(a, b, sigma2, x):
+    v, V = [], []
+    m_pred, P_pred = 0 * (a + b), sigma2 * (a + b) ** 2 / (1 - a**2)
+    for t in range(len(x)):
+        v.append(x[t] - m_pred)
+        V.append(P_pred + sigma2)
+        m_pred, P_pred = a * x[t] + b * sigma2 / V[t] * v[t], b**2 * sigma2 / V[t] * P_pred
+    return tape.stack(v), tape.stack(V)
+
+
+# %% [markdown]
+# Lesson 02's `tape.stack` and `tape.log` act like NumPy's on plain numbers, and will give us a gradient later.
+# Starting from `0 * (a + b)` lets `a` and `b` be whole grids of values.
+
+
+# %%
+def cost(theta, x):
+    v, V = innovations(*theta, x)
+    return (tape.log(2 * np.pi * V) + v**2 / V).sum(0) / 2
+
+
+print(-cost((0.8, -0.5, 20_000), x))
+
+# %% [markdown]
+# The referee agrees, and the time is now $O(T)$. Notice that $P_t^-$ never looks at the data. Notice too that
+# with $P_1^- = 0$ it stays zero, and we are back at the conditional sum of squares. So that shortcut is good
+# if our doubt dies quickly. Does it?
+
+# %% [markdown] tags=["slide"]
+# ### When can we recover the shocks?
+
+# %% tags=["more"]
+# Figure: the doubt about the state, and two likelihoods for an MA root on the circle
+alt = "Left, the state's variance dies fast, slowly or never. Right, the exact likelihood peaks at b = -1; the conditional one does not."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2))
+for b, colour in ((1.25, PURPLE), (1, ORANGE), (0.9, GREEN), (0.5, BLUE)):
+    left.semilogy(
+        np.arange(1, 41), innovations(0, b, 1, np.zeros(40))[1] - 1, color=colour, label=f"$b = {b}$"
+    )
+left.set(xlabel="step $t$", ylabel=r"$P_t^- / \sigma^2$, for $a = 0$", ylim=(1e-5, 3))
+left.legend(loc=(0.24, 0.02))
+changes, b = np.diff(x, 2), np.linspace(-1.1, -0.6, 101)
+v, V = innovations(0, b, 1, changes)
+peeled = [0 * b]
+for change in changes:
+    peeled.append(change - b * peeled[-1])
+exact = -cost((0, b, np.mean(v**2 / V, axis=0)), changes)
+conditional = -len(changes) / 2 * (np.log(2 * np.pi * np.mean(np.square(peeled[1:]), axis=0)) + 1)
+right.plot(b, exact, **TRUTH, label="exact")
+right.plot(b, conditional, **PREDICTION, label="conditional")
+right.set(xlabel="$b$, for the Nile differenced twice", ylabel="log-likelihood", ylim=(-670, -640))
+right.legend()
+fig
+
+# %% [markdown]
+# For $|b| < 1$ each step multiplies the doubt by less than $b^2$, so the past reveals the shocks. Such a model,
+# with every MA root inside the circle, is **invertible**. For $|b| > 1$ the doubt stays. But $(b, \sigma^2)$ and
+# $(1/b,\, b^2\sigma^2)$ give the very same $\Sigma$, so no data can tell these twins apart, and we report the invertible one.
+#
+# On the circle the doubt fades only as $1/t$, and that is no rare case. Taking differences $x_t - x_{t-1}$ of a
+# series that is already stationary puts an MA root exactly there. On the right we did so to the Nile, twice, and
+# fitted MA(1) with $\sigma^2$ at its best for each $b$. Well inside the circle the shortcut does no harm.
+# But the exact likelihood peaks at $b = -1$, while the conditional one peaks too early and then falls off a cliff:
+# each step multiplies its false start by $|b|$.
+
+# %% [markdown] tags=["slide"]
+# ## Any order
+#
+# The state becomes a ledger: entry $i$ is what the past has already paid towards $X_{t+i-1}$. Each step
+# cashes the top entry, shifts the rest up with a matrix $U$, and pays in.
+#
+# $$X_t = S_{t1} + \varepsilon_t, \qquad S_{t+1} = U S_t + a X_t + b\,\varepsilon_t ,$$
+#
+# $${\color{#0072B2} m_{t+1}^- = U m_t^- + a\,x_t + k\,\frac{v_t}{V_t}, \qquad
+# P_{t+1}^- = U P_t^- U^\top + \sigma^2 b\,b^\top - \frac{k\,k^\top}{V_t}},$$
+#
+# where $k = \operatorname{Cov}(U S_t + b\,\varepsilon_t,\; X_t)$.
+
+# %% [markdown]
+# Here $a$ and $b$ are vectors, padded with zeros to length $\max(p, q)$. The innovation and its variance use the top
+# entries of $m_t^-$ and $P_t^-$. The rest is the same Gaussian fact, applied to $W = U S_t + b\,\varepsilon_t$,
+# for which $k = U\,(\text{first column of } P_t^-) + \sigma^2 b$.
+#
+# What if $x_t$ is missing? Then we sum over it too. The new mean depends on $x_t$ through the slope
+# $g = a + k / V_t$. So we use our own prediction in its place, and add the variance $V_t\, g\,g^\top$ that we failed to
+# remove. This even gives us the stationary start, since all the time before the record is one long gap.
+
+# %% [markdown] tags=["slide"]
+# ### The general recursion, with gaps
+
+
+# %% tags=["more"]
+def loglik(a, b, sigma2, x):
+    U, m_pred, P_pred, total = np.eye(len(a), k=1), np.zeros(len(a)), np.zeros((len(a), len(a))), 0
+    for x_t in [np.nan] * 500 + list(x):
+        v, V, k = x_t - m_pred[0], P_pred[0, 0] + sigma2, U @ P_pred[:, 0] + sigma2 * b
+        g = a + k / V
+        m_pred = U @ m_pred + a * m_pred[0]
+        P_pred = U @ P_pred @ U.T + sigma2 * np.outer(b, b) - np.outer(k, k) / V
+        if np.isnan(x_t):
+            P_pred += V * np.outer(g, g)
+        else:
+            m_pred, total = m_pred + g * v, total - (np.log(2 * np.pi * V) + v**2 / V) / 2
+    return total
+
+
+# %%
+gappy = nile.where((nile.index < 1915) | (nile.index > 1929))
+model = arma.Model(ar=[1.0, -0.15], ma=[-0.6, 0.1], sigma2=20_000, mean=920)
+print("ours:       ", loglik(np.array(model.ar), np.array(model.ma), model.sigma2, gappy - 920))
+print("the library:", arma.loglik(model, gappy))
+
+# %% [markdown]
+# The library runs this loop compiled. It solves for the stationary start exactly, and stops updating $P_t^-$
+# once it has settled. For independent sequences, `arma.loglik(model, x1, x2)` restarts the belief for each, and adds.
+#
+# ## The gradient comes backwards
+#
+# To fit, we want slopes. Our loop is a recurrent network whose hidden state is the belief, so it unrolls into a
+# flow graph. Here are two steps of ARMA(1, 1), with the parameters held fixed to keep the picture small.
+
+# %% [markdown] tags=["slide"]
+# ### The belief is a hidden state, so this is BPTT
+
+# %% tags=["more"]
+# Figure: two steps of the recursion as a flow graph
+m1, P1, v1, V1, m2, P2, v2, V2, C1, C2, C = sp.symbols("m_1^- P_1^- v_1 V_1 m_2^- P_2^- v_2 V_2 C_1 C_2 C")
+steps = {v1: 1 - m1, V1: P1 + 1, C1: (sp.log(V1) + v1**2 / V1) / 2, m2: v1 / V1 / 2, P2: P1 / V1 / 4}
+steps |= {v2: 1 - m2, V2: P2 + 1, C2: (sp.log(V2) + v2**2 / V2) / 2, C: C1 + C2}
+draw(FlowGraph(steps), alt="Each innovation feeds its own step's cost and the next predicted mean.")
+
+# %% [markdown] tags=["more"]
+# $${\color{#D55E00}\lambda_t} = \frac{\partial C}{\partial m_t^-}
+# = -\underbrace{\frac{v_t}{V_t}}_{\text{the present}} - \underbrace{b\,\frac{\sigma^2}{V_t}\,{\color{#D55E00}\lambda_{t+1}}}_{\text{the future}},
+# \qquad \lambda_{T+1} = 0.$$
+
+# %% [markdown]
+# The mean $m_t^-$ has one child, $v_t$, with slope $-1$. That has two: this step's cost $C_t$, and the next mean.
+# So the course's one idea is back. Forwards, $\color{#0072B2}m_t^-$ is what the past says about the state.
+# Backwards, $\color{#D55E00}\lambda_t$ says which way the data from step $t$ onwards would push it.
+# A second such recursion serves $P_t^-$. The tape runs both for us, and the referee can check the result.
+
+# %% [markdown] tags=["slide"]
+# ### The tape's gradient, against measured slopes
+
+# %% tags=["more"]
+theta, z = np.array([0.8, -0.5, 0.7]), x / x.std()  # a, b, sigma2, and the Nile in handy units
+gradient = tape.value_and_gradient(cost, theta, z)[1]
+nudges = 1e-6 * np.eye(3)
+measured = np.array([dense_loglik(*theta - h, z) - dense_loglik(*theta + h, z) for h in nudges]) / 2e-6
+print("backward sweep:", gradient.round(5))
+print("dense, nudged: ", measured.round(5))
+
+# %% [markdown]
+# Two routes that share no code give the same three numbers.
+#
+# ## Fitting
+#
+# Now we can hand the cost and its gradient to an optimiser. Let us fit the quarterly changes in the US Treasury
+# bill rate, from two starting points.
+
+# %%
+rate = data.us_macro().tbill_rate.diff().dropna()
+moves = (rate - rate.mean()).to_numpy()
+
+
+def objective(theta):  # the cost per step, so that the optimiser's first stride is modest
+    return tape.value_and_gradient(lambda theta: cost(theta, moves) / len(moves), theta)
+
+
+def climb(a, b):
+    trail, bounds = [[a, b, moves.var()]], [(-0.99, 0.99), (-1, 1), (0.1, None)]
+    minimize(objective, trail[0], jac=True, bounds=bounds, callback=trail.append)
+    return np.array(trail)
+
+
+trails = climb(0.1, 0.4), climb(0.5, -0.8)
+print("log-likelihoods:", *(round(-cost(trail[-1], moves), 1) for trail in trails))
+
+# %% [markdown] tags=["slide"]
+# ### Two starts, two answers
+
+# %% tags=["more"]
+# Figure: the log-likelihood over a and b, with the variance at its best
+a, b = np.meshgrid(np.linspace(-0.99, 0.99, 90), np.linspace(-1, 1, 90))
+v, V = innovations(a, b, 1, moves)
+height = -cost((a, b, np.mean(v**2 / V, axis=0)), moves)
+fig, ax = figure(
+    "A likelihood surface with a long diagonal ridge. One climb ends on the summit, the other on the ridge.",
+    size=(7, 3.8),
+)
+levels = [-80, -40, -20, -12, -8, -6.5, -5.8, -4, -2, -1, 0]
+shades = ax.contourf(
+    a, b, height - height.max(), levels, colors=[str(grey) for grey in np.linspace(0.97, 0.3, 10)]
+)
+fig.colorbar(shades, label="log-likelihood, less the highest", ticks=levels)
+ax.plot([-1, 1], [1, -1], ":", color="white", linewidth=1.2)
+for trail, colour in zip(trails, (FORWARD, ORANGE)):
+    ax.plot(*trail[:, :2].T, ".-", color=colour)
+    ax.annotate("start", trail[0, :2], (-14, -14 if trail[0, 1] < 0 else 7), textcoords="offset points")
+    ax.plot(*trail[-1, :2], "*", color=colour, markersize=17, markeredgecolor="white", clip_on=False)
+ax.set(xlabel="$a$", ylabel="$b$", title="ARMA(1, 1) for changes in the T-bill rate", xlim=(-1, 1))
+fig
+
+# %% [markdown]
+# Both climbs stopped where the ground is level (the stars), but the orange one is stranded on a low ridge.
+# Along the dotted line $b = -a$ the roots cancel,
+# and every point is the same model, plain noise. Just beside it, a nearly cancelling pair can fit any small peak or
+# notch of the spectrum, and each makes a bump. So `arma.fit` climbs many times: from every smaller model,
+# with such pairs added. It fits $\mu$ as well. (With so few parameters, it can afford to nudge for its slopes.)
+
+# %% [markdown] tags=["slide"]
+# ### A fit, with standard errors
+
+# %% tags=["more"]
+fit = arma.fit(nile, p=1, q=1)
+for name, value, error in zip(("a", "b", "sigma2", "mean"), np.hstack(fit.model), np.hstack(fit.std_errors)):
+    print(f"{name:>6} = {value:8.2f} ± {error:.2f}")
+print(f"log-likelihood {fit.loglik:.1f}, AIC {fit.aic:.1f}")
+
+# %% [markdown]
+# A sharp summit means a precise estimate. The **standard errors** are the square roots of the diagonal of the
+# inverse Hessian of $C$. Trust them only for a lone, rounded summit, away from the circle.
+
+# %% [markdown] tags=["slide"]
+# ## Which model, and is it any good?
+#
+# Charge for each parameter, and prefer the lowest $\mathrm{AIC} = 2C + 2\,(p + q + 2)$.
+#
+# If the model is right, the **residuals** $v_t / \sqrt{V_t}$ are independent, so about 95% of their
+# autocorrelations lie within $\pm 2/\sqrt T$.
+
+# %% [markdown]
+# A larger model never has a lower likelihood, so likelihood alone cannot choose. Lesson 01 held data out. The
+# **Akaike information criterion** (AIC) makes do without: on average, each fitted parameter flatters the
+# log-likelihood by about 1, and AIC takes that back. It only ranks models, so we check the winner's residuals too.
+#
+# **Predict, then slide.** Each move refits the sunspots from scratch. What is the smallest $p$ whose forecast
+# keeps swinging? Can any $q$ do that with $p = 0$? The grey dots are the data's own spectrum.
+
+# %% [markdown] tags=["slide"]
+# ### Choosing the order
+
+# %% tags=["more"]
+explore.orders()
+
+# %% [markdown]
+# A cycle needs a complex pair of AR roots, so $p = 2$. With $p = 0$ the forecast is flat after $q$ steps. At $(2, 0)$
+# the cycle is there, but residuals near lags 9 to 11 leave the grey band. From $(3, 2)$ on the peak sharpens, and
+# AIC falls by about 40 more. Differences of 1 or 2, as between $(4, 2)$ and $(3, 3)$, mean little.
+# (For your own data, call `explore.orders(series)`.)
+#
+# ## Forecasts
+#
+# Forecasting needs no new mathematics. The future is a gap at the end of the record. We return to the Nile, still
+# without the fifteen years that we removed to test our loop.
+
+# %%
+fit = arma.fit(gappy, p=1, q=1)
+within, beyond = arma.predict(fit.model, gappy), arma.forecast(fit.model, gappy, steps=25)
+
+# %% [markdown] tags=["slide"]
+# ### A gap and a forecast are the same thing
+
+# %% tags=["more"]
+# Figure: predictions for the Nile, with fifteen years removed
+years, (mean, std) = np.arange(1871, 1996), np.hstack([within, beyond])
+fig, ax = figure(
+    "Predictions of the Nile relax to the mean, in a widening band, in a gap and after the record ends."
+)
+ax.fill_between(years, mean - 1.96 * std, mean + 1.96 * std, **BAND, label="95% band")
+ax.plot(years, mean, **PREDICTION, label="prediction from the years before")
+ax.plot(gappy, **OBSERVED, label="observed")
+ax.set(xlabel="year", ylabel="flow, $10^8$ m³", ylim=(400, 1550))
+ax.legend(ncols=3, loc="upper right")
+fig
+
+# %% [markdown]
+# Without news, the prediction relaxes to $\mu$ and the band widens to the spread of the series itself. The band
+# takes the fitted $\theta$ as true, so it is a little too narrow. And inside the gap we have used only the years
+# *before* it. Lesson 07's backward pass will bring in the years after.
+#
+# ## Where it breaks
+#
+# ARMA knows only means and covariances. Here is the explorer's best model of the sunspots, asked to invent a history of its own.
+
+# %%
+sunspots = data.sunspots()
+solar = arma.fit(sunspots, p=4, q=2).model
+invented, residuals = arma.simulate(solar, 300), arma.residuals(solar, sunspots)
+
+# %% [markdown] tags=["slide"]
+# ### The right spectrum, and the wrong Sun
+
+# %% tags=["more"]
+# Figure: a simulated history, and the residuals against the predictions
+alt = "Left, a simulated series has the right rhythm but goes below zero. Right, residuals are wider for high predictions."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
+left.plot(np.arange(1, 301), invented, **PREDICTION | {"linewidth": 1.2})
+left.axhspan(-70, 0, color=ORANGE, alpha=0.25, linewidth=0)
+left.set(xlabel="year", ylabel="simulated sunspots", ylim=(-70, 170))
+right.plot(arma.predict(solar, sunspots).mean, residuals, **OBSERVED)
+right.set(xlabel="predicted sunspots", ylabel="residual")
+fig
+
+# %% [markdown]
+# The rhythm is right, but the model happily counts fewer than no sunspots. It also gives every year the same
+# noise, while the real errors are smaller when the Sun is quiet. Uncorrelated residuals need not be independent.
+# Fitting the square root of the counts helps. Trends and sudden breaks are just as foreign to a stationary model:
+# difference them away, or give the state more to say, as we do next.
+
+# %% [markdown] tags=["slide"]
+# ## Summary
+#
+# - AR roots raise peaks, and MA roots dig notches. Inside the circle, they make a model stationary and invertible.
+# - A random state calls for a belief. Sum-product carries it forwards, and yields the exact likelihood in $O(T)$.
+# - A gap is a step without news, and so is a forecast.
+# - Nearly cancelling roots make many maxima. Start often, and check the residuals.
+#
+# **Forwards, $\color{#0072B2}m_t^-$ sums up the past. Backwards, $\color{#D55E00}\lambda_t$ is what the future says about the present.**
+
+# %% [markdown]
+# In the [exercises](../exercises/06_arma.ipynb) you will use $\lambda_t$ to find the hidden shocks after all.
+#
+# ## References
+#
+# - G. E. P. Box and G. M. Jenkins (1970). *Time Series Analysis: Forecasting and Control*. Holden-Day.
+# - P. J. Brockwell and R. A. Davis (1991). *Time Series: Theory and Methods*, 2nd edition. Springer. Chapters 3, 4 and 8.
+# - R. H. Jones (1980). Maximum likelihood fitting of ARMA models to time series with missing observations. *Technometrics* 22.
+# - H. Akaike (1974). A new look at the statistical model identification. *IEEE Transactions on Automatic Control* 19.
+# - Data: G. W. Cobb (1978), *Biometrika* 65 (Nile); FRED (Treasury bills); NOAA (sunspots).

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from course_lib import data
+from course_lib.explore import arma as explore
+from course_lib.models import arma
+from course_lib.syllabus import find_lesson
+from tests.support import complex_step, names_of
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("06"))
+
+
+def test_must_show_the_dense_density_both_loops_and_the_library_agree(lesson):
+    theta, x = (0.8, -0.5, 20_000), lesson.x
+    library = arma.loglik(arma.Model([0.8], [-0.5], 20_000), x)
+    assert [lesson.dense_loglik(*theta, x), -lesson.cost(theta, x)] == pytest.approx([library] * 2, abs=1e-8)
+    ar, ma, sigma2, mean = lesson.model
+    general = lesson.loglik(np.array(ar), np.array(ma), sigma2, lesson.gappy - mean)
+    assert general == pytest.approx(arma.loglik(lesson.model, lesson.gappy), abs=1e-8)
+    assert lesson.gappy.isna().sum() == 15
+
+
+def test_must_show_the_gradient_from_the_flow_graph_is_right(lesson):
+    np.testing.assert_allclose(lesson.gradient, lesson.measured, atol=1e-6)
+    np.testing.assert_allclose(
+        lesson.gradient, complex_step(lambda u: lesson.cost(u, lesson.z), lesson.theta)
+    )
+
+
+def test_must_show_moving_the_order_refits_real_data():
+    explorer = explore.orders(data.nile())
+    explorer.controls["q"].value = 1
+    assert "ARMA(1, 1): log-likelihood -637.0, AIC 1282.1" in explorer.text
+    assert explore.orders(data.co2()[:200]).error is None
+
+
+def test_the_backward_recursion_is_the_slope_in_the_predicted_mean(lesson):
+    (a, b, sigma2), z, lam = lesson.theta, lesson.z, 0
+    v, V = lesson.innovations(a, b, sigma2, z)
+    for t in reversed(range(len(z))):
+        lam = -v[t] / V[t] - b * sigma2 / V[t] * lam
+    moved = 1e-30j * a ** np.arange(len(z))  # what a nudge to the first state adds to the series
+    assert lam == pytest.approx(lesson.cost(lesson.theta, z - moved).imag / 1e-30)
+
+
+def test_twins_and_the_maximum_on_the_circle(lesson):
+    assert lesson.cost((0.3, 2.0, 0.5), lesson.z) == pytest.approx(lesson.cost((0.3, 0.5, 2.0), lesson.z))
+    np.testing.assert_allclose(lesson.innovations(0, 1, 1, np.zeros(9))[1] - 1, 1 / np.arange(1, 10))
+    assert arma.fit(np.diff(lesson.x, 2), p=0, q=1).model.ma == pytest.approx([-1], abs=1e-4)
+
+
+def test_two_climbs_stop_at_different_heights_and_the_library_finds_the_higher(lesson):
+    high, low = (-lesson.cost(trail[-1], lesson.moves) for trail in lesson.trails)
+    assert high > low + 4
+    for trail in lesson.trails:
+        assert abs(lesson.objective(trail[-1])[1]).max() < 2e-3
+    assert arma.fit(lesson.rate, p=1, q=1).loglik == pytest.approx(high, abs=0.01)
+
+
+def test_what_the_order_explorer_shows(lesson):
+    fits = {(p, q): arma.fit(lesson.sunspots, p=p, q=q) for p in range(5) for q in range(4)}
+    assert min(fits, key=lambda order: fits[order].aic) == (4, 2)
+    assert fits[2, 0].aic - fits[3, 2].aic == pytest.approx(40, abs=2)
+    assert fits[3, 3].aic - fits[4, 2].aic < 1
+    left = arma.sample_autocorrelation(arma.residuals(fits[2, 0].model, lesson.sunspots), 11)
+    assert (left[9:] > 2 / np.sqrt(309)).all()
+    peak = {order: arma.spectrum(fits[order].model, np.linspace(0.05, 0.15, 99)).max() for order in fits}
+    assert peak[3, 2] > 1.5 * peak[2, 0]
+    assert (arma.forecast(fits[0, 3].model, lesson.sunspots, 9).mean[3:] == fits[0, 3].model.mean).all()
+
+
+def test_where_it_breaks(lesson):
+    def unevenness(x):
+        model = arma.fit(x, p=4, q=2).model
+        errors, quiet = arma.residuals(model, x), arma.predict(model, x).mean < np.median(x)
+        return errors[~quiet].std() / errors[quiet].std()
+
+    assert lesson.invented.min() < 0
+    assert unevenness(lesson.sunspots) > 1.3
+    assert 1 / 1.25 < unevenness(np.sqrt(lesson.sunspots)) < 1.25
