@@ -128,7 +128,7 @@ def equations(xi: Dictionary, theta: Array, std: Array) -> Equations:
     found = []
     for symbol, values, bars in zip(xi.symbols, theta, std):
         products = [
-            Measured(value, bar) if term == 1 else sp.Mul(Measured(value, bar), term, evaluate=False)
+            sp.Mul(Measured(value, bar), *(u for u in term.as_ordered_factors() if u != 1), evaluate=False)
             for value, bar, term in zip(values, bars, xi.terms)
             if value
         ]

@@ -88,7 +88,7 @@ def prepare(
         raise ValueError(f"B must have one row for each of y's {y.shape[1]} columns, got shape {B.shape}.")
     if not 1 <= d <= MAX_STATES:
         raise ValueError(f"y and B describe a state of {d} coordinates, and the limit is {MAX_STATES}.")
-    xi = polynomials("x y z u v w".split()[:d], 3) if xi is None else xi
+    xi = polynomials(list("xyzuvw"[:d]), 3) if xi is None else xi
     if not isinstance(xi, Dictionary) or len(xi.symbols) != d:
         raise ValueError(f"xi must be a Dictionary in {d} symbols, such as dictionary.polynomials makes.")
 

@@ -1,0 +1,180 @@
+"""Checks for lesson 14, unknown equations."""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.exercise import Answer, exercise
+from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.validate import Array
+
+
+def _covariance(rng: Generator, d: int) -> Array:
+    root = rng.normal(size=(d, d))
+    return root @ root.T / d + 0.5 * np.eye(d)
+
+
+@exercise("The price of a tube", "derive", marks=2)
+def check_tube_bending(answer: Answer, rng: Generator) -> str:
+    m, dm, ds, mu = sp.symbols("m dm ds mu", real=True)
+    s, v, D = sp.symbols("s v D", positive=True)
+    symbols = m, s, dm, ds, mu, v, D
+    got = formula(answer(*symbols), *symbols)
+
+    def agrees(**fixed: float) -> bool:
+        """Against the definition, averaged over four points (x, θ), which is exact for this square."""
+        for _ in range(4):
+            at = {
+                u.name: rng.uniform(0.3, 2) * (1 if u.is_positive else rng.choice([-1, 1])) for u in symbols
+            } | fixed
+            x = at["m"] + at["s"] * np.array([-1, 1])
+            theta = at["mu"] + np.sqrt(at["v"]) * np.array([[-1], [1]])
+            G = (at["D"] - 2 * at["s"] * at["ds"]) / (2 * at["s"] ** 2)
+            measured = np.mean((-theta * x - at["dm"] + G * (x - at["m"])) ** 2) / (2 * at["D"])
+            if not abs(value_at(got, {u: at[u.name] for u in symbols}) - measured) < 1e-7 * (1 + measured):
+                return False
+        return True
+
+    if not agrees(v=0, mu=0):
+        hint = (
+            "Already off for a prior with no drift, where only g is left. Which G keeps the variance at s², "
+        )
+        raise Mistake("wrong drift of q", hint + "against the diffusion? And mind the factor 1/(2D).")
+    if not agrees(v=0):
+        hint = "Right for θ = 0, but off for a known θ. The drift is −θ(m + s ε): follow both parts, and the sign."
+        raise Mistake("wrong prior drift", hint)
+    if not agrees():
+        hint = "Right for a known θ, but off once v > 0. The gap gains (θ − μ) x. What is the mean of its square?"
+        raise Mistake("spread of theta", hint)
+    return "It matches the definition. Doubt about θ costs most where the state is far from zero."
+
+
+@exercise("When does a term survive?", "derive", marks=2)
+def check_resting_precision(answer: Answer, rng: Generator) -> str:
+    a, b = sp.symbols("a b", positive=True)
+    alpha, ranges = formula(answer(a, b), a, b), {a: (0.5, 2.0), b: (2.0, 4.0)}
+    if same(alpha * (b / a) ** 2, 1, ranges) or same(alpha * ((b / a) ** 2 + 1 / a), 1, ranges):
+        hint = "That is one update from α = 0, at best. At rest, μ and Σ are computed with the very α that they return."
+        raise Mistake("one update only", hint)
+    Sigma = 1 / (alpha + a)
+    if not same(alpha * ((b * Sigma) ** 2 + Sigma), 1, ranges):
+        raise Mistake("not at rest", "One more update would move your α. Does α (μ² + Σ) equal 1?")
+    return "It is at rest. It runs to infinity as b² falls to a: a term must be one sd from zero to survive."
+
+
+@exercise("The Kronecker sum", "rebuild")
+def check_kronecker_drift(answer: Answer, rng: Generator) -> str:
+    for d in (1, 2, 4):
+        P, dP, D = _covariance(rng, d), _covariance(rng, d) - np.eye(d), _covariance(rng, d)
+        G = numbers(answer(P, dP, D), (d, d))
+        moves = close(-G @ P - P @ G.T + D, dP, atol=1e-7)
+        if d == 1 and not moves:
+            raise Mistake(
+                "wrong in one dimension", "Already off for d = 1, where P' = −2GP + D.", P=P, dP=dP, D=D
+            )
+        if not moves:
+            hint = "Right for d = 1, but with matrices P has the wrong slope. G and P do not commute."
+            raise Mistake("wrong slope of P", hint, P=P, dP=dP, D=D)
+        if not close(G, G.T):
+            hint = (
+                "Your G gives P the right slope, but it is not the symmetric one. It has a spin of its own."
+            )
+            raise Mistake("not symmetric", hint, P=P, dP=dP, D=D)
+    return "G is symmetric, and P has the slope that was asked for."
+
+
+@exercise("Equations that share their constants", "extend", marks=3)
+def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
+    n, d, K = 7, 2, 3
+    Xi, g = rng.normal(size=(n, d, K)), rng.normal(size=(n, d))
+
+    def require(weights: Array, D: Array, alpha: Array, misconception: str, hint: str) -> None:
+        def energy(theta: Array) -> float:
+            r = Xi @ theta - g
+            return (weights @ (r * np.linalg.solve(D, r.T).T).sum(axis=1) + alpha @ theta**2) / 2
+
+        mu, Sigma = arrays(answer(weights, Xi, g, D, alpha), mu=(K,), Sigma=(K, K))
+        if not close(slopes(energy, mu, 0.1), np.zeros(K), atol=1e-6):
+            raise Mistake(misconception, f"The cost still has a slope at your mu. {hint}")
+        # A quadratic's slope one column of Σ away from its minimum is that column of the identity.
+        if not close([slopes(energy, mu + column, 0.1) for column in Sigma.T], np.eye(K)):
+            raise Mistake(
+                "wrong covariance", "Your mu is right, but Sigma is not the inverse of the cost's curvature."
+            )
+
+    ones, weights, alpha = np.ones(n), rng.uniform(0.2, 2, n), rng.uniform(2, 5, K)
+    require(
+        ones, np.eye(d), np.ones(K), "wrong regression", "Weights, D and alpha were all 1. Is the prior in?"
+    )
+    require(ones, np.eye(d), alpha, "prior precision", "It began when alpha left 1. Alpha is a precision.")
+    require(
+        weights, np.eye(d), alpha, "weights", "It began when the weights left 1. Both sums need them, once."
+    )
+    require(
+        weights,
+        np.diag([0.4, 2.5]),
+        alpha,
+        "scale of D",
+        "It began when D left I. Noisier equations count less.",
+    )
+    D = np.array([[1.0, 0.6], [0.6, 0.8]])
+    require(
+        weights,
+        D,
+        alpha,
+        "correlated noise",
+        "All is well for a diagonal D. Use the inverse of the whole matrix.",
+    )
+    return "The cost is level at your mean, and your covariance inverts its curvature."
+
+
+@exercise("A forecast that doubts its equations", "extend", marks=3)
+def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
+    n, dt, steps, T = 4000, 0.25, 8, 2.0
+    mu, certain, still = rng.uniform(-0.5, 0.5, (2, 3)), np.zeros((6, 6)), np.zeros(2)
+
+    def run(xi: Any, covariance: Array, D: Array, x0: Array) -> Array:
+        seed = int(rng.integers(10**6))
+        return numbers(answer(xi, mu, covariance, D, x0, dt, steps, seed), (steps + 1, *x0.shape))
+
+    def curved(x: Array) -> Array:
+        return np.c_[x, np.sin(x[:, 0] * x[:, 1])]
+
+    def constant(x: Array) -> Array:
+        return np.tile([1.0, 2.0, 0.0], (len(x), 1))
+
+    x0 = rng.normal(size=(5, 2))
+    x = run(curved, certain, still, x0)
+    rates = curved(x[:-1].reshape(-1, 2)) @ mu.T
+    if not (close(x[0], x0, 1e-4) and close(np.diff(x, axis=0).reshape(-1, 2) / dt, rates, 1e-3)):
+        raise Mistake(
+            "wrong Euler step", "With no doubt and no noise, your paths are not Euler's, starting at x0."
+        )
+
+    origin, D = np.zeros((n, 2)), np.array([0.25, 0.5])
+    spread = np.cov(run(constant, certain, D, origin)[-1].T)
+    if not close(spread, np.diag(D * T), 0.13):
+        hint = (
+            "With a known constant drift, the variance at time T should be D T, with independent coordinates."
+        )
+        raise Mistake("wrong noise", hint, expected=np.diag(D * T), yours=spread)
+
+    loadings = np.array([[1.0, 0.2], [0.5, 0], [0, 0], [0.6, -0.5], [0.6, 0], [0, 0]]) * rng.uniform(1.5, 2)
+    x = run(constant, loadings @ loadings.T, still, origin)
+    if not close(x[-1], steps * x[1], 1e-4):
+        hint = "With constant terms and no noise, each future should be a straight line. Does its θ change on the way?"
+        raise Mistake("theta drawn again", hint)
+    speeds = np.kron(np.eye(2), [1, 2, 0]) @ loadings
+    spread = np.cov(x[-1].T) / T**2
+    if spread.max() < 1e-9:
+        raise Mistake(
+            "one theta for all", "Your futures all follow the same law. Each needs a draw of its own."
+        )
+    if not close(spread, speeds @ speeds.T, 0.13):
+        hint = "The futures fan out by the wrong amount. Use the whole covariance: the coefficients are correlated."
+        raise Mistake("wrong spread of theta", hint, expected=speeds @ speeds.T, yours=spread)
+    return "Noise spreads your futures like √t, and doubt about the law spreads them like t."
