@@ -1,0 +1,191 @@
+"""Checks for lesson 11. They test what must be true of Brownian motion, and draw no paths of their own."""
+
+import math
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from course_lib.checks.compare import arrays, close, numbers, parts
+from course_lib.checks.exercise import Answer, exercise
+from course_lib.checks.formulas import formula, same
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.validate import Array
+
+_t, _beta = sp.symbols("t beta", real=True)
+
+
+def _coefficients(path: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
+    """The Itô drift and diffusion of a process that is a known function of t and β(t)."""
+    return path.diff(_t) + path.diff(_beta, 2) / 2, path.diff(_beta)
+
+
+def _uneven_times(rng: Generator, T: int) -> Array:
+    return np.cumsum(rng.permutation(np.linspace(0.2, 0.8, T)) + rng.uniform(0, 0.05, T)).round(2)
+
+
+@exercise("The other side of the trade", "derive", marks=2)
+def check_reciprocal_sde(answer: Answer, rng: Generator) -> str:
+    y, mu, sigma = (
+        sp.Symbol("y", positive=True),
+        sp.Symbol("mu", real=True),
+        sp.Symbol("sigma", positive=True),
+    )
+    path = 1 / sp.exp((mu - sigma**2 / 2) * _t + sigma * _beta)
+    f, L = (formula(part, y, mu, sigma).subs(y, path) for part in parts(answer(y, mu, sigma), "f", "L"))
+    drift, diffusion = _coefficients(path)
+    if not same(L, diffusion):
+        raise Mistake(
+            "wrong diffusion", "L is off. When a kick raises x, which way does 1/x go, and how far?"
+        )
+    if not same(f.subs(sigma, 0), drift.subs(sigma, 0)):
+        raise Mistake(
+            "wrong without noise", "L is right, but f is off even for σ = 0. What is d(1/x)/dt then?"
+        )
+    if same(f, -mu * path):
+        raise Mistake("ordinary chain rule", "That is the ordinary chain rule. What does (dx)² contribute?")
+    if not same(f, drift):
+        raise Mistake(
+            "wrong Itô term", "Right for σ = 0. Check the term ½ L² g″: its sign, its half, its square."
+        )
+    return "That matches the exact solution. With μ = 0 the euro is a fair bet, yet the dollar is expected to rise."
+
+
+@exercise("From Stratonovich to Itô", "derive", marks=2)
+def check_ito_drift(answer: Answer, rng: Generator) -> str:
+    x, c = sp.Symbol("x", positive=True), sp.Rational(int(rng.integers(2, 9)), 7)
+    s = 2 * _beta + c * _t
+    ranges = {_t: (0.1, 0.4), _beta: (0.1, 0.4)}
+    # Stratonovich keeps the ordinary chain rule, so x = g(s) solves dx = c g′ dt + 2 g′ ∘ dβ.
+    for path, slope in (
+        (s, sp.S.One),
+        (sp.exp(s), x),
+        (sp.sinh(s), sp.sqrt(1 + x**2)),
+        (sp.tan(s), 1 + x**2),
+    ):
+        f, L = c * slope, 2 * slope
+        got, drift = formula(answer(f, L, x), x).subs(x, path), _coefficients(path)[0]
+        if same(got, drift, ranges):
+            continue
+        plain = f.subs(x, path)
+        if path == s:
+            hint = "With a constant L, it cannot matter where L is evaluated. Yet your drift differs from f."
+            raise Mistake("changes a constant L", hint, f=f, L=L)
+        if same(got, plain, ranges):
+            raise Mistake(
+                "no correction", "L in mid-step has seen half the kick. That adds a drift.", f=f, L=L
+            )
+        if same(got - plain, plain - drift, ranges):
+            hint = "The right size, but the wrong way. If L rises with x, do up-kicks count for more, or for less?"
+            raise Mistake("wrong direction", hint, f=f, L=L)
+        hint = "Right for a constant L, off when it varies. How far has x moved by mid-step, and so how far has L?"
+        raise Mistake("wrong correction", hint, f=f, L=L)
+    return "Your drift fits four equations whose paths are known exactly."
+
+
+@exercise("Euler-Maruyama", "rebuild")
+def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
+    t, eps = _uneven_times(rng, 5), rng.normal(size=(4, 3)).round(2)
+    dt = np.diff(t)[:, None]
+
+    def run(f: Any, L: Any, draws: Array) -> Array:
+        return numbers(answer(f, L, 1.5, t, draws), (5, draws.shape[1]))
+
+    def zero(t: float, x: Array) -> Array:
+        return 0 * x
+
+    def two(t: float, x: Array) -> Array:
+        return 0 * x + 2
+
+    if not close(run(two, zero, eps), np.tile(1.5 + 2 * (t - t[0])[:, None], 3)):
+        hint = "With f = 2 and L = 0, a path should be x0 + 2 (t − t[0]). Does each step use its own length?"
+        raise Mistake("wrong without noise", hint, t=t)
+    # With one unit draw for each path, the products of the responses add up to the covariance.
+    response = run(zero, two, np.eye(4)) - 1.5
+    if not close(response @ response.T, 4 * (np.minimum.outer(t, t) - t[0])):
+        hint = "The drift is right. With f = 0 and L = 2, the variance should be 4 (t − t[0]). How big is a kick?"
+        raise Mistake("noise scaled wrongly", hint, t=t)
+    x = run(lambda t, x: t - x, lambda t, x: np.sin(x + t), eps)
+    left = t[:-1, None]
+    if not close(np.diff(x, axis=0) - (left - x[:-1]) * dt, np.sin(x[:-1] + left) * eps * dt**0.5):
+        hint = "Right for constant f and L, off when they vary. Are both taken at the step's left end, in t and x?"
+        raise Mistake("not the left end", hint, t=t, eps=eps)
+    return "Your paths have the right drift and covariance, and look only at the left end."
+
+
+@exercise("Between the samples", "extend", marks=3)
+def check_refine_brownian(answer: Answer, rng: Generator) -> str:
+    t, beta = _uneven_times(rng, 4), rng.normal(size=4).round(2)
+
+    def run(eps: Array) -> tuple[Array, ...]:
+        return arrays(answer(t, beta, eps), finer_t=(7,), finer_beta=(7,))
+
+    times, mean = run(np.zeros(3))
+    if not close(times, np.interp(np.arange(7) / 2, range(4), t)):
+        raise Mistake("wrong times", "finer_t should hold the old times, with each middle between them.", t=t)
+    eps = rng.normal(size=3)
+    drawn = run(eps)[1]
+    if not close(drawn[::2], beta):
+        raise Mistake(
+            "old values moved", "It must stay the same path: keep beta at the old times.", beta=beta
+        )
+    K = np.minimum.outer(times, times)
+    weights = np.linalg.solve(K[::2, ::2], K[::2]).T
+    if not close(mean, weights @ beta):
+        hint = "With eps = 0 you should get the conditional mean. Does yours use both ends of the interval?"
+        raise Mistake("wrong mean", hint, t=t, beta=beta)
+    response = np.array([run(unit)[1] - mean for unit in np.eye(3)])
+    got, expected = response.T @ response, K - weights @ K[::2]
+    if close(got, 2 * expected):
+        hint = "The mean is right. That spread is a free half step's, but knowing where the step ends narrows it."
+        raise Mistake("far end ignored", hint, t=t)
+    if not close(got, expected) or not close(drawn, mean + eps @ response):
+        hint = (
+            "The mean is right, but not the spread. Is eps[k] multiplied by interval k's standard deviation?"
+        )
+        raise Mistake("wrong spread", hint, t=t)
+    return "Your new values have the mean and covariance that conditioning the whole Gaussian gives."
+
+
+@exercise("Did it touch?", "extend", marks=3)
+def check_touch_probability(answer: Answer, rng: Generator) -> str:
+    start, barrier = round(rng.uniform(-0.6, -0.2), 2), round(rng.uniform(0.3, 0.6), 2)
+    nodes, weights = np.polynomial.legendre.leggauss(32)
+
+    def chance(t: list[float], x: list[float], sigma: float) -> float:
+        return float(numbers(answer(np.array(t), np.array(x), sigma, barrier)))
+
+    def averaged(t: list[float], after: list[float], sigma: float, mean: float, std: float) -> float:
+        """The answer's mean over a second sample from N(mean, std²). Above the barrier it counts as 1."""
+        half = (barrier - mean + 7 * std) / 2
+        xs = barrier - half * (nodes + 1)
+        mass = half * weights * np.exp(-0.5 * ((xs - mean) / std) ** 2) / (std * math.sqrt(2 * math.pi))
+        return 1 - mass @ [1 - chance(t, [start, x, *after], sigma) for x in xs]
+
+    for sigma, dt, misconception, hint in (
+        (1.0, 1.0, "wrong for one interval", "Even for one interval with σ = Δt = 1, your chance is off."),
+        (1.6, 0.7, "wrong scale", "Right for σ = Δt = 1 only. What is the variance of one increment of x?"),
+    ):
+        std = sigma * math.sqrt(dt)
+        expected = math.erfc((barrier - start) / (std * math.sqrt(2)))
+        if not close(got := averaged([0.5, 0.5 + dt], [], sigma, start, std), expected):
+            hint += f" Averaged over all end points it is {got:.3f}, and reflection says {expected:.3f}."
+            raise Mistake(misconception, hint, start=start, barrier=barrier, sigma=sigma, dt=dt)
+    # One more sample, averaged away, must change nothing.
+    for t, after in (([0.0, 0.3, 1.0], [-0.1]), ([0.0, 0.3, 1.0, 1.2, 2.0], [-0.1, 0.2, -0.5])):
+        whole = chance([0.0, *t[2:]], [start, *after], 1.2)
+        if not close(averaged(t, after, 1.2, 0.7 * start - 0.03, 1.2 * math.sqrt(0.21)), whole):
+            hint = (
+                "Right for one interval, off for several. A path can touch in both. Do they differ in length?"
+            )
+            raise Mistake("intervals combined wrongly", hint, t=t)
+    for x in (
+        [start, barrier + 0.4, start],
+        [start, start, barrier + 0.2],
+        [barrier + 1, barrier + 2, barrier + 1],
+    ):
+        if not close(chance([0.0, 1.0, 2.0], x, 1.0), 1.0):
+            hint = "Right below the barrier. But a sample above it leaves no doubt."
+            raise Mistake("sample above the barrier", hint, x=x, barrier=barrier)
+    return "Your chances average to the reflection principle's, on any grid."

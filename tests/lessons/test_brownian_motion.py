@@ -1,0 +1,107 @@
+"""The claims and numbers of lesson 11."""
+
+import re
+
+import numpy as np
+import pytest
+
+from course_lib import data
+from course_lib.explore import brownian_motion as explore
+from course_lib.models import fokker_planck, sde
+from course_lib.numerics.optimise import Diverged
+
+
+def double_well(t, x):
+    return 2 * x * (1 - x * x)
+
+
+def caption_numbers(explorer, **values):
+    for name, value in values.items():
+        explorer.controls[name].value = value
+    assert explorer.error is None
+    return {name: float(value) for name, value in re.findall(r"(\w+) (-?\d+\.?\d*)", explorer.text)}
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
+def test_must_show_strong_orders_of_a_half_and_one_and_weak_order_one(seed):
+    t, counts = np.linspace(0, 1, 129), np.array([16, 32, 64, 128])
+    beta = sde.brownian(t, 50_000, seed)
+    exact = np.exp(1.5 - 0.5 + beta[-1])
+
+    def error(method, every):
+        options = {"method": method, "noise": np.diff(beta[::every], axis=0)}
+        return (
+            sde.simulate(lambda t, x: 1.5 * x, lambda t, x: x, 1, t[::every], 50_000, **options)[-1] - exact
+        )
+
+    for method, strong in (("euler", 0.5), ("milstein", 1.0)):
+        errors = np.array([error(method, 128 // n) for n in counts])
+        for measured, order in ((np.abs(errors).mean(axis=1), strong), (np.abs(errors.mean(axis=1)), 1.0)):
+            assert -np.polyfit(np.log(counts), np.log(measured), 1)[0] == pytest.approx(order, abs=0.15)
+
+
+@pytest.mark.parametrize("point", [0, 0.3, 0.5, 1])
+def test_the_evaluation_point_shifts_the_integral_by_a_multiple_of_the_time(point):
+    beta = sde.brownian(np.linspace(0, 2, 20_001), 10)
+    total = sde.stochastic_sum(beta, beta, point, stride=10)[-1]
+    np.testing.assert_allclose(total, beta[-1] ** 2 / 2 + (point - 0.5) * 2, atol=0.13)
+
+
+def test_quadratic_variation_has_mean_t_and_variance_2_t_dt():
+    squares = (np.diff(sde.brownian(np.linspace(0, 2, 101), 10_000), axis=0) ** 2).sum(axis=0)
+    assert (squares.mean(), squares.var()) == pytest.approx((2, 2 * 2 * 0.02), rel=0.06)
+
+
+def test_slopes_grow_tenfold_when_time_is_stretched_a_hundredfold():
+    zoom = explore.zoom()
+    slopes = [caption_numbers(zoom, magnification=factor)["of"] for factor in (1, 100)]
+    assert slopes[1] / slopes[0] == pytest.approx(10, rel=0.15)
+
+
+def test_noise_sinks_the_median_of_a_price_but_not_its_mean():
+    paths = explore.paths()
+    for sigma in (0.1, 1.0, 1.5):
+        shown = caption_numbers(paths, equation="geometric Brownian", sigma=sigma)
+        assert shown["mean"] == pytest.approx(1.65, abs=4 * 1.65 * np.sqrt(np.expm1(sigma**2) / 2000))
+        assert shown["median"] == pytest.approx(np.exp(0.5 - sigma**2 / 2), rel=0.15)
+
+
+def test_the_explorer_takes_an_equation_of_your_own():
+    paths = explore.paths(drift=lambda t, x: 2 * t, diffusion=lambda t, x: 2.0, x0=1, T=1)
+    shown = caption_numbers(paths, sigma=0.5)
+    assert (shown["mean"], shown["deviation"]) == pytest.approx((2, 1), abs=0.1)
+    assert explore.paths(drift=lambda t, x: -3 * np.sin(3 * x)).error is None
+
+
+def test_the_density_leaks_over_the_ridge_to_its_balance():
+    grid = np.linspace(-2.2, 2.2, 441)
+    p = fokker_planck.density(double_well, lambda t, x: 0.8, -1, np.linspace(0, 40, 2001), grid)
+    balance = np.exp(-((grid**2 - 1) ** 2) / 0.64)
+    np.testing.assert_allclose(p[-1], balance / np.trapezoid(balance, grid), atol=0.005)
+
+
+def test_the_score_steers_noise_into_the_two_clusters():
+    def drift(s, x):
+        centre, variance = 2 * np.exp(s - 3), 1 - 0.96 * np.exp(2 * (s - 3))
+        return x + 2 * (centre * np.tanh(centre * x / variance) - x) / variance
+
+    starts = np.random.default_rng(0).normal(size=2000)
+    x = sde.simulate(drift, lambda t, x: np.sqrt(2), starts, [0, 3], 2000, substeps=600, x0_per_path=True)[-1]
+    assert (np.mean(x > 0), np.abs(x).mean(), np.abs(x).std()) == pytest.approx((0.5, 2, 0.2), abs=0.04)
+
+
+def test_the_euro_obeys_the_square_root_law_but_has_heavy_tails():
+    log_price = np.log(data.exchange_rates()["USD"])
+    totals = [(log_price.iloc[::days].diff() ** 2).sum() for days in (1, 5, 21)]
+    assert max(totals) < 1.15 * min(totals)
+    daily = log_price.diff().dropna()
+    assert (daily**2).groupby(daily.index.year).sum().idxmax() == 2008
+    assert daily.abs().max() > 7 * daily.std()
+    assert round(daily.resample("ME").size().mean()) == 21
+
+
+def test_a_long_step_blows_up_and_a_short_one_does_not():
+    arguments = double_well, lambda t, x: 1.0, 0.0, np.linspace(0, 20, 101), 1000
+    with pytest.raises(Diverged, match="at t = "):
+        sde.simulate(*arguments)
+    assert np.abs(sde.simulate(*arguments, substeps=10)).max() < 3

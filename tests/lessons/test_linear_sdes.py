@@ -1,0 +1,84 @@
+"""The claims and numbers of lesson 12."""
+
+import numpy as np
+import pytest
+
+from course_lib import data
+from course_lib.explore import linear_sdes as explore
+from course_lib.models import sde
+
+RATE = data.us_macro()["tbill_rate"]
+YEARS = 1959 + 0.25 * np.arange(len(RATE))
+
+
+@pytest.mark.parametrize(
+    ("nu", "k"),
+    [(0.5, lambda r: np.exp(-r)), (1.5, lambda r: (1 + np.sqrt(3) * r) * np.exp(-np.sqrt(3) * r))],
+)
+@pytest.mark.parametrize("length", [0.1, 1.3, 10])
+def test_must_show_the_smoother_equals_dense_regression(nu, k, length):
+    (t, y), at = explore.readings(), np.linspace(-1, 12, 50)
+    K, cross = (0.64 * k(np.abs(t[:, None] - other) / length) for other in (t, at))
+    V = K + 0.04 * np.eye(len(t))
+    weights = np.linalg.solve(V, cross)
+    got = sde.smooth(sde.matern(nu, length, std=0.8, R=0.04), t, y, at)
+    np.testing.assert_allclose(got.means[:, 0], y @ weights, atol=1e-10)
+    np.testing.assert_allclose(got.covs[:, 0, 0], 0.64 - (cross * weights).sum(axis=0), atol=1e-10)
+    assert got.loglik == pytest.approx(-(y @ np.linalg.solve(V, y) + np.linalg.slogdet(2 * np.pi * V)[1]) / 2)
+
+
+@pytest.mark.parametrize(
+    ("stationary", "expected"),
+    [
+        (False, (0.172737, 5.021225, 1.760413, -256.520464)),
+        (True, (0.179692, 4.633452, 1.759622, -258.752371)),
+    ],
+)
+def test_must_show_the_treasury_bill_fit(stationary, expected):
+    assert sde.fit_ou(YEARS, RATE, stationary=stationary) == pytest.approx(expected, rel=1e-4)
+
+
+def test_what_the_lesson_says_about_that_fit():
+    g, mean, sigma, _ = sde.fit_ou(YEARS, RATE)
+    assert (round(mean, 1), round(np.log(2) / g, 1), round(np.sqrt(2 * g / 50), 2)) == (5.0, 4.0, 0.08)
+    m, P = sde.moments(g, g * mean, sigma, RATE.iloc[-1], 0, np.linspace(0, 15, 50))
+    assert (m.ravel() - 2 * np.sqrt(P.ravel())).min() < -2 and RATE.min() > 0
+    shocks = RATE.to_numpy()[1:] - mean - np.exp(-g / 4) * (RATE.to_numpy()[:-1] - mean)
+    assert np.abs(YEARS[1:][np.argsort(-np.abs(shocks))[:4]] - 1980).max() < 3
+
+
+def test_moments_and_the_two_time_covariance_match_sampled_springs():
+    G, L, t = np.array([[0, -1], [1, 0.5]]), [0, 0.7], [0, 1, 2.5]
+    x = sde.simulate(lambda t, x: -x @ G.T, lambda t, x: L, [3, 0], t, 10_000, substeps=200)
+    m, P = sde.moments(G, 0, L, [3, 0], 0, t)
+    np.testing.assert_allclose(x.mean(axis=1), m, atol=0.04)
+    across = sde.discretise(G, 0, L, 1.5).A @ P[1]
+    np.testing.assert_allclose(
+        np.cov(x[2].T, x[1].T), np.block([[P[2], across], [across.T, P[1]]]), atol=0.025
+    )
+
+
+def test_the_ends_of_the_length_scale_give_the_average_and_straight_lines():
+    (t, y), gap = explore.readings(), np.linspace(4.5, 6, 5)
+    assert np.abs(sde.smooth(sde.matern(1.5, 0.1, R=0.04), t, y, gap).means[:, 0]).max() < 0.01
+    joined = sde.smooth(sde.matern(0.5, 10, R=1e-4), t, y, gap).means[:, 0]
+    np.testing.assert_allclose(joined, np.interp(gap, t, y), atol=0.03)
+
+
+def test_the_explorer_takes_a_series_of_your_own():
+    assert explore.two_routes(data.nile().index, data.nile()).error is None
+    with pytest.raises(ValueError, match="together"):
+        explore.two_routes(y=RATE)
+
+
+def test_alone_the_extended_filter_rules_out_the_valley_that_holds_half_the_paths():
+    def double_well(t, x):
+        return 2 * x * (1 - x * x)
+
+    starts = np.random.default_rng(0).normal(0.1, 0.5, 2000)
+    ends = sde.simulate(double_well, lambda t, x: 0.8, starts, [0, 10], 2000, substeps=500, x0_per_path=True)[
+        -1
+    ]
+    alone = sde.extended_filter(double_well, 0.8, 0.04, 0.1, 0.25, [10], [np.nan])
+    assert np.mean(ends < 0) == pytest.approx(0.5, abs=0.06)
+    assert alone.means.item() > 3 * np.sqrt(alone.covs.item())
