@@ -27,7 +27,7 @@ from course_lib.numerics.optimise import Step, adam
 from course_lib.numerics.progress import reported
 from course_lib.numerics.validate import Array, as_array, as_count, as_vector
 
-__all__ = ["Fit", "Learned", "cost_and_gradient", "fit", "init", "prepare", "train"]
+__all__ = ["Fit", "Learned", "cost_and_gradient", "fit", "free_energy", "init", "prepare", "train"]
 
 METHODS = ("amortised", "simulated")
 HIDDEN = 32
@@ -76,7 +76,7 @@ class Learned(NamedTuple):
         return self._centre + self._scale * m, self._scale * s
 
     def forecast(self, t: ArrayLike, x0: ArrayLike | None = None) -> Array:
-        """States at rising times after the series, by dx/dt = f(x) from x0 at its end; by default from m(T)."""
+        """States at rising times after the series, by dx/dt = f(x) from x(T) = x0, or else from m(T)."""
         t, end = as_ordered_times("t", t), self.series.t[-1]
         if t[0] < end - 1e-6 / self._pace:
             raise ValueError(f"t must not begin before the series ends, at {end:g}; got {t[0]:g}.")
@@ -166,8 +166,8 @@ def fit(
         costs.append(step.cost)
     rng = np.random.default_rng([seed, 2])
     *_, restarted = adam(lambda p: cost_and_gradient(p, series, rng), step.params, RESTART, 5e-3, 2e-4)
-    model, cost = Learned(series, step.params), _whole_cost(step.params, series)
-    gain = cost - _whole_cost(restarted.params, series)
+    model, cost = Learned(series, step.params), free_energy(step.params, series)
+    gain = cost - free_energy(restarted.params, series)
     converged = bool(gain < SETTLED * series.counts.sum())
     if not converged:
         message = f"The fit has not converged: {RESTART} more steps lower C by {gain:.3g}. Raise steps."
@@ -179,8 +179,8 @@ def _in_batches(series: Series) -> list[Any]:
     return np.array_split(np.arange(series.n_windows), 1 + series.n_windows // 64)
 
 
-def _whole_cost(params: Params, series: Series) -> float:
-    """Every window, with the same draws for any parameters, and several times over if there are few."""
-    rng, repeats = np.random.default_rng(0), 1 + 400 // series.n_windows
+def free_energy(params: Params, series: Series) -> float:
+    """C from every window, with the same draws for any parameters, and several times over if there are few."""
+    rng, repeats = np.random.default_rng(0), 1 + 2000 // series.n_windows
     shares = [len(w) * estimate(params, series, np.tile(w, repeats), rng) for w in _in_batches(series)]
     return float(sum(shares) / series.n_windows)

@@ -56,11 +56,8 @@ def simulate(params: Params, series: Series, windows: Any, rng: Generator) -> tu
     """One path of dx = (f + Δf) dt + L dβ in each window: x at its slots, and ½ ∫ Δfᵀ D⁻¹ Δf dt."""
     slots, dt, D = series.slots(windows), SLOT / SUBSTEPS, tape.exp(params.log_D)
     m, log_s = encode(params, series, slots[:, 0])
-    x, ahead, spread = (
-        m + tape.exp(log_s) * rng.normal(size=m.shape),
-        series.near(slots[:, 1:]),
-        (D * dt) ** 0.5,
-    )
+    x = m + tape.exp(log_s) * rng.normal(size=m.shape)
+    ahead, spread = series.near(slots[:, 1:]), (D * dt) ** 0.5
     path, corrections = [x], []
     for k in range(series.window * SUBSTEPS):
         correction = networks.apply(params.correction, tape.concatenate([x, ahead[:, k // SUBSTEPS]], 1))

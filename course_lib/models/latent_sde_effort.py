@@ -1,5 +1,6 @@
 """What one training step of a latent SDE costs, and how noisy its gradient is (lesson 15)."""
 
+import sys
 import time
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from course_lib.models.latent_sde_costs import Params, estimate
 from course_lib.models.windows import Series
 from course_lib.numerics.trees import flatten
 from course_lib.numerics.validate import Array, as_count
+
+# Processor time ignores other programs, but on Windows it ticks too coarsely to time one step.
+clock = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 class Effort(NamedTuple):
@@ -38,9 +42,9 @@ def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, 
     """Compute the gradient `repeats` times at the same parameters, with new windows and new noise."""
     rng, seconds, gradients = np.random.default_rng(seed), [], []
     for _ in range(as_count("repeats", repeats, minimum=2)):
-        start = time.perf_counter()
+        start = clock()
         _, gradient = cost_and_gradient(params, series, rng, batch)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
         gradients.append(flatten(gradient.drift))
     (weights, bias), *rest = params.drift
     counter = _Counter(weights)

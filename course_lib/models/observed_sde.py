@@ -62,7 +62,7 @@ def on_grid(model: Model, t: ArrayLike, y: ArrayLike, dt: float | None, start: f
     """Cut the time between observations into equal steps of at most dt.
 
     Times may come in any order and repeat. NaN in y is missing. The grid runs from `start`, or else from
-    the first time, to the last. Without dt, it has about 1,000 steps, or 20 to an observation if that is more.
+    the first time, to the last. Without dt, it has about 1,000 steps, or 20 an observation if more.
     """
     model, t = _checked(model), as_vector("t", t)
     y = as_series("y", y, len(model.B), missing=True)

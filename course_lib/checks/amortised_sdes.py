@@ -1,0 +1,143 @@
+"""Checks for lesson 15. They list every possible draw, or average by cubature."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.random import Generator
+
+from course_lib.checks.compare import arrays, close, numbers
+from course_lib.checks.exercise import Answer, exercise
+from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.verdict import Mistake
+from course_lib.numerics.cubature import gauss_hermite
+from course_lib.numerics.validate import Array
+
+
+def _drift_of_q(x: Any, D: Any, m: Any, s: Any, dm_dt: Any, ds_dt: Any) -> Any:
+    """The spring that the moment equations ask for."""
+    G = (D - 2 * s * ds_dt) / (2 * s * s)
+    return dm_dt - G * (x - m)
+
+
+@exercise("No sampling for a linear drift", "derive", marks=2)
+def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
+    a, m, dm_dt, ds_dt = sp.symbols("a m dm_dt ds_dt", real=True)
+    D, s = sp.symbols("D s", positive=True)
+    symbols = a, D, m, s, dm_dt, ds_dt
+    got = formula(answer(*symbols), *symbols)
+
+    def price(*states: Any) -> Any:
+        return sum((a * x + _drift_of_q(x, *symbols[1:])) ** 2 for x in states) / (2 * D * len(states))
+
+    if same(got, price(m - s, m + s)):
+        return "It matches the average over q."
+    if same(got, price(m)):
+        raise Mistake(
+            "means only", "That is ℓ at x = m. The part of r that multiplies ε has a mean square too."
+        )
+    if same(got.subs(a, 0), price(m - s, m + s).subs(a, 0)):
+        raise Mistake(
+            "wrong drift term", "Right for a = 0. The drift at x = m + s ε adds to both parts of r."
+        )
+    raise Mistake("wrong without a drift", "Already off for a = 0, where r = −g. What are E[ε] and E[ε²]?")
+
+
+@exercise("Never the same window twice", "derive", marks=2)
+def check_window_variance(answer: Answer, rng: Generator) -> str:
+    symbols = sp.symbols("n_windows batch v", positive=True)
+    got = formula(answer(*symbols), *symbols)
+    for n, batch, misconception, hint in [
+        (5, 1, "wrong for one window", "Already off for one window. What does the factor do to a variance?"),
+        (
+            5,
+            5,
+            "draws taken as independent",
+            "Right for one window. But drawing them all leaves no variance.",
+        ),
+        (7, 3, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
+        (9, 4, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
+    ]:
+        costs = rng.normal(size=n).round(2)
+        variance = np.var([n * np.mean(drawn) for drawn in combinations(costs, batch)])
+        if not close(value_at(got, dict(zip(symbols, (n, batch, costs.var())))).real, variance):
+            raise Mistake(misconception, hint, n_windows=n, batch=batch, v=costs.var())
+    return "It matches the variance over every possible draw."
+
+
+@exercise("The integral, with no solver", "rebuild")
+def check_sampled_integral(answer: Answer, rng: Generator) -> str:
+    for shape, tau, n_windows, noise, misconception, hint in [
+        ((1, 1, 1), 1.0, 1, 0, "wrong at the mean", "Already off for one point with ε = 0. Look at ℓ."),
+        ((1, 1, 1), 1.0, 1, 1, "wrong away from the mean", "Right for ε = 0. Both x and g depend on ε."),
+        ((1, 1, 2), 1.0, 1, 1, "wrong for several states", "Right for one state. ℓ adds over the states."),
+        (
+            (3, 4, 2),
+            0.7,
+            11,
+            1,
+            "wrong scale",
+            "Right for one point. What stretch of time does each stand for?",
+        ),
+    ]:
+        m, dm_dt, ds_dt, eps = rng.uniform(0.5, 1.5, (4, *shape)) * np.reshape(
+            [1, -1, -1, noise], (4, 1, 1, 1)
+        )
+        D, s = rng.uniform(0.2, 0.8, shape[2]), rng.uniform(0.2, 0.8, shape)
+        got = numbers(answer(np.tanh, D, m, s, dm_dt, ds_dt, eps, tau, n_windows))
+        x = m + s * eps
+        gaps = (np.tanh(x) - _drift_of_q(x, D, m, s, dm_dt, ds_dt)).reshape(-1, len(D))
+        if not close(got / (tau * n_windows), np.mean([r @ (r / D) / 2 for r in gaps])):
+            raise Mistake(misconception, hint, f="tanh", D=D, m=m, s=s, dm_dt=dm_dt, ds_dt=ds_dt, eps=eps)
+    return "Each point has the right price, and stands for the right stretch of time."
+
+
+@exercise("Drawing the windows that matter", "extend", marks=3)
+def check_window_odds(answer: Answer, rng: Generator) -> str:
+    for n in (3, 8):
+        squares = rng.permutation(np.geomspace(1, 50, n) * rng.uniform(0.8, 1.2, n)).round(2)
+        p, w = arrays(answer(squares), p=(n,), w=(n,))
+        if (p <= 0).any() or not close(p.sum(), 1):
+            raise Mistake("not probabilities", "p must be positive and add up to 1.", mean_squares=squares)
+        if not close(p * w, np.ones(n)):
+            hint = "On average, some window counts more or less than once. Write out the mean of the report."
+            raise Mistake("biased", hint, mean_squares=squares)
+        for i, j in np.ndindex(n, n):
+            moved = p + 1e-4 * p.min() * (np.eye(n)[i] - np.eye(n)[j])
+            if (squares / moved).sum() < (squares / p).sum() * (1 - 1e-12):
+                hint = f"Unbiased, but drawing window {i} more often and window {j} less would lower the variance."
+                raise Mistake("not the least variance", hint, mean_squares=squares)
+    return "It is unbiased, and no shift of probability lowers the variance."
+
+
+@exercise("A forecast with error bars", "extend", marks=3)
+def check_gaussian_euler_step(answer: Answer, rng: Generator) -> str:
+    for d in (1, 2, 3):
+        m, D, F, root = rng.normal(size=d), rng.uniform(0.2, 0.8, d), *rng.normal(size=(2, d, d))
+        _try_steps(answer, F, D, m, root @ root.T + np.eye(d), 0.3)
+    return "It is exact for linear drifts, and finds the mean under a curved one."
+
+
+def _try_steps(answer: Answer, F: Array, D: Array, m: Array, P: Array, dt: float) -> None:
+    d, rule, example = len(m), gauss_hermite(len(m), 3), {"D": D, "m": m, "P": P, "dt": dt}
+
+    def step(f: Any, D: Array) -> tuple[bool, bool]:
+        mean, covariance = arrays(answer(f, D, m, P, dt), m=(d,), P=(d, d))
+        x = rule.around(m, P)
+        x = x + dt * f(x)
+        expected = np.cov(x.T, aweights=rule.weights, ddof=0) + dt * np.diag(D)
+        return close(mean, rule.weights @ x), close(covariance, expected)
+
+    if not all(step(np.zeros_like, 0 * D)):
+        hint = "With no drift and no noise, m and P should come back unchanged. Columns or rows? Divided by what?"
+        raise Mistake("points miss P", hint, m=m, P=P)
+    if not all(step(np.zeros_like, D)):
+        raise Mistake("wrong noise", "With no drift, only the variances should grow. By how much?", **example)
+    if not all(step(lambda x: x @ F.T, D)):
+        raise Mistake(
+            "points not moved", "Off for f(x) = F x. Does each point move by its own drift?", F=F, **example
+        )
+    if not step(lambda x: x * np.roll(x, 1, axis=-1) + x * x, D)[0]:
+        hint = "Right for linear drifts. For a curved one, the mean of f is not f of the mean."
+        raise Mistake("drift taken at the mean", hint, **example)

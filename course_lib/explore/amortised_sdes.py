@@ -1,0 +1,158 @@
+"""Explorers for lesson 15. Each also takes a series of your own, at evenly spaced times."""
+
+import functools
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from numpy.typing import ArrayLike
+
+from course_lib.data import systems
+from course_lib.explore.base import Explorer, choice, explorer, slider
+from course_lib.explore.trainer import Trainer
+from course_lib.models import latent_sde, ode
+from course_lib.models.latent_sde_costs import amortised_cost
+from course_lib.models.latent_sde_effort import clock
+from course_lib.models.windows import Series
+from course_lib.numerics.validate import Array
+from course_lib.plots import BLUE, OBSERVED, PREDICTION, SKY, TRUTH, figure
+from course_lib.plots.amortised_sdes import COLOURS
+
+DRAWS = 100
+ROUNDS = 25
+
+
+def _orbit() -> systems.Observed:
+    return systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(501) / 10, 0.05)
+
+
+def _series(t: Any, y: Any) -> Series:
+    if t is None and y is None:
+        t, _, y = _orbit()
+        return latent_sde.prepare(t, y, sigma=0.05)
+    return latent_sde.prepare(t, y)
+
+
+def _in_data_units(series: Series) -> Array:
+    return series.centre + series.scale * series.y
+
+
+@explorer
+def windows(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
+    """The windows that each step draws, and the estimates that they give of one fixed cost."""
+    series = _series(t, y)
+    params = latent_sde.init(series)
+    whole = latent_sde.free_energy(params, series)
+
+    @functools.cache
+    def drawn(batch: int, step: int) -> tuple[Any, float]:
+        rng = np.random.default_rng([batch, step])
+        chosen = rng.integers(series.n_windows, size=batch)
+        return chosen, amortised_cost(params, series, chosen, rng)
+
+    alt = "Left, a few windows of a long series are shaded. Right, their estimates scatter round the whole cost."
+    fig, (ax, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
+    ax.plot(series.t, _in_data_units(series), **(OBSERVED | {"markersize": 1.5}))
+    shaded = PolyCollection([], color=BLUE, alpha=0.3, linewidth=0, animated=True)
+    shaded.set_transform(ax.get_xaxis_transform())
+    ax.add_collection(shaded, autolim=False)
+    ax.set(xlabel="time $t$", ylabel="observations", xlim=(series.t[0], series.t[-1]))
+    right.axhline(whole, **TRUTH, label="all windows")
+    (dots,) = right.plot([], [], "o", color=SKY, markersize=3, animated=True, label="one step")
+    (mean,) = right.plot([], [], **PREDICTION, animated=True, label="average")
+    widest = [drawn(1, step)[1] for step in range(1, DRAWS + 1)]
+    limits = min(widest) - np.ptp(widest) / 20, max(widest) + np.ptp(widest) / 20
+    right.set(xlabel="step", ylabel="estimate of $C$", xlim=(0, DRAWS + 1), ylim=limits)
+    fig.legend(ncols=3, loc="outside upper right")
+
+    def draw(step: int, batch: int) -> str:
+        steps = np.arange(1, step + 1)
+        estimates = np.array([drawn(batch, k)[1] for k in steps.tolist()])
+        edges = series.t[np.minimum(series.slots(drawn(batch, step)[0])[:, [0, -1]], len(series.t) - 1)]
+        shaded.set_verts([[(a, 0), (a, 1), (b, 1), (b, 0)] for a, b in edges])
+        dots.set_data(steps, estimates)
+        mean.set_data(steps, estimates.cumsum() / steps)
+        return (
+            f"Step {step} draws {batch} of {series.n_windows} windows, and estimates {estimates[-1]:.0f}. "
+            f"The average so far is {estimates.mean():.0f}; all the windows give about {whole:.0f}."
+        )
+
+    return Explorer(
+        fig, draw, step=slider("step", 60, 1, DRAWS), batch=choice("windows a step", [1, 4, 16, 64], 4)
+    )
+
+
+class _Standing(NamedTuple):
+    seconds: float
+    steps: int
+    error: float
+    path: Array
+
+
+def _step_time(series: Series, method: str) -> float:
+    return float(np.diff([clock() for _ in latent_sde.train(series, method, 8)]).min())
+
+
+@explorer
+def race(
+    t: ArrayLike | None = None, y: ArrayLike | None = None, drift: Callable[[Array], Array] | None = None
+) -> Trainer:
+    """Both methods, each with as many steps as fit into the same time on this computer.
+
+    Your own series is judged against `drift` if you know it, and otherwise against its smoothed slopes.
+    """
+    series = _series(t, y)
+    if t is None:
+        x, drift = _orbit().x, systems.lotka_volterra
+    else:
+        x = latent_sde.Learned(series, latent_sde.init(series)).states()[0]
+    target = np.gradient(x, series.t, axis=0) if drift is None else drift(x)
+    times = series.t[:241:3]
+
+    alt = (
+        "Left, the error of two learned drifts against training time. Right, the path that each drift gives."
+    )
+    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(2, 3))
+    right.plot(series.t[:241], _in_data_units(series)[:241, 0], **(OBSERVED | {"markersize": 2.5}))
+    right.set(
+        xlabel="time $t$",
+        ylabel=f"{'prey' if t is None else 'first column'}, from $f$ alone",
+        xlim=times[[0, -1]],
+    )
+    right.set_ylim(x[:, 0].min() - np.ptp(x[:, 0]) / 5, x[:, 0].max() + np.ptp(x[:, 0]) / 5)
+    curves = {name: left.plot([], [], color=c, label=name, animated=True)[0] for name, c in COLOURS.items()}
+    paths = {name: right.plot([], [], "--", color=c, animated=True)[0] for name, c in COLOURS.items()}
+    left.set(xlabel="seconds of training", ylabel="error of the drift", yscale="log", ylim=(0.03, 1.6))
+    left.set_yticks([0.05, 0.1, 0.2, 0.5, 1], ["5%", "10%", "20%", "50%", "100%"])
+    left.minorticks_off()
+    fig.legend(ncols=2, loc="outside upper left")
+
+    def solved(model: latent_sde.Learned) -> Array:
+        return np.array(ode.unroll(ode.rk4_step, lambda _, z: model.drift(z), x[0], times))[:, 0]
+
+    def standings(method: str, seconds: float) -> Iterator[_Standing]:
+        pace = _step_time(series, method)
+        stride = max(1, round(seconds / pace / ROUNDS))
+        for step in islice(latent_sde.train(series, method, stride * ROUNDS), 0, None, stride):
+            model = latent_sde.Learned(series, step.params)
+            error = np.linalg.norm(model.drift(x) - target) / np.linalg.norm(target)
+            yield _Standing(step.iteration * pace, step.iteration, float(error), solved(model))
+
+    def run(seconds: float) -> Iterator[dict[str, _Standing]]:
+        left.set_xlim(0, 1.1 * seconds)
+        for pair in zip(*(standings(method, seconds) for method in COLOURS)):
+            yield dict(zip(COLOURS, pair))
+
+    def draw(history: list[dict[str, _Standing]]) -> str:
+        reports = []
+        for name, now in history[-1].items():
+            curves[name].set_data(
+                [past[name].seconds for past in history], [past[name].error for past in history]
+            )
+            paths[name].set_data(times, now.path)
+            reports.append(f"{name.capitalize()}: {now.steps} steps, error {now.error:.0%}.")
+        return " ".join(reports)
+
+    return Trainer(fig, run, draw, seconds=choice("seconds each", [0.5, 2, 6], 2))

@@ -1,0 +1,507 @@
+# %% [markdown] tags=["slide"]
+# # 15. Amortised inference
+#
+# A neural network is to learn the law of motion behind these dots, and the recording could run for years.
+# **Can we train an SDE without ever solving it?**
+
+# %%
+import numpy as np
+import pandas as pd
+import sympy as sp
+
+from course_lib import data
+from course_lib.data import light_sensors, systems
+from course_lib.explore import amortised_sdes as explore
+from course_lib.models import arma, kalman, latent_sde, ode, rnn, vgpa
+from course_lib.models.latent_sde_costs import amortised_cost, encode, net, simulate
+from course_lib.models.latent_sde_effort import measure
+from course_lib.numerics import splines
+from course_lib.numerics.cubature import gauss_hermite
+from course_lib.plots import BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
+from course_lib.plots.amortised_sdes import COLOURS, Pass, backward_passes, two_routes
+from course_lib.plots.source import source
+from course_lib.symbolic import show
+
+world = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(651) / 10, sigma=0.05)
+t, y = world.t[:501], world.y[:501]  # the rest is held out
+
+# %% tags=["more"]
+# Figure: prey and predators, seen through noise
+fig, ax = figure("Two noisy series rise and fall in turn, six times in fifty units of time.", size=(9, 2.8))
+for column, name, colour in ((0, "prey", GREEN), (1, "predators", PURPLE)):
+    ax.plot(t, y[:, column], **(OBSERVED | {"color": colour, "markersize": 2.5}), label=name)
+ax.set(xlabel="time $t$", ylabel="population", ylim=(0, 2.4))
+ax.legend(ncols=2, loc="upper left", markerscale=2.5)
+fig
+
+# %% [markdown]
+# These are simulated Lotka-Volterra populations, but we will not tell the model so. Lesson 13 was given the drift, and
+# lesson 14 a dictionary of terms. Now $f$ is a small tanh network, which makes $dx = f(x)\,dt + L\,d\beta$ a
+# **neural SDE**. A network needs thousands of gradient steps, so each step had better be cheap. In both of those lessons a
+# step visited the whole series, and every stretch of time had parameters of its own. After this lesson you can
+#
+# - estimate the free energy in two ways, with a solver and without, and measure what each costs;
+# - train on a series of any length, with a fixed number of parameters and a fixed cost for each step;
+# - find a small hidden state behind many sensors, and forecast from it.
+
+# %% [markdown] tags=["slide"]
+# ## One cost, two routes
+#
+# The prior's drift $f$ is a network. If $q$ is an SDE with drift $g$ and the same $D$, lesson 13 gave us
+#
+# $$C = -\sum_n \mathbb E_q \log p(y_n \mid x(t_n)) + \int_0^T \mathbb E_q[\ell]\,dt, \qquad
+# \ell = \tfrac12\, r^\top D^{-1} r, \qquad r = f - g .$$
+#
+# We must estimate the averages from samples of $x$. **Where do we get them?**
+
+# %% [markdown]
+# As in lesson 14 we take $D$ to be diagonal, and drop the KL of the first state, which amounts to fitting its prior too.
+#
+# The first route is to **simulate** (Tzen and Raginsky 2019; Li et al. 2020). Let $g = f + \Delta f$, where the correction
+# $\Delta f$ is a second network that sees the state and the nearby observations. Then $r = -\Delta f$. Run Euler-Maruyama,
+# add up $\ell$ and the misfit along the way, and let lesson 02's tape differentiate through the loop. This is lesson 10's
+# latent ODE with noise, and its gradient is BPTT. The posterior can have any shape, but every step must wait for the one before.
+#
+# Now look at $C$ again. Each average involves $x$ at *one* time. We never needed a path.
+
+# %% [markdown] tags=["slide"]
+# ### Paths, or points
+#
+# Either simulate $dx = (f + \Delta f)\,dt + L\,d\beta$, or draw $x = m(t) + s(t)\,\epsilon$ wherever we need it.
+
+# %% tags=["more"]
+two_routes()
+
+# %% [markdown]
+# The second route is to **sample** the marginals directly (Course and Nair 2023). Recall lesson 14's move: choose the mean
+# $m(t)$ and the standard deviation $s(t)$ first, and ask which linear drift $g = -Gx + u$ would produce them. SymPy solves
+# the two moment equations for $G$ and $u$, and evaluates $g$ at the point $x = m + s\,\epsilon$.
+
+# %% [markdown] tags=["slide"]
+# ## The drift of $q$, with no solver
+
+# %% tags=["more"]
+t_, G_, u_, D_, eps_ = sp.symbols("t G u D epsilon")
+m_, s_ = sp.Function("m")(t_), sp.Function("s")(t_)
+moments = [sp.Eq(m_.diff(t_), -G_ * m_ + u_), sp.Eq((s_**2).diff(t_), -2 * G_ * s_**2 + D_)]
+g = (-G_ * (m_ + s_ * eps_) + u_).subs(sp.solve(moments, [G_, u_]))
+show({"g": sp.collect(sp.expand(g), eps_)})
+
+# %% [markdown] tags=["more"]
+# Pick a time and draw $\epsilon$. Then $x$, $g$, $f(x)$ and $\ell$ follow at once, whatever happened earlier.
+
+# %% [markdown]
+# With several states, the same formula holds for each. What remains is to supply the two curves. In lesson 14, $m$ and
+# $\log s$ were cubic splines with free coefficients, so twice the data meant twice the parameters. Yet the job is the same
+# everywhere: look at the nearby observations, and say where the state is. So let us learn the *job*, once.
+
+# %% [markdown] tags=["slide"]
+# ## Amortise: one encoder for all times
+#
+# Each observation gets one bump of the spline. A network, the **encoder**, reads the 17 nearest observations and returns
+# that bump's coefficients for $m$ and $\log s$.
+
+# %%
+series = latent_sde.prepare(t, y, sigma=0.05)  # gives each column mean 0 and spread 1
+params = latent_sde.init(series)
+coef_m, coef_log_s = encode(params, series, np.arange(-1, 502))  # one bump beyond each end
+
+# %% tags=["more"]
+# Figure: from observations to a coefficient, and from coefficients to a curve
+alt = (
+    "Seventeen observations set the height of one bump. The bumps add up to a smooth curve through the data."
+)
+fig, ax = figure(alt, size=(9, 3))
+fine = np.linspace(0.3, 4.8, 900)
+bumps = splines.basis(fine, 0, 50, 500).matrices()[0] * coef_m[:, 0]
+ax.axvspan(1.55, 3.25, color=ORANGE, alpha=0.13, linewidth=0)
+ax.plot(t[3:49], series.y[3:49, 0], **OBSERVED)
+ax.plot(t[16:33], series.y[16:33, 0], "o", color=ORANGE, markersize=5, label="what the encoder reads")
+ax.plot(fine, bumps[:, 2:52], color=GREY, linewidth=0.5)
+ax.fill_between(fine, bumps[:, 25], color=ORANGE, linewidth=0, zorder=3, label="the bump that it sets")
+ax.plot(fine, bumps.sum(axis=1), **PREDICTION, label="$m(t)$, the sum of the bumps")
+ax.set(xlabel="time $t$", ylabel="prey, standardised", xlim=(0.3, 4.8))
+fig.legend(loc="outside upper center", ncols=3)
+fig
+
+# %% [markdown]
+# To **amortise** a cost is to spread it over many uses. The encoder's weights are shared over time, just as an RNN's are, so
+# their number does not depend on the length of the series. We start it off as a local average plus a small learned
+# correction, which is why this untrained curve already looks sensible. Course and Nair interpolate with a learned kernel
+# where we use a spline. With $m$ and $s$ in hand, $\ell$ takes a few lines.
+
+
+# %%
+def curves(times):
+    """m, s and their time derivatives."""
+    basis = splines.basis(times, 0, 50, 500)
+    s = np.exp(basis.value(coef_log_s))
+    return basis.value(coef_m), s, basis.slope(coef_m), s * basis.slope(coef_log_s)
+
+
+def ell(times, eps):
+    (m, s, dm_dt, ds_dt), D = curves(times), np.exp(params.log_D)
+    r = net(params.drift, m + s * eps) - dm_dt - (ds_dt - D / (2 * s)) * eps
+    return (r**2 / D).sum(axis=-1) / 2
+
+
+# %% [markdown]
+# The misfit has lesson 13's closed form. For the integral we use three points in each interval of the spline, and 25
+# Gauss-Hermite points for $\epsilon$.
+
+# %%
+m, s, _, _ = curves(t)
+misfit = np.sum(((series.y - m) ** 2 + s**2) / series.sigma**2 + np.log(2 * np.pi * 0.05**2)) / 2
+nodes, weights = splines.quadrature(0, 50, 500)
+integral = sum(w * weights @ ell(nodes, eps) for eps, w in zip(*gauss_hermite(2)))
+C = misfit + integral
+print(f"C = {C:.1f}, from {25 * len(nodes):,} values of the drift")
+
+# %% [markdown]
+# That is the free energy, by careful quadrature over all of time. (It is negative because a density can exceed 1.) But a gradient step does not need a careful answer. It
+# needs one that is *right on average*. An integral is a length times an average, so $\tau\,\ell(t, \epsilon)$ at a random
+# time in a stretch of length $\tau$ is an unbiased estimate of that stretch's integral. Likewise, a sum over many stretches is
+# their number times their average.
+
+# %% [markdown] tags=["slide"]
+# ## A few windows stand for them all
+#
+# Cut the series into $N_w$ windows of length $\tau$, each with ten observations. Draw $N_b$ of them. In each, draw one time
+# $t_j$ from every tenth of the window, and one $\epsilon_j$ for each time:
+#
+# $$\hat C = \frac{N_w}{N_b} \sum_{\text{windows drawn}} \Big[ -\sum_{n \text{ in it}} \mathbb E_q \log p(y_n \mid x(t_n))
+# + \frac{\tau}{10} \sum_{j=1}^{10} \ell(t_j, \epsilon_j) \Big], \qquad \mathbb E[\hat C] = C .$$
+
+# %% [markdown]
+# Here it is in the library, where `SLOT` is $\tau/10$. Only the windows drawn are encoded. You will recognise `r`.
+
+# %%
+source(amortised_cost)
+
+# %% [markdown] tags=["slide"]
+# ### Is it really unbiased?
+
+# %% tags=["more"]
+rng = np.random.default_rng(0)
+estimates = np.array([amortised_cost(params, series, rng.integers(50, size=16), rng) for _ in range(2000)])
+print(f"one estimate:   {estimates[0]:.0f}, from 160 values of the drift")
+print(f"2,000 of them:  {estimates.mean():.0f} ± {estimates.std() / np.sqrt(2000):.0f}")
+print(f"by quadrature:  {C:.0f}")
+
+# %% [markdown]
+# One estimate is well off, and their average is right. Do not mistake the windows for the idea, though. They are only a way to
+# sample a sum. Neighbouring windows share the bumps at their border, so there is still *one* continuous $q$, and $C$ still
+# bounds $-\log p(y)$. If each window could start wherever it liked, the path could jump for free, and the bound would be lost.
+# Our simulated method does just that, to keep its loops short.
+#
+# **Predict, then slide.** The parameters stay fixed here. If a step draws four times as many windows, how much less will its
+# estimates scatter? With a single window, will their average still find $C$?
+
+# %% [markdown] tags=["slide"]
+# ### The windows drawn at each step
+
+# %% tags=["more"]
+explore.windows()
+
+# %% [markdown]
+# Four times the windows halves the scatter, and even one window is right on average. A darker stripe is a window that was drawn
+# twice, which does no harm. The gradient of $\hat C$ is unbiased too, so we hand it to Adam, and train the encoder, the drift
+# and $D$ together.
+
+# %% [markdown] tags=["slide"]
+# ## Training
+
+# %% tags=["more"]
+fit = latent_sde.fit(t, y, sigma=0.05)
+forecast = fit.model.forecast(world.t[501:])  # solves dx/dt = f(x) from the last mean
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+true_drift = systems.lotka_volterra(world.x[:501])
+print(f"converged: {fit.converged}; error of the state {rms(fit.m - world.x[:501]):.3f}", end=", ")
+print(f"of the drift {rms(fit.model.drift(world.x[:501]) - true_drift) / rms(true_drift):.0%}", end=", ")
+print(f"of the forecast {rms(forecast - world.x[501:]):.3f}")
+
+# %% [markdown] tags=["slide"]
+# ### It was never solved, and yet it forecasts
+
+# %% tags=["more"]
+# Figure: the learned drift, and its forecast
+alt = "Left, arrows of the learned drift circle along the data. Right, the forecast lies on the true path."
+fig, (left, right) = figure(alt, ncols=2, width_ratios=(2, 3))
+mesh = np.stack(np.meshgrid(np.linspace(0.2, 2.3, 12), np.linspace(0.1, 1.15, 10)), axis=-1)
+left.plot(*y.T, **(OBSERVED | {"markersize": 1.5}))
+left.quiver(*mesh.T, *fit.model.drift(mesh).T, color=BLUE, angles="xy", width=0.005)
+left.set(xlabel="prey", ylabel="predators")
+right.plot(t[400:], y[400:], **(OBSERVED | {"markersize": 2.5}))
+right.plot(world.t[400:], world.x[400:], **TRUTH)[0].set_label("truth")
+right.plot(world.t[501:], forecast, **(PREDICTION | {"linewidth": 2.6}))[0].set_label("forecast")
+right.set(xlabel="time $t$", ylabel="population", ylim=(0, 2.6))
+right.legend(ncols=2, loc="upper left")
+fig
+
+# %% [markdown]
+# The state is known about three times as precisely as one observation gives it. And the very first time that anyone solves the
+# learned equation, it stays on the truth for almost two cycles. Training asked only that $f$ agree with the velocity of $q$, point
+# by point.
+#
+# ## Which route is cheaper?
+#
+# For comparison, here is the heart of the simulated method. It uses the same windows, and the encoder gives each its first state.
+# Li et al. save memory with a stochastic version of lesson 09's adjoint. Our windows are short enough for the tape.
+
+# %%
+source(simulate)
+
+# %% [markdown]
+# We measure one step of each method, from the same untrained drift. To see how noisy a gradient is, we compute it 30 times with
+# fresh draws, and add up the variances of its entries for the drift's weights.
+
+# %% [markdown] tags=["slide"]
+# ### The price of one step
+
+# %% tags=["more"]
+efforts = {
+    method: measure(latent_sde.init(series, method), series, 30) for method in ("amortised", "simulated")
+}
+rows = ["parameters", "calls of f, in turn", "values of f", "milliseconds", "gradient variance"]
+pd.DataFrame(efforts, index=rows).map("{:,.4g}".format)
+
+# %% [markdown]
+# The simulation needs twice the values of $f$, and as many again of $\Delta f$. Worse, it needs them in twenty calls, one after
+# another. That makes a step several times as slow. Its gradient is also over a hundred times as noisy at the start, since an
+# untrained path wanders far from the data. That gap narrows to a small factor once $\Delta f$ has learned to steer.
+#
+# **Predict, then press Start.** Each method gets as many steps as fit into the same time on your computer. The simulated posterior
+# is the more flexible. Will that make up for its slower steps?
+
+# %% [markdown] tags=["slide"]
+# ### Both methods on the same clock
+
+# %% tags=["more"]
+explore.race()
+
+# %% [markdown]
+# Not here. The amortised drift is soon within about 10% of the truth, while the simulated one lags, and its cycle fades or slips out of
+# step. It is not only the price of a step: the amortised $q$ follows the data from the start, whereas $\Delta f$ must first learn how.
+# Give both more time and the gap shrinks. With such clean data the posterior is a single ribbon, so flexibility buys nothing.
+#
+# Now let us check the promise about long series.
+
+# %%
+lengths, scaling = [500, 5_000, 50_000, 500_000], {"amortised": [], "simulated": []}
+for N in lengths:
+    longer = latent_sde.prepare(
+        np.arange(N) / 10, np.resize(y, (N, 2)), sigma=0.05
+    )  # the same data, repeated
+    for method, results in scaling.items():
+        results.append(measure(latent_sde.init(longer, method), longer, 10))
+
+# %% [markdown] tags=["slide"]
+# ### A thousand times the data, at the same price
+
+# %% tags=["more"]
+# Figure: parameters and time against the length of the series
+alt = "The number of parameters and the time of a step are flat in the length of the series; free coefficients would grow."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3), sharex=True)
+for method, results in scaling.items():
+    left.loglog(lengths, [one.parameters for one in results], "o-", color=COLOURS[method], label=method)
+    right.plot(lengths, [one.milliseconds for one in results], "o-", color=COLOURS[method])
+left.loglog(lengths, [4 * (N + 2) for N in lengths], ":", color=GREY, label="free spline coefficients")
+left.set(xlabel="observations $N$", ylabel="parameters")
+right.set(xlabel="observations $N$", ylabel="milliseconds a step", ylim=(0, 1.3 * right.get_ylim()[1]))
+left.legend()
+fig
+
+# %% [markdown]
+# Both methods are flat, because both use the shared encoder and a few windows. Of course, a longer series that holds more *kinds* of
+# behaviour will need more steps.
+
+# %% [markdown] tags=["slide"]
+# ## A state behind many sensors
+#
+# A lamp swings past twelve light sensors. As in lesson 10, a **decoder** network $\varphi$ maps a small state to what we see:
+#
+# $$y_n = \varphi(x(t_n)) + \text{noise}.$$
+#
+# One picture shows where the lamp is, but not which way it is going. So we ask for *two* hidden states.
+
+# %% [markdown]
+# Our lamp rides on a simulated Van der Pol oscillator. In the method, little changes. The misfit has no closed form now, so we estimate it with one more draw of $x$ for each observation. The encoder
+# starts from the two leading principal components of what it reads, and the noise is learned as well.
+
+# %% tags=["more"]
+lamp = light_sensors.watch(np.arange(571) / 5, n_sensors=12, sigma=0.1)
+hidden = latent_sde.fit(lamp.t[:501], lamp.y[:501], n_latent=2)
+pictures = hidden.model.decode(hidden.model.forecast(lamp.t[501:]))
+
+# %% [markdown] tags=["slide"]
+# ### Twelve sensors, two states, one loop
+
+# %% tags=["more"]
+# Figure: the hidden state, and the pictures that it forecasts
+alt = "Left, the hidden state runs round a loop. Right, the forecast continues the zigzag of light across the sensors."
+fig, (left, right) = figure(alt, ncols=2, width_ratios=(2, 4))
+for side, colour, name in ((1, GREEN, "lamp going up"), (-1, PURPLE, "lamp going down")):
+    left.plot(*hidden.m[side * lamp.x[:501, 1] > 0].T, "o", color=colour, markersize=2.5, label=name)
+left.set(xlabel="first hidden state", ylabel="second hidden state")
+left.legend(loc="center", handletextpad=0, markerscale=2)
+right.imshow(
+    np.r_[lamp.y[430:501], pictures].T,
+    cmap="gray",
+    vmin=0,
+    vmax=1,
+    aspect="auto",
+    origin="lower",
+    extent=(85.9, 114.1, 0.5, 12.5),
+)
+right.plot(lamp.t[501:], 6.5 + 2.2 * lamp.x[501:, 0], color=ORANGE, linewidth=1.4, label="true position")
+right.axvline(100.1, color="white")
+right.set(xlabel="time $t$", ylabel="sensor", title="observed")
+right.set_title("forecast", loc="right")
+right.legend(loc="lower right")
+fig
+
+# %% [markdown]
+# The model has put the two directions of travel on opposite sides of a loop. It has invented something like a velocity, which no sensor
+# measures. The axes themselves mean nothing, since the decoder could undo any warping of them.
+#
+# A decoder can also have *fewer* outputs than the state. So let us end where the course began, with the sunspots. We give two hidden
+# states the square root of the yearly count up to 1969, and ask for the next 39 years. A linear model gets the same task.
+
+# %%
+root = np.sqrt(data.sunspots())
+past, future = root.loc[:1969], root.loc[1970:]
+sun = latent_sde.fit(past.index, past, n_latent=2)
+outlooks = {
+    "latent SDE": sun.model.decode(sun.model.forecast(future.index))[:, 0],
+    "AR(9)": arma.forecast(arma.fit(past, p=9, q=0).model, past, len(future)).mean,
+}
+for name, outlook in (outlooks | {"the mean": past.mean()}).items():
+    print(f"{name:11} misses by {rms(outlook - future):.1f}")
+
+# %% [markdown] tags=["slide"]
+# ### The sunspots, one last time
+
+# %% tags=["more"]
+# Figure: two forecasts of 39 years
+fig, ax = figure(
+    "Both forecasts continue the solar cycle after 1969, with peaks that are too low.", size=(9, 3)
+)
+ax.plot(root.loc[1930:], **TRUTH, label="observed")
+for (name, outlook), colour in zip(outlooks.items(), (BLUE, ORANGE)):
+    ax.plot(future.index, outlook, **(PREDICTION | {"color": colour}), label=name)
+ax.set(xlabel="year", ylabel="square root of the count", ylim=(0, 16.5))
+ax.legend(ncols=3, loc="upper right")
+fig
+
+# %% [markdown]
+# Two hidden states have found a cycle of about eleven years. Both models beat the mean, both miss the height of the peaks, and thousands of
+# weights do no better than nine. Our forecast keeps its swing only because it leaves out the noise. An average over noisy paths, which lose
+# step with each other, would fade as the linear forecast does.
+
+# %% [markdown] tags=["slide"]
+# ## Where it breaks
+#
+# Back to the prey and predators. Start them somewhere that the data never went.
+
+# %% tags=["more"]
+# Figure: the true and the learned equation, from a new start
+alt = "From a point inside the observed orbit, the true path is a small closed loop, and the learned one leaves it."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3), width_ratios=(2, 3))
+elsewhere = systems.observe(systems.lotka_volterra, [1.0, 0.35], world.t[:301], 0).x
+imagined = fit.model.forecast(50 + world.t[:301], x0=[1.0, 0.35])
+left.plot(*y.T, **(OBSERVED | {"markersize": 1.5}))
+for path, style, name in ((elsewhere, TRUTH, "truth"), (imagined, PREDICTION, "learned")):
+    left.plot(*path.T, **style)
+    right.plot(world.t[:301], path[:, 0], **style, label=name)
+left.set(xlabel="prey", ylabel="predators")
+right.set(xlabel="time since the start", ylabel="prey", ylim=(0.3, 2.2))
+right.legend(ncols=2, loc="upper left")
+fig
+
+# %% [markdown]
+# The true populations keep to their small loop. The learned equation sends them out to the only orbit that it knows.
+# The cost compares $f$ with $g$ only where $q$ goes, and one orbit says little about the others. Lesson 14's dictionary carries a law to
+# new places because it assumes more. A network assumes less, and must be shown.
+#
+# The speed has its price too. Our $q$ is a Gaussian, so it inherits lesson 13's trouble with two valleys, where a simulated posterior need
+# not. And the encoder knows only its 17 observations. It cannot bridge a long gap, and if we film the lamp twice as fast, it may see too little
+# of a swing to learn the loop.
+
+# %% [markdown]
+# ## Looking back
+#
+# Why does the encoder read eight observations *after* its own time? Because the future has something to say about the present. Again and
+# again in this course, a backward pass has brought that news. Let us give four of them one small problem: a state starts near 1, decays,
+# and meets two readings.
+
+# %%
+times, readings = np.array([1.0, 2.0]), np.array([1.2, -0.8])
+steps, target = np.arange(1, 21) / 10, np.full(20, np.nan)
+target[[9, 19]] = readings
+
+network, pulse = rnn.Params(a=0, b=1, c=0, d=0.95, e=1), 2 * np.eye(20, 1)
+h = rnn.forward(network, pulse).h[:, 0]
+dC_dh = rnn.backward(network, pulse, np.nan_to_num(h - target)).dC_dh[:, 0]
+
+chain = kalman.Model(A=0.9, B=1, Q=0.05, R=0.5, m0=1, P0=0.1)
+filtered, smoothed = kalman.filter(chain, target), kalman.smooth(chain, target)
+m_pred, P_pred = np.r_[1, 0.9 * filtered.means[:-1, 0]], np.r_[0.1, 0.81 * filtered.covs[:-1, 0, 0] + 0.05]
+dC_dm = (m_pred - smoothed.means[:, 0]) / P_pred
+
+clock = np.linspace(0, 2, 201)
+z = ode.solve(lambda t, z: -z, 1.0, clock)  # so the adjoint obeys dλ/dt = λ
+adjoint = sum((z[100 * n] - y_n) * np.exp(clock - n) * (clock <= n) for n, y_n in zip((1, 2), readings))
+
+q = vgpa.fit(
+    vgpa.Model(lambda x: -x, D=0.5, R=0.5, mu0=1, Sigma0=0.1), times, readings, start=0, progress=False
+)
+
+# %% [markdown] tags=["slide"]
+# ### One idea, four times
+
+# %% tags=["more"]
+# Figure: the backward passes of the course
+passes = [
+    Pass("03. BPTT", steps, h, dC_dh, "h_t", r"\partial C/\partial h_t", True),
+    Pass("07. Kalman smoother", steps, m_pred, dC_dm, "m_t^-", r"\partial(-\log p)/\partial m_t^-", True),
+    Pass("09. Adjoint ODE", clock, z, adjoint, "z(t)", r"\partial C/\partial z(t)", False),
+    Pass("13. Multipliers", q.t, q.m[:, 0], q.lam[:, 0], "m(t)", r"\partial C/\partial m(t)", False),
+]
+backward_passes(passes, times, readings)
+
+# %% [markdown]
+# A network, a statistician's filter, a differential equation and a variational bound, each with its own literature and its own name for
+# the red curve. Read any of them from right to left. It jumps at a reading in proportion to the error there, and then travels into the past through
+# the transpose of whatever carried the state forwards. It is lesson 02's one rule: ask your children, and add up their answers.
+#
+# Today's method has no pass through time. Its encoder *learns* to guess what the nearby future would have said. And we trained that
+# encoder with a backward pass.
+
+# %% [markdown] tags=["slide"]
+# ## Summary
+#
+# - The free energy needs the state at single times, so we can sample points and skip the solver.
+# - A shared encoder fixes the number of parameters. Random windows fix the cost of a step, without bias.
+# - Simulation allows any posterior, with slower steps and noisier gradients.
+# - A learned drift is good only where the data went.
+#
+# **A recursion forwards computes a value. A recursion backwards computes what the future says about the present.**
+
+# %% [markdown]
+# That is the course. When you meet a new model of sequences, ask what its state is, what carries it forwards, and what the cost is. The
+# backward pass will follow, and you can now derive it yourself. The last [exercises](../exercises/15_amortised_sdes.ipynb) take some noise
+# out of the estimate, and put some back into the forecast.
+#
+# ## References
+#
+# - K. Course and P. B. Nair (2023). Amortized reparametrization: efficient and scalable variational inference for latent SDEs. *NeurIPS* 36.
+# - X. Li, T.-K. L. Wong, R. T. Q. Chen and D. Duvenaud (2020). Scalable gradients for stochastic differential equations. *AISTATS*.
+# - B. Tzen and M. Raginsky (2019). Neural stochastic differential equations: deep latent Gaussian models in the diffusion limit.
+#   arXiv:1905.09883.
+# - D. P. Kingma and M. Welling (2014). Auto-encoding variational Bayes. *ICLR*. The encoder, and $x = m + s\,\epsilon$.
+# - Data: NOAA National Geophysical Data Center.

@@ -1,0 +1,122 @@
+import math
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from course_lib.data import double_well
+from course_lib.explore import variational_gp as explore
+from course_lib.models import grid_smoother, linear_sde, vgpa
+from course_lib.models.observed_sde import on_grid
+from course_lib.numerics.cubature import gauss_hermite
+from course_lib.syllabus import find_lesson
+from tests.support import names_of, solutions_of
+
+TIMES = np.arange(1, 11) / 2
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("13"))
+
+
+def errors(F, Sigma0, y, dt):
+    d = len(F)
+    q = vgpa.fit(vgpa.Model(lambda x: x @ F.T, 1, 0.1, np.zeros(d), Sigma0), TIMES, y, dt, 0, progress=False)
+    model = linear_sde.Model(-F, 0, 1, np.eye(d), 0.1, np.zeros(d), Sigma0, t0=0)
+    means, covs, loglik = linear_sde.smooth(model, TIMES, y, at=q.t)
+    return q.cost + loglik, abs(q.m - means).max(), (abs(q.P - covs).max((1, 2)) / covs[:, 0, 0]).max()
+
+
+def test_must_show_a1_every_error_halves_with_the_step():
+    table = np.array([errors(-np.eye(1), 0.5, np.sin(TIMES), dt) for dt in (0.01, 0.005, 0.0025)])
+    np.testing.assert_allclose(table[:, 0], [0.1951, 0.0961, 0.0477], atol=1e-4)
+    np.testing.assert_allclose(table[:-1] / table[1:], 2, atol=0.1)
+    assert abs(2 * table[2, 0] - table[1, 0]) < 1e-3
+
+
+def test_must_show_a1_in_two_dimensions():
+    F, y = np.array([[-0.5, -3], [3, -0.5]]), np.c_[np.cos(3 * TIMES), np.sin(3 * TIMES)]
+    table = np.array([errors(F, 1, y, dt) for dt in (0.01, 0.005, 0.0025)])
+    np.testing.assert_allclose(table[:, 0], [0.555, 0.272, 0.135], atol=1e-3)
+    np.testing.assert_allclose(table[:-1] / table[1:], 2, atol=0.15)
+
+
+def compared(R, n=16):
+    model, (t, y) = explore.WELL._replace(R=R), double_well.readings(n)
+    q = vgpa.fit(model, t, y, 0.01, 0, order=5, progress=False)
+    exact, late = grid_smoother.smooth(model, t, y, np.linspace(-3.5, 3.5, 141), 0.01, 0), q.t >= 0.5
+    error = np.sqrt(np.mean((q.m[late, 0] - exact.mean[late]) ** 2))
+    return q, exact, error, np.median(q.std[late, 0] / exact.std[late])
+
+
+def test_must_show_a2_the_double_well():
+    q, exact, error, ratio = compared(0.04)
+    assert q.converged and q.iteration <= 15
+    assert (q.cost, exact.loglik, error) == pytest.approx((7.400, -4.993, 0.005), abs=1e-3)
+    assert ratio == pytest.approx(0.93, abs=0.005)
+    for mean in (q.m[:, 0], exact.mean):
+        assert q.t[np.argmax(mean > 0)] == pytest.approx(4.24, abs=0.011)
+
+
+def test_must_show_a2_the_gaussian_picks_one_valley():
+    assert compared(4)[2:] == pytest.approx((0.40, 0.31), abs=0.01)
+    assert compared(4, n=48)[3] > 0.6
+
+
+def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
+    q, exact, _, _ = compared(4, n=4)
+    assert q.converged and abs(q.m).max() < 0.2
+    assert exact.density[400, 70] < 0.15 * exact.density[400].max()
+    chain = on_grid(explore.WELL._replace(R=4), *double_well.readings(4), 0.01, 0)
+    G = np.full((800, 1, 1), 7.0)
+    in_a_valley = vgpa._forward(chain, gauss_hermite(1), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
+    assert in_a_valley.cost < q.cost - 5
+
+
+def test_the_first_sweep_is_timid_and_four_do_most_of_the_work(lesson):
+    states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, 0.01, 0))
+    assert abs(states[1].m).max() < 0.6
+    assert states[4].cost - states[-1].cost < 0.3
+
+
+def test_the_lessons_own_sweeps_agree_with_the_library(lesson):
+    assert lesson.free_energy(lesson.m0, lesson.P0, lesson.G, lesson.u) == pytest.approx(
+        lesson.q.cost, abs=1e-5
+    )
+    G, u = np.ones(800), np.zeros(800)
+    lam, Psi = lesson.backward(*lesson.forward(0, 1, G, u), G, u)
+    assert lam[0] == pytest.approx(lesson.measured)
+    assert lam[:300].min() > 0 > lam[400:].max() and Psi.min() > 0
+
+
+def test_sympy_finds_the_kl_and_the_best_spring(lesson):
+    n = lesson
+    assert sp.simplify(n.kl.subs(n.Dq_, n.D_) - (n.f_ - n.g_) ** 2 * n.dt_ / (2 * n.D_)) == 0
+    assert sp.simplify(n.best_G.subs(n.dt_, 0) - (2 * n.D_ * n.Psi_ - n.J_)) == 0
+    assert sp.simplify(n.best_u - (n.f_bar_ + n.G_ * n.m_ - n.D_ * n.lam_)) == 0
+
+
+def test_the_gaps_in_the_figure_halve(lesson):
+    for gaps in (lesson.scalar, lesson.rotating):
+        np.testing.assert_allclose(np.divide(gaps[:-1], gaps[1:]), 2, atol=0.1)
+
+
+def test_the_hidden_hares_boom_before_the_lynx(lesson):
+    q, hares = lesson.populations, lesson.pelts["hare"]
+    assert q.converged
+    assert np.corrcoef(np.exp(np.interp(hares.index, q.t, q.m[:, 0])), hares)[0, 1] > 0.9
+    for decade in (q.t < 1909, q.t > 1909):
+        hare_peak, lynx_peak = q.t[decade][q.m[decade].argmax(0)]
+        assert 0.5 < lynx_peak - hare_peak < 2.5
+
+
+def test_the_two_variances_of_the_written_question():
+    assert float(solutions_of(find_lesson("13"))["closest_variance"](1, 1)) == pytest.approx(0.34, abs=0.005)
+    assert math.sqrt(2) * math.gamma(3 / 4) / math.gamma(1 / 4) == pytest.approx(0.48, abs=0.005)
+
+
+@pytest.mark.parametrize("build", [explore.sweeps, explore.breaking_point])
+def test_explorers_take_a_model_of_your_own(build):
+    t = np.array([3.0, 0.2, 1.1, 4.0])
+    assert build(vgpa.Model(lambda x: -np.sin(x), 0.5, 0.1, 0, 1), t, np.cos(t)).error is None
