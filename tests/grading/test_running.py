@@ -222,7 +222,7 @@ def test_spawn_gives_the_same_marks_as_the_fork_server(monkeypatch):
 def test_only_the_models_that_a_submission_imports_are_compiled():
     assert kernels.warmups_for("# an ode to the rnn\nimport numpy") == []
     assert kernels.warmups_for("import course_lib.models.hmm as chain") == ["hmm"]
-    assert "rnn" in kernels.warmups_for("from course_lib.models.forward_mode import *")
+    assert {"rnn", "forward_mode"} <= set(kernels.warmups_for("from course_lib.models.rnn import *"))
     found = kernels.warmups_for(
         "from course_lib.models import (\n    kalman,\n    fokker_planck,\n)\narma = 1"
     )
