@@ -4,8 +4,10 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
+  - beautifulsoup4>=4.12
   - click>=8.1
   - cloudpickle>=3.0
+  - ipython>=8.20
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.3
