@@ -145,7 +145,7 @@ def _search(problem: Problem, point: _Point, price: float, max_steps: int) -> It
         point = trial
         yield report(point, "removed the weakest term")
     point = _descend(problem, point, max_steps)
-    yield report(point, "converged" if point.settled else "not converged after pruning", bool(point.settled))
+    yield report(point, "converged" if point.settled else "not converged after pruning", point.settled)
 
 
 def _start(problem: Problem) -> _Point:
@@ -170,7 +170,7 @@ def _start(problem: Problem) -> _Point:
     slope = root * problem.nodes.slope(m).reshape(-1, d)
     speed2 = (slope * slope).sum(axis=0) + noise**2 / problem.weights.sum() ** 2
     mu = np.linalg.lstsq(xi / size, slope, rcond=1e-6)[0].T / size
-    params = params._replace(mu=mu, alpha=size**2 / speed2[:, None])
+    params = params._replace(mu=mu, alpha=size**2 / speed2.reshape(d, 1))
     if (at := _tried(problem, params)) is None:
         raise ValueError("xi must be finite all round the path, and its terms distinct there.")
     return _Point(params, at, np.diag(at.variances.ravel()))
@@ -202,7 +202,7 @@ def _step(problem: Problem, point: _Point) -> _Point:
     path, log_D, coefficients = np.split(step, [params.path.size, params.path.size + d])
     mu, covariance, kept = np.zeros_like(params.mu), np.zeros_like(point.covariance), params.kept.ravel()
     mu[params.kept], covariance[np.ix_(kept, kept)] = coefficients, inverse[d:, d:]
-    promised = -gradient @ step / 2  # a short step gains little too, so the gain alone proves nothing
+    promised = float(-gradient @ step) / 2  # a short step gains little too, so the gain alone proves nothing
     for length in 0.5 ** np.arange(30):
         new_mu = params.mu + length * mu
         alpha = 1 / np.where(params.kept, new_mu**2 + at.variances, 1)

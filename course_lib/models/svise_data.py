@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from course_lib.models.dictionary import Dictionary, polynomials
@@ -11,7 +11,7 @@ from course_lib.numerics import splines
 from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_series, as_vector
 
 MAX_STATES = 6
-MAX_ENTRIES = 50_000_000  # of the largest arrays of one step, together
+MAX_ENTRIES = 100_000_000  # of all the arrays of one step
 LONG_GAP = 10  # in typical spacings
 
 
@@ -29,7 +29,7 @@ class Grid(NamedTuple):
     def intervals(self) -> int:
         return int((self.counts + 3).sum() - 3)
 
-    def basis(self, t: Array) -> tuple[splines.Basis, Array]:
+    def basis(self, t: Array) -> tuple[splines.Basis, NDArray[np.bool_]]:
         """The bumps at these times, and whether each time lies in a stretch at all."""
         k = np.maximum(np.searchsorted(self.starts, t, side="right") - 1, 0)
         position = (t - self.starts[k]) / self.width
@@ -98,11 +98,11 @@ def prepare(
     _require_enough(t, present, B, len(xi.terms))
     spacing = float(np.median(np.diff(np.unique(t))))
     grid = _grid(np.unique(t), spacing, intervals, max_gap)
-    if grid.intervals * d * d * (80 * d + 20 * len(xi.terms)) > MAX_ENTRIES:
+    if grid.intervals * (500 + 40 * d * d * (4 * d + len(xi.terms))) > MAX_ENTRIES:
         raise ValueError(f"intervals: {grid.intervals} is too many for this dictionary. Use fewer of either.")
 
     # The first state's prior is broad: the mean and spread of the whole record.
-    recover = np.linalg.pinv(B * present.any(axis=0)[:, None])
+    recover = np.linalg.pinv(B * present.any(axis=0, keepdims=True).T)
     average = np.nansum(y, axis=0) / np.maximum(present.sum(axis=0), 1)
     rough, noise = np.where(present, y, average) @ recover.T, np.linalg.norm(recover, axis=1)
     centre, spread = rough.mean(axis=0), np.hypot(rough.std(axis=0), noise)

@@ -520,7 +520,19 @@ fig
 
 # %% [markdown]
 # The free run cycles, but its second peaks come most of a year early. The fit put that delay down to diffusion. Do not mistake this for a discovery in ecology. We have only two cycles
-# from a much longer record, and pelts count trappers' luck as well as animals.
+# from a much longer record, and pelts count trappers' luck as well as animals. We also helped, by offering only quadratics. Offer cubics too.
+
+# %% [markdown] tags=["slide"]
+# ### The same counts, and a larger dictionary
+
+# %% tags=["more"]
+rival = svise.fit(pelts.index, pelts, 2, dictionary.polynomials("H L", 3), progress=False)
+print(f"C = {rival.cost:.1f}, against {ecology.cost:.1f}")
+rival.equations()
+
+# %% [markdown]
+# A quite different law comes out, with error bars as confident as before. Its cost is higher, although the dictionary still holds the old answer.
+# Our search is greedy: it dropped a good term early, and never looked back. With so few readings, try several dictionaries and compare $C$.
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks

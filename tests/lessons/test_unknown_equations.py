@@ -144,6 +144,7 @@ def test_the_numbers_of_the_experiments():
     )
     assert list(np.flatnonzero(at.cubic.theta[1])) == [1, 2, 6, 7]
     assert list(np.flatnonzero(at.with_sine.theta[1])) == [2, 10] and at.with_sine.cost < at.cubic.cost - 10
+    assert at.rival.cost > at.ecology.cost and at.rival.theta[:, 6:].any()
     late = at.years > 1908
     peaks = [at.years[late][path[late].argmax(axis=0)] for path in (at.ecology.state(at.years)[0], at.free)]
     assert ((peaks[0] - peaks[1] > 0.5) & (peaks[0] - peaks[1] < 1)).all()
