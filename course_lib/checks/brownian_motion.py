@@ -161,7 +161,7 @@ def check_touch_probability(answer: Answer, rng: Generator) -> str:
         half = (barrier - mean + 7 * std) / 2
         xs = barrier - half * (nodes + 1)
         mass = half * weights * np.exp(-0.5 * ((xs - mean) / std) ** 2) / (std * math.sqrt(2 * math.pi))
-        return 1 - mass @ [1 - chance(t, [start, x, *after], sigma) for x in xs]
+        return float(1 - mass @ [1 - chance(t, [start, x, *after], sigma) for x in xs])
 
     for sigma, dt, misconception, hint in (
         (1.0, 1.0, "wrong for one interval", "Even for one interval with σ = Δt = 1, your chance is off."),

@@ -35,7 +35,7 @@ def cloud() -> Explorer:
 
     @functools.lru_cache(maxsize=1)
     def solve(friction: float, sigma: float) -> tuple[Array, Array, Array]:
-        G, L = [[0, -1], [1, friction]], [0, sigma]
+        G, L = np.array([[0, -1], [1, friction]]), [0, sigma]
         A, _, Q = sde.discretise(G, 0, L, t[1])
         x = [starts]
         for shock in eps @ np.linalg.cholesky(Q).T:

@@ -45,6 +45,6 @@ def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> R
     except np.linalg.LinAlgError:
         raise ValueError("k(t, t') + R I must be positive definite. Try a larger R.") from None
     white = solve_triangular(root, np.column_stack([y, k(t[:, None], at)]), lower=True)
-    y, cross = white[:, 0], white[:, 1:]
-    loglik = -0.5 * (y @ y + len(t) * math.log(2 * math.pi)) - np.log(root.diagonal()).sum()
-    return Regression(y @ cross, np.maximum(k(at, at) - (cross * cross).sum(axis=0), 0.0), float(loglik))
+    z, cross = white[:, 0], white[:, 1:]
+    loglik = -0.5 * (z @ z + len(t) * math.log(2 * math.pi)) - np.log(root.diagonal()).sum()
+    return Regression(z @ cross, np.maximum(k(at, at) - (cross * cross).sum(axis=0), 0.0), float(loglik))

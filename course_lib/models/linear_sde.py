@@ -71,7 +71,8 @@ def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) 
         return Moments(A @ m0 + c, A @ P0 @ A.mT + Q)
 
     def linear(now: float, m: Array) -> tuple[Array, Array, Array]:
-        G_t, u_t, D = _coefficients(*(part(now) if callable(part) else part for part in (G, u, L)), len(m))
+        G_t, u_t, L_t = (part(now) if callable(part) else part for part in (G, u, L))
+        G_t, u_t, D = _coefficients(G_t, u_t, L_t, len(m))
         return u_t - G_t @ m, -G_t, D
 
     return propagate(linear, m0, P0, t)

@@ -20,8 +20,8 @@ def _colours(values: Array, ends: Array) -> Any:
 
 def bundle(ax: Any, t: Array, x: Array, **style: Any) -> Any:
     """Draw the columns of x against t, and return their collection."""
-    style = {"linewidths": 0.75, "alpha": 0.75, "joinstyle": "bevel"} | style
-    lines = LineCollection(_segments(t, x), colors=_colours(x[-1], x[-1]), **style)
+    look: Any = {"linewidths": 0.75, "alpha": 0.75, "joinstyle": "bevel"} | style
+    lines = LineCollection(_segments(t, x), colors=_colours(x[-1], x[-1]), **look)
     ax.add_collection(lines)
     ax.set(xlim=(t[0], t[-1]), xlabel="time $t$")
     ax.autoscale_view(scalex=False)

@@ -286,6 +286,18 @@ ito(sp.log(x), mu * x, sigma * x)
 # \underbrace{\lvert \mathbb E\, g(\hat x) - \mathbb E\, g(x(T)) \rvert}_{\text{weak error: averages}}$$
 
 # %% [markdown]
+# In code it is one more term. The library finds $L'$ by a small difference, so you need not supply it. Here is one
+# step of $dx = \sin x\,d\beta$, both ways.
+
+# %%
+x0, step, kick = 1.0, 0.01, 0.25
+by_hand = x0 + np.sin(x0) * kick + np.cos(x0) * np.sin(x0) * (kick**2 - step) / 2
+library = sde.simulate(
+    lambda t, x: 0, lambda t, x: np.sin(x), x0, [0, step], method="milstein", noise=[[kick]]
+)
+print(f"{by_hand:.6f}  {library[-1, 0]:.6f}")
+
+# %% [markdown]
 # A method has **order** $p$ if its error falls like $\Delta t^{\,p}$. We measure both errors, with $g(x) = x$,
 # on geometric Brownian motion. Every grid and the exact solution must share the *same* Brownian paths.
 # Otherwise we would be measuring the difference between two throws of the dice.

@@ -130,13 +130,8 @@ check(refine_brownian)
 if passed(refine_brownian):
     rng = np.random.default_rng(0)
     times, path = np.array([0.0, 1.0]), np.array([0.0, rng.normal()])
-    fig, axes = figure(
-        "A straight line gains detail at each halving, and becomes a Brownian path.",
-        1,
-        4,
-        (9, 2.6),
-        sharey=True,
-    )
+    alt = "A straight line gains detail at each halving, and becomes a Brownian path."
+    fig, axes = figure(alt, ncols=4, size=(9, 2.6), sharey=True)
     for ax, halvings in zip(axes, (1, 2, 3, 4)):
         ax.plot(times, path, color=GREY, linewidth=1)
         for _ in range(halvings):
@@ -184,7 +179,8 @@ check(touch_probability)
 
 # %% [markdown]
 # How often does $\beta$ reach 1 by time 1? The reflection principle says twice as often as it ends above 1, which
-# makes 31.7%. Once your answer passes, see what it does for a simulation.
+# makes 31.7%. Once your answer passes, see what it does for a simulation. With 4,000 paths, expect a
+# sampling error of up to a percentage point.
 
 # %%
 if passed(touch_probability):
@@ -194,10 +190,8 @@ if passed(touch_probability):
         grid, sampled = np.linspace(0, 1, count + 1), fine[:: 256 // count]
         counted.append(np.mean(sampled.max(axis=0) >= 1))
         corrected.append(np.mean([touch_probability(grid, one, 1.0, 1.0) for one in sampled.T]))
-    fig, ax = figure(
-        "Counting samples above the barrier falls short on every grid. The corrected estimate does not.",
-        size=(9, 2.8),
-    )
+    alt = "Counting samples above the barrier falls short on every grid. The corrected estimate does not."
+    fig, ax = figure(alt, size=(9, 2.8))
     ax.axhline(float(sp.erfc(1 / sp.sqrt(2))), **TRUTH, label="exact")
     ax.semilogx(counts, corrected, marker="o", **PREDICTION, label="your function, averaged over 4,000 paths")
     ax.semilogx(counts, counted, "s:", color=GREY, label="paths with a sample above the barrier")
@@ -221,7 +215,7 @@ if passed(touch_probability):
 # $\sigma^2 x/2$, and that is the whole of the profit. Subtract it from the drift, or use Milstein's step.
 # ### END SOLUTION
 #
-# **B.** In the sum for the integral, replace every $\Delta\beta$ by a coin toss, $\pm\sqrt{\Delta t}$. What happens to
+# **B.** In a solver, replace every $\Delta\beta$ by a coin toss, $\pm\sqrt{\Delta t}$. What happens to
 # Milstein's correction? Would you still trust the simulated averages? And the single paths?
 #
 # ### BEGIN SOLUTION

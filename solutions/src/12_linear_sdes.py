@@ -46,7 +46,7 @@ check(displacement_variance)
 #
 # The process $dx = -g x\,dt + \sigma\,d\beta$ is read without noise at two times: $x(0) = a$ and $x(T) = b$. Return
 # the mean of $x(t)$ given both readings, for $0 < t < T$, as a SymPy expression in `t`, `T`, `a`, `b` and `g`.
-# This is the curve that the lesson's smoother drew across the gap.
+# But for the noise in the readings, this is the curve that the lesson's smoother drew across the gap.
 #
 # <details><summary>Hint</summary>
 #
@@ -169,7 +169,8 @@ check(multiply_processes)
 # %% [markdown]
 # Once it passes, this cell forecasts the CO₂ at Mauna Loa from the weeks before 1996. The model adds a slow trend,
 # some short wiggles, and yearly and half-yearly cycles that *your* function builds. To add independent processes,
-# we stack their states. The scales are round guesses, and have not been fitted.
+# we stack their states. The scales are round guesses, and have not been fitted. Where does the forecast fall
+# behind, and which part of the model would you blame?
 
 # %%
 if passed(multiply_processes):
