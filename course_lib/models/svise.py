@@ -156,7 +156,7 @@ def _start(problem: Problem) -> _Point:
     gradient, blocks = observation_terms(problem, params)
     bend = np.diff(np.eye(4), 2, axis=0)
     stiffness = 0.005 * max(1, problem.spacing / problem.grid.width) ** 3 * problem.weights.any(axis=1)
-    penalty = stiffness[:, None, None] * np.kron(bend.T @ bend, np.diag(noise**-2))
+    penalty = stiffness.reshape(-1, 1, 1) * np.kron(bend.T @ bend, np.diag(noise**-2))
     diagonals = bordered.band(blocks[:, :, :d, :, :d].reshape(penalty.shape) + penalty)
     diagonals[0] *= 1 + 1e-9  # a stretch of one reading has no slope
     m = solveh_banded(diagonals, -bordered.overlap(gradient)[:, :d].ravel(), lower=True).reshape(-1, d)
