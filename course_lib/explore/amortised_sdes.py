@@ -75,7 +75,7 @@ def windows(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
         dots.set_data(steps, estimates)
         mean.set_data(steps, estimates.cumsum() / steps)
         return (
-            f"Step {step} draws {batch} of {series.n_windows} windows, and estimates {estimates[-1]:.0f}. "
+            f"Step {step} draws {batch} from the {series.n_windows} windows, and estimates {estimates[-1]:.0f}. "
             f"The average so far is {estimates.mean():.0f}; all the windows give about {whole:.0f}."
         )
 

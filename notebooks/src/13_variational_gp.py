@@ -55,7 +55,8 @@ fig
 # *of all linear SDEs, which comes closest to the posterior?*
 
 # %% [markdown]
-# The drift is lesson 11's double well, and the readings are made up to show one clean crossing. After this lesson you can
+# This is lesson 11's double well, dug twice as deep. The readings are made up, to show one clean crossing.
+# After this lesson you can
 #
 # - compute the KL divergence between two SDEs, and turn it into a cost;
 # - derive the backward pass that minimises that cost, and write it in thirty lines;
@@ -169,7 +170,7 @@ show({r"\mathrm{KL}": sp.collect(sp.expand(kl), dt_, sp.factor)})
 #
 # In one dimension $\ell = r^2 / 2D$, and on our grid the integral is $\sum_k \bar\ell_k\,\Delta t$.
 #
-# To bend a path costs the squared force that it takes, in units of the noise.
+# We call the integral the **bending**: the squared force that it takes to steer the path, in units of the noise.
 
 # %% [markdown]
 # The continuous-time statement follows from **Girsanov's theorem**. We never used the linearity of $g$, so it holds
@@ -223,13 +224,13 @@ def gap(m, P, G, u):
     return w @ ell, w @ (eps * ell) / np.sqrt(P), w @ ((eps**2 - 1) * ell) / (2 * P)
 
 
+K, seen = 800, np.round(t_obs / dt).astype(int)  # the number of steps, and those that have a reading
+
 # %% [markdown] tags=["slide"]
 # ### The free energy, in code
 
+
 # %% tags=["more"]
-K, seen = 800, np.round(t_obs / dt).astype(int)  # the steps that have a reading
-
-
 def free_energy(m0, P0, G, u):
     m, P = forward(m0, P0, G, u)
     start = ((P0 + (m0 - mu0) ** 2) / Sigma0 - 1 - np.log(P0 / Sigma0)) / 2
@@ -242,7 +243,8 @@ G, u = np.ones(K), np.zeros(K)  # a first guess: a spring tied to zero
 print(f"C = {free_energy(mu0, Sigma0, G, u):.1f}, and its floor is {-exact.loglik:.1f}")
 
 # %% [markdown]
-# We have a long way to fall, and 1,600 numbers to adjust. Each of them changes $m$ and $P$ at every later time. You
+# The term `start` is the KL between two Gaussians, as in lesson 10. We have a long way to fall,
+# and 1,600 numbers to adjust. Each of them changes $m$ and $P$ at every later time. You
 # have seen this before: $(m_k, P_k)$ is the state of a recurrent network, and $C$ adds up a cost along the way. So
 # count children. The mean $m_k$ is read by $\bar\ell_k$, by $m_{k+1}$, and by a reading if there is one. So is the variance.
 

@@ -55,14 +55,15 @@ fig
 # We must estimate the averages from samples of $x$. **Where do we get them?**
 
 # %% [markdown]
-# As in lesson 14 we take $D$ to be diagonal, and drop the KL of the first state, which amounts to fitting its prior too.
+# As in lesson 14 we take $D$ to be diagonal. We drop the KL of the first state, which amounts to fitting its prior too. And we
+# fit one value for each weight of $f$, so the parameters have no KL either.
 #
 # The first route is to **simulate** (Tzen and Raginsky 2019; Li et al. 2020). Let $g = f + \Delta f$, where the correction
 # $\Delta f$ is a second network that sees the state and the nearby observations. Then $r = -\Delta f$. Run Euler-Maruyama,
 # add up $\ell$ and the misfit along the way, and let lesson 02's tape differentiate through the loop. This is lesson 10's
 # latent ODE with noise, and its gradient is BPTT. The posterior can have any shape, but every step must wait for the one before.
 #
-# Now look at $C$ again. Each average involves $x$ at *one* time. We never needed a path.
+# Now look at $C$ again. Each average involves $x$ at *one* time. As lesson 14 found, we do not need a path.
 
 # %% [markdown] tags=["slide"]
 # ### Paths, or points
@@ -206,7 +207,13 @@ explore.windows()
 # %% [markdown]
 # Four times the windows halves the scatter, and even one window is right on average. A darker stripe is a window that was drawn
 # twice, which does no harm. The gradient of $\hat C$ is unbiased too, so we hand it to Adam, and train the encoder, the drift
-# and $D$ together.
+# and $D$ together. We will report errors as root mean squares.
+
+
+# %%
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
 
 # %% [markdown] tags=["slide"]
 # ## Training
@@ -214,11 +221,6 @@ explore.windows()
 # %% tags=["more"]
 fit = latent_sde.fit(t, y, sigma=0.05)
 forecast = fit.model.forecast(world.t[501:])  # solves dx/dt = f(x) from the last mean
-
-
-def rms(values):
-    return np.sqrt(np.mean(values**2))
-
 
 true_drift = systems.lotka_volterra(world.x[:501])
 print(f"converged: {fit.converged}; error of the state {rms(fit.m - world.x[:501]):.3f}", end=", ")

@@ -169,10 +169,8 @@ if passed(gaussian_euler_step):
     for _ in range(2000):
         beliefs.append(gaussian_euler_step(fit.model.drift, fit.model.D, *beliefs[-1], 0.01))
 
-    ahead, prey, spread = (
-        np.linspace(50, 70, 2001),
-        *np.transpose([(m[0], P[0, 0] ** 0.5) for m, P in beliefs]),
-    )
+    ahead = np.linspace(50, 70, 2001)
+    prey, spread = np.transpose([(m[0], P[0, 0] ** 0.5) for m, P in beliefs])
     fig, ax = figure("A band round the forecast of the prey widens with time, and holds the true path.")
     ax.plot(world.t[400:501], world.y[400:501, 0], **OBSERVED)
     ax.plot(world.t[400:], world.x[400:, 0], **TRUTH, label="truth")
