@@ -511,11 +511,30 @@ fig
 # %% tags=["more"]
 explore.breaking_point()
 
+# %% [markdown] tags=["slide"]
+# ### Two ways to be confidently wrong
+
+# %% tags=["more"]
+# Figure: very noisy readings, sixteen of them and four
+alt = "The exact posterior fills both valleys. Left, the Gaussian follows one at a time. Right, it sits on the ridge."
+fig, axes = figure(alt, ncols=2, size=(9, 3), sharey=True)
+for ax, n in zip(axes, (16, 4)):
+    doubtful, readings = model._replace(R=4), double_well.readings(n)
+    truth = grid_smoother.smooth(doubtful, *readings, np.linspace(-3.5, 3.5, 141), dt, start=0)
+    found = vgpa.fit(doubtful, *readings, dt, start=0, progress=False)
+    shade(ax, truth.t, truth.states, truth.density)
+    band(ax, found.t, found.m[:, 0], found.std[:, 0])
+    ax.plot(*readings, **READINGS)
+    ax.set(xlabel="time $t$", ylim=(-2, 2), title=rf"$\sqrt{{R}} = 2$, {n} readings")
+axes[0].set_ylabel("state $x$")
+axes[0].legend(loc="lower right")
+fig
+
 # %% [markdown]
 # It picks one. At $\sqrt R = 2$ the exact posterior has a second, fainter ribbon, and $q$ sits in one at a time, with a third of the
 # true standard deviation. We saw why: $\mathrm{KL}(q \,\|\, p)$ charges for going where the posterior is not, and
 # hardly notices a place that $q$ leaves out. Cut the readings to four as well, and the sweeps settle on the ridge, where
-# the particle almost never is. That is a local minimum, and it reports convergence like any other.
+# the particle seldom is. That is a local minimum, and it reports convergence like any other.
 #
 # More readings ease both faults. But without the exact answer beside it, **a narrow band is no proof that you know
 # where the particle is**. (To try a scalar model of your own, pass `model, t, y` to either explorer.)

@@ -296,9 +296,8 @@ explore.race()
 # %%
 lengths, scaling = [500, 5_000, 50_000, 500_000], {"amortised": [], "simulated": []}
 for N in lengths:
-    longer = latent_sde.prepare(
-        np.arange(N) / 10, np.resize(y, (N, 2)), sigma=0.05
-    )  # the same data, repeated
+    repeated = np.resize(y, (N, 2))
+    longer = latent_sde.prepare(np.arange(N) / 10, repeated, sigma=0.05)
     for method, results in scaling.items():
         results.append(measure(latent_sde.init(longer, method), longer, 10))
 
@@ -369,7 +368,8 @@ fig
 
 # %% [markdown]
 # The model has put the two directions of travel on opposite sides of a loop. It has invented something like a velocity, which no sensor
-# measures. The axes themselves mean nothing, since the decoder could undo any warping of them.
+# measures. The axes themselves mean nothing, since the decoder could undo any warping of them. (Try other seeds: the loop comes
+# back, but some forecasts slip out of step sooner than this one.)
 #
 # A decoder can also have *fewer* outputs than the state. So let us end where the course began, with the sunspots. We give two hidden
 # states the square root of the yearly count up to 1969, and ask for the next 39 years. A linear model gets the same task.
