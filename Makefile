@@ -13,7 +13,7 @@ lab: .venv/.course
 
 # For developers
 
-.PHONY: test lint slow bench
+.PHONY: test lint slow bench pictures
 test: lint
 	$(BIN)/course warm
 	$(BIN)/pytest --numprocesses auto --dist worksteal
@@ -29,6 +29,9 @@ slow: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+
+pictures: .venv/.course
+	$(BIN)/python docs/pictures.py
 
 .venv/.test .venv/.bench: .venv/.%: .venv/.course
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'

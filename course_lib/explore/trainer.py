@@ -130,11 +130,14 @@ class Trainer(Explorer):
     def animation(self, frames: int = 36) -> bytes:
         """The steps taken so far as a GIF. It dwells on the early ones, where most happens."""
         last, pictures = self.scrub.max, []
-        for step in np.unique(np.round(np.linspace(0, 1, frames) ** 2 * last)):
+        for step in np.unique(np.round(np.linspace(0, 1, frames) ** 1.5 * last)):
             self.scrub.value = int(step)
             self.refresh()
             pictures.append(self.picture())
         palette = pictures[-1].quantize(255)  # one for all frames, so that only what moves is stored
+        colours = np.reshape(palette.getpalette() or [], (-1, 3))
+        colours[colours.min(axis=1) > 245] = 255  # or the page would turn faintly grey
+        palette.putpalette(colours.ravel().tolist())
         first, *rest = (picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures)
         gif = io.BytesIO()
         first.save(gif, "gif", save_all=True, append_images=rest, duration=[140] * len(rest) + [3000], loop=0)
