@@ -62,6 +62,9 @@ def _diagnose(gradient: Callable[[Params, Array, Array], Any], rng: Generator, a
     if off == "d":
         hint = "For T = 1 only dC/dd is off. Which state does d multiply at step 1, and what is its value?"
         raise Mistake("wrong state in dC/dd", hint, **example)
+    if off == "c, e" and alpha < 1:
+        hint = "Off for T = 1 in c and e. On the edge from p_t to h_t, is alpha there? And h_t is no longer tanh p_t."
+        raise Mistake("wrong slope of the leaky tanh", hint, **example)
     if off:
         hint = (
             f"Already off for T = 1, in the gradient of {off}. Follow the path from there to C, edge by edge."
@@ -138,6 +141,9 @@ def check_input_slopes(answer: Answer, rng: Generator) -> str:
             raise Mistake(
                 "h0 ignored", "Those are the slopes for h_0 = 0. Start from the given h0.", **example
             )
+        if T > 1 and close(dC_dx[::-1], for_x):
+            hint = "The rows of dC_dx are right, but in reverse order. The first row belongs to x_1."
+            raise Mistake("rows reversed", hint, **example)
         if not close(dC_dx[-1], for_x[-1]):
             hint = "dC_dx is off at the last step, which has no future. Which node reads x_t, through which weights?"
             raise Mistake("wrong input rule", hint, **example)

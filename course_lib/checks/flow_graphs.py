@@ -128,4 +128,11 @@ def check_curvature_along(answer: Answer, rng: Generator) -> str:
     if not close(numbers(answer(W, x, other, V), W.shape), measured(other)):
         hint = "Right for a perfect fit, off once h ≠ y. In (h − y)(1 − h²), both factors move with h."
         raise Mistake("curvature of tanh dropped", hint, W=W, x=x, y=other, V=V)
+    U = rng.normal(0, 0.6, W.shape)
+    both, *each = (numbers(answer(W, x, other, direction), W.shape) for direction in (V + U, V, U))
+    if not close(both, sum(each), rtol=0, atol=1e-13):
+        hint = (
+            "Close, but not exact: the answers for two directions should add. Derive the rate; do not nudge."
+        )
+        raise Mistake("measured by nudging", hint, W=W, x=x, y=other, V=V)
     return "That is the Hessian times V, and you never built the Hessian."

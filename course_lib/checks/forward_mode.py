@@ -69,7 +69,11 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
     experiments: list[tuple[dict[Any, int], str, str]] = [
         ({d: 0, d_gate: 0}, "straight path wrong", "Off even when d = d' = 0. How much of h is simply kept?"),
         ({d_gate: 0}, "path through g wrong", "Right for d = d' = 0. Now follow h through tanh and the mix."),
-        ({}, "path through the gate wrong", "Right for a gate that ignores h. What if h opens the gate?"),
+        (
+            {},
+            "path through the gate wrong",
+            "Right for a gate that ignores h. But h moves z too, and z appears twice in h_new.",
+        ),
     ]
     for cut, misconception, hint in experiments:
         if not same(got.subs(cut), true.subs(cut)):
@@ -127,9 +131,12 @@ def check_outputs_along(answer: Answer, rng: Generator) -> str:
     ):
         x = _data(rng, T)[0]
         direction = tuple(part * (name in moved) for name, part in zip("abcde", anywhere))
-        nudged = [tuple(p + step * v for p, v in zip(params, direction)) for step in (1e-6, -1e-6)]
-        measured = (_outputs(nudged[0], x) - _outputs(nudged[1], x)) / 2e-6
-        if not close(numbers(answer(params, direction, x), (T, 2)), measured, atol=1e-6):
+        nudged = tuple(p + 1e-20j * v for p, v in zip(params, direction))
+        got, measured = numbers(answer(params, direction, x), (T, 2)), _outputs(nudged, x).imag / 1e-20
+        if not close(got, measured, rtol=1e-12, atol=0):
+            if close(got, measured, rtol=1e-3):
+                misconception = "measured by nudging"
+                hint = "Close, but not exact. Carry the rate of change of h forwards; do not nudge."
             raise Mistake(misconception, hint, params=params, direction=direction, x=x)
     return "Every output moves as you say. Going backwards would take a pass for each entry of the answer."
 
@@ -142,7 +149,7 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
         (
             rng.uniform(0.4, 1, 3),
             "influence not carried",
-            "Right for d = 0. d_j also shaped the earlier state.",
+            "Right for d = 0. Did d_j also shape the earlier state? And d is a vector: d * h, not d @ h.",
         ),
     ):
         case = _with_d(params, d)
@@ -184,7 +191,7 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
             4,
             0.4,
             "steps combined wrongly",
-            "Right for one step. Carry h and v on, and take the mean of the logs.",
+            "Right for one step. Carry h and v on. If you average the log of each stretch, rescale v to length 1.",
         ),
     ):
         drive = rng.normal(0, scale, (T, 3))

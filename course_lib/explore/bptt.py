@@ -12,7 +12,7 @@ from course_lib.explore.trainer import Trainer
 from course_lib.models import rnn
 from course_lib.numerics import optimise
 from course_lib.numerics.validate import Array, as_vector
-from course_lib.plots import BACKWARD, BLUE, INK, MIST, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots import BACKWARD, BLUE, GREY, INK, MIST, PREDICTION, TRUTH, figure
 from course_lib.plots.bptt import unroll
 from course_lib.plots.graphs import Arrows, blank
 
@@ -25,7 +25,7 @@ def flow_back() -> Explorer:
     fig, ax = blank(alt, (9, 3.2))
     drawing, arrows = unroll(ax, T, 0.3, 5.3, 2.9), Arrows(ax)
     chart = fig.add_axes(
-        (0.725, 0.16, 0.265, 0.8), xlim=(0.4, T + 0.6), ylim=(-1.25, 1.15), xticks=range(1, T + 1)
+        (0.725, 0.16, 0.265, 0.8), xlim=(0.4, T + 0.6), ylim=(-1.4, 1.15), xticks=range(1, T + 1)
     )
     chart.set(xlabel="step $t$", ylabel=r"$\partial C/\partial h_t$")
     chart.axhline(0, color=MIST)
@@ -78,10 +78,10 @@ def forecaster(series: ArrayLike | None = None, gradient: Callable[..., Any] | N
 
     alt = "Left, a series and the network's one-step forecasts. Right, training and held-out error by step."
     fig, (left, right) = figure(alt, ncols=2, size=(9, 3.1), width_ratios=(5, 2))
-    left.axvspan(times[split], times[shown][-1], color=MIST, alpha=0.6, linewidth=0)
+    left.axvspan(times[shown][0], times[split], color=MIST, alpha=0.6, linewidth=0)
     left.plot(times[shown], values[shown], **TRUTH, label="observed")
     (forecast,) = left.plot([], [], **PREDICTION, label="forecast", animated=True)
-    left.set(xlabel=f"{'year' if series is None else 'step'} (grey: held out)", xlim=times[shown][[0, -1]])
+    left.set(xlabel=f"{'year' if series is None else 'step'} (shaded: training)", xlim=times[shown][[0, -1]])
     left.set(
         ylabel="sunspots" if series is None else "value",
         ylim=np.add(left.get_ylim(), (-0.3 * spread, spread)),
@@ -89,7 +89,7 @@ def forecaster(series: ArrayLike | None = None, gradient: Callable[..., Any] | N
     left.legend(loc="upper left", ncols=2)
     curves = [
         right.plot([], [], color=c, label=n, animated=True)[0]
-        for c, n in ((BLUE, "training"), (ORANGE, "held out"))
+        for c, n in ((GREY, "training"), (BLUE, "held out"))
     ]
     right.set(xlabel="step", ylabel="RMS error", xlim=(0, steps), ylim=(0, 1.6 * spread))
     right.legend(loc="upper right")

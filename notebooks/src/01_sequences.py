@@ -202,8 +202,11 @@ fig
 # have simply added up their scores. The parameters are $\theta = (c, a, \sigma^2)$. Which are best?
 #
 # The intercept $c$ and the weights $a_i$ appear only in the sum of squares, so *maximum likelihood is least squares*.
-# Call that smallest sum $E$. Setting the derivative in $\sigma^2$ to zero gives $E / (2\sigma^4) = n / (2\sigma^2)$,
-# so $\sigma^2 = E / n$. The best spread is just the typical size of our errors.
+# Call that smallest sum $E$, and set the derivative in $\sigma^2$ to zero:
+#
+# $$\frac{E}{2\sigma^4} - \frac{n}{2\sigma^2} = 0 \qquad\Longrightarrow\qquad \sigma^2 = \frac En .$$
+#
+# The best spread is just the typical size of our errors.
 
 # %% [markdown] tags=["slide"]
 # ### Maximum likelihood in four lines
@@ -239,10 +242,18 @@ autoregression.fit(y, p=2)
 # so the whole history is one big Gaussian vector. We only need its mean and its covariance matrix.
 #
 # Suppose that the process has run for a long time before our record starts. Its mean $\mu$ no longer changes, so
-# $\mu = c + \mu \sum_i a_i$. For the covariance, move the past to the left:
-# $(Y_t - \mu) - \sum_i a_i (Y_{t-i} - \mu) = \varepsilon_t$. These equations, one for each year, say that
-# $D\,(Y - \mu) = \varepsilon$ for a banded matrix $D$. So $Y - \mu = D^{-1} \varepsilon$, with covariance
-# $\Sigma = \sigma^2 D^{-1} D^{-\top}$. We start 200 years early, and keep the part that we observed.
+# $\mu = c + a_1 \mu + a_2 \mu$. Subtract this from the model, and write $U_t = Y_t - \mu$. That leaves one equation for
+# each year, $U_t - a_1 U_{t-1} - a_2 U_{t-2} = \varepsilon_t$. Stack them:
+#
+# $$\underbrace{\begin{pmatrix} 1 \\ -a_1 & 1 \\ -a_2 & -a_1 & 1 \\ & \ddots & \ddots & \ddots \end{pmatrix}}_{D}
+# \begin{pmatrix} U_1 \\ U_2 \\ U_3 \\ \vdots \end{pmatrix}
+# = \begin{pmatrix} \varepsilon_1 \\ \varepsilon_2 \\ \varepsilon_3 \\ \vdots \end{pmatrix}.$$
+#
+# So $U = D^{-1} \varepsilon$, whose covariance is $\Sigma = \sigma^2 D^{-1} (D^{-1})^\top$. The first rows pretend that
+# nothing came before them. We therefore start 200 years early, and keep only the years that we observed. Their log
+# density is that of a multivariate Gaussian:
+#
+# $$\log p(y_{1:T}) = -\tfrac12 (y - \mu)^\top \Sigma^{-1} (y - \mu) - \tfrac12 \log \det (2\pi\Sigma).$$
 
 # %%
 T, mu = len(y), c / (1 - a.sum())
@@ -252,7 +263,7 @@ Sigma = sigma2 * noise_weights @ noise_weights.T
 joint = -(np.linalg.slogdet(2 * np.pi * Sigma)[1] + (y - mu) @ np.linalg.solve(Sigma, y - mu)) / 2
 
 # %% [markdown]
-# The last line is the log density of a multivariate Gaussian. On the other side stand our forecasts, and we must not
+# On the other side stand our forecasts, and we must not
 # forget the first two, whose windows are not yet full. With no past, $Y_1$ is $\mathcal N(\mu, \Sigma_{11})$. With one
 # year of past, we condition a Gaussian pair whose correlation is $\rho$. Then $Y_2$ has mean $\mu + \rho\,(y_1 - \mu)$,
 # and variance $(1 - \rho^2)\,\Sigma_{11}$.
@@ -323,9 +334,11 @@ explore.order()
 # %% [markdown]
 # The first two years of memory bring most of the gain. After that the training score goes on creeping up, while the
 # held-out score reaches its best at 8 or 9, and then falls. With a century to learn from, AR(25) has the best training
-# score, yet forecasts worse than AR(1). It has fitted the accidents of those years, which we call **overfitting**. Give it 250 years
-# and the gap between its two scores nearly halves, while AR(9) now stands clear of AR(2). (The small orders score lower than before, because
-# the years that are left hold the tallest cycles.) How much memory you can afford depends on how much data you have.
+# score, yet forecasts worse than AR(1). It has fitted the accidents of those years, which we call **overfitting**.
+#
+# Give it 250 years, and the gap between its two scores nearly halves, while AR(9) now stands clear of AR(2). How much
+# memory you can afford depends on how much data you have. (Compare orders within one split only. A later split changes
+# the test, too: the years that are left hold the tallest cycles.)
 #
 # Try a series of your own with `explore.order(series)`. Any list of numbers will do, or a column from
 # `pandas.read_csv`. To borrow one, use `data.el_nino()`.

@@ -111,7 +111,7 @@ draw(neuron, parameters=[w, b], edges=True)
 #
 # What we want is different: the **total derivative** $\partial C/\partial u$. Nudge $u$, recompute
 # *everything* downstream of it, and see how far the cost moves. In this course a derivative of the cost is
-# always total, and a derivative of a child with respect to its parent is always local.
+# always total, and any other derivative of a child with respect to its parent is local.
 
 # %% [markdown] tags=["slide"]
 # ## One rule
@@ -164,7 +164,7 @@ sweep(neuron, inputs)[w]
 explore.sweep(neuron, inputs)
 
 # %% [markdown]
-# The node $h$ has one child, so it has one term: $1.28 \times 3 = 3.85$. The node $p$ has two. Through
+# The node $h$ has one child, so it has one term: $1.285 \times 3 \approx 3.85$. The node $p$ has two. Through
 # $h$ it gets $3.85 \times 0.42$, through the bypass it gets $1.28 \times 1$, and the sum is 2.9. Forgetting
 # one child is the commonest mistake in this subject, and it raises no error: you just get a wrong number.
 # Notice too that the backward sweep kept reading the blue values. We must *store* the forward sweep.
@@ -179,12 +179,8 @@ explore.sweep(neuron, inputs)
 # %% tags=["more"]
 by_sweep = neuron.backward()[w]
 by_calculus = sp.diff(neuron.flatten(), w)
-show(
-    {
-        r"\text{sweep}": sp.factor(by_sweep),
-        r"\text{sweep} - \text{calculus}": sp.expand(by_sweep - by_calculus),
-    }
-)
+difference = sp.expand(by_sweep - by_calculus)
+show({r"\text{sweep}": sp.factor(by_sweep), r"\text{sweep} - \text{calculus}": difference})
 
 # %% [markdown] tags=["slide"]
 # ### Try a graph of your own
@@ -215,12 +211,15 @@ draw(*ladder(7), alt="A ladder of nodes v0 to v7, in which each node feeds the n
 
 # %% [markdown]
 # Apply the rule again and again until only local derivatives are left. You get one term for each *path*
-# from a node to the cost, the product of the edges along it. On the ladder the paths from a rung number
-# as many as those from the next two rungs together. These are the Fibonacci numbers, and they grow
-# exponentially. A flattened formula spells out every path. The sweep crosses each *edge* once, because all
+# from a node to the cost, the product of the edges along it. A path from a rung goes first to one of the next two
+# rungs, so their counts add. From $v_6$ back to $v_1$ there are 1, 2, 3, 5, 8 and 13 paths, and $v_0$ shares the 8 of its
+# only child. These are the Fibonacci numbers, and they grow exponentially.
+#
+# A flattened formula spells out every path. The sweep crosses each *edge* once, because all
 # the paths that pass through a node share that node's one stored answer.
 #
-# Let us count the arithmetic needed for the whole gradient, as the ladder grows.
+# Let us count the arithmetic needed for the whole gradient as the ladder grows: by flattening, by nudging each weight
+# both ways, and by the sweep. `graph.operations()` counts the additions, products and tanhs in each of the two sweeps.
 
 
 # %%
@@ -228,7 +227,8 @@ def count_operations(n):
     graph, weights = ladder(n)
     forward, backward = graph.operations()
     formulas = sum(sp.count_ops(graph.flatten().diff(w)) for w in weights) if n <= 8 else np.nan
-    return formulas, 2 * len(weights) * forward, forward + backward, forward
+    nudging = 2 * len(weights) * forward
+    return formulas, nudging, forward + backward, forward
 
 
 sizes = np.array([3, 4, 5, 6, 7, 8, 12, 20, 30, 45, 65])
@@ -384,8 +384,8 @@ tape.value_and_gradient(three_steps, W["value"])
 #
 # $$\hat y(t) = \theta_1 + \theta_2\, e^{\theta_3 t / 100} + \theta_4 \cos 2\pi\left(t - \theta_5 / 12\right).$$
 #
-# The growth rate $\theta_3$ (in percent a year) and the peak $\theta_5$ (in months) sit inside
-# nonlinear functions. Linear regression cannot fit this.
+# The excess over $\theta_1$ grows by $\theta_3$ percent a year, and the wave peaks after $\theta_5$ months.
+# With $\theta_3$ inside an exponential, this is no linear regression.
 
 # %% [markdown]
 # We write the model and its cost as we would in NumPy. To keep the numbers near 1, we measure the
@@ -411,16 +411,21 @@ def cost(theta):
 # small learning rate $\eta$. One rate seldom suits all the parameters, so we use a variant called **Adam**.
 # It steps along a running mean of the gradient, and divides each entry by its own running root mean square.
 # Every parameter then moves by roughly $\eta$ at most, however steep its slope. We let $\eta$ shrink as we go.
+#
+# `optimise.adam` takes a function that returns the cost and its gradient. It yields one record for each step, which
+# holds that step's `params` and `cost`.
 
 # %% [markdown] tags=["slide"]
 # ### Walk downhill
 
+
 # %% tags=["more"]
+def objective(theta):
+    return tape.value_and_gradient(cost, theta)
+
+
 start = np.array([0.0, 3.0, 1.0, 0.1, 6.0])
-walk = optimise.adam(
-    lambda theta: tape.value_and_gradient(cost, theta), start, 2000, rate=0.2, final_rate=0.01
-)
-history = list(walk)
+history = list(optimise.adam(objective, start, steps=2000, rate=0.2, final_rate=0.01))
 theta = history[-1].params
 print(f"growth {theta[2]:.1f}% a year; peak after {theta[4]:.1f} months")
 print(f"root mean square error {10 * np.sqrt(2 * history[-1].cost):.1f} ppm")
@@ -461,7 +466,8 @@ explore.seasons()
 
 # %% [markdown]
 # At the worst fit the red tangent is flat, just as it is at the best. A small gradient does not mean a good
-# model, and descent leads only to the bottom of the valley in which it starts.
+# model. And since descent feels only the ground under its feet, a cost with several valleys will keep it in the one
+# where it starts.
 #
 # There is a second trap. The sweep differentiates the *program*, one node at a time, and it needs every
 # local derivative to exist. The function $\sqrt{u^4}$ is just $u^2$, whose slope at zero is zero. But the

@@ -9,7 +9,7 @@ import sympy as sp
 
 from course_lib import data
 from course_lib.explore import bptt as explore
-from course_lib.models import rnn
+from course_lib.models import autoregression, rnn
 from course_lib.numerics import optimise
 from course_lib.numerics.trees import flatten, unflatten
 from course_lib.plots import BACKWARD, BLUE, GREEN, GREY, ORANGE, PREDICTION, PURPLE, TRUTH, figure
@@ -40,7 +40,7 @@ fig
 # That raises a puzzle. If today's forecast is wrong because of something that the network failed to store
 # five years ago, how does today's error find its way back to the cause? After this lesson you can
 #
-# - derive the backward equations of an RNN by hand, and have SymPy derive those of any other cell;
+# - derive the backward equations of an RNN by hand, and have SymPy derive them for any other update of the state;
 # - implement them in a dozen lines, check them, and train a forecaster;
 # - say what such a network can represent, and why that is not the same as what it can learn.
 
@@ -203,8 +203,8 @@ backward_equations
 
 # %% [markdown]
 # The first three are our one-unit recursion, with sums where a node has a whole layer of children. The other
-# five share one pattern, which is worth keeping: *the gradient of a weight is the derivative at its head,
-# times the value at its tail, summed over time.* A bias is a weight whose tail is always 1.
+# five share one pattern, which is worth keeping. In the unrolled graph each weight sits on an arrow, and *its gradient is
+# the derivative at the arrow's head, times the value at its tail, summed over time.* A bias is a weight whose tail is always 1.
 
 # %% [markdown] tags=["slide"]
 # ## From equations to code
@@ -219,9 +219,9 @@ def bptt(params, x, y, recurrent=True):
         dC_dh = b.T @ dC_dy_hat[t] + recurrent * d.T @ dC_dp[t + 1]
         dC_dp[t] = dC_dh * (1 - h[t + 1] ** 2)
     dC_dp = dC_dp[:-1]
-    return rnn.Params(
-        a=dC_dy_hat.sum(0), b=dC_dy_hat.T @ h[1:], c=dC_dp.sum(0), d=dC_dp.T @ h[:-1], e=dC_dp.T @ x
-    )
+    dC_da, dC_db = dC_dy_hat.sum(0), dC_dy_hat.T @ h[1:]
+    dC_dc, dC_dd, dC_de = dC_dp.sum(0), dC_dp.T @ h[:-1], dC_dp.T @ x
+    return rnn.Params(dC_da, dC_db, dC_dc, dC_dd, dC_de)
 
 
 # %% [markdown]
@@ -236,7 +236,7 @@ def bptt(params, x, y, recurrent=True):
 
 # %%
 rng = np.random.default_rng(0)
-params = rnn.init(n_in=2, n_hidden=3, n_out=2)
+params = rnn.init(n_in=2, n_hidden=3, n_out=2)  # small random weights, as a tuple (a, b, c, d, e)
 inputs, targets = rng.normal(size=(2, 5, 2))
 
 theta = flatten(params)  # all 26 parameters in one vector; unflatten undoes it
@@ -289,12 +289,12 @@ def learning_curve(seed, recurrent):
     return [2 * step.cost / len(signal) for step in optimise.adam(objective, rnn.init(1, 8, 1, seed), 150)]
 
 
-curves = {
-    recurrent: np.array([learning_curve(seed, recurrent) for seed in range(5)]) for recurrent in (True, False)
-}
+curves = {on: np.array([learning_curve(seed, on) for seed in range(5)]) for on in (True, False)}
 
 # %% [markdown] tags=["slide"]
 # ### Learning an echo, with and without the recurrent term
+#
+# The target is the input from four steps before.
 
 # %% tags=["more"]
 # Figure: ten learning curves
@@ -314,18 +314,21 @@ fig
 # %% [markdown] tags=["slide"]
 # ## Other cells, at no extra charge
 #
-# A **gate** $z_{tj}$ between 0 and 1 lets each unit choose between its old value and a new one.
+# The update $H$ is called the **cell**. In this one a **gate** $z$, between 0 and 1, mixes the old value with a new one:
+#
+# $$h_{tj} = (1 - z_{tj})\, h_{(t-1)j} + z_{tj} \tanh p_{tj}, \qquad
+# z_{tj} = \operatorname{sigmoid}\big(\textstyle\sum_l w_{jl}\, x_{tl}\big).$$
 
 # %% tags=["more"]
 w, z = sp.symbols("w z", cls=sp.IndexedBase)
 gate = sp.Eq(z[t, j], sigmoid(sp.Sum(w[j, l] * x[t, l], l)))
 gated = sp.Eq(h[t, j], (1 - z[t, j]) * h[t - 1, j] + z[t, j] * sp.tanh(p[t, j]))
-derive([drive, gate, gated, output, error], parameters=[w]).only(h, z, w)
+derive([drive, gate, gated, output, error], parameters=[w]).only(h)
 
 # %% [markdown]
-# Here `sigmoid(u)` is $1/(1 + e^{-u})$. Count the terms of $\partial C/\partial h_{tj}$. There are now three,
+# Here $\operatorname{sigmoid}(u) = 1/(1 + \exp(-u))$. Count the terms of $\partial C/\partial h_{tj}$. There are now three,
 # because the state has gained a child: its own next value. Along that new path the gradient is multiplied by
-# $1 - z$, and by no weight and no tanh. While the gate is shut, it travels back undiminished.
+# $1 - z$, and by no weight and no tanh. While the gate is shut ($z = 0$), it travels back undiminished.
 #
 # Try a cell of your own. Put a constant `sp.Symbol("alpha")` in place of the gate for a **leaky** cell, or let
 # `drive` read `h[t - 2, k]` too. Say how many terms you expect before you run it.
@@ -351,7 +354,8 @@ explore.forecaster()
 # units there are over a thousand weights for 215 training years: the training error heads for zero, while the
 # held-out error bottoms out early and then creeps up. (For your own data, call `explore.forecaster(series)`.)
 #
-# What has the network chosen to remember? With two units we can draw its whole state.
+# What has the network chosen to remember? With two units we can draw its whole state. `rnn.train` runs Adam on
+# our gradient, and `*_, last =` keeps only the last of its steps.
 
 # %%
 split = int(0.7 * len(sunspots))
@@ -392,9 +396,8 @@ def held_out_error(forecast):
 
 print(f"RNN, 2 units: {held_out_error(forecasts[split - 1 :, 0]):.1f}")
 for order in (1, 2, 9):
-    past = np.column_stack([np.ones(len(scaled)), *(np.roll(scaled, lag) for lag in range(1, order + 1))])
-    weights = np.linalg.lstsq(past[order:split], scaled[order:split])[0]
-    print(f"AR({order}):        {held_out_error(past[split:] @ weights):.1f}")
+    linear = autoregression.predict(autoregression.fit(scaled[:split], p=order), scaled)
+    print(f"AR({order}):        {held_out_error(linear[split:]):.1f}")
 
 # %% [markdown]
 # Two learned numbers of memory do better than a window of two years, but no better than a window of nine.
@@ -411,27 +414,44 @@ for order in (1, 2, 9):
 
 # %% [markdown]
 # Feed two binary numbers, one pair of digits a step, the last digits first. The only thing to remember is the
-# carry. With large weights tanh acts as a switch between $-1$ and $+1$, so let three units say whether
-# *digit + digit + carry* has reached 1, 2 and 3. The second unit is then the next carry, $(1 + h_{t2})/2$. The
-# output digit is 1 if the total is odd, which is $(1 + h_{t1} - h_{t2} + h_{t3})/2$. One detail: $h_0 = 0$ reads
-# as half a carry, so we put the thresholds at $\frac34$, $1\frac34$ and $2\frac34$, where half a carry does no harm.
+# carry. With large weights tanh acts as a switch between $-1$ and $+1$, so three units can count.
+
+# %% [markdown] tags=["slide"]
+# ### Three switches make an adder
+#
+# The units say whether *digit + digit + carry* has reached 1, 2 and 3.
+#
+# | total | $h_{t1}$ | $h_{t2}$ | $h_{t3}$ | next carry, $(1 + h_{t2})/2$ | output, $(1 + h_{t1} - h_{t2} + h_{t3})/2$ |
+# |:-:|:-:|:-:|:-:|:-:|:-:|
+# | 0 | −1 | −1 | −1 | 0 | 0 |
+# | 1 | +1 | −1 | −1 | 0 | 1 |
+# | 2 | +1 | +1 | −1 | 1 | 0 |
+# | 3 | +1 | +1 | +1 | 1 | 1 |
+
+# %% [markdown]
+# The last column gives us $a$ and $b$. For $c$, $d$ and $e$, write out how far the total lies above a unit's threshold,
+# and multiply by a large *gain*:
+#
+# $$p_{tj} = \text{gain} \times \Big(x_{t1} + x_{t2} + \frac{1 + h_{(t-1)2}}{2} - \text{threshold}_j\Big).$$
+#
+# One detail: $h_0 = 0$ reads as half a carry. So we put the thresholds at 0.75, 1.75 and 2.75, where half a carry does no harm.
 
 # %% [markdown] tags=["slide"]
 # ### Three units add numbers of any length
 
 # %% tags=["more"]
 gain, thresholds = 40, np.array([0.75, 1.75, 2.75])
-adder = rnn.Params(
-    a=[0.5], b=[[0.5, -0.5, 0.5]], c=gain * (0.5 - thresholds), d=[[0, gain / 2, 0]] * 3, e=[[gain, gain]] * 3
-)
+from_carry, from_digits = [[0, gain / 2, 0]] * 3, [[gain, gain]] * 3
+adder = rnn.Params(a=[0.5], b=[[0.5, -0.5, 0.5]], c=gain * (0.5 - thresholds), d=from_carry, e=from_digits)
 
 
-def add(first, second):
+def add(first, second):  # number >> n & 1 is the digit of 2ⁿ
     digits = [[first >> n & 1, second >> n & 1] for n in range(max(first, second).bit_length() + 1)]
     return sum(round(digit) << n for n, digit in enumerate(rnn.predict(adder, digits)[:, 0]))
 
 
-add(19, 23), add(3**500, 7**300) == 3**500 + 7**300
+print("19 + 23 =", add(19, 23))
+print("error in 3⁵⁰⁰ + 7³⁰⁰:", add(3**500, 7**300) - (3**500 + 7**300))
 
 # %% [markdown] tags=["slide"]
 # ### Inside the adder: 19 + 23
@@ -460,23 +480,28 @@ fig
 # two numbers of about 800 binary digits.
 #
 # The adder is a **finite automaton**: it has a few states (carry, no carry) and a table that gives the next
-# state for each input symbol. Any such table can be turned into weights. Feed each symbol as a vector with a
-# single 1, and let the output name the state in the same way. Give every cell of the table one unit, which
-# fires when *the last output named my state, and the input is my symbol*. Exactly one unit fires, and the
-# output layer looks up where its cell leads. One extra unit is always on; since it is 0 in $h_0$, it tells the
-# first step from the rest.
+# state for each input symbol. Any such table can be turned into weights.
+#
+# Feed each symbol as a vector with a single 1, and let the output name the state in the same way. Give every entry of the
+# table one unit, which fires when *the last output named my state, and the input is my symbol*. That is a threshold of 1.5
+# on the sum of two numbers. (A unit can read the last output, since it is just $a + b\,h_{t-1}$.) Exactly one unit fires,
+# and the output layer looks up where its entry leads.
+#
+# At the start $h_0 = 0$, so $a$ alone must name the first state. One extra unit is on at every later step, and cancels $a$.
 
 
 # %%
 def automaton(table, gain=20):
     """Weights that follow table[state, symbol], starting in state 0."""
-    states, symbols = np.eye(table.shape[0]), np.eye(table.shape[1])
-    my_state, my_symbol = np.divmod(np.arange(table.size), table.shape[1])
-    leads_to = states[:, table.ravel()]
-    a, b = states[0], np.column_stack([leads_to / 2, leads_to.sum(1) / 2 - states[0]])
-    # A unit's pre-activation is gain × (last output[my state] + input[my symbol] − 1.5).
-    c, d, e = a[my_state] - 1.5, b[my_state], symbols[my_symbol]
-    return rnn.Params(a, b, gain * np.r_[c, 1], gain * np.r_[d, 0 * d[:1]], gain * np.r_[e, 0 * e[:1]])
+    (n_states, n_symbols), n = table.shape, table.size + 1  # the last unit is the extra one
+    a, b = np.eye(n_states)[0], np.zeros((n_states, n))
+    c, d, e = np.ones(n), np.zeros((n, n)), np.zeros((n, n_symbols))
+    b[:, -1] = -a
+    for unit, next_state in enumerate(table.flat):
+        b[next_state, [unit, -1]] += 0.5  # (h + 1) / 2 is 1 if the unit fires, and 0 if not
+    for unit, (state, symbol) in enumerate(np.ndindex(table.shape)):
+        c[unit], d[unit], e[unit, symbol] = a[state] - 1.5, b[state], 1
+    return rnn.Params(a, b, gain * c, gain * d, gain * e)
 
 
 parity = automaton(np.array([[0, 1], [1, 0]]))  # a 1 flips the state between even and odd
@@ -484,7 +509,7 @@ bits = rng.integers(2, size=10_000)
 print("mistakes:", np.sum(rnn.predict(parity, np.eye(2)[bits]).argmax(1) != bits.cumsum() % 2))
 
 # %% [markdown]
-# Five units keep track of whether they have seen an odd number of ones, for ten thousand steps, without a slip.
+# Five units keep track of **parity**, whether they have seen an odd number of ones, for ten thousand steps, without a slip.
 # A Turing machine with a finite tape has finitely many configurations, so it is a finite automaton too, if an
 # enormous one. So is your laptop.
 #
@@ -507,11 +532,11 @@ def accuracy_after_training(T, seed):
         signs = rng.choice([-1.0, 1.0], size=(count, T, 1))
         return signs, signs.cumprod(axis=1)
 
+    def objective(params):
+        return rnn.cost_and_gradient(params, *examples(16), last_step_only)
+
     rng = np.random.default_rng(seed)
-    start = rnn.init(1, 12, 1, seed)
-    *_, last = optimise.adam(
-        lambda params: rnn.cost_and_gradient(params, *examples(16), last_step_only), start, 400
-    )
+    *_, last = optimise.adam(objective, rnn.init(1, 12, 1, seed), steps=400)
     signs, truth = examples(1000)
     return np.mean(np.sign(rnn.predict(last.params, signs)[:, -1]) == truth[:, -1])
 
@@ -521,6 +546,8 @@ accuracy = np.array([[accuracy_after_training(T, seed) for T in lengths] for see
 
 # %% [markdown] tags=["slide"]
 # ### The weights exist, but descent does not find them
+#
+# Is the number of ones among $T$ bits odd or even? Each dot is one trained network.
 
 # %% tags=["more"]
 # Figure: accuracy against the length of the sequence
@@ -538,7 +565,7 @@ ax.legend(loc="center right")
 fig
 
 # %% [markdown]
-# Short sequences are easy. On long ones all four runs end no better than a coin, and our gradient is not to
+# Three bits are easy. From ten on, all four runs end no better than a coin, and our gradient is not to
 # blame: it is exact. Parity gives no credit for a partial answer, since knowing all the bits but one tells you
 # nothing. And what little signal there is must cross many factors of $d\,(1 - h^2)$ to reach the first bit.
 
@@ -548,7 +575,7 @@ fig
 # - An RNN applies one update at every step. Unrolled, it is a flow graph with shared parameters.
 # - The state has two children, so $\partial C/\partial h_t$ has two terms: the present and the future.
 # - A weight's gradient is the derivative at its head times the value at its tail, summed over time.
-# - BPTT takes $O(T N_h^2)$ time, and stores all $T N_h$ states.
+# - BPTT takes $O(T N_h^2)$ time, and stores all $T$ states.
 # - What a network can represent, it cannot always learn.
 #
 # **Forwards, $h_t$ sums up the past. Backwards, $\partial C/\partial h_t$ is what the future says about the present.**

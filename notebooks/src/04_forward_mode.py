@@ -19,13 +19,15 @@ from course_lib.numerics import optimise, tape
 from course_lib.numerics.trees import flatten
 from course_lib.plots import FORWARD, GREEN, GREY, INK, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.forward_mode import growth, two_modes
-from course_lib.plots.source import source
 from course_lib.symbolic import derive, indices, sigmoid
 
 # %% [markdown]
-# The bit, or **cue**, is $\pm 1$ and arrives at the first step. The target $y_t$ is the cue at the last step
-# and 0 before it, and our cost ignores the steps whose target is 0. We train a network of eight units for
-# 50 updates, and count its right answers on 400 new sequences. Then we do it again, from other seeds.
+# The network has two inputs. The first brings the bit, or **cue**, as $\pm 1$ at step 1, and is silent after that. The
+# second brings noise at every step. The target $y_t$ is the cue at the last step and 0 before it, and our cost ignores the
+# steps whose target is 0.
+#
+# We train eight units on 64 such sequences for 50 updates, and count the right answers on 400 new ones. Then we do it again,
+# from other seeds.
 
 
 # %%
@@ -73,7 +75,7 @@ fig
 
 # %% [markdown]
 # Short waits are easy. At a delay of 80, the networks do little better than a coin. Parity, in lesson 03, was a hard
-# task, but this one is not: one neuron with a strong connection to itself could hold the bit for ever.
+# task, but this one is not: one neuron that ignores the noise, and has a strong connection to itself, could hold the bit for ever.
 #
 # A distant past causes two separate troubles. BPTT has to *store* it, and the gradient has to *reach* it.
 # We take them in that order. After this lesson you can
@@ -85,7 +87,7 @@ fig
 # %% [markdown] tags=["slide"]
 # ## Must we keep the past?
 #
-# BPTT carries $\lambda_t = \partial C/\partial h_t$ backwards. Could we carry something *forwards* instead?
+# BPTT carries $\partial C/\partial h_t$ backwards. Call it $\lambda_t$. Could we carry something *forwards* instead?
 
 # %% tags=["more"]
 # Figure: what each method keeps
@@ -119,7 +121,7 @@ h = m = 0
 for x_t in sp.symbols("x_1:4"):
     h_before, h = h, sp.tanh(c + d * h + e * x_t)
     m = (1 - h**2) * (h_before + d * m)
-sp.expand(m - h.diff(d))
+print("recursion - calculus =", sp.expand(m - h.diff(d)))
 
 # %% [markdown]
 # Now for the cost. It is a sum over time, $C = \sum_t C_t$ with $C_t = \frac12(\hat y_t - y_t)^2$ and
@@ -140,10 +142,13 @@ sp.expand(m - h.diff(d))
 # $$\frac{\partial C_t}{\partial w_{kl}} = \sum_j \Big(\sum_i (\hat y_{ti} - y_{ti})\,b_{ij}\Big)\,{\color{#0072B2}M_{tjkl}}$$
 
 # %% [markdown]
-# These are the same two routes. The Kronecker delta $\delta_{jk}$ is 1 if $j = k$ and 0 otherwise: a weight in row
-# $k$ acts directly on unit $k$ alone. One step later the matrix $d$ has spread its effect from every unit $n$ to
-# every unit $j$. So we must track each weight's influence on *each* state. The output parameters $a$ and $b$
-# never touch the state, and their gradients are those of lesson 03.
+# Stacking lets one formula serve $c$, $d$ and $e$, so $l$ now runs over all $1 + N_h + N_x$ entries of $u_t$. The four
+# indices of $M$ say *when* ($t$), *which state* ($j$) and *which weight* ($k, l$).
+#
+# The two routes are the same as before. The Kronecker delta $\delta_{jk}$ says that a weight in row $k$ acts directly on
+# unit $k$ alone. One step later the matrix $d$ has spread its effect from every unit $n$ to every unit $j$. So we must
+# track each weight's influence on *each* state. The output parameters $a$ and $b$ never touch the state, and their
+# gradients are those of lesson 03.
 
 # %% [markdown] tags=["slide"]
 # ### One step, in code
@@ -152,19 +157,19 @@ sp.expand(m - h.diff(d))
 # %% tags=["more"]
 def rtrl_step(params, h, M, x_t, y_t):
     a, b, c, d, e = params
-    N_h, u = len(h), np.r_[1, h, x_t]
-    h = np.tanh(np.c_[c, d, e] @ u)
-    M = np.tensordot(d, M, 1)  # through the previous state
-    M[range(N_h), range(N_h)] += u  # directly, where j = k
+    u, w, j = np.hstack([1, h, x_t]), np.column_stack([c, d, e]), range(len(h))
+    h = np.tanh(w @ u)
+    M = np.einsum("jn,nkl->jkl", d, M)  # through the previous state
+    M[j, j] += u  # directly, where k = j
     M *= (1 - h**2)[:, None, None]
     error = a + b @ h - y_t
-    dC_dw = np.tensordot(error @ b, M, 1)
-    share = rnn.Params(error, np.outer(error, h), dC_dw[:, 0], dC_dw[:, 1 : 1 + N_h], dC_dw[:, 1 + N_h :])
-    return h, M, share
+    dC_dw = np.einsum("j,jkl->kl", error @ b, M)
+    dC_dc, dC_dd, dC_de = np.hsplit(dC_dw, [1, 1 + len(h)])
+    return h, M, rnn.Params(error, np.outer(error, h), dC_dc[:, 0], dC_dd, dC_de)
 
 
 # %% [markdown]
-# `np.tensordot(d, M, 1)` sums over the last index of `d` and the first of `M`. The function returns the new state,
+# `np.einsum` takes the indices of our formulas, and sums over any that is missing after the arrow. The function returns the new state,
 # the new influence and this step's share of the gradient. If we are right, the shares add up to what BPTT finds.
 
 # %% [markdown] tags=["slide"]
@@ -174,7 +179,7 @@ def rtrl_step(params, h, M, x_t, y_t):
 params = rnn.init(n_in=2, n_hidden=5, n_out=3)
 x, y = np.hsplit(np.random.default_rng(0).normal(size=(200, 5)), [2])
 
-h, M, by_hand = np.zeros(5), np.zeros((5, 5, 8)), 0
+h, M, by_hand = np.zeros(5), np.zeros((5, 5, 1 + 5 + 2)), 0
 for x_t, y_t in zip(x, y):
     h, M, share = rtrl_step(params, h, M, x_t, y_t)
     by_hand += flatten(share)
@@ -205,7 +210,7 @@ print(f"rnn.rtrl against BPTT: {abs(flatten(rnn.rtrl(params, x, y)[1]) - by_bptt
 # <span style="color:#0072B2">an answer for every weight</span>, ready for whatever error may come.
 #
 # Let us count the multiplications and the numbers kept, with `forward_mode.prices`, and time both methods on your
-# machine. On log axes a power law is a straight line, and its slope is the exponent.
+# machine. On log axes a power law is a straight line, and its slope is the exponent. The legends give the slope at the right-hand end.
 
 
 # %%
@@ -249,13 +254,15 @@ growth("length $T$", lengths, {"BPTT": bptt, "RTRL": rtrl})
 
 # %% [markdown] tags=["slide"]
 # ## Learning while the data arrive
+#
+# We forecast next month's sea temperature, and update the weights after every month.
 
 # %% tags=["more"]
 temperature = data.el_nino()
 series = (temperature.to_numpy()[:, None] - 23) / 2  # roughly centred and scaled
 
 params, errors = rnn.init(1, 8, 1), []
-h, M = np.zeros(8), np.zeros((8, 8, 10))
+h, M = np.zeros(8), np.zeros((8, 8, 1 + 8 + 1))
 for x_t, y_t in zip(series[:-1], series[1:]):
     h, M, share = rtrl_step(params, h, M, x_t, y_t)
     errors.append(2 * share.a[0])  # dC_t/da is the forecast's error, here in °C
@@ -284,8 +291,10 @@ ax.legend(loc="lower left")
 fig
 
 # %% [markdown]
-# The network soon beats the rule "same as last month", and it never looks at a month twice. We did cheat a
-# little. Once the weights move, $M_t$ holds influences that were computed with older weights, so the gradient is
+# The network soon beats the rule "same as last month", and it never looks at a month twice. (It does not beat lesson 01:
+# AR(2), fitted to all 61 years at once, misses by 0.58 °C.)
+#
+# We did cheat a little. Once the weights move, $M_t$ holds influences that were computed with older weights, so the gradient is
 # no longer exact. With a small learning rate the difference is small.
 
 # %% [markdown] tags=["slide"]
@@ -299,13 +308,15 @@ fig
 
 # %%
 def truncated(params, x, y, k, cost):
-    h0, gradient = None, 0
+    """The gradient for e alone, from windows of k steps."""
+    h0, dC_de = None, 0
     for start in range(0, len(x), k):
         window = slice(start, start + k)
         h, y_hat = rnn.forward(params, x[window], h0)
-        gradient += rnn.backward(params, x[window], cost(y_hat, y[window])[1], h0).gradient.e
+        _, dC_dy_hat = cost(y_hat, y[window])
+        dC_de += rnn.backward(params, x[window], dC_dy_hat, h0).gradient.e
         h0 = h[-1]  # the value crosses the cut; no slope comes back
-    return gradient
+    return dC_de
 
 
 # %% [markdown] tags=["slide"]
@@ -316,7 +327,8 @@ def truncated(params, x, y, k, cost):
 # %% tags=["more"]
 params, (x, y) = rnn.init(2, 8, 1), recall.cues(delay=9)
 for k in (5, 9, 10):
-    print(f"window of {k:2}: {np.linalg.norm(truncated(params, x[0], y[0], k, final_error)[:, 0]):.2g}")
+    dC_de = truncated(params, x[0], y[0], k, final_error)
+    print(f"window of {k:2} steps: a gradient of length {np.linalg.norm(dC_de[:, 0]):.2g}")
 
 # %% [markdown]
 # Unless one window holds both the cue and the question, that gradient is exactly zero. Truncation drops every
@@ -368,21 +380,21 @@ explore.gradient_flow()
 # This is a real dilemma. To hold a bit against noise, a state must forget small pushes. But a gradient *is* the
 # response to a small push, so what makes the memory robust also makes the gradient vanish.
 #
-# Would RTRL help? No: it computes the same gradient. Would a larger learning rate? Rarely. The gradient for a weight adds shares
-# from all steps, and the recent ones drown the distant ones at any rate. Our opening networks started at
-# $\rho \approx 0.5$, so their first gradients spoke of the last few steps of noise, and hardly at all of the cue.
+# Our opening networks started at $\rho \approx 0.5$, so their first gradients spoke of the last few steps of noise, and
+# hardly at all of the cue. Would RTRL help? No: it computes the same gradient. Would a larger learning rate? Rarely. The
+# gradient for $d$ adds shares from all steps, and the recent ones drown the distant ones whatever the rate. Would starting
+# at $\rho = 1$? Only now and then, since the noise soon moves the state away from zero.
 
 # %% [markdown] tags=["slide"]
 # ## When gradients explode: clipping
+# Keep the direction of the gradient $g$, and limit its length:
 #
-# Keep the direction of the gradient, and limit its length.
-
-# %% tags=["more"]
-source(optimise.clip)
+# $$g \;\leftarrow\; g \,\min\Big(1,\; \frac{\text{limit}}{\|g\|}\Big).$$
+#
+# No step of plain gradient descent is then longer than the learning rate $\eta$ times the limit.
 
 # %% [markdown]
-# In symbols, a gradient $g$ becomes $g \min(1, \text{limit}/\|g\|)$, so no step of plain gradient descent is longer than
-# the learning rate $\eta$ times the limit. `rnn.train` clips when you give it `max_norm`.
+# This is `optimise.clip`, and `rnn.train` applies it when you give it `max_norm`.
 #
 # To see why this helps, take one neuron with no input, $h_t = \tanh(c + d\,h_{t-1})$, and ask for $h_{30} = 0.3$.
 # For $d > 1$ the state runs to one of two resting values, and the sign of $c$ decides which. So the cost has a
@@ -400,8 +412,10 @@ explore.cliff()
 # %% [markdown]
 # With the limit at 100 nothing is clipped. One step lands on the cliff's face, and the huge slope there throws the weights across
 # the picture. With two parameters they can walk back; in a large network such a throw can undo hours of training.
-# At a limit of 1 the path bumps against the cliff, but follows it into the valley. At 0.1 every step is cut short, and
-# we run out of updates before we get there. Clipping tames a gradient that is too long. It does nothing for one that has vanished.
+#
+# At a limit of 1 the path bumps against the cliff, but follows it into the valley. At 0.1 every step is cut short, and we
+# spend most of our updates just reaching the cliff. Clipping tames a gradient that is too long. It does nothing for one that
+# has vanished.
 
 # %% [markdown] tags=["slide"]
 # ## Gates: a path with no matrix on it
@@ -413,7 +427,7 @@ explore.cliff()
 # Here $q_t = c' + d' h_{t-1} + e' x_t$ is like $p_t$, with weights of its own. So the gate can now read the state as well as the input.
 
 # %% [markdown]
-# What does this do to the backward pass? The deriver of lesson 03 will tell us. We give it the new cell, with a cost
+# What does this do to the backward pass? Lesson 03's `derive` will tell us. We give it the new cell, with a cost
 # that reads the states directly, and ask for the equation of $h$.
 
 # %%
@@ -429,7 +443,7 @@ gated_cell = [
 ]
 
 # %% [markdown] tags=["slide"]
-# ### The state has a new child: its own next value
+# ### The state's own next value is one of its children
 
 # %% tags=["more"]
 derive(gated_cell, [d]).only(h)
@@ -455,7 +469,7 @@ def gated(params, x):
     return a + h @ b.T
 
 
-def gated_start(bias, seed):
+def gated_start(bias, seed):  # the gate borrows its c, d and e from a second random network
     other = rnn.init(2, 8, 1, seed + 50)
     return rnn.init(2, 8, 1, seed), (other.c + bias, other.d, other.e)
 
@@ -497,9 +511,9 @@ for (label, slope), colour in zip(reach.items(), (ORANGE, PURPLE, GREEN)):
     left.semilogy(range(1, 82), np.linalg.norm(slope, axis=1), color=colour, label=label)
 left.set(xlabel="step $t$", ylabel=r"$\|\partial \hat y_T/\partial x_t\|$", title="Before training")
 left.legend()
-with_gates = [gated_right_answers(80, seed) for seed in range(3)]
-right.plot(np.linspace(-0.2, 0.2, 6), scores[-1], "o", color=ORANGE)
-right.plot(np.linspace(0.88, 1.12, 3), with_gates, "o", color=GREEN)
+with_gates = [gated_right_answers(80, seed) for seed in range(6)]
+right.plot(np.linspace(-0.25, 0.25, 6), scores[-1], "o", color=ORANGE)
+right.plot(np.linspace(0.75, 1.25, 6), with_gates, "o", color=GREEN)
 right.axhline(0.5, color=GREY, linestyle=":")
 right.set(ylabel="share of right answers", xlim=(-0.5, 1.5), title="After, at a delay of 80")
 right.set_xticks([0, 1], ["no gate", "gate, $c' = -4$"])
@@ -507,15 +521,15 @@ fig
 
 # %% [markdown]
 # On the left, a gate that starts half open only slows the decay. With a bias of $-4$, the first input matters nearly as
-# much as the last. On the right, all three gated networks have learned the task.
+# much as the last. On the right, all six gated networks have learned the task.
 #
-# The two famous gated cells are built on this path. The **GRU** is our cell with a second gate, which scales
-# $h_{t-1}$ inside $p_t$. The **LSTM** keeps a separate memory $s_t$, and has three gates made like our $z_t$.
+# The two famous gated cells are built on this path. The **gated recurrent unit** (GRU) is our cell with a second gate, which scales
+# $h_{t-1}$ inside $p_t$. The **long short-term memory** (LSTM) keeps a separate memory $s_t$, and has three gates made like our $z_t$.
 
 # %% [markdown] tags=["slide"]
 # ### The LSTM
 #
-# A forget gate $f_t$, an input gate $i_t$ and an output gate $o_t$ act unit by unit:
+# A forget gate $f_t$, an input gate $i_t$ and an output gate $o_t$ guard a memory $s_t$, unit by unit:
 #
 # $$s_t = f_t\, s_{t-1} + i_t \tanh p_t, \qquad h_t = o_t \tanh s_t$$
 #

@@ -14,7 +14,6 @@ from course_lib.explore import costs as explore
 from course_lib.models import costs, portfolio, rnn
 from course_lib.plots import BACKWARD, BAND, BLUE, GREY, INK, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
 from course_lib.plots.costs import mark_split, one_socket
-from course_lib.plots.source import source
 from course_lib.symbolic import derive, indices, show
 
 currencies = market.currency_returns()
@@ -71,7 +70,7 @@ one_socket()
 y_hat, y = sp.symbols("y_hat y", real=True)
 q = 1 / (1 + sp.exp(-y_hat))
 C = -y * sp.log(q) - (1 - y) * sp.log(1 - q)
-sp.simplify(C.diff(y_hat) - (q - y))  # is the slope q - y?
+print("the slope, minus (q - y):", sp.simplify(C.diff(y_hat) - (q - y)))
 
 # %% [markdown]
 # The difference is zero, so $\partial C/\partial \hat y = q - y$. It is prediction minus outcome, just as for
@@ -105,21 +104,20 @@ fig
 # %% [markdown] tags=["slide"]
 # ### One of several classes: the categorical cost
 #
-# Give each class $i$ an output. The **softmax** makes them probabilities. If class $y$ occurs, $C = -\log q_y$:
+# Give each class $i$ an output. The **softmax** makes them probabilities. If class $k$ occurs, $C = -\log q_k$:
 #
-# $$q_i = \frac{\exp \hat y_i}{\sum_n \exp \hat y_n}, \qquad C = \log \sum_n \exp \hat y_n - \hat y_y, \qquad
-# \frac{\partial C}{\partial \hat y_i} = q_i - \delta_{iy}.$$
-
-# %% tags=["more"]
-costs.log_softmax([[1000, 1001], [-1000, -1000]])
+# $$q_i = \frac{\exp \hat y_i}{\sum_n \exp \hat y_n}, \qquad C = \log \Big(\sum_n \exp \hat y_n\Big) - \hat y_k, \qquad
+# \frac{\partial C}{\partial \hat y_i} = q_i - \delta_{ik}.$$
+#
+# The Kronecker $\delta_{ik}$ is 1 for the class that occurred. Prediction minus outcome, again.
 
 # %% [markdown]
-# The slope of the logarithm of the sum is $q_i$, and the Kronecker delta $\delta_{iy}$ is 1 for the class that occurred.
-# Prediction minus outcome, again. This is `costs.categorical`.
-#
-# Typed as it stands, the formula would fail on both rows above: $\exp(1000)$ overflows, and $\exp(-1000)$ rounds
-# to zero. But adding a constant to all of a step's outputs leaves $q$ unchanged. So the library first subtracts each
-# row's *own* maximum. This is also why a cost takes raw outputs, and never probabilities.
+# This is `costs.categorical`. Typed as it stands, the formula is fragile: $\exp(1000)$ overflows, and $\exp(-1000)$ rounds
+# to zero. But adding a constant to all of a step's outputs leaves $q$ unchanged, so the library first subtracts each
+# step's *own* maximum. That is also why a cost takes raw outputs, and never probabilities. Here are two extreme steps.
+
+# %%
+print("q =", np.exp(costs.log_softmax([[1000, 1001], [-1000, -1000]])).round(2).tolist())
 
 # %% [markdown] tags=["slide"]
 # ## A density: the Gaussian cost
@@ -132,16 +130,25 @@ C = ((y - m) / sp.exp(ell)) ** 2 / 2 + ell + sp.log(2 * sp.pi) / 2
 show({"C": C, r"\partial C/\partial m": sp.factor(C.diff(m)), r"\partial C/\partial \ell": C.diff(ell)})
 
 # %% [markdown]
-# Write $z = (y - m)/s$ for the miss in standard deviations. The slopes are then $-z/s$ and $1 - z^2$. The first is the
-# old error divided by the variance: a miss on a stormy day counts for less. The second widens the
+# This is lesson 01's score with its sign changed. Write $z = (y - m)/s$ for the miss in standard deviations, and the slopes become
+#
+# $$\frac{\partial C}{\partial m} = -\frac zs, \qquad \frac{\partial C}{\partial \ell} = 1 - z^2 .$$
+#
+# The first is the old error divided by the variance: a miss on a stormy day counts for less. The second widens the
 # density after a miss with $|z| > 1$, and narrows it otherwise. Fix $s = 1$, and squared error is back, plus a constant.
 # We have been fitting Gaussians all along.
 
+
 # %%
-source(costs.gaussian)
+def gaussian(y_hat, y):
+    m, ell = np.hsplit(y_hat, 2)
+    z = (y - m) / np.exp(ell)
+    return np.sum(z**2 / 2 + ell + np.log(2 * np.pi) / 2), np.hstack([-z / np.exp(ell), 1 - z**2])
+
 
 # %% [markdown]
-# Now we can ask the dollar our questions. The network reads the last return and its size, in percent. We train on 1999 to
+# Those three lines are a whole cost, and the library's `costs.gaussian` adds only checks on its arguments. Now we can
+# ask the dollar our first two questions. The network reads the last return and its size, in percent. We train on 1999 to
 # 2014 and score on 2015 to 2024. As a baseline we train it again with its inputs set to zero, which leaves it the best constant forecast.
 
 # %%
@@ -156,19 +163,19 @@ def fit_and_test(x, y, n_out, cost):
 
 
 # %% [markdown] tags=["slide"]
-# ### Three costs, one network: test cost per day
+# ### Three costs, one network: test cost per day (lower is better)
 
 # %% tags=["more"]
-questions = {
+questions = {  # the targets, the number of outputs, and the cost
     "Will it rise?": (usd > 0, 1, costs.bernoulli),
     "Below -0.5%, above 0.5%, or between?": (np.digitize(usd, [-0.5, 0.5]), 3, costs.categorical),
-    "What is its density?": (usd, 2, costs.gaussian),
+    "What is its density?": (usd, 2, gaussian),
 }
 table = {name: [fit_and_test(seen, *task)[0] for seen in (0 * x, x)] for name, task in questions.items()}
 pd.DataFrame(table, index=["constant", "network"]).T.round(3)
 
 # %% [markdown]
-# Lower is better. On direction the network does no better than a coin, whose cost is $\log 2 = 0.693$. On the two
+# On direction the network does no better than a coin, whose cost is $\log 2 = 0.693$. On the two
 # questions that involve the *size* of the move, it beats the constant. Here is what it has learned.
 
 # %% [markdown] tags=["slide"]
@@ -176,7 +183,7 @@ pd.DataFrame(table, index=["constant", "network"]).T.round(3)
 
 # %% tags=["more"]
 # Figure: the forecast density on five of the test years
-mean, log_std = fit_and_test(x, usd, 2, costs.gaussian)[1].T
+mean, log_std = fit_and_test(x, usd, 2, gaussian)[1].T
 shown = (dates.year >= 2019) & (dates.year <= 2023)
 low, high = mean - 2 * np.exp(log_std), mean + 2 * np.exp(log_std)
 fig, ax = figure(
@@ -223,34 +230,43 @@ fig
 # Doubling every weight leaves it unchanged. And it is **no sum over time**: what one day is worth depends on all the others.
 
 # %% [markdown]
-# Over a year of 252 independent trading days the mean grows by 252 and the standard deviation by $\sqrt{252}$.
+# Over a year of 252 independent trading days the mean is multiplied by 252, and the standard deviation by $\sqrt{252}$.
 # So we quote the *yearly* ratio, $\sqrt{252}\,\mathrm{SR}$. A yearly ratio of 1 is thought very good.
 #
-# No sum, perhaps, but still a flow graph. Each $r_t$ feeds both $\mu$ and $\sigma$, and the deriver can sweep through them.
+# No sum, perhaps, but still a flow graph. Give the variance a node of its own, $v = \sigma^2$. Then each $r_t$ has two
+# children, $\mu$ and $v$, and lesson 03's `derive` can sweep through them.
 
 # %% [markdown] tags=["slide"]
-# ### SymPy sweeps backwards
+# ### SymPy sweeps backwards, with $v = \sigma^2$
 
 # %% tags=["more"]
 t, r = indices("t", "T"), sp.IndexedBase("r")
-T, (mu, SR), (v, sigma) = t.upper, sp.symbols("mu SR"), sp.symbols("v sigma", positive=True)
+T, (mu, SR) = t.upper, sp.symbols("mu SR")
+v, sigma = sp.symbols("v sigma", positive=True)
 moments = [sp.Eq(mu, sp.Sum(r[t], t) / T), sp.Eq(v, sp.Sum((r[t] - mu) ** 2, t) / T)]
-sweep = derive([*moments, sp.Eq(sigma, sp.sqrt(v)), sp.Eq(SR, mu / sigma)], [r])
+sweep = derive([*moments, sp.Eq(sigma, sp.sqrt(v)), sp.Eq(SR, mu / sigma)], parameters=[r])
 sweep
 
 # %% [markdown]
-# We gave the variance a node of its own, $v = \sigma^2$. The share that $v$ sends to $\mu$ holds a sum of the deviations
-# $r_t - \mu$, and deviations from a mean add up to zero. Let us drop it, and substitute each equation into the next.
+# The third equation looks the worst, but its sum adds up the deviations $r_t - \mu$, and deviations from a mean add up to
+# zero. So $\partial\,\mathrm{SR}/\partial\mu$ is just $1/\sigma$. Substitute each equation into the next, and the last becomes
+#
+# $$\frac{\partial\, \mathrm{SR}}{\partial r_t}
+# = \underbrace{\frac1\sigma \cdot \frac1T}_{\text{through the mean}}
+# - \underbrace{\frac{\mu}{2\sigma^3} \cdot \frac{2\,(r_t - \mu)}{T}}_{\text{through the variance}} .$$
+#
+# SymPy can do the same, once we tell it that the sum is zero.
 
 # %%
 known = {}
 for equation in sweep.equations:
-    known[equation.lhs] = equation.rhs.replace(sp.Sum, lambda *_: 0).xreplace(known).subs(v, sigma**2)
-dSR_dr = sp.factor(known[equation.lhs])
+    without_sum = equation.rhs.replace(sp.Sum, lambda *_: 0)
+    known[equation.lhs] = without_sum.xreplace(known).subs(v, sigma**2)
+dSR_dr = known[equation.lhs]
 show({equation.lhs: dSR_dr})
 
 # %% [markdown]
-# Divide above and below by $\sigma^2$, and it is easier to read.
+# Take out the factor $1/(T\sigma)$, and it is easier to read. The figure follows twenty days, as the return of one of them changes.
 
 # %% [markdown] tags=["slide"]
 # ### What is one more unit of return worth?
@@ -279,7 +295,8 @@ fig
 # slope even turns negative: the Sharpe ratio would rather *not* have a windfall. A network learns what the cost says,
 # quirks included. And if the returns have no variance at all, as when we hold nothing, the ratio is undefined and the library says so.
 #
-# Two steps remain, from $r$ to $w$ and from $w$ to $\hat y$. A weight has two children, because tomorrow's trade starts from it.
+# Two steps remain, from $r$ to $w$ and from $w$ to $\hat y$. A weight $w_{ti}$ has two children: today's return $r_t$, and
+# tomorrow's $r_{t+1}$, whose trade starts from it.
 
 # %% [markdown] tags=["slide"]
 # ### From returns to weights
@@ -317,14 +334,14 @@ def minus_sharpe(y_hat, y, kappa):
 y_hat, y, direction = np.random.default_rng(0).normal(size=(3, 50, 2))
 slope = minus_sharpe(y_hat, y, kappa=0.1)[1]
 ahead, behind = (minus_sharpe(y_hat + nudge * direction, y, 0.1)[0] for nudge in (1e-6, -1e-6))
-print(
-    f"along a random direction: derived {np.vdot(slope, direction):.7f}, measured {(ahead - behind) / 2e-6:.7f}"
-)
+derived, measured = np.vdot(slope, direction), (ahead - behind) / 2e-6
+print(f"along a random direction: derived {derived:.7f}, measured {measured:.7f}")
 print("the library agrees:", np.allclose(slope, portfolio.sharpe_cost(kappa=0.1)(y_hat, y)[1]))
 
 # %% [markdown]
 # Notice that no slope can be computed until $\mu$ and $\sigma$ are known, at the very end. BPTT waits for the end anyway.
-# But `rnn.rtrl` of lesson 04 uses each step's slope at once, and so it refuses this cost.
+# But `rnn.rtrl` of lesson 04 uses each step's slope at once, and so it refuses this cost. (To go forwards, you would carry the
+# influence of every parameter on $\sum r_t$ and on $\sum r_t^2$, and combine the two at the end.)
 
 # %% [markdown] tags=["slide"]
 # ## A market where we know the answer
@@ -352,33 +369,38 @@ fig
 # The filter knows the market's true equations. We chose the signal's strength so that weights in proportion to its
 # forecast earn a yearly Sharpe ratio of 3.9 in the long run, which is practically the best possible. Our network knows nothing, and sees only past
 # returns. `portfolio.backtest` trains it on the first 10,000 days, freezes it, and returns its weights for all 20,000.
-
-# %% [markdown] tags=["slide"]
-# ### Can four units match the filter?
+# We score them **in sample**, on the training days, and **out of sample**, on the later ones.
 
 
-# %% tags=["more"]
+# %%
 def report(strategies, y, split, kappa=0.0):
-    earned = {name: portfolio.returns(w, y, kappa) for name, w in strategies.items()}
-    rows = {
-        name: [str(portfolio.yearly(part)) for part in (r[:split], r[split:])] for name, r in earned.items()
-    }
+    """A table of yearly Sharpe ratios, with a row for each strategy's weights."""
+    rows = {}
+    for name, w in strategies.items():
+        r = portfolio.returns(w, y, kappa)
+        rows[name] = str(portfolio.yearly(r[:split])), str(portfolio.yearly(r[split:]))
     return pd.DataFrame(rows, index=["in sample", "out of sample"]).T
 
 
+# %% [markdown] tags=["slide"]
+# ### Can four units match the filter?
+#
+# Yearly Sharpe ratios, ± one standard error. The long-run best is 3.9.
+
+# %% tags=["more"]
 learned = portfolio.backtest(strong.y, split=10_000, n_hidden=4)
 report({"network": learned, "filter": strong.forecast}, strong.y, 10_000)
 
 # %% [markdown]
-# **In sample** means on the training days, and **out of sample** on the later ones. Out of sample the network is level
-# with the filter. It was never shown the signal, and never asked to forecast anything.
+# Out of sample the network is level with the filter. It was never shown the signal, and never asked to forecast anything.
+# In sample both beat 3.9. The filter was not trained, so that is no overfitting: those were lucky years.
 #
 # The number after ± is a standard error. For independent Gaussian returns, a daily ratio measured on $T$ days has a standard
 # error of $\sqrt{(1 + \mathrm{SR}^2/2)/T}$. For the yearly ratio that is about $1/\sqrt{\text{years}}$. Ten years of data pin a
 # Sharpe ratio down to ±0.3, no better. Heavy tails and runs of good days make it worse, so `portfolio.yearly` also
 # measures the scatter between blocks of days, and reports the larger of the two errors.
 #
-# So far trading was free. A **basis point** is 0.01%.
+# So far trading was free. Now let it cost $\kappa$, which traders quote in **basis points**, or hundredths of a percent.
 #
 # **Predict, then slide.** The orange network was trained for free trading, and now has to pay. The blue one is
 # trained anew for each $\kappa$. How will its weights differ? Is it always the better of the two?
@@ -397,14 +419,15 @@ explore.trading_cost()
 #
 # At 100 basis points something else happens. The random starting network loses so much on each trade that it first
 # learns to stop trading, and there it stays, in a local optimum. Tick the box to start from the orange network
-# instead, and a good strategy turns out to exist.
-#
-# (For your own assets, call `explore.trading_cost(returns)`.) Real signals are far weaker than this one. So let the best possible ratio be 1, and give eight units 2,500 days, which is ten years.
-#
-# **Predict, then press Start.** Can the ratio in sample rise above 1? What happens out of sample meanwhile?
+# instead, and a good strategy turns out to exist. (For your own assets, call `explore.trading_cost(returns)`.)
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks: a weak signal
+
+# %% [markdown]
+# Real signals are far weaker than that one. So let the best possible ratio be 1, and give eight units 2,500 days, which is ten years.
+#
+# **Predict, then press Start.** Can the ratio in sample rise above 1? What happens out of sample meanwhile?
 
 # %% tags=["more"]
 explore.overfitting()
@@ -419,7 +442,7 @@ explore.overfitting()
 # So `portfolio.inputs` scales each return by the returns known at the time. We can *test* for leaks.
 
 # %% [markdown] tags=["slide"]
-# ## Change the future, and the past must not move
+# ### Change the future, and the past must not move
 
 # %% tags=["more"]
 y = currencies.to_numpy()
@@ -431,7 +454,7 @@ print("first decision that differs: row", np.flatnonzero((w != w_altered).any(ax
 
 # %% [markdown]
 # We reran everything, scaling and training included. The weights in row 5000 are chosen before the return in row 5000 is
-# known, so the first decision that may differ is in row 5001. It is.
+# known, so the first decision that may differ is in row 5001, as we found.
 #
 # Now for the real thing: six currencies (the US, Canadian and Australian dollars, the yen, the pound and the Swiss franc), four
 # units and a trading cost of 2 basis points. We show three random starts, beside the simplest rival, equal weights.
@@ -440,9 +463,9 @@ print("first decision that differs: row", np.flatnonzero((w != w_altered).any(ax
 # ## Six real currencies: yearly Sharpe ratios
 
 # %% tags=["more"]
-strategies = {
-    f"network, seed {seed}": portfolio.backtest(y, split, kappa=0.0002, seed=seed) for seed in range(3)
-}
+strategies = {}
+for seed in range(3):
+    strategies[f"network, seed {seed}"] = portfolio.backtest(y, split, kappa=0.0002, seed=seed)
 strategies["equal weights"] = np.full(y.shape, 1 / 6)
 results = report(strategies, y, split, kappa=0.0002)
 results["out of sample, if trading were free"] = report(strategies, y, split)["out of sample"]

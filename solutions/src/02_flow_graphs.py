@@ -168,7 +168,7 @@ if passed(solve_rules):
 # return the rate at which the gradient $\partial C/\partial W$ changes with $\delta$, at $\delta = 0$. This is
 # the matrix of second derivatives, the Hessian, applied to the direction $V$. Newton's method needs no more.
 #
-# `W`, `V` and your result have shape `(m, n)`; `x` has shape `(n,)` and `y` has shape `(m,)`.
+# Find it exactly, without nudging. `W`, `V` and your result have shape `(m, n)`; `x` has shape `(n,)` and `y` has shape `(m,)`.
 #
 # <details><summary>Hint</summary>
 #

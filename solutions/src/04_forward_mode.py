@@ -104,7 +104,7 @@ check(rtrl_for_d)
 # of `params`. Give the network the parameters $a + \delta \dot a, \dots, e + \delta \dot e$, and return
 # $\partial \hat y_t/\partial \delta$ at $\delta = 0$ for all steps, as an array of shape `(T, N_y)`.
 #
-# Use one forward loop that takes $O(N_h^2)$ a step. How many backward passes would the same answer need?
+# Use one forward loop that takes $O(N_h^2)$ a step, and is exact: do not nudge. How many backward passes would the same answer need?
 #
 # <details><summary>Hint</summary>
 #

@@ -41,7 +41,7 @@ def by_hand(params, alpha, x, y, slip=None, h0=0.0):
         shares = error, np.outer(error, h[t + 1]), dp, np.outer(dp, tail), np.outer(dp, x[t])
         total = [(slip != "=") * before + share for before, share in zip(total, shares)]
         d_alpha += dh @ (new[t] - (slip != "alpha once") * h[t])
-        d_x.insert(0, e.T @ (dh if slip == "skips tanh" else dp))
+        d_x.insert(len(d_x) if slip == "appended" else 0, e.T @ (dh if slip == "skips tanh" else dp))
     return total, d_alpha, dh if slip == "h_1" else d.T @ dp, d_x
 
 
@@ -66,6 +66,7 @@ for slip, misconception in {
     "cut": "wrong before the last step",
     "skips tanh": "wrong input rule",
     "h_1": "wrong first state",
+    "appended": "rows reversed",
 }.items():
     wrong("input_slopes", misconception)(lambda p, h0, x, y, slip=slip: by_hand(p, 1, x, y, slip, h0)[2:])
 
@@ -78,7 +79,7 @@ def leaky_on_tape(params, alpha, x, y):
 for slip, misconception in {
     "cut": "recurrent term dropped",
     "no leak": "leak path dropped",
-    "slope of h": "wrong for one step",
+    "slope of h": "wrong slope of the leaky tanh",
     "alpha once": "wrong slope for alpha",
 }.items():
     wrong("leaky_gradient", misconception)(lambda *args, slip=slip: by_hand(*args, slip)[:2])

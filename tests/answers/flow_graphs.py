@@ -45,3 +45,9 @@ wrong("curvature_along", "curvature of tanh dropped")(
     lambda W, x, y, V: np.outer(V @ x / np.cosh(W @ x) ** 4, x)
 )
 wrong("curvature_along", "wrong at a perfect fit")(lambda W, x, y, V: np.outer(V @ x, x))
+
+
+@wrong("curvature_along", "measured by nudging")
+def by_nudging(W, x, y, V):
+    ahead, behind = ((h - y) * (1 - h**2) for h in np.tanh([(W + 1e-5 * V) @ x, (W - 1e-5 * V) @ x]))
+    return np.outer(ahead - behind, x) / 2e-5

@@ -23,6 +23,9 @@ right(name)(lambda h, z, g, d, k: (1 - z) * (1 + k * z * (g - h)) + d * z - d * 
 wrong(name, "straight path wrong")(lambda h, z, g, d, k: z * (1 - g**2) * d)
 wrong(name, "path through g wrong")(lambda h, z, g, d, k: 1 - z + z * (1 - h**2) * d)
 wrong(name, "path through the gate wrong")(lambda h, z, g, d, k: 1 - z + z * (1 - g**2) * d)
+wrong(name, "path through the gate wrong")(
+    lambda h, z, g, d, k: 1 - z + z * (1 - g**2) * d + g * z * (1 - z) * k
+)
 
 
 def rtrl(params, x, y, carry="jn,nkl->jkl", memory=1, lag=1):
@@ -57,6 +60,12 @@ wrong("outputs_along", "output terms wrong")(variant(along, mask=(1, 0, 1, 1, 1)
 wrong("outputs_along", "first step wrong")(variant(along, mask=(1, 1, 0, 1, 1)))
 wrong("outputs_along", "influence not carried")(variant(along, memory=False))
 wrong("outputs_along", "direct term of d wrong")(variant(along, mask=(1, 1, 1, 0, 1)))
+
+
+@wrong("outputs_along", "measured by nudging")
+def by_nudging(params, direction, x):
+    ahead, behind = (tuple(p + step * v for p, v in zip(params, direction)) for step in (1e-5, -1e-5))
+    return (rnn.predict(ahead, x) - rnn.predict(behind, x)) / 2e-5
 
 
 def totals(params, x, y, window=100):

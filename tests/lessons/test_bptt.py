@@ -58,9 +58,7 @@ def test_hidden_units_against_held_out_error():
 def test_two_units_match_a_window_of_nine(lesson):
     ours = lesson.held_out_error(lesson.forecasts[lesson.split - 1 :, 0])
     assert lesson.split - 1 == 215
-    assert ours == pytest.approx(
-        lesson.held_out_error(lesson.past[lesson.split :] @ lesson.weights), rel=0.03
-    )
+    assert ours == pytest.approx(lesson.held_out_error(lesson.linear[lesson.split :]), rel=0.03)
 
 
 def test_the_adder_adds(lesson):
@@ -79,4 +77,4 @@ def test_any_table_becomes_weights(lesson):
 
 def test_descent_finds_parity_on_short_sequences_only(lesson):
     assert lesson.accuracy[:, 0].min() > 0.99
-    assert lesson.accuracy[:, -1].max() < 0.56
+    assert lesson.accuracy[:, lesson.lengths.index(10) :].max() < 0.56

@@ -69,6 +69,17 @@ def test_the_cost_in_the_lesson_is_the_librarys(lesson):
         np.testing.assert_allclose(ours, theirs)
 
 
+def test_the_gaussian_cost_in_the_lesson_is_the_librarys(lesson):
+    y_hat, y = np.hsplit(np.random.default_rng(1).normal(size=(30, 3)), [2])
+    for ours, theirs in zip(lesson.gaussian(y_hat, y), costs.gaussian(y_hat, y)):
+        np.testing.assert_allclose(ours, theirs)
+
+
+def test_the_training_years_were_lucky_for_the_filter_too(lesson):
+    y, _, forecast = (series[:10_000] for series in lesson.strong)
+    assert min(sharpe(forecast, y), sharpe(lesson.learned[:10_000], y)) > 3.9
+
+
 def test_size_can_be_forecast_and_direction_cannot(lesson):
     (_, direction), *sizes = lesson.table.values()
     assert direction > math.log(2) - 0.002

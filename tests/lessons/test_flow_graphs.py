@@ -31,6 +31,15 @@ def test_the_gradient_takes_about_five_costs_at_every_size(lesson):
     assert np.abs(lesson.counts[:, 2] / lesson.counts[:, 3] - 5).max() < 0.5
 
 
+def test_paths_on_the_ladder_are_fibonacci_numbers(lesson):
+    graph = lesson.ladder(7)[0]
+
+    def paths(u):
+        return sum(map(paths, graph.children[u])) or 1
+
+    assert [paths(v) for v in sp.symbols("v_0:7")] == [8, 13, 8, 5, 3, 2, 1]
+
+
 def test_the_two_tapes_agree(lesson):
     gradient = lesson.tape.value_and_gradient(lesson.three_steps, lesson.W["value"])[1]
     np.testing.assert_allclose(lesson.W["dC"], gradient)

@@ -6,7 +6,7 @@ import sympy as sp
 
 from course_lib.data import recall
 from course_lib.explore import forward_mode as explore
-from course_lib.models import forward_mode, rnn
+from course_lib.models import autoregression, forward_mode, rnn
 from course_lib.numerics import tape
 from course_lib.syllabus import find_lesson
 from tests.support import assert_trees_close, names_of, solutions_of
@@ -40,13 +40,25 @@ def test_the_scalar_influence_is_the_derivative(lesson):
 def test_short_waits_are_learned_and_a_long_one_needs_gates(lesson):
     assert min(lesson.right_answers(5, seed) for seed in range(6)) == 1
     assert np.median([lesson.right_answers(80, seed) for seed in range(6)]) < 0.65
-    assert min(lesson.gated_right_answers(80, seed) for seed in range(3)) > 0.98
+    assert min(lesson.gated_right_answers(80, seed) for seed in range(6)) > 0.98
 
 
 @pytest.mark.slow
 def test_gates_win_on_other_seeds_too(lesson):
     assert np.mean([lesson.right_answers(80, seed) > 0.95 for seed in range(6, 18)]) < 0.4
     assert np.mean([lesson.gated_right_answers(80, seed) > 0.95 for seed in range(6, 18)]) > 0.9
+
+
+@pytest.mark.slow
+def test_a_start_at_radius_one_helps_only_now_and_then(lesson):
+    def learns(seed):
+        start, (x, y) = rnn.init(2, 8, 1, seed), recall.cues(80, 64, seed)
+        start = start._replace(d=start.d / np.abs(np.linalg.eigvals(start.d)).max())
+        *_, last = rnn.train(start, x, y, steps=50, rate=0.02, cost=lesson.final_error)
+        x, y = recall.cues(80, 400, seed + 100)
+        return np.mean(np.sign(rnn.predict(last.params, x)[:, -1]) == y[:, -1]) > 0.95
+
+    assert 0 < np.mean([learns(seed) for seed in range(24)]) < 0.5
 
 
 def test_the_slopes_of_the_counts():
@@ -63,6 +75,8 @@ def test_the_slopes_of_the_counts():
 def test_online_learning_beats_repeating_last_month(lesson):
     assert len(lesson.temperature) == 61 * 12
     assert np.std(lesson.errors[120:]) < 0.65 * np.diff(lesson.temperature).std()
+    linear = autoregression.fit(lesson.temperature, p=2).sigma2 ** 0.5
+    assert round(linear, 2) == 0.58 < np.sqrt(np.mean(np.square(lesson.errors[120:])))
 
 
 def test_a_short_window_is_blind_to_the_cue(lesson):
