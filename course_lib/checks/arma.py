@@ -109,6 +109,8 @@ def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
     for u, v, values, misconception, hint in trials:
         expected = _log_density(_covariance(u, v, sigma2, len(values)), values)
         got = answer(u, v, sigma2, values)
+        if values is not gappy and close(numbers(got), -expected):
+            raise Mistake("cost for likelihood", "That is the cost C. The log-likelihood has the other sign.")
         if (values is gappy and np.isnan(got)) or not close(numbers(got), expected):
             raise Mistake(misconception, hint, a=u, b=v, sigma2=sigma2, x=values)
     return "Your recursion equals the dense Gaussian, gaps included."
@@ -164,6 +166,9 @@ def check_total_forecast(answer: Answer, rng: Generator) -> str:
             )
         if close(variance, covariance.sum()):
             continue
+        if n == 1 and close(variance, sigma2):
+            hint = "That is the new shock's variance alone. How sure are you of the state?"
+            raise Mistake("state taken as known", hint, **example)
         if n == 1:
             hint = "The variance is off for n = 1, where the total is S + ε. Return a variance, not its root."
             raise Mistake("wrong for one step", hint, **example)

@@ -191,13 +191,21 @@ def check_likeliest_path(answer: Answer, rng: Generator) -> str:
     )
     for T, symmetric, misconception, hint in trials:
         paths = np.array(list(itertools.product(range(3), repeat=T)))
+        failures, backwards = [], True
         for _ in range(30):
             initial, M = rng.dirichlet(np.ones(3)), rng.dirichlet(np.ones(3), 3)
             e = rng.uniform(0.05, 1, (T, 3))
             M = M[0][np.add.outer(range(3), range(3)) % 3] if symmetric else M
             path = _path(answer(initial, M, e), T, 3)
-            if _scores(path[None], initial, M, e)[0] < _scores(paths, initial, M, e).max() - 1e-9:
-                raise Mistake(misconception, hint, initial=initial, M=M, e=e)
+            as_given, turned = _scores(np.array([path, path[::-1]]), initial, M, e)
+            best = _scores(paths, initial, M, e).max() - 1e-9
+            backwards &= turned >= best
+            if as_given < best:
+                failures.append({"initial": initial, "M": M, "e": e})
+        if failures and backwards:
+            raise Mistake("path reversed", "That is the likeliest path, from its last step to its first.")
+        if failures:
+            raise Mistake(misconception, hint, **failures[0])
     # Evidence so strong that no transition could outweigh it.
     planted, M = rng.integers(4, size=1000), rng.dirichlet(np.full(4, 30), 4)
     e = np.where(planted[:, None] == np.arange(4), 1e-2, 1e-6)

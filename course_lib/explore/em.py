@@ -28,9 +28,8 @@ def gradient_ascent(model: kalman.Model, x: Array, rate: float) -> Iterator[tupl
         m, P, lag = means[:, 0], covs[:, 0, 0], kalman.lag_covariances(model, x)[:, 0, 0]
         slope_Q = np.sum((np.diff(m) ** 2 + P[1:] + P[:-1] - 2 * lag) / model.Q - 1) / 2
         slope_R = np.nansum(((x - m) ** 2 + P) / model.R - 1) / 2
-        factors = np.exp(
-            np.clip(rate * np.array([slope_Q, slope_R]), -30, 30)
-        )  # so that a wild step is finite
+        step = np.clip(rate * np.array([slope_Q, slope_R]), -30, 30)  # so that a wild step is finite
+        factors = np.exp(step)
         model = model._replace(Q=model.Q * factors[0], R=model.R * factors[1])
 
 
@@ -56,11 +55,12 @@ def climb(series: ArrayLike | None = None) -> Explorer:
     left.plot(best.model.Q[0], best.model.R[0], "+", color=INK, markersize=12, zorder=3, animated=True)
     left.set(xscale="log", yscale="log", xlabel="$Q$", ylabel="$R$", xlim=Qs[[0, -1]], ylim=Rs[[0, -1]])
     right.set(yscale="log", xlabel="step", ylabel="distance below the top", xlim=(0, 100), ylim=(1e-4, 1e3))
-    styles = ({"color": PURPLE, "label": "gradient ascent"}, {"color": PARAMETER, "label": "EM"})
-    paths = [
-        left.plot([], [], ".-", linewidth=1, markersize=5, **style, animated=True)[0] for style in styles
-    ]
-    gaps = [right.plot([], [], **style, animated=True)[0] for style in styles]
+    # The purple line is the wider, so that it still shows where EM runs along it.
+    styles = ((PURPLE, "gradient ascent", 2.0), (PARAMETER, "EM", 1.0))
+    paths, gaps = [], []
+    for colour, label, width in styles:
+        paths += left.plot([], [], ".-", color=colour, lw=0.8 * width, ms=2 + 3 * width, animated=True)
+        gaps += right.plot([], [], color=colour, lw=1.7 * width, label=label, animated=True)
     fig.legend(handles=gaps, loc="outside upper center", ncols=2)
 
     @functools.lru_cache(maxsize=4)

@@ -76,9 +76,8 @@ def fit_level(x: Array, ratio: float) -> tuple[kalman.Model, float]:
     later = np.flatnonzero(~np.isnan(x))[1:]
     v, V = x[later] - means[later - 1, 0], covs[later - 1, 0, 0] + ratio + 1
     R = np.mean(v**2 / V)
-    return kalman.Model(1, 1, ratio * R, R, np.nanmean(x), 1e12 * R), -np.sum(
-        np.log(2 * np.pi * R * V) + 1
-    ) / 2
+    loglik = -np.sum(np.log(2 * np.pi * R * V) + 1) / 2
+    return kalman.Model(1, 1, ratio * R, R, np.nanmean(x), 1e12 * R), loglik
 
 
 @explorer

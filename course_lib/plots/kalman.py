@@ -21,13 +21,18 @@ def ribbon(t: Array, means: Array, covs: Array) -> Array:
     return np.c_[np.r_[t, t[::-1]], np.r_[means[:, 0] - reach, (means[:, 0] + reach)[::-1]]]
 
 
-def chart(alt: str, track: Array, fixes: Array) -> tuple[Picture, Any]:
+def draw_voyage(ax: Any, track: Array, fixes: Array) -> None:
     """The boat's true track and its position fixes, on axes of equal scale."""
-    fig, ax = figure(alt, size=(9, 3.5))
     ax.plot(*track.T, **TRUTH, label="true track")
     ax.plot(*fixes.T, **OBSERVED, label="position fixes")
     ax.set(xlabel="east (m)", ylabel="north (m)")
     ax.set_aspect("equal", adjustable="datalim")
+
+
+def chart(alt: str, track: Array, fixes: Array) -> tuple[Picture, Any]:
+    """A whole figure for one voyage."""
+    fig, ax = figure(alt, size=(9, 3.5))
+    draw_voyage(ax, track, fixes)
     return fig, ax
 
 
@@ -36,6 +41,7 @@ def trace(ax: Any, means: Array, covs: Array, colour: str, label: str) -> None:
     ax.plot(*means[:, :2].T, **PREDICTION | {"color": colour}, label=label)
     for m, P in zip(means[::3], covs[::3]):
         ax.fill(*ellipse(m, P).T, **BAND | {"color": colour, "alpha": 0.13})
+        ax.plot(*ellipse(m, P).T, color=colour, linewidth=0.5, alpha=0.6)
 
 
 def mean_graph() -> Picture:

@@ -14,18 +14,7 @@ from course_lib import data
 from course_lib.explore import arma as explore
 from course_lib.models import arma
 from course_lib.numerics import tape
-from course_lib.plots import (
-    BAND,
-    BLUE,
-    FORWARD,
-    GREEN,
-    OBSERVED,
-    ORANGE,
-    PREDICTION,
-    PURPLE,
-    TRUTH,
-    figure,
-)
+from course_lib.plots import BAND, BLUE, GREEN, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.arma import chain
 from course_lib.plots.flow_graphs import draw
 from course_lib.symbolic import FlowGraph
@@ -33,9 +22,7 @@ from course_lib.symbolic import FlowGraph
 # %% tags=["more"]
 # Figure: shocks, the echo of one shock, and the sum of all the echoes
 shocks, echo = np.random.default_rng(0).normal(size=50), np.r_[1, 1.3 * 0.8 ** np.arange(49)]
-alt = (
-    "Independent shocks, the fading echo of a single shock, and the smooth series that the echoes add up to."
-)
+alt = "Independent shocks, the fading echo of one, and the smooth series that the echoes add up to."
 fig, (left, middle, right) = figure(alt, ncols=3, size=(9, 2.7), width_ratios=(3, 2, 3))
 left.bar(np.arange(1, 51), shocks, color=ORANGE)
 left.set(title="hidden: the shocks", xlabel="year $t$", ylabel=r"$\varepsilon_t$")
@@ -61,7 +48,7 @@ fig
 # + \underbrace{\sum_{j=1}^{q} b_j\, \varepsilon_{t-j}}_{\text{moving average}},
 # \qquad \varepsilon_t \sim \mathcal N(0, \sigma^2) \text{ independently}.$$
 #
-# This is ARMA$(p, q)$, with parameters $\theta = (a, b, \sigma^2)$. For a series with mean $\mu$, read
+# This is the **autoregressive moving-average** model ARMA$(p, q)$, with parameters $\theta = (a, b, \sigma^2)$. For a series with mean $\mu$, read
 # $X_t - \mu$ for $X_t$ throughout.
 
 # %% [markdown]
@@ -69,8 +56,9 @@ fig
 # second is a regression on past *shocks*, which are in nobody's data table. It earns its trouble by economy: the
 # echo above needs just $a_1 = 0.8$ and $b_1 = 0.5$, where a pure autoregression would need infinitely many terms.
 #
-# Does an echo always fade? After $q$ steps it obeys $X_t = \sum_i a_i X_{t-i}$. Try $X_t = z^t$: this works
-# whenever $z$ is a root of the first polynomial below. The echo is a mixture of such powers.
+# Does an echo always fade? After $q$ steps the shock has left the second sum, and the echo obeys
+# $X_t = \sum_i a_i X_{t-i}$. Try $X_t = z^t$, and divide by $z^{t-p}$. It works whenever $z$ is a root of the first
+# polynomial below, and the echo is a mixture of such powers. A root may be complex, and then its powers spiral.
 
 # %% [markdown] tags=["slide"]
 # ### The roots tell the story
@@ -82,13 +70,17 @@ fig
 
 # %% [markdown]
 # Judge by the roots, never by the coefficients: $a = (1.2, -0.5)$ is stationary, and $a = (0.7, 0.4)$ is not.
-# (Many books reverse the polynomials, and so want their roots *outside* the circle.)
+# (Many books reverse the polynomials, and so want their roots *outside* the unit circle.)
 #
-# Two more views will help. The **autocorrelation** at lag $k$ is the correlation of $X_t$ with $X_{t+k}$. The
-# **spectrum** says how the variance is shared among waves of each frequency $f$, in cycles per step. Feed the
-# model a wave of shocks $z^t$, with $z = e^{2\pi \mathrm{i} f}$, and the same wave comes out, scaled by the ratio
-# of the two polynomials. Independent shocks hold all frequencies equally, so the spectrum is
-# $\sigma^2\, |\text{MA polynomial}|^2 / |\text{AR polynomial}|^2$ at that $z$.
+# Two more views will help. The **autocorrelation** at lag $n$ is the correlation of $X_t$ with $X_{t+n}$. The
+# **spectrum** says how the variance is shared among waves of each frequency $f$, in cycles per step.
+#
+# To find it, feed the model a wave of shocks, $\varepsilon_t = z^t$ with $z = e^{2\pi \mathrm{i} f}$. Substitute, and you
+# will see that the same wave comes out, scaled by the ratio of the two polynomials. Independent shocks hold all
+# frequencies equally, so
+#
+# $$\text{spectrum}(f) = \sigma^2\, \frac{|z^q + b_1 z^{q-1} + \dots + b_q|^2}{|z^p - a_1 z^{p-1} - \dots - a_p|^2},
+# \qquad z = e^{2\pi \mathrm{i} f} .$$
 #
 # **Predict, then slide.** What happens to the spectrum as the AR roots near the circle? And as the MA roots
 # do? What is left if you put the MA roots on top of the AR roots?
@@ -118,12 +110,20 @@ explore.roots()
 chain()
 
 # %% [markdown]
-# Only the shaded nodes are observed. Substituting gives $S_{t+1} = a S_t + (a + b)\,\varepsilon_t$, so a
-# stationary state has a variance $P$ with $P = a^2 P + (a + b)^2 \sigma^2$. Then $X_t$ has variance
-# $P + \sigma^2$. Its covariance with $X_{t+1}$ is $aP + (a + b)\sigma^2$, and each further lag multiplies that by $a$.
+# Only the shaded nodes are observed. Substitute the first equation into the second:
+#
+# $$S_{t+1} = a S_t + (a + b)\,\varepsilon_t .$$
+#
+# The shock is independent of $S_t$, so variances add. A stationary state keeps its variance $P$, which therefore solves
+# $P = a^2 P + (a + b)^2 \sigma^2$. Now $X_t = S_t + \varepsilon_t$ reaches the future only through $S_{t+1}$, and each
+# further step multiplies that link by $a$. So, for lags $n \ge 1$,
+#
+# $$\operatorname{Var} X_t = P + \sigma^2, \qquad
+# \operatorname{Cov}(X_{t+n}, X_t) = a^{n-1} \big( a P + (a + b)\,\sigma^2 \big).$$
 #
 # Sums of Gaussians are Gaussian, so the whole record is one draw from a $T$-dimensional Gaussian, and we now
-# know its covariance matrix $\Sigma$. Let us score a century of the Nile's yearly flow, at a first guess for $\theta$.
+# know its covariance matrix $\Sigma$. Each diagonal holds one lag, and `toeplitz` builds such a matrix from its first row.
+# Let us score a century of the Nile's yearly flow, at a first guess for $\theta$.
 
 # %% [markdown] tags=["slide"]
 # ### One big Gaussian
@@ -132,13 +132,14 @@ chain()
 # %% tags=["more"]
 def dense_loglik(a, b, sigma2, x):
     P = sigma2 * (a + b) ** 2 / (1 - a**2)
-    Sigma = toeplitz([P + sigma2, *(a * P + (a + b) * sigma2) * a ** np.arange(len(x) - 1)])
+    lagged = (a * P + (a + b) * sigma2) * a ** np.arange(len(x) - 1)
+    Sigma = toeplitz([P + sigma2, *lagged])
     return -(np.linalg.slogdet(2 * np.pi * Sigma)[1] + x @ np.linalg.solve(Sigma, x)) / 2
 
 
 nile = data.nile()
 x = (nile - nile.mean()).to_numpy()
-print(dense_loglik(0.8, -0.5, 20_000, x))
+print(f"log-likelihood of the Nile: {dense_loglik(0.8, -0.5, 20_000, x):.8f}")
 
 # %% [markdown]
 # This is exact, and we will keep it as a referee. But it takes $O(T^3)$ time, and for a million steps $\Sigma$
@@ -165,15 +166,53 @@ print(dense_loglik(0.8, -0.5, 20_000, x))
 # all the states at once. We multiply in one step, sum out one state, and move on. This is the **sum-product**
 # algorithm, and the factors that it yields are those of lesson 01's chain rule.
 #
-# For Gaussians, the integrals come down to one fact. If $W$ and $X$ are jointly Gaussian, seeing $X$ moves the
-# mean of $W$ by $\operatorname{Cov}(W, X) / \operatorname{Var} X$ times the surprise $X - \mathrm{E} X$, and lowers
-# its variance by $\operatorname{Cov}(W, X)^2 / \operatorname{Var} X$.
+# For Gaussians, the integrals come down to one fact, which will serve us for the rest of Part II.
+
+# %% [markdown] tags=["slide"]
+# ### What seeing $X$ tells us about $W$
 #
-# Let the belief be $\mathcal N(m_t^-, P_t^-)$; the minus sign says "before seeing $x_t$". Then
-# $X_t = S_t + \varepsilon_t$ has mean $m_t^-$ and variance $V_t = P_t^- + \sigma^2$. The surprise
-# $v_t = x_t - m_t^-$ is called the **innovation**. How much of it was the shock? Use the fact with
-# $W = \varepsilon_t$, whose covariance with $X_t$ is $\sigma^2$. The shock now has mean $\sigma^2 v_t / V_t$ and
-# variance $\sigma^2 - \sigma^4 / V_t = \sigma^2 P_t^- / V_t$. Put that into $S_{t+1} = a x_t + b\,\varepsilon_t$.
+# Let $W$ and $X$ be jointly Gaussian, with covariance $k$, and let $X$ have variance $V$. We see $X$, and it exceeds
+# its mean by a surprise $v$. Then
+#
+# $$\boxed{\;\text{the mean of } W \text{ moves by } \frac{k}{V}\, v, \qquad \text{and its variance falls by } \frac{k^2}{V}.\;}$$
+
+# %% [markdown]
+# To see why, split $W$ into $(k/V)\,v$ and a remainder. The remainder's covariance with $X$ is $k - (k/V)\,V = 0$, and
+# jointly Gaussian variables that are uncorrelated are independent. So seeing $X$ tells us nothing about the remainder.
+# It reveals the first part exactly, and that part's variance was $k^2/V$.
+
+# %% [markdown] tags=["slide"]
+# ### How much of the surprise was the shock?
+#
+# Let our belief about $S_t$ be $\mathcal N(m_t^-, P_t^-)$; the minus sign says "before seeing $x_t$". Then
+# $X_t = S_t + \varepsilon_t$ has variance $V_t = P_t^- + \sigma^2$. Its surprise $v_t = x_t - m_t^-$ is called the **innovation**.
+
+# %% tags=["more"]
+# Figure: simulated shocks against innovations, with much doubt about the state and with little
+alt = "Two clouds of shocks against innovations. With less doubt about the state, the cloud is thinner and steeper."
+fig, axes = figure(alt, ncols=2, size=(9, 2.9), sharey=True)
+shocks, errors = np.random.default_rng(0).normal(size=(2, 400))
+for ax, doubt, title in zip(
+    axes, (1, 0.05), (r"much doubt: $P_t^- = \sigma^2$", r"little: $P_t^- = \sigma^2/20$")
+):
+    ax.plot(shocks + np.sqrt(doubt) * errors, shocks, **OBSERVED | {"markersize": 2})
+    ax.axline(
+        (0, 0), slope=1 / (1 + doubt), **PREDICTION, label=f"slope $\\sigma^2/V_t$ = {1 / (1 + doubt):.2f}"
+    )
+    ax.set(title=title, xlabel="innovation $v_t$", xlim=(-5, 5), ylim=(-4.2, 4.2))
+    ax.legend(loc="upper left")
+axes[0].set(ylabel=r"shock $\varepsilon_t$")
+fig
+
+# %% [markdown]
+# Each dot is one simulated step. Part of its innovation is the new shock, and part is our error about the state.
+# The surer we were of the state, the more of the surprise we put down to the shock, and the
+# less scatter is left. The fact gives both numbers. Take $W = \varepsilon_t$, whose covariance with $X_t$ is $k = \sigma^2$:
+#
+# $$\mathbb E[\varepsilon_t \mid x_{1:t}] = \frac{\sigma^2}{V_t}\, v_t, \qquad
+# \operatorname{Var}(\varepsilon_t \mid x_{1:t}) = \sigma^2 - \frac{\sigma^4}{V_t} = \frac{\sigma^2}{V_t}\, P_t^- .$$
+#
+# Put these into $S_{t+1} = a x_t + b\,\varepsilon_t$, and we have the next belief.
 
 # %% [markdown] tags=["slide"]
 # ### The exact likelihood of ARMA(1, 1)
@@ -191,27 +230,23 @@ print(dense_loglik(0.8, -0.5, 20_000, x))
 
 # %% tags=["more"]
 def innovations(a, b, sigma2, x):
-    v, V = [], []
-    m_pred, P_pred = 0 * (a + b), sigma2 * (a + b) ** 2 / (1 - a**2)
-    for t in range(len(x)):
-        v.append(x[t] - m_pred)
-        V.append(P_pred + sigma2)
-        m_pred, P_pred = a * x[t] + b * sigma2 / V[t] * v[t], b**2 * sigma2 / V[t] * P_pred
-    return tape.stack(v), tape.stack(V)
+    m_pred, P_pred = 0, sigma2 * (a + b) ** 2 / (1 - a**2)
+    for x_t in x:
+        v, V = x_t - m_pred, P_pred + sigma2
+        yield v, V
+        m_pred, P_pred = a * x_t + b * sigma2 / V * v, b**2 * sigma2 / V * P_pred
+
+
+def cost(theta, x):
+    return sum(tape.log(2 * np.pi * V) + v**2 / V for v, V in innovations(*theta, x)) / 2
 
 
 # %% [markdown]
-# Lesson 02's `tape.stack` and `tape.log` act like NumPy's on plain numbers, and will give us a gradient later.
-# Starting from `0 * (a + b)` lets `a` and `b` be whole grids of values.
-
+# `yield` hands out one pair at each step, and then lets the loop carry on. Lesson 02's `tape.log` acts like NumPy's on
+# plain numbers, and will give us a gradient later.
 
 # %%
-def cost(theta, x):
-    v, V = innovations(*theta, x)
-    return (tape.log(2 * np.pi * V) + v**2 / V).sum(0) / 2
-
-
-print(-cost((0.8, -0.5, 20_000), x))
+print(f"log-likelihood of the Nile: {-cost((0.8, -0.5, 20_000), x):.8f}")
 
 # %% [markdown]
 # The referee agrees, and the time is now $O(T)$. Notice that $P_t^-$ never looks at the data. Notice too that
@@ -221,26 +256,31 @@ print(-cost((0.8, -0.5, 20_000), x))
 # %% [markdown] tags=["slide"]
 # ### When can we recover the shocks?
 
+
 # %% tags=["more"]
 # Figure: the doubt about the state, and two likelihoods for an MA root on the circle
+def best_loglik(a, b, x):  # with sigma2 at its best; a and b may be whole grids
+    sigma2 = sum(v**2 / V for v, V in innovations(a, b, 1, x)) / len(x)
+    return -cost((a, b, sigma2), x)
+
+
 alt = "Left, the state's variance dies fast, slowly or never. Right, the exact likelihood peaks at b = -1; the conditional one does not."
 fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2))
 for b, colour in ((1.25, PURPLE), (1, ORANGE), (0.9, GREEN), (0.5, BLUE)):
-    left.semilogy(
-        np.arange(1, 41), innovations(0, b, 1, np.zeros(40))[1] - 1, color=colour, label=f"$b = {b}$"
-    )
-left.set(xlabel="step $t$", ylabel=r"$P_t^- / \sigma^2$, for $a = 0$", ylim=(1e-5, 3))
+    doubts = [V - 1 for _, V in innovations(0, b, 1, np.zeros(40))]
+    left.semilogy(np.arange(1, 41), doubts, color=colour, label=f"$b = {b}$")
+left.set(title="doubt about the state, for $a = 0$", xlabel="step $t$")
+left.set(ylabel=r"$P_t^- / \sigma^2$", ylim=(1e-5, 3))
 left.legend(loc=(0.24, 0.02))
 changes, b = np.diff(x, 2), np.linspace(-1.1, -0.6, 101)
-v, V = innovations(0, b, 1, changes)
 peeled = [0 * b]
 for change in changes:
     peeled.append(change - b * peeled[-1])
-exact = -cost((0, b, np.mean(v**2 / V, axis=0)), changes)
 conditional = -len(changes) / 2 * (np.log(2 * np.pi * np.mean(np.square(peeled[1:]), axis=0)) + 1)
-right.plot(b, exact, **TRUTH, label="exact")
+right.plot(b, best_loglik(0, b, changes), **TRUTH, label="exact")
 right.plot(b, conditional, **PREDICTION, label="conditional")
-right.set(xlabel="$b$, for the Nile differenced twice", ylabel="log-likelihood", ylim=(-670, -640))
+right.set(title="MA(1) for the Nile, differenced twice", xlabel="$b$")
+right.set(ylabel="log-likelihood", ylim=(-670, -640))
 right.legend()
 fig
 
@@ -250,32 +290,49 @@ fig
 # $(1/b,\, b^2\sigma^2)$ give the very same $\Sigma$, so no data can tell these twins apart, and we report the invertible one.
 #
 # On the circle the doubt fades only as $1/t$, and that is no rare case. Taking differences $x_t - x_{t-1}$ of a
-# series that is already stationary puts an MA root exactly there. On the right we did so to the Nile, twice, and
-# fitted MA(1) with $\sigma^2$ at its best for each $b$. Well inside the circle the shortcut does no harm.
-# But the exact likelihood peaks at $b = -1$, while the conditional one peaks too early and then falls off a cliff:
-# each step multiplies its false start by $|b|$.
-
-# %% [markdown] tags=["slide"]
+# series that is already stationary puts an MA root exactly there. The Nile's yearly changes are such a series. On the
+# right we differenced them once more, and scored each $b$ with its best $\sigma^2$.
+#
+# Well inside the circle the shortcut does no harm. But the exact likelihood peaks at $b = -1$, while the conditional one
+# stops short of it and then falls off a cliff: each step multiplies its false start by $|b|$.
+#
 # ## Any order
 #
-# The state becomes a ledger: entry $i$ is what the past has already paid towards $X_{t+i-1}$. Each step
-# cashes the top entry, shifts the rest up with a matrix $U$, and pays in.
+# With more lags, today's value and shock owe something to several later values. So the state becomes a ledger, whose
+# entry $S_{t,i}$ is what the past has already paid towards $X_{t+i-1}$. Each step cashes the top entry, moves the rest up,
+# and pays in.
+
+# %% [markdown] tags=["slide"]
+# ### The state of ARMA(2, 2) is a ledger
 #
-# $$X_t = S_{t1} + \varepsilon_t, \qquad S_{t+1} = U S_t + a X_t + b\,\varepsilon_t ,$$
+# $$X_t = S_{t,1} + \varepsilon_t, \qquad
+# S_{t+1} = \underbrace{\begin{bmatrix} S_{t,2} \\ 0 \end{bmatrix}}_{\text{move up}}
+# + \underbrace{\begin{bmatrix} a_1 \\ a_2 \end{bmatrix} X_t + \begin{bmatrix} b_1 \\ b_2 \end{bmatrix} \varepsilon_t}_{\text{pay in}} .$$
 #
-# $${\color{#0072B2} m_{t+1}^- = U m_t^- + a\,x_t + k\,\frac{v_t}{V_t}, \qquad
-# P_{t+1}^- = U P_t^- U^\top + \sigma^2 b\,b^\top - \frac{k\,k^\top}{V_t}},$$
+# Substitute for $X_t$, as before. With $a$ and $b$ for the two columns,
 #
-# where $k = \operatorname{Cov}(U S_t + b\,\varepsilon_t,\; X_t)$.
+# $$S_{t+1} = A\,S_t + (a + b)\,\varepsilon_t, \qquad A = \begin{bmatrix} a_1 & 1 \\ a_2 & 0 \end{bmatrix} .$$
 
 # %% [markdown]
-# Here $a$ and $b$ are vectors, padded with zeros to length $\max(p, q)$. The innovation and its variance use the top
-# entries of $m_t^-$ and $P_t^-$. The rest is the same Gaussian fact, applied to $W = U S_t + b\,\varepsilon_t$,
-# for which $k = U\,(\text{first column of } P_t^-) + \sigma^2 b$.
+# Any order works alike. Pad $a$ and $b$ with zeros to length $\max(p, q)$. Then $A$ has $a$ down its first column, and
+# ones just above its diagonal. The innovation $v_t$ and its variance $V_t$ use the top entries of $m_t^-$ and $P_t^-$.
 #
-# What if $x_t$ is missing? Then we sum over it too. The new mean depends on $x_t$ through the slope
-# $g = a + k / V_t$. So we use our own prediction in its place, and add the variance $V_t\, g\,g^\top$ that we failed to
-# remove. This even gives us the stationary start, since all the time before the record is one long gap.
+# Now use the Gaussian fact on the whole next state, $W = S_{t+1}$. Its covariance with $X_t$ is a vector, with one
+# share from the state and one from the shock.
+
+# %% [markdown] tags=["slide"]
+# ### Time passes, and then news arrives
+#
+# $$k = \operatorname{Cov}(S_{t+1}, X_t \mid x_{1:t-1}) = A\,(\text{first column of } P_t^-) + \sigma^2 (a + b),$$
+#
+# $${\color{#0072B2} m_{t+1}^-} = \underbrace{A\, m_t^-}_{\text{time}} + \underbrace{k\, v_t / V_t}_{\text{news}}, \qquad
+# {\color{#0072B2} P_{t+1}^-} = \underbrace{A P_t^- A^\top + \sigma^2 (a + b)(a + b)^\top}_{\text{time}}
+# - \underbrace{k\,k^\top / V_t}_{\text{news}} .$$
+#
+# If $x_t$ is missing, there is no news and nothing to score. Time passes all the same.
+
+# %% [markdown]
+# Gaps even give us the stationary start, since all the time before the record is one long gap. We let it last 500 steps.
 
 # %% [markdown] tags=["slide"]
 # ### The general recursion, with gaps
@@ -283,27 +340,29 @@ fig
 
 # %% tags=["more"]
 def loglik(a, b, sigma2, x):
-    U, m_pred, P_pred, total = np.eye(len(a), k=1), np.zeros(len(a)), np.zeros((len(a), len(a))), 0
+    A = np.column_stack([a, np.eye(len(a), len(a) - 1)])
+    m_pred, P_pred, total = np.zeros(len(a)), np.zeros(A.shape), 0
     for x_t in [np.nan] * 500 + list(x):
-        v, V, k = x_t - m_pred[0], P_pred[0, 0] + sigma2, U @ P_pred[:, 0] + sigma2 * b
-        g = a + k / V
-        m_pred = U @ m_pred + a * m_pred[0]
-        P_pred = U @ P_pred @ U.T + sigma2 * np.outer(b, b) - np.outer(k, k) / V
-        if np.isnan(x_t):
-            P_pred += V * np.outer(g, g)
-        else:
-            m_pred, total = m_pred + g * v, total - (np.log(2 * np.pi * V) + v**2 / V) / 2
+        v, V = x_t - m_pred[0], P_pred[0, 0] + sigma2
+        k = A @ P_pred[:, 0] + sigma2 * (a + b)
+        m_pred, P_pred = A @ m_pred, A @ P_pred @ A.T + sigma2 * np.outer(a + b, a + b)  # time
+        if not np.isnan(x_t):
+            m_pred, P_pred = m_pred + k * v / V, P_pred - np.outer(k, k) / V  # news
+            total -= (np.log(2 * np.pi * V) + v**2 / V) / 2
     return total
 
+
+# %% [markdown]
+# We try it on the Nile with fifteen years removed.
 
 # %%
 gappy = nile.where((nile.index < 1915) | (nile.index > 1929))
 model = arma.Model(ar=[1.0, -0.15], ma=[-0.6, 0.1], sigma2=20_000, mean=920)
-print("ours:       ", loglik(np.array(model.ar), np.array(model.ma), model.sigma2, gappy - 920))
-print("the library:", arma.loglik(model, gappy))
+ours = loglik(np.array(model.ar), np.array(model.ma), model.sigma2, gappy - model.mean)
+print(f"our loop {ours:.8f}   the library {arma.loglik(model, gappy):.8f}")
 
 # %% [markdown]
-# The library runs this loop compiled. It solves for the stationary start exactly, and stops updating $P_t^-$
+# The library runs this recursion compiled. It solves for the stationary start exactly, and stops updating $P_t^-$
 # once it has settled. For independent sequences, `arma.loglik(model, x1, x2)` restarts the belief for each, and adds.
 #
 # ## The gradient comes backwards
@@ -327,19 +386,21 @@ draw(FlowGraph(steps), alt="Each innovation feeds its own step's cost and the ne
 # \qquad \lambda_{T+1} = 0.$$
 
 # %% [markdown]
-# The mean $m_t^-$ has one child, $v_t$, with slope $-1$. That has two: this step's cost $C_t$, and the next mean.
+# Count children. The mean $m_t^-$ has one, $v_t$, with slope $-1$. That has two: this step's cost $C_t$, with slope
+# $v_t / V_t$, and the next mean, with slope $b\,\sigma^2 / V_t$.
+#
 # So the course's one idea is back. Forwards, $\color{#0072B2}m_t^-$ is what the past says about the state.
-# Backwards, $\color{#D55E00}\lambda_t$ says which way the data from step $t$ onwards would push it.
-# A second such recursion serves $P_t^-$. The tape runs both for us, and the referee can check the result.
+# Backwards, $\color{#D55E00}\lambda_t$ is what the data from step $t$ onwards say: if it is positive, they wish that the
+# state were lower. A second such recursion serves $P_t^-$. The tape runs both for us, and the referee can check the result.
 
 # %% [markdown] tags=["slide"]
 # ### The tape's gradient, against measured slopes
 
 # %% tags=["more"]
 theta, z = np.array([0.8, -0.5, 0.7]), x / x.std()  # a, b, sigma2, and the Nile in handy units
-gradient = tape.value_and_gradient(cost, theta, z)[1]
-nudges = 1e-6 * np.eye(3)
-measured = np.array([dense_loglik(*theta - h, z) - dense_loglik(*theta + h, z) for h in nudges]) / 2e-6
+_, gradient = tape.value_and_gradient(cost, theta, z)
+rises = [dense_loglik(*(theta + h), z) - dense_loglik(*(theta - h), z) for h in 1e-6 * np.eye(3)]
+measured = -np.array(rises) / 2e-6  # the cost is minus the log-likelihood
 print("backward sweep:", gradient.round(5))
 print("dense, nudged: ", measured.round(5))
 
@@ -349,7 +410,7 @@ print("dense, nudged: ", measured.round(5))
 # ## Fitting
 #
 # Now we can hand the cost and its gradient to an optimiser. Let us fit the quarterly changes in the US Treasury
-# bill rate, from two starting points.
+# bill rate, from two starting points. SciPy's `minimize` does the walking, and its `callback` records the trail.
 
 # %%
 rate = data.us_macro().tbill_rate.diff().dropna()
@@ -361,7 +422,8 @@ def objective(theta):  # the cost per step, so that the optimiser's first stride
 
 
 def climb(a, b):
-    trail, bounds = [[a, b, moves.var()]], [(-0.99, 0.99), (-1, 1), (0.1, None)]
+    trail = [[a, b, moves.var()]]
+    bounds = [(-0.99, 0.99), (-1, 1), (0.1, None)]  # stationary, invertible, and a positive variance
     minimize(objective, trail[0], jac=True, bounds=bounds, callback=trail.append)
     return np.array(trail)
 
@@ -375,8 +437,7 @@ print("log-likelihoods:", *(round(-cost(trail[-1], moves), 1) for trail in trail
 # %% tags=["more"]
 # Figure: the log-likelihood over a and b, with the variance at its best
 a, b = np.meshgrid(np.linspace(-0.99, 0.99, 90), np.linspace(-1, 1, 90))
-v, V = innovations(a, b, 1, moves)
-height = -cost((a, b, np.mean(v**2 / V, axis=0)), moves)
+height = best_loglik(a, b, moves)
 fig, ax = figure(
     "A likelihood surface with a long diagonal ridge. One climb ends on the summit, the other on the ridge.",
     size=(7, 3.8),
@@ -387,7 +448,7 @@ shades = ax.contourf(
 )
 fig.colorbar(shades, label="log-likelihood, less the highest", ticks=levels)
 ax.plot([-1, 1], [1, -1], ":", color="white", linewidth=1.2)
-for trail, colour in zip(trails, (FORWARD, ORANGE)):
+for trail, colour in zip(trails, (BLUE, ORANGE)):
     ax.plot(*trail[:, :2].T, ".-", color=colour)
     ax.annotate("start", trail[0, :2], (-14, -14 if trail[0, 1] < 0 else 7), textcoords="offset points")
     ax.plot(*trail[-1, :2], "*", color=colour, markersize=17, markeredgecolor="white", clip_on=False)
@@ -396,35 +457,38 @@ fig
 
 # %% [markdown]
 # Both climbs stopped where the ground is level (the stars), but the orange one is stranded on a low ridge.
-# Along the dotted line $b = -a$ the roots cancel,
-# and every point is the same model, plain noise. Just beside it, a nearly cancelling pair can fit any small peak or
-# notch of the spectrum, and each makes a bump. So `arma.fit` climbs many times: from every smaller model,
-# with such pairs added. It fits $\mu$ as well. (With so few parameters, it can afford to nudge for its slopes.)
+# Along the dotted line $b = -a$ the roots cancel, and every point is the same model, plain noise. Just beside it, a
+# nearly cancelling pair can fit any small peak or notch of the spectrum, and each makes a bump.
+#
+# So `arma.fit` climbs many times: from every smaller model, with such pairs added. It fits $\mu$ as well. (With so few
+# parameters, it can afford to nudge for its slopes.) Here is what it makes of the Nile.
 
 # %% [markdown] tags=["slide"]
-# ### A fit, with standard errors
+# ### ARMA(1, 1) for the Nile, with standard errors
 
 # %% tags=["more"]
 fit = arma.fit(nile, p=1, q=1)
 for name, value, error in zip(("a", "b", "sigma2", "mean"), np.hstack(fit.model), np.hstack(fit.std_errors)):
     print(f"{name:>6} = {value:8.2f} ± {error:.2f}")
-print(f"log-likelihood {fit.loglik:.1f}, AIC {fit.aic:.1f}")
+print(f"log-likelihood {fit.loglik:.1f}")
 
 # %% [markdown]
 # A sharp summit means a precise estimate. The **standard errors** are the square roots of the diagonal of the
-# inverse Hessian of $C$. Trust them only for a lone, rounded summit, away from the circle.
+# inverse Hessian, the matrix of second derivatives of $C$. Trust them only for a lone, rounded summit, away from the circle.
 
 # %% [markdown] tags=["slide"]
 # ## Which model, and is it any good?
 #
-# Charge for each parameter, and prefer the lowest $\mathrm{AIC} = 2C + 2\,(p + q + 2)$.
+# Charge for each parameter, $\mu$ and $\sigma^2$ included. Prefer the lowest **Akaike information criterion**,
+#
+# $$\mathrm{AIC} = 2C + 2\,(p + q + 2).$$
 #
 # If the model is right, the **residuals** $v_t / \sqrt{V_t}$ are independent, so about 95% of their
 # autocorrelations lie within $\pm 2/\sqrt T$.
 
 # %% [markdown]
-# A larger model never has a lower likelihood, so likelihood alone cannot choose. Lesson 01 held data out. The
-# **Akaike information criterion** (AIC) makes do without: on average, each fitted parameter flatters the
+# A larger model never has a lower likelihood, so likelihood alone cannot choose. Lesson 01 held data out.
+# AIC makes do without: on average, each fitted parameter flatters the
 # log-likelihood by about 1, and AIC takes that back. It only ranks models, so we check the winner's residuals too.
 #
 # **Predict, then slide.** Each move refits the sunspots from scratch. What is the smallest $p$ whose forecast
@@ -438,8 +502,8 @@ explore.orders()
 
 # %% [markdown]
 # A cycle needs a complex pair of AR roots, so $p = 2$. With $p = 0$ the forecast is flat after $q$ steps. At $(2, 0)$
-# the cycle is there, but residuals near lags 9 to 11 leave the grey band. From $(3, 2)$ on the peak sharpens, and
-# AIC falls by about 40 more. Differences of 1 or 2, as between $(4, 2)$ and $(3, 3)$, mean little.
+# the cycle is there, but the bars at lags 9 to 11 leave the grey band. At $(3, 2)$ the peak sharpens, and
+# AIC falls by about 40 more. Differences below 2, as between $(4, 2)$ and $(3, 3)$, mean little.
 # (For your own data, call `explore.orders(series)`.)
 #
 # ## Forecasts
@@ -490,15 +554,17 @@ alt = "Left, a simulated series has the right rhythm but goes below zero. Right,
 fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
 left.plot(np.arange(1, 301), invented, **PREDICTION | {"linewidth": 1.2})
 left.axhspan(-70, 0, color=ORANGE, alpha=0.25, linewidth=0)
-left.set(xlabel="year", ylabel="simulated sunspots", ylim=(-70, 170))
+left.set(title="an invented history", xlabel="year", ylabel="sunspots", ylim=(-70, 170))
 right.plot(arma.predict(solar, sunspots).mean, residuals, **OBSERVED)
-right.set(xlabel="predicted sunspots", ylabel="residual")
+right.set(title="errors on the real Sun", xlabel="predicted sunspots", ylabel="residual")
 fig
 
 # %% [markdown]
 # The rhythm is right, but the model happily counts fewer than no sunspots. It also gives every year the same
 # noise, while the real errors are smaller when the Sun is quiet. Uncorrelated residuals need not be independent.
-# Fitting the square root of the counts helps. Trends and sudden breaks are just as foreign to a stationary model:
+# Fitting the square root of the counts helps.
+#
+# Trends and sudden breaks are just as foreign to a stationary model:
 # difference them away, or give the state more to say, as we do next.
 
 # %% [markdown] tags=["slide"]

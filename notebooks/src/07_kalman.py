@@ -1,7 +1,7 @@
 # %% [markdown] tags=["slide"]
 # # 07. The Kalman filter and smoother
 #
-# A boat reports a noisy position every second. For fifteen seconds it reports nothing.
+# A boat reports a noisy position, or *fix*, every second. For fifteen seconds it reports nothing.
 # **Where is it now, and where was it then?**
 
 # %%
@@ -14,7 +14,7 @@ from course_lib.explore import kalman as explore
 from course_lib.models import arma, hmm, kalman
 from course_lib.numerics import tape
 from course_lib.plots import BACKWARD, FORWARD, GREY, OBSERVED, ORANGE, PREDICTION, figure
-from course_lib.plots.kalman import chart, mean_graph, trace
+from course_lib.plots.kalman import chart, draw_voyage, mean_graph, trace
 from course_lib.symbolic import show
 
 track, fixes = voyage()
@@ -22,9 +22,7 @@ nile = data.nile()
 
 # %% tags=["more"]
 # Figure: the track that we want, and the fixes that we get
-fig, ax = chart(
-    "A boat's smooth track, with noisy position fixes that are missing in the middle.", track, fixes
-)
+fig, ax = chart("A boat's smooth track, and noisy fixes that are missing in the middle.", track, fixes)
 ax.legend()
 fig
 
@@ -69,7 +67,7 @@ boat = kalman.Model(
 # %% [markdown] tags=["slide"]
 # ## Two moves: a sum and a product
 #
-# Write $x_{1:t}$ for the readings so far. To **predict**, sum over where the state may have been:
+# To **predict**, sum over where the state may have been:
 #
 # $$p(s_t \mid x_{1:t-1}) = \int p(s_t \mid s_{t-1})\; p(s_{t-1} \mid x_{1:t-1})\, ds_{t-1}.$$
 #
@@ -84,9 +82,9 @@ boat = kalman.Model(
 # We begin with a state and a reading that are single numbers, and let SymPy do the algebra.
 
 # %%
-s, s_old, x, m, A, B = sp.symbols("s s_old x m A B", real=True)
-P, Q, R = sp.symbols("P Q R", positive=True)
-m_pred, P_pred = sp.Symbol("m^-", real=True), sp.Symbol("P^-", positive=True)
+s, x, A, B, m_pred = sp.symbols("s x A B m^-", real=True)
+Q, R, P_pred = sp.symbols("Q R P^-", positive=True)
+s_old, m_old, P_old = sp.symbols("s_old m_old P_old", real=True)  # one step earlier
 
 # %% [markdown] tags=["slide"]
 # ### A Gaussian is a parabola
@@ -112,9 +110,10 @@ def read_off(cost, s):
 # ### Predict: integrate the old state out
 
 # %% tags=["more"]
-joint = parabola(s_old, m, P) + parabola(s, A * s_old, Q)
+joint = parabola(s_old, m_old, P_old) + parabola(s, A * s_old, Q)
 lowest, _ = read_off(joint, s_old)
-show(dict(zip([m_pred, P_pred], read_off(joint.subs(s_old, lowest), s))), columns=2)
+mean, variance = read_off(joint.subs(s_old, lowest), s)
+show({m_pred: mean, P_pred: variance}, columns=2)
 
 # %% [markdown] tags=["more"]
 # ### Update: multiply by the reading's density
@@ -157,12 +156,20 @@ fig
 # The prediction has twice the sensor's variance, so the new mean lies two thirds of the way to the reading. The
 # new belief is narrower than either source: two rough opinions make a better one.
 #
-# For vectors, prediction is the rule for the mean and covariance of $A S + \varepsilon$. The update is a
-# regression. Before we read it, the surprise $v_t = X_t - B m_t^-$ has covariance $V_t = B P_t^- B^\top + R$, and the
-# covariance of the state with it is $P_t^- B^\top$. Put $K_t = P_t^- B^\top V_t^{-1}$, and split the state into
-# $K_t v_t$ and a remainder $S_t - K_t v_t$. The remainder's covariance with $v_t$ is $P_t^- B^\top - K_t V_t = 0$, and
-# uncorrelated Gaussians are independent. So the reading reveals the first part exactly, and says nothing about the
-# remainder, which keeps its mean $m_t^-$ and its covariance $P_t^- - K_t V_t K_t^\top = P_t^- - K_t B P_t^-$.
+# For vectors, prediction is the rule for the mean and covariance of $A S + \varepsilon$. The update is lesson 06's
+# Gaussian fact, with matrices. Before we see it, the surprise is
+# $v_t = X_t - B m_t^- = B\,(S_t - m_t^-) + \gamma_t$, and so
+#
+# $$\operatorname{Cov}(v_t) = B P_t^- B^\top + R = V_t, \qquad \operatorname{Cov}(S_t, v_t) = P_t^- B^\top .$$
+#
+# The slope of the state on the surprise is again their covariance over its variance, $K_t = P_t^- B^\top V_t^{-1}$.
+# Split the state in two:
+#
+# $$S_t = \underbrace{K_t v_t}_{\text{revealed}} + \underbrace{(S_t - K_t v_t)}_{\text{remainder}}, \qquad
+# \operatorname{Cov}(\text{remainder}, v_t) = P_t^- B^\top - K_t V_t = 0 .$$
+#
+# The reading says nothing about the remainder, which keeps its mean $m_t^-$. Our doubt loses the covariance of the
+# revealed part, $K_t V_t K_t^\top = K_t B P_t^-$.
 
 # %% [markdown] tags=["slide"]
 # ## The Kalman filter
@@ -178,7 +185,8 @@ fig
 
 # %% [markdown]
 # Let us watch it track a cart on a rail. The state is position and velocity, and the sensor measures position
-# alone. An ellipse marks two standard deviations of our belief. Odd half steps update, and even ones predict.
+# alone. An ellipse marks two standard deviations of our belief. The slider moves half a step at a time: an update, then
+# a prediction.
 #
 # **Predict, then slide.** Start from half step 0. Will the first reading tell us anything about the velocity?
 # Will the second? Which way will a prediction tilt the ellipse?
@@ -197,6 +205,7 @@ explore.predict_and_update()
 #
 # Now the code. A missing reading needs no new theory: there is nothing to multiply by. We keep only those rows
 # of $B$, and those rows and columns of $R$, whose sensors have reported. If none has, the update does nothing.
+# At each step we `yield` all that we have computed, because the smoother will want it.
 
 # %% [markdown] tags=["slide"]
 # ### The filter in ten lines
@@ -218,10 +227,8 @@ def kalman_filter(model, x):
 # %%
 steps = list(kalman_filter(boat, fixes))
 filtered = kalman.filter(boat, fixes)
-(
-    np.allclose([step["m"] for step in steps], filtered.means),
-    np.allclose([step["P"] for step in steps], filtered.covs),
-)
+print("same means:      ", np.allclose([step["m"] for step in steps], filtered.means))
+print("same covariances:", np.allclose([step["P"] for step in steps], filtered.covs))
 
 # %% [markdown]
 # Our loop agrees with the library's `kalman.filter`. Notice that the values of the readings never enter $P$, $V$
@@ -239,8 +246,9 @@ fig
 
 # %% [markdown]
 # In the outage the estimate sails straight on, while its doubt swells. (A forecast is just such a gap, at the end
-# of the data: append rows of NaN.) With the first new fix it jumps back towards the truth. That fix
-# plainly says something about where the boat *was*, too, but the filter never revises the past.
+# of the data: append rows of NaN.) With the first new fix it jumps back towards the truth.
+#
+# That fix plainly says something about where the boat *was*, too, but the filter never revises the past.
 # To do that we need a backward pass, and for a backward pass we need a cost.
 
 # %% [markdown] tags=["slide"]
@@ -254,7 +262,9 @@ fig
 # %% [markdown]
 # The first term punishes surprises, and the second punishes hedging against them. Look at what we have built: a
 # recurrent network with hidden state $(m_t, P_t)$, input $x_t$ and a cost summed over time. It is a flow graph,
-# so lesson 02's tape can differentiate it. We try it on the yearly flow of the Nile, with the simplest model
+# so lesson 02's tape can differentiate it.
+#
+# We try it on the yearly flow of the Nile, with the simplest model
 # there is. In the **local level** model $A = B = 1$: a level wanders, and we see it through noise.
 
 # %% [markdown] tags=["slide"]
@@ -263,7 +273,8 @@ fig
 
 # %% tags=["more"]
 def level_cost(params):
-    (Q, R, m), P, C = params, 1e7, 0  # a vague prior: P0 is huge
+    Q, R, m = params
+    P, C = 1e7, 0  # a vague prior: P0 is huge
     for x_t in nile:
         v, V = x_t - m, P + R
         C = C + (v * v / V + tape.log(2 * np.pi * V)) / 2
@@ -271,34 +282,45 @@ def level_cost(params):
     return C
 
 
+# %% tags=["more"]
 theta = np.array([1000.0, 10000.0, 0.0])  # Q, R, m0
 _, gradient = tape.value_and_gradient(level_cost, theta)
-
-# %%
 measured = [(level_cost(theta + nudge) - level_cost(theta - nudge)) / 0.2 for nudge in 0.1 * np.eye(3)]
 for name, slope, difference in zip(["Q", "R", "m0"], gradient, measured):
     print(f"dC/d{name:2}   tape {slope:.6e}   central difference {difference:.6e}")
 
 # %% [markdown]
 # The sweep and the nudges agree. The first two slopes are negative, so both variances ought to be larger, and we
-# could fit them by descent. But it is the third slope that hides a surprise. Multiply it by $-P_0$, and compare
-# the result with the library's best estimate of the level in the first year, *given all hundred years*.
+# could fit them by descent. But it is the third slope that hides a surprise. Take one step downhill from $m_0 = 0$, with
+# $P_0$ as the learning rate. Then ask the library for its best estimate of the level in the first year, *given all
+# hundred years*. (In its models a plain number may stand for that multiple of the identity.)
 
-# %%
-hindsight = kalman.smooth(kalman.Model(A=1, B=1, Q=1000, R=10000, m0=0, P0=1e7), nile)
-print(f"{-1e7 * gradient[2]:.4f}   {hindsight.means[0, 0]:.4f}")
+# %% [markdown] tags=["slide"]
+# ### A coincidence?
+
+# %% tags=["more"]
+m0, P0, dC_dm0 = 0, 1e7, gradient[2]
+hindsight = kalman.smooth(kalman.Model(A=1, B=1, Q=1000, R=10000, m0=m0, P0=P0), nile)
+print(f"one step of gradient descent:  {m0 - P0 * dC_dm0:.4f}")
+print(f"the first level, in hindsight: {hindsight.means[0, 0]:.4f}")
 
 # %% [markdown]
-# That is no accident. The past speaks to the future only through the prediction, so the part of the likelihood
-# that depends on $m_t^-$ is
+# That is no accident, and it holds at every step. Write $m_t^s$ and $P_t^s$ for the **smoothed** mean and covariance of
+# $S_t$, given all the readings. The past speaks to the future only through the prediction, so $m_t^-$ matters only to the
+# likelihood of the readings from step $t$ on. Call that $Z$, so that $\partial C/\partial m_t^- = -\partial \log Z/\partial m_t^-$.
+
+# %% [markdown] tags=["slide"]
+# ### Why a slope knows the future
 #
-# $$p(x_{t:T} \mid x_{1:t-1}) = \int \mathcal N(s;\, m_t^-, P_t^-)\; p(x_{t:T} \mid S_t = s)\, ds .$$
+# $$Z = p(x_{t:T} \mid x_{1:t-1}) = \int \mathcal N(s;\, m_t^-, P_t^-)\; p(x_{t:T} \mid S_t = s)\, ds .$$
 #
-# Differentiate with respect to $m_t^-$. The Gaussian brings down a factor $(P_t^-)^{-1}(s - m_t^-)$. Now divide by
-# the integral, to get the slope of its logarithm. By Bayes' rule, the integrand over the integral is the density of
-# $S_t$ given *all* the readings. So the slope is the average of that factor, $(P_t^-)^{-1}(m_t^s - m_t^-)$, where
-# $m_t^s$ is the **smoothed** mean. Differentiating once more brings down the factor twice, and turns its average
-# into its covariance: the second derivative is $(P_t^-)^{-1} (P_t^s - P_t^-) (P_t^-)^{-1}$. Now solve for $m_t^s$ and $P_t^s$.
+# Differentiate, and the Gaussian brings down a factor. Divide by $Z$, and Bayes' rule appears:
+#
+# $$\frac{\partial \log Z}{\partial m_t^-} = \int (P_t^-)^{-1} (s - m_t^-)\;
+# \underbrace{\frac{\mathcal N(s;\, m_t^-, P_t^-)\; p(x_{t:T} \mid S_t = s)}{Z}}_{p(s \,\mid\, x_{1:T})}\, ds
+# = (P_t^-)^{-1} (m_t^s - m_t^-) .$$
+#
+# Averaging over hindsight turns $s$ into the smoothed mean $m_t^s$. Now solve for it.
 
 # %% [markdown] tags=["slide"]
 # ## The smoother is the backward pass
@@ -312,6 +334,13 @@ print(f"{-1e7 * gradient[2]:.4f}   {hindsight.means[0, 0]:.4f}")
 # Hindsight is one step of gradient descent on the prediction, with our own doubt as the learning rate.
 
 # %% [markdown]
+# For the covariance, ask how $m_t^s$ moves with $m_t^-$, in two ways. The boxed formula says $I - P_t^- \Lambda_t$. And
+# differentiating $m_t^s = \int s\; p(s \mid x_{1:T})\, ds$ brings down the same factor as before, now centred on $m_t^s$:
+#
+# $$\frac{\partial m_t^s}{\partial m_t^-} = \int s\, (s - m_t^s)^\top (P_t^-)^{-1}\, p(s \mid x_{1:T})\, ds = P_t^s\, (P_t^-)^{-1} .$$
+#
+# Set the two equal, and you have $P_t^s$.
+#
 # Here is the course's one idea again. <span style="color:#0072B2">Forwards, the prediction sums up the past.</span>
 # <span style="color:#D55E00">Backwards, $\lambda_t$ is what the future says about the present.</span> To find
 # $\lambda_t$ we count children, as in lesson 03. The covariances do not depend on the means, so they are constants.
@@ -328,8 +357,10 @@ mean_graph()
 
 # %% [markdown]
 # One path leads through $v_t$ straight to the cost. Two lead to $m_t$, with local derivatives $I$ and $-K_t B$, and
-# go on through $A$ to the next prediction. Call their total $F_t = A(I - K_t B)$. Differentiate the recursion with
-# respect to $m_t^-$ once more, and you have $\Lambda_t = B^\top V_t^{-1} B + F_t^\top \Lambda_{t+1} F_t$.
+# go on through $A$ to the next prediction. Together they give the slope $F_t$ of $m_{t+1}^-$ in $m_t^-$. Differentiate the
+# recursion once more, using the slope $-B$ for $v_t$, and $\Lambda_{t+1} F_t$ for $\lambda_{t+1}$:
+#
+# $$F_t = A\,(I - K_t B), \qquad \Lambda_t = B^\top V_t^{-1} B + F_t^\top \Lambda_{t+1} F_t, \qquad \Lambda_{T+1} = 0 .$$
 
 # %% [markdown] tags=["slide"]
 # ### The smoother, in one more loop
@@ -337,23 +368,26 @@ mean_graph()
 
 # %% tags=["more"]
 def kalman_smoother(A, steps):
-    lam, Lam, beliefs = np.zeros(len(A)), np.zeros(A.shape), []
+    lam, Lam = np.zeros(len(A)), np.zeros(A.shape)
+    means, covs = [], []
     for step in reversed(steps):
         B, P_pred = step["B"], step["P_pred"]
         F, weight = A - A @ step["K"] @ B, np.linalg.solve(step["V"], B).T  # weight is Bᵀ V⁻¹
         lam = -weight @ step["v"] + F.T @ lam
         Lam = weight @ B + F.T @ Lam @ F
-        beliefs.append((step["m_pred"] - P_pred @ lam, P_pred - P_pred @ Lam @ P_pred))
-    return zip(*reversed(beliefs))
+        means.append(step["m_pred"] - P_pred @ lam)
+        covs.append(P_pred - P_pred @ Lam @ P_pred)
+    return means[::-1], covs[::-1]
 
 
 # %%
 means, covs = kalman_smoother(boat.A, steps)
 smoothed = kalman.smooth(boat, fixes)
-np.allclose(means, smoothed.means), np.allclose(covs, smoothed.covs)
+print("same means:      ", np.allclose(means, smoothed.means))
+print("same covariances:", np.allclose(covs, smoothed.covs))
 
 # %% [markdown]
-# Like BPTT, the smoother needs all that the forward pass stored, and its time and memory grow in proportion to $T$.
+# The library agrees again. Like BPTT, the smoother needs all that the forward pass stored, and its time and memory grow in proportion to $T$.
 
 # %% [markdown] tags=["slide"]
 # ### Where was it then?
@@ -369,13 +403,14 @@ fig
 # %%
 for name, beliefs in (("filtered", filtered), ("smoothed", smoothed)):
     error = np.sqrt(np.mean(np.sum((beliefs.means[:, :2] - track) ** 2, axis=1)))
-    print(
-        f"{name}: typical error {error:.1f} m, largest standard deviation {beliefs.covs[:, 0, 0].max() ** 0.5:.1f} m"
-    )
+    doubt = np.sqrt(beliefs.covs[:, 0, 0].max())
+    print(f"{name}: typical error {error:.1f} m, largest standard deviation {doubt:.1f} m")
 
 # %% [markdown]
 # The jump has gone. The gap is now a bridge held at both ends, and the doubt is greatest in its middle. At the
-# very last step the two estimates coincide, because there is no future left to consult. The ellipses are no
+# very last step the two estimates coincide, because there is no future left to consult.
+#
+# The ellipses are no
 # fence, and here the truth slips outside several in a row. Over many voyages drawn from the model, a two-standard-deviation ellipse
 # holds the truth 86% of the time.
 #
@@ -396,8 +431,9 @@ explore.level()
 
 # %% [markdown]
 # At a tiny ratio the level is believed constant: the filter gives the running mean, and the smoother a nearly flat line.
-# At a huge ratio the sensor is believed exact, and the estimate joins the dots. The likelihood prefers a ratio
-# near 0.1, although the estimate then misses most of the dots, because it scores *predictions*. There the filter
+# At a huge ratio the sensor is believed exact, and the estimate joins the dots.
+#
+# The likelihood scores *predictions*, so joining the dots does not impress it. It prefers a ratio near 0.1. There the filter
 # falls only after the dry years begin in 1899, while the smoother starts down before they do. (Your own series
 # goes in as `explore.level(series)`.)
 
@@ -419,11 +455,14 @@ explore.level()
 process = arma.Model(ar=[1.2, -0.5], ma=[0.4], sigma2=1.0)
 series = arma.simulate(process, 200)
 
-A, Q, P0 = np.array([[1.2, 1], [-0.5, 0]]), np.outer([1, 0.4], [1, 0.4]), np.zeros((2, 2))
+A = np.array([[1.2, 1], [-0.5, 0]])
+Q = np.outer([1, 0.4], [1, 0.4])
+P0 = np.zeros((2, 2))
 for _ in range(200):
     P0 = A @ P0 @ A.T + Q
 same_process = kalman.Model(A, B=[1, 0], Q=Q, R=0, m0=[0, 0], P0=P0)
-print(f"{arma.loglik(process, series):.8f}   {kalman.filter(same_process, series).loglik:.8f}")
+print(f"log-likelihood by lesson 06:  {arma.loglik(process, series):.8f}")
+print(f"log-likelihood by the filter: {kalman.filter(same_process, series).loglik:.8f}")
 
 # %% [markdown]
 # The two agree. Lesson 06 left today's shock out of its state, but its recursion was a Kalman filter all along.
@@ -444,10 +483,14 @@ print(f"{arma.loglik(process, series):.8f}   {kalman.filter(same_process, series
 # probability of state $k$ is ${\color{#0072B2}\alpha_t(k)}\,{\color{#D55E00}\lambda_t(k)}$.
 
 # %% [markdown]
-# Here $\lambda_t(j)$ says how much likelier the later readings become if we learn that $S_t = j$. It is again a
-# derivative, this time of $+\log p$ with respect to $\alpha_t(j)$. Perhaps the Nile does not wander at all, but has
-# a wet regime and a dry one? With an eye on the data, we give them means of 1100 and 850, and a standard
-# deviation of 125.
+# The first equation is our two moves: a sum to predict, and a product to update. In the second, $\lambda_t(j)$ says how
+# much likelier the later readings become if we learn that $S_t = j$:
+#
+# $$\lambda_t(j) = \frac{p(x_{t+1:T} \mid S_t = j)}{p(x_{t+1:T} \mid x_{1:t})} .$$
+#
+# Its recursion sums over the next state $k$: go there, give the reading $x_{t+1}$, and then give all the rest. Bayes' rule
+# makes $\alpha_t \lambda_t$ the smoothed probability. And since the denominator is
+# $\sum_j \alpha_t(j)\, p(x_{t+1:T} \mid S_t = j)$, this $\lambda_t$ is again a derivative: that of $+\log p$ with respect to $\alpha_t$.
 
 
 # %%
@@ -461,10 +504,17 @@ def forward_backward(initial, M, e):
     return alpha, alpha * lam
 
 
+# %% [markdown]
+# Perhaps the Nile does not wander at all, but has a wet regime and a dry one? With an eye on the data, we give them means
+# of 1100 and 850, a standard deviation of 125, and a 2% chance of switching each year.
+
+# %%
 regimes = hmm.Model(initial=np.array([0.5, 0.5]), transition=np.array([[0.98, 0.02], [0.02, 0.98]]))
-evidence = bell(nile.to_numpy()[:, None], np.array([1100, 850]), 125**2)  # bell is the Gaussian density
+flow, levels = nile.to_numpy()[:, None], np.array([1100, 850])
+evidence = np.exp(-parabola(flow, levels, 125**2)) / np.sqrt(2 * np.pi * 125**2)  # a column for each regime
 at_the_time, afterwards = forward_backward(*regimes, evidence)
-np.allclose(afterwards, hmm.forward_backward(regimes, np.log(evidence)).smoothed)
+library = hmm.forward_backward(regimes, np.log(evidence))
+print("same as the library:", np.allclose(afterwards, library.smoothed))
 
 # %% [markdown] tags=["slide"]
 # ### When did the Nile change?
@@ -474,7 +524,7 @@ np.allclose(afterwards, hmm.forward_backward(regimes, np.log(evidence)).smoothed
 alt = "The filtered probability of a dry regime has false alarms; the smoothed one switches once, in 1899."
 fig, (top, bottom) = figure(alt, nrows=2, size=(9, 3.6), sharex=True)
 top.plot(nile, **OBSERVED)
-top.hlines([1100, 850], 1871, 1970, color=GREY, linewidth=0.7)
+top.hlines(levels, 1871, 1970, color=GREY, linewidth=0.7)
 top.set(ylabel="flow ($10^8$ m³)")
 bottom.plot(nile.index, at_the_time[:, 1], **PREDICTION, label="filtered")
 bottom.plot(nile.index, afterwards[:, 1], **PREDICTION | {"color": BACKWARD}, label="smoothed")
@@ -488,7 +538,7 @@ fig
 # ## Where it breaks
 #
 # **Rounding.** Measure a constant three times with $R = 1$, and get 1, 2 and 6. With no prior knowledge the estimate
-# should be the running mean, and the variances $1, \frac12, \frac13$. So let us say "no knowledge" emphatically.
+# should be the running mean: 1, then 1.5, then 3. So let us say "no knowledge" emphatically.
 
 # %% [markdown] tags=["slide"]
 # ### A vague prior breaks the textbook update
@@ -497,8 +547,8 @@ fig
 one = np.eye(1)
 vague = kalman.Model(A=one, B=one, Q=0 * one, R=one, m0=np.zeros(1), P0=1e18 * one)
 readings = np.array([[1.0], [2.0], [6.0]])
-print("ours:   ", np.ravel([step["m"] for step in kalman_filter(vague, readings)]))
-print("library:", kalman.filter(vague, readings).means.ravel())
+print("running mean, by our loop:   ", np.ravel([step["m"] for step in kalman_filter(vague, readings)]))
+print("running mean, by the library:", kalman.filter(vague, readings).means.ravel())
 
 # %% [markdown]
 # In floating point $10^{18} + 1$ is $10^{18}$. So the gain is exactly 1, the subtraction $P^- - K B P^-$ gives
@@ -507,19 +557,24 @@ print("library:", kalman.filter(vague, readings).means.ravel())
 #
 # **A wrong model.** The filter trusts its Gaussians completely. Let one fix be out by 40 metres.
 
+# %%
+glitchy = fixes[:25].copy()
+glitchy[12, 1] += 40
+fooled = kalman.filter(boat, glitchy)
+surprises = [step["v"] @ np.linalg.solve(step["V"], step["v"]) for step in kalman_filter(boat, glitchy)]
+
 # %% [markdown] tags=["slide"]
 # ### One wild fix, and no loss of confidence
 
 # %% tags=["more"]
-# Figure: the filter follows an outlier
-glitchy = fixes[:25].copy()
-glitchy[12, 1] += 40
-fooled = kalman.filter(boat, glitchy)
-fig, ax = chart(
-    "One outlier pulls the filtered track and its small ellipses off the true track.", track[:25], glitchy
-)
-trace(ax, fooled.means, fooled.covs, FORWARD, "filtered")
-ax.legend()
+# Figure: the filter follows an outlier, although its innovation gives the outlier away
+alt = "One outlier pulls the filtered track and its small ellipses off course. Its surprise towers over the rest."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3.4), width_ratios=(3, 2))
+draw_voyage(left, track[:25], glitchy)
+trace(left, fooled.means, fooled.covs, FORWARD, "filtered")
+left.legend(loc="upper left")
+right.bar(np.arange(1, 26), surprises, color=FORWARD)
+right.set(xlabel="step $t$", ylabel=r"surprise $v_t^\top V_t^{-1} v_t$")
 fig
 
 # %% [markdown]

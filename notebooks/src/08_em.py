@@ -1,7 +1,7 @@
 # %% [markdown] tags=["slide"]
 # # 08. EM
 #
-# If we knew the Nile's hidden level, we could measure $Q$ and $R$. If we knew $Q$ and $R$, we could find the level.
+# If we knew the Nile's hidden level, we could measure its noise variances, $Q$ and $R$. If we knew those, we could find the level.
 # We know neither. **How do you learn a model of something that you never see?**
 
 # %%
@@ -11,18 +11,7 @@ import sympy as sp
 from course_lib import data
 from course_lib.explore import em as explore
 from course_lib.models import kalman
-from course_lib.plots import (
-    BACKWARD,
-    BAND,
-    GREY,
-    OBSERVED,
-    ORANGE,
-    PARAMETER,
-    PREDICTION,
-    PURPLE,
-    TRUTH,
-    figure,
-)
+from course_lib.plots import BACKWARD, BAND, GREY, OBSERVED, PARAMETER, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.kalman import ribbon
 from course_lib.symbolic import show
 
@@ -45,7 +34,9 @@ fig
 
 # %% [markdown]
 # The way out of the circle is to go round it. Guess the parameters, find the level, use that to improve the
-# parameters, and repeat. This sounds too easy to be safe, and done in the obvious way it fails. Done with one
+# parameters, and repeat. Above, a level that chased every dot has learnt, from the dots alone, how much to ignore.
+#
+# This sounds too easy to be safe, and done in the obvious way it fails. Done with one
 # correction, it is **expectation-maximisation** (EM), and it comes with a guarantee: no round ever lowers the
 # likelihood. After this lesson you can
 #
@@ -70,24 +61,25 @@ fig
 model = guess
 for round_ in range(1, 21):
     m = kalman.smooth(model, nile).means[:, 0]
-    model = model._replace(Q=np.mean(np.diff(m) ** 2), R=np.mean((nile - m) ** 2))
+    model = model._replace(Q=np.mean(np.diff(m) ** 2), R=np.mean((nile - m) ** 2))  # a changed copy
     if round_ in (1, 2, 3, 5, 20):
         print(f"round {round_:2}:  Q = {model.Q:6.0f}   R = {model.R:6.0f}")
 
 # %% [markdown]
 # The variance $Q$ collapses to zero. To see why, compare the smoothed mean with paths that the level might really
-# have taken. The function `kalman.sample` draws whole paths from $p(s_{1:T} \mid x_{1:T})$.
+# have taken. The function `kalman.sample` draws whole paths from the **posterior** $p(s_{1:T} \mid x_{1:T})$. We give it
+# variances near the best that you found in lesson 07.
+
+# %%
+plausible = guess._replace(Q=1500, R=15_000)
+paths = kalman.sample(plausible, nile, n_paths=4000)[:, :, 0]  # a row for each year, a column for each path
+mean_path = kalman.smooth(plausible, nile).means[:, 0]
 
 # %% [markdown] tags=["slide"]
 # ### The average path is not a typical path
 
 # %% tags=["more"]
 # Figure: three paths from the posterior, and the mean of them all
-plausible = guess._replace(Q=1500, R=15_000)
-paths, mean_path = (
-    kalman.sample(plausible, nile, n_paths=4000)[:, :, 0],
-    kalman.smooth(plausible, nile).means[:, 0],
-)
 fig, ax = figure("Three jagged sampled paths wind round a much smoother mean path.", size=(9, 3.2))
 label = f"sampled paths: mean squared step {np.mean(np.diff(paths, axis=0) ** 2):.0f}"
 ax.plot(years, paths[:, :3], color=GREY, linewidth=0.9)[0].set_label(label)
@@ -103,11 +95,14 @@ fig
 # We squared the average, when we should have *averaged the square*. That is the one correction. Now let us see why
 # it is exactly the right one.
 #
-# Write $s$ for a whole path and $x$ for all the readings. The **complete** log-likelihood $\log p_\theta(x, s)$ is
-# easy, a sum of squares. What we want to maximise is $\log p_\theta(x)$, in which the path is integrated out. The two
-# are linked by the product rule: $\log p_\theta(x) = \log p_\theta(x, s) - \log p_\theta(s \mid x)$ for every $s$. Take
-# any density $q$ over paths, subtract and add $\log q(s)$ on the right, and average over $q$. The left side does not
-# depend on $s$, so it stays as it is.
+# Write $s$ for a whole path and $x$ for all the readings. We want to maximise $\log p_\theta(x)$, in which the path is
+# integrated out. The **complete** log-likelihood $\log p_\theta(x, s)$ is far easier, with one Gaussian for each
+# noise. The product rule links the two. For every path $s$, and any density $q$ over paths,
+#
+# $$\log p_\theta(x) = \log \frac{p_\theta(x, s)}{p_\theta(s \mid x)}
+# = \log \frac{p_\theta(x, s)}{q(s)} + \log \frac{q(s)}{p_\theta(s \mid x)} .$$
+#
+# Now average over paths drawn from $q$, which we write $\mathbb E_q$. The left side holds no $s$, so it stays as it is.
 
 # %% [markdown] tags=["slide"]
 # ## A bound that touches
@@ -117,19 +112,25 @@ fig
 # $$\log p_\theta(x) = \underbrace{\mathbb E_q\!\left[\log \frac{p_\theta(x, s)}{q(s)}\right]}_{\mathrm{ELBO}(q,\, \theta)}
 # + \underbrace{\mathbb E_q\!\left[\log \frac{q(s)}{p_\theta(s \mid x)}\right]}_{\mathrm{KL} \;\ge\; 0}$$
 #
-# **E-step.** Set $q$ to the posterior under the current $\theta$. The gap closes.
+# **E-step.** Set $q$ to the posterior under the current $\theta$. Then KL is 0, and the bound touches.
 #
 # **M-step.** Keep $q$, and choose $\theta$ to maximise $\mathbb E_q[\log p_\theta(x, s)]$. The bound rises.
 
 # %% [markdown]
 # The second term is the **Kullback-Leibler divergence** between $q$ and the posterior. It is zero if they are equal.
-# It is never negative, because $\log u \le u - 1$ gives $-\mathrm{KL} = \mathbb E_q[\log (p/q)] \le \int p - \int q = 0$.
-# So the first term, the **evidence lower bound** or ELBO, lies below the log-likelihood for every $\theta$. Its part
-# $-\mathbb E_q[\log q]$ holds no $\theta$, which is why the M-step can ignore it. The guarantee now takes one line:
+# It is never negative, because $\log u \le u - 1$:
 #
+# $$-\mathrm{KL} = \int q(s) \log \frac{p_\theta(s \mid x)}{q(s)}\, ds \;\le\; \int \big( p_\theta(s \mid x) - q(s) \big)\, ds = 1 - 1 = 0 .$$
+#
+# So the first term, the **evidence lower bound** or ELBO, never exceeds the log-likelihood, and KL is the gap between them.
+# The bound's part $-\mathbb E_q[\log q]$ holds no $\theta$, which is why the M-step can ignore it. The guarantee now takes
+# one line. Read it from the right: the E-step, the M-step, and the bound.
+
+# %% [markdown] tags=["more"]
 # $$\log p_{\text{new}}(x) \;\ge\; \mathrm{ELBO}(q, \theta_{\text{new}}) \;\ge\; \mathrm{ELBO}(q, \theta_{\text{old}})
 # \;=\; \log p_{\text{old}}(x).$$
-#
+
+# %% [markdown]
 # Here it is for the Nile, learning $Q$ alone.
 
 # %% [markdown] tags=["slide"]
@@ -168,22 +169,23 @@ fig
 # %% [markdown] tags=["slide"]
 # ## The M-step is a regression
 #
-# Take single numbers. Minus the complete log-likelihood is a sum of terms, and those that hold $A$ and $Q$ are
+# Take single numbers, and write $y = S_t$ and $u = S_{t-1}$. The terms of $-\log p_\theta(x, s)$ that hold $A$ and $Q$ are
 #
-# $$\sum_{t=2}^T \left[ \frac{(s_t - A s_{t-1})^2}{2Q} + \tfrac12 \log Q \right].$$
+# $$\sum_{t=2}^T \left[ \frac{(y - A u)^2}{2Q} + \tfrac12 \log Q \right].$$
 #
 # Expand the square, and average. All that we need from $q$ is three sums:
-# $M_{ij} = \sum_{t=2}^T \mathbb E_q[S_{t-i}\, S_{t-j}]$ for $ij = 00, 01, 11$.
+#
+# $$M_{yy} = \sum_t \mathbb E_q[y^2], \qquad M_{yu} = \sum_t \mathbb E_q[y\,u], \qquad M_{uu} = \sum_t \mathbb E_q[u^2] .$$
 
 # %%
-now, before, A = sp.symbols("s_t s_(t-1) A", real=True)
-Q, T, M00, M01, M11 = sp.symbols("Q T M_00 M_01 M_11", positive=True)
+y, u, A, M_yu = sp.symbols("y u A M_yu", real=True)
+Q, T, M_yy, M_uu = sp.symbols("Q T M_yy M_uu", positive=True)
 
 # %% [markdown] tags=["slide"]
 # ### SymPy takes the M-step
 
 # %% tags=["more"]
-squares = sp.expand((now - A * before) ** 2).subs({now**2: M00, now * before: M01, before**2: M11})
+squares = sp.expand((y - A * u) ** 2).subs({y**2: M_yy, y * u: M_yu, u**2: M_uu})
 cost = squares / (2 * Q) + (T - 1) * sp.log(Q) / 2
 best_A = sp.solve(cost.diff(A), A)[0]
 best_Q = sp.solve(cost.diff(Q), Q)[0]
@@ -195,8 +197,8 @@ show({A: best_A, Q: best_Q}, columns=2)
 # held fixed. It is divided by $T - 1$, because that is how many transitions there are.
 #
 # The terms with $B$ and $R$ have the same form, with $x_t$ regressed on $s_t$. So do those with $m_0$ and $P_0$, with
-# $s_1$ regressed on the constant 1. For vectors, each is a regression $y = W u + \text{noise}$ with $N$ cases. Write
-# $M_{yu} = \sum \mathbb E_q[y\, u^\top]$, and so on. Setting the slope in $W$ to zero gives $M_{yu} = W M_{uu}$.
+# $s_1$ regressed on the constant 1. So one formula serves three times, with a weight $W$ in place of $A$. For vectors, setting
+# the slope in $W$ to zero gives $W M_{uu} = M_{yu}$. With that $W$, two terms of the squared residual cancel.
 
 # %% [markdown] tags=["slide"]
 # ### Three regressions, one formula
@@ -226,15 +228,21 @@ show({A: best_A, Q: best_Q}, columns=2)
 # %% [markdown]
 # To derive it, suppose that someone tells you $S_{t+1}$. The later readings then add nothing about $S_t$, since they
 # depend on it only through $S_{t+1}$. And $S_{t+1} = A S_t + \varepsilon$ is just a noisy reading of $S_t$, with $A$ and $Q$
-# in the roles of $B$ and $R$. So lesson 07's update applies, and $J_t$ is its gain:
-# $S_t = m_t + J_t (S_{t+1} - m_{t+1}^-) + \text{independent noise}$. Take the covariance of $S_{t+1}$ with both sides.
+# in the roles of $B$ and $R$. So lesson 07's update applies to the filtered belief $\mathcal N(m_t, P_t)$, and $J_t$ is its gain:
+#
+# $$S_t = m_t + J_t\,(S_{t+1} - m_{t+1}^-) + \text{noise that is independent of } S_{t+1} .$$
+#
+# Take the covariance of $S_{t+1}$ with both sides, given all the readings. On the right only $J_t S_{t+1}$ contributes, and it
+# gives $P_{t+1}^s J_t^\top$.
 #
 # Run backwards from $t = T$, the same equation draws the sampled paths that we saw above. Let us check the formula
 # against them, for the years 1920 and 1921.
 
 # %%
-P, P_smooth = kalman.filter(plausible, nile).covs[49, 0, 0], kalman.smooth(plausible, nile).covs[50, 0, 0]
-print(f"formula     {P_smooth * P / (P + plausible.Q):.0f}")
+P = kalman.filter(plausible, nile).covs[49, 0, 0]  # 1920
+P_smooth = kalman.smooth(plausible, nile).covs[50, 0, 0]  # 1921
+J = P / (P + plausible.Q)
+print(f"formula     {P_smooth * J:.0f}")
 print(f"library     {kalman.lag_covariances(plausible, nile)[49, 0, 0]:.0f}")
 print(f"4000 paths  {np.cov(paths[50], paths[49])[0, 1]:.0f}")
 
@@ -253,14 +261,16 @@ def regress(yy, yu, uu, N):
 
 
 def em_round(model, x):
-    (m, P, _), lag = kalman.smooth(model, x), kalman.lag_covariances(model, x)
-    ss = P + m[:, :, None] * m[:, None, :]  # E[S_t S_tᵀ] for every t
-    A, Q = regress(ss[1:].sum(0), lag.sum(0) + m[1:].T @ m[:-1], ss[:-1].sum(0), len(x) - 1)
-    B, R = regress(x.T @ x, x.T @ m, ss.sum(0), len(x))
-    return kalman.Model(A, B, Q, R, m[0], P[0])
+    m, P, _ = kalman.smooth(model, x)
+    same = P + m[:, :, None] * m[:, None, :]  # E[S_t S_tᵀ] for every t
+    lagged = kalman.lag_covariances(model, x) + m[1:, :, None] * m[:-1, None, :]  # E[S_(t+1) S_tᵀ]
+    A, Q = regress(same[1:].sum(0), lagged.sum(0), same[:-1].sum(0), len(x) - 1)
+    B, R = regress(x.T @ x, x.T @ m, same.sum(0), len(x))
+    return kalman.Model(A, B, Q, R, m0=m[0], P0=P[0])
 
 
 # %% [markdown]
+# The first three lines of `em_round` are the E-step, and the last three are the rows of our table.
 # We test it where a misplaced transpose cannot hide, with two states and three sensors. The state spirals inwards,
 # turning by half a radian at each step, while the noise keeps kicking it out again.
 
@@ -268,13 +278,11 @@ def em_round(model, x):
 turn = np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
 truth = kalman.Model(A=0.95 * turn, B=np.array([[1, 0], [0, 1], [1, -1]]), Q=0.2, R=0.5, m0=[0, 0], P0=1)
 x = kalman.simulate(truth, 50).x
-[
-    np.allclose(ours, library)
-    for ours, library in zip(em_round(truth, x), kalman.em(truth, x, max_iter=1).model)
-]
+ours, library = em_round(truth, x), kalman.em(truth, x, max_iter=1).model
+print("all six parameters agree:", all(map(np.allclose, ours, library)))
 
 # %% [markdown]
-# All six parameters match one round of the library's `kalman.em`. That function repeats the round until it gains almost
+# The library's `kalman.em` repeats the round until it gains almost
 # nothing, and `learn` says which parameters may change. Holding some fixed does no harm to the guarantee, which needs
 # only that the bound does not fall.
 
@@ -289,8 +297,9 @@ print("the likelihood never fell:", (np.diff(fit.logliks) >= 0).all())
 
 # %% [markdown]
 # Durbin and Koopman, maximising the likelihood directly, report 1469.1 and 15099. We are within 0.1% of both, and
-# their ratio is the 0.1 that you found by hand in lesson 07. But it took over 300 rounds to learn two numbers. Would
-# gradient ascent be quicker? We can get the gradient for nothing. The bound touches the log-likelihood from below,
+# their ratio is the 0.1 that you found by hand in lesson 07. But it took over 300 rounds to learn two numbers.
+#
+# Would gradient ascent be quicker? We can get the gradient for nothing. The bound touches the log-likelihood from below,
 # so at that point the two have the same slope.
 
 # %% [markdown] tags=["slide"]
@@ -299,20 +308,24 @@ print("the likelihood never fell:", (np.diff(fit.logliks) >= 0).all())
 # $$\nabla_\theta \log p_\theta(x) = \mathbb E_q\left[\nabla_\theta \log p_\theta(x, s)\right],
 # \qquad q = p_\theta(s \mid x).$$
 #
-# For the local level, differentiate the M-step's cost. With $Q_{\text{new}}$ for the value that EM would choose next,
+# For the local level, the expected squared steps add up to $(T - 1)\,Q_{\text{new}}$, where $Q_{\text{new}}$ is EM's next choice. So
 #
-# $$\frac{\partial \log p}{\partial \log Q} = \frac{T - 1}{2} \left( \frac{Q_{\text{new}}}{Q} - 1 \right).$$
+# $$\text{bound} = -\frac{T - 1}{2} \left( \frac{Q_{\text{new}}}{Q} + \log Q \right) + \text{constant}, \qquad
+# \frac{\partial \log p}{\partial \log Q} = \frac{T - 1}{2} \left( \frac{Q_{\text{new}}}{Q} - 1 \right).$$
 
-# %%
+# %% tags=["more"]
 Q_new = kalman.em(guess, nile, learn=["Q"], max_iter=1).model.Q.item()
 up, down = (kalman.filter(guess._replace(Q=guess.Q * np.exp(nudge)), nile).loglik for nudge in (1e-5, -1e-5))
-print(f"Fisher {99 / 2 * (Q_new / guess.Q - 1):.6f}   central difference {(up - down) / 2e-5:.6f}")
+fisher = (len(nile) - 1) / 2 * (Q_new / guess.Q - 1)
+print(f"Fisher {fisher:.6f}   central difference {(up - down) / 2e-5:.6f}")
 
 # %% [markdown]
 # So the one idea has returned, from the other side. In lesson 07, back-propagation turned out to be the smoother. Now
 # <span style="color:#0072B2">a filter forwards</span> and <span style="color:#D55E00">a smoother backwards</span> turn
-# out to be a way to compute the gradient. And since $Q_{\text{new}}/Q - 1 \approx \log Q_{\text{new}} - \log Q$ for a small
-# step, EM is nearly gradient ascent on $\log Q$ and $\log R$, with the learning rate $\eta = 2/T$.
+# out to be a way to compute the gradient.
+#
+# Look at the last formula again. For a small step, $Q_{\text{new}}/Q - 1 \approx \log Q_{\text{new}} - \log Q$, and the same
+# holds for $R$. So EM is nearly gradient ascent on $\log Q$ and $\log R$, with a learning rate $\eta$ that you can read off.
 #
 # **Predict, then slide.** The contours show the log-likelihood, and the cross is its peak. At which value of
 # $\eta \times T$ will the two curves on the right run side by side? Can gradient ascent beat EM? What will a much
@@ -326,7 +339,7 @@ explore.climb()
 
 # %% [markdown]
 # EM leaps onto the ridge in a few rounds, and then crawls along it. On the right its curve becomes a straight line: each
-# round removes the same small fraction of what is left. At $\eta \times T = 2$ gradient ascent ends with the same slope,
+# round removes the same small fraction of what is left. EM's own rate is $\eta \approx 2/T$. At $\eta \times T = 2$ gradient ascent ends with the same slope,
 # though its first step flies off the map. At 4 it is about twice as fast, and at 8 it bounces from side to side and
 # never settles. EM needs no tuning and never goes downhill, and it pays for that in speed.
 #
@@ -361,9 +374,9 @@ fits = [kalman.em(start, *sequences, learn=("A", "B", "Q", "R", "P0"), tol=1e-4)
 # ### Did we find the true model?
 
 # %% tags=["more"]
-print("truth            A =", truth.A.round(2).tolist())
-for fit in fits:
-    print(f"log p = {fit.logliks[-1]:.1f}  A =", fit.model.A.round(2).tolist())
+print(f"truth: A = {truth.A.round(2).tolist()}")
+for k, fit in enumerate(fits, 1):
+    print(f"fit {k}: A = {fit.model.A.round(2).tolist()}, log-likelihood {fit.logliks[-1]:.1f}")
 
 # %% [markdown]
 # The two fits are equally likely, yet they disagree with each other and with the truth. EM is not at fault. Nobody sees
@@ -379,36 +392,43 @@ for fit in fits:
 # So the parameters are **identifiable** at best up to a change of basis. Interpret only what survives one: $R$, the
 # forecasts, the eigenvalues of $A$.
 
-# %%
+# %% [markdown]
+# To see it, put $S_t = U^{-1} (U S_t)$ into the model's two equations. Our spiral's eigenvalues are a complex pair, whose
+# size is the shrinking at each step and whose angle is the turn. Did the fits find those?
+
+# %% tags=["more"]
 for name, model in (("truth", truth), ("fit 1", fits[0].model), ("fit 2", fits[1].model)):
     eigenvalue = np.linalg.eigvals(model.A)[0]
     print(f"{name}: shrinks by {abs(eigenvalue):.3f} and turns by {abs(np.angle(eigenvalue)):.3f} a step")
+
+# %% [markdown]
+# They did. And since we know the true $B$, we can even undo the change of basis. A fit's sensor matrix should be $B U^{-1}$, so
+# least squares gives us $U^{-1}$.
+
+# %%
+learnt = [kalman.smooth(fit.model, sequences[0]).means for fit in fits]
+undone = [path @ np.linalg.lstsq(truth.B, fit.model.B)[0].T for path, fit in zip(learnt, fits)]
 
 # %% [markdown] tags=["slide"]
 # ### One motion, in three coordinate systems
 
 # %% tags=["more"]
-# Figure: forty steps of the true state, and of the two learnt states
-fig, axes = figure(
-    "The true spiral path, and two learnt paths that are stretched and turned copies of it.",
-    ncols=3,
-    size=(9, 3),
-)
-axes[0].plot(*runs[0].states[:40].T, **TRUTH)
-axes[0].plot(*runs[0].states[0], "o", color=TRUTH["color"])
-for ax, fit in zip(axes[1:], fits):
-    path = kalman.smooth(fit.model, sequences[0]).means[:40]
-    ax.plot(*path.T, **PREDICTION | {"color": BACKWARD, "linewidth": 1.4})
-    ax.plot(*path[0], "o", color=BACKWARD)
-for ax, title in zip(axes, ("truth", "fit 1", "fit 2")):
+# Figure: forty steps of the two learnt states, and the same steps in the true basis
+alt = "Two learnt spirals look different. With the change of basis undone, both lie along the true path."
+fig, axes = figure(alt, ncols=3, size=(9, 3))
+axes[2].plot(*runs[0].states[:40].T, **TRUTH | {"linewidth": 0.9})
+for k, style in enumerate(({"color": PURPLE, "ms": 7, "mfc": "none"}, {"color": PARAMETER, "ms": 3})):
+    axes[k].plot(*learnt[k][:40].T, "o--", linewidth=0.9, **style)
+    axes[2].plot(*undone[k][:40].T, "o", **style)
+for ax, title in zip(axes, ("fit 1, in its own basis", "fit 2, in its own basis", "both, beside the truth")):
     ax.set(xlabel="first coordinate", title=title)
 axes[0].set(ylabel="second coordinate")
 fig
 
 # %% [markdown]
-# Both fits have found the rate of decay and the angle. Their paths are the true one, sheared, turned or mirrored, less some detail
-# that the sensors' noise hides. If you want coordinates with a meaning, fix them yourself: hold $B$ at what you know the
-# sensors measure, as we did for the Nile.
+# In the true basis the two fits coincide, each dot inside its ring. They follow the black truth, less some detail that the sensors' noise hides.
+# If you want coordinates with a meaning, fix them yourself. When the sensors see every direction of the state, it is enough to
+# hold $B$ at what you know they measure, as we did for the Nile.
 #
 # ## Learning the solar cycle from nothing
 #
@@ -426,7 +446,9 @@ explore.learner()
 
 # %% [markdown]
 # One state can only decay. With two, the eigenvalues meet, leave the real axis, and the forecast begins to swing with a
-# period near 11 years. With three, the log-likelihood first rests on a shelf, at the level that two states reach. Then
+# period near 11 years.
+#
+# With three, the log-likelihood first rests on a shelf, at the level that two states reach. Then
 # start 1 finds a use for the third state, a slow drift with an eigenvalue near 1, and gains about 20. Start 2 is still on
 # the shelf after 300 rounds. A flat stretch is no proof of a summit. (For your own data, call
 # `explore.learner(series)`.)
@@ -443,7 +465,7 @@ mixture = kalman.simulate(two_parts, 300).x
 single = kalman.Model(A=0, B=1, Q=1, R=1, m0=0, P0=1)
 first_As = np.linspace(-0.9, 0.9, 10)
 ends = [kalman.em(single._replace(A=A), mixture, learn=("A", "Q", "R")) for A in first_As]
-all(end.converged for end in ends)
+print(sum(end.converged for end in ends), "of 10 runs converged")
 
 # %% [markdown] tags=["slide"]
 # ### Ten starts, two answers
@@ -454,25 +476,26 @@ fig, (left, right) = figure(
     "Ten runs of EM end at two values of A, with different log-likelihoods.", ncols=2, size=(9, 3.1)
 )
 for A, end in zip(first_As, ends):
-    colour = PURPLE if end.model.A < 0 else ORANGE
+    colour = PURPLE if end.model.A < 0 else PARAMETER
     left.plot([0, 1], [A, end.model.A.item()], "o-", color=colour, linewidth=1, markersize=4)
     right.plot(end.logliks[:80], color=colour, linewidth=1.2)
+left.set_title("one state, for a series with two parts")
 left.set(xlabel="round", ylabel="$A$", xticks=[0, 1], xticklabels=["first", "last"], xlim=(-0.1, 1.1))
 right.set(xlabel="round", ylabel="log-likelihood")
 fig
 
 # %% [markdown]
-# Every run reports that it has converged. Some track the slow part and call the flipping noise, others do the reverse,
+# Every run reports that it has converged. Some track the slow part and treat the other as noise, some do the reverse,
 # and the two summits differ by more than 40 in log-likelihood. Run EM from several starts, and keep the best.
 #
-# **Too few data.** With enough freedom a model can predict some reading *exactly*. Its variance then shrinks towards zero,
+# **Too few data.** With enough freedom a model can predict some reading *exactly*. The noise variance then shrinks towards zero,
 # and the likelihood grows without limit. Let us ask for all six parameters of the spiral from five steps.
 
 # %% [markdown] tags=["slide"]
 # ### A likelihood with no summit
 
 # %% tags=["more"]
-greedy = kalman.em(truth, x[:5])
+greedy = kalman.em(truth, x[:5])  # six parameter arrays, from five steps
 print(f"log-likelihood from {greedy.logliks[0]:.0f} to {greedy.logliks[-1]:.0f}")
 print(f"smallest variance in R: {abs(np.linalg.eigvalsh(greedy.model.R)).min():.0e}")
 print(greedy.reason)

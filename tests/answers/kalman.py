@@ -79,6 +79,7 @@ def from_the_end(initial, M, e, rescale=True):
 
 wrong("likeliest_path", "first step")(lambda initial, M, e: from_the_end(np.ones(len(M)), M, e))
 wrong("likeliest_path", "transposed moves")(lambda initial, M, e: from_the_end(initial, M.T, e))
+wrong("likeliest_path", "path reversed")(lambda initial, M, e: from_the_end(initial, M, e)[::-1])
 wrong("likeliest_path", "underflow")(named(from_the_end, rescale=False))
 wrong("likeliest_path", "not the best path")(
     lambda initial, M, e: hmm.forward_backward(hmm.Model(initial, M), np.log(e)).smoothed.argmax(axis=1)

@@ -23,6 +23,19 @@ def test_must_show_the_dense_density_both_loops_and_the_library_agree(lesson):
     assert lesson.gappy.isna().sum() == 15
 
 
+@pytest.mark.parametrize(("a", "b"), [([0.8], [-0.5]), ([0.5, 0, 0], [0.4, -0.3, 1.5])])
+def test_the_ledger_serves_any_order(lesson, a, b):
+    expected = arma.loglik(arma.Model(a, b, 0.7), lesson.z)
+    assert lesson.loglik(np.array(a), np.array(b), 0.7, lesson.z) == pytest.approx(expected, abs=1e-8)
+
+
+def test_the_spectrum_is_the_ratio_of_the_two_polynomials():
+    f = np.linspace(0, 0.5, 11)
+    z = np.exp(2j * np.pi * f)
+    expected = 3 * abs(z + 0.4) ** 2 / abs(z**2 - 1.2 * z + 0.5) ** 2
+    np.testing.assert_allclose(arma.spectrum(arma.Model([1.2, -0.5], [0.4], 3), f), expected)
+
+
 def test_must_show_the_gradient_from_the_flow_graph_is_right(lesson):
     np.testing.assert_allclose(lesson.gradient, lesson.measured, atol=1e-6)
     np.testing.assert_allclose(
@@ -39,7 +52,7 @@ def test_must_show_moving_the_order_refits_real_data():
 
 def test_the_backward_recursion_is_the_slope_in_the_predicted_mean(lesson):
     (a, b, sigma2), z, lam = lesson.theta, lesson.z, 0
-    v, V = lesson.innovations(a, b, sigma2, z)
+    v, V = zip(*lesson.innovations(a, b, sigma2, z))
     for t in reversed(range(len(z))):
         lam = -v[t] / V[t] - b * sigma2 / V[t] * lam
     moved = 1e-30j * a ** np.arange(len(z))  # what a nudge to the first state adds to the series
@@ -48,7 +61,8 @@ def test_the_backward_recursion_is_the_slope_in_the_predicted_mean(lesson):
 
 def test_twins_and_the_maximum_on_the_circle(lesson):
     assert lesson.cost((0.3, 2.0, 0.5), lesson.z) == pytest.approx(lesson.cost((0.3, 0.5, 2.0), lesson.z))
-    np.testing.assert_allclose(lesson.innovations(0, 1, 1, np.zeros(9))[1] - 1, 1 / np.arange(1, 10))
+    doubts = [V - 1 for _, V in lesson.innovations(0, 1, 1, np.zeros(9))]
+    np.testing.assert_allclose(doubts, 1 / np.arange(1, 10))
     assert arma.fit(np.diff(lesson.x, 2), p=0, q=1).model.ma == pytest.approx([-1], abs=1e-4)
 
 

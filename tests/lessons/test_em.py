@@ -11,7 +11,8 @@ from course_lib import data
 from course_lib.checks.compare import slopes
 from course_lib.explore import em as explore
 from course_lib.models import kalman
-from tests.lessons.test_kalman import variables_of
+from course_lib.syllabus import find_lesson
+from tests.support import names_of, notebook_of
 
 NILE = data.nile().to_numpy()
 LEVEL = kalman.Model(1, 1, 1e4, 1e4, 0, 1e7)
@@ -19,7 +20,7 @@ LEVEL = kalman.Model(1, 1, 1e4, 1e4, 0, 1e7)
 
 @pytest.fixture(scope="module")
 def lesson():
-    return variables_of("em")
+    return names_of(find_lesson("08"))
 
 
 @pytest.mark.parametrize("options", [{}, {"max_iter": 300, "tol": 0}, {"max_iter": 1000, "tol": 0}])
@@ -30,9 +31,9 @@ def test_must_show_the_nile_variances_and_a_likelihood_that_never_falls(options)
 
 
 def test_must_show_sympy_derives_the_m_step(lesson):
-    assert lesson.best_A == lesson.M01 / lesson.M11
+    assert lesson.best_A == lesson.M_yu / lesson.M_uu
     noise = lesson.best_Q.subs(sp.Symbol("A", real=True), lesson.best_A)
-    assert sp.simplify(noise - (lesson.M00 - lesson.best_A * lesson.M01) / (lesson.T - 1)) == 0
+    assert sp.simplify(noise - (lesson.M_yy - lesson.best_A * lesson.M_yu) / (lesson.T - 1)) == 0
     library = kalman.em(lesson.truth, lesson.x, max_iter=1).model
     for ours, theirs in zip(lesson.em_round(lesson.truth, lesson.x), library):
         assert_allclose(ours, theirs, atol=1e-10)
@@ -44,7 +45,9 @@ def test_plugging_in_the_means_collapses_the_level(lesson):
 
 
 def test_the_drawn_bound_touches_from_below(lesson):
-    gaps = [kalman.filter(LEVEL._replace(Q=Q, R=15_000), NILE).loglik for Q in lesson.Qs] - lesson.bound
+    cells, drawn = notebook_of(find_lesson("08"), "lesson").cells, dict(vars(lesson))
+    exec(next(cell.source for cell in cells if "three successive bounds" in cell.source), drawn)
+    gaps = [kalman.filter(LEVEL._replace(Q=Q, R=15_000), NILE).loglik for Q in drawn["Qs"]] - drawn["bound"]
     assert 0 <= gaps.min() < 0.01
 
 
@@ -84,6 +87,9 @@ def test_two_fits_differ_only_by_a_change_of_basis(lesson):
     assert np.abs(first.model.A - second.model.A).max() > 0.2
     for fit in lesson.fits:
         assert_allclose(np.sort(np.linalg.eigvals(fit.model.A)), 0.95 * np.exp([-0.5j, 0.5j]), atol=0.02)
+    assert_allclose(*lesson.undone, atol=0.05)
+    states = lesson.runs[0].states
+    assert np.std(lesson.undone[0] - states) < 0.3 * np.std(states)
 
 
 def test_the_solar_cycle():

@@ -1,7 +1,5 @@
 """The claims and numbers of lesson 07, tested on the lesson's own variables."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import sympy as sp
@@ -12,22 +10,12 @@ from course_lib.checks.compare import slopes
 from course_lib.explore import kalman as explore
 from course_lib.models import arma, kalman
 from course_lib.syllabus import find_lesson
-from tests.support import notebook_of
-
-
-def variables_of(topic):
-    namespace = {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COURSE_MODE", "grading")  # explorers are not built
-        for cell in notebook_of(find_lesson(topic), "lesson").cells:
-            if cell.cell_type == "code":
-                exec(cell.source, namespace)
-    return SimpleNamespace(**namespace)
+from tests.support import names_of
 
 
 @pytest.fixture(scope="module")
 def lesson():
-    return variables_of("kalman")
+    return names_of(find_lesson("07"))
 
 
 def test_must_show_sympy_derives_the_scalar_steps(lesson):
@@ -36,7 +24,7 @@ def test_must_show_sympy_derives_the_scalar_steps(lesson):
     assert sp.simplify(lesson.mean - m - K * (x - B * m)) == sp.simplify(lesson.variance - P + K * B * P) == 0
     A, Q = sp.Symbol("A", real=True), sp.Symbol("Q", positive=True)
     predicted = lesson.read_off(lesson.joint.subs(lesson.s_old, lesson.lowest), lesson.s)
-    assert predicted == (A * lesson.m, A**2 * lesson.P + Q)
+    assert predicted == (A * lesson.m_old, A**2 * lesson.P_old + Q)
 
 
 def test_the_textbook_loops_agree_with_the_library_on_partial_gaps(lesson):
@@ -64,6 +52,16 @@ def test_must_show_the_smoother_is_a_gradient_step(lesson, t):
     assert_allclose(m - P @ lam, lesson.smoothed.means[t], atol=1e-5)
 
 
+def test_the_smoothed_covariance_says_how_hindsight_moves_with_the_prediction(lesson):
+    m, P = lesson.steps[30]["m_pred"], lesson.steps[30]["P_pred"]
+
+    def hindsight(m):
+        return kalman.smooth(lesson.boat._replace(m0=m, P0=P), lesson.fixes[30:]).means[0]
+
+    moves = np.transpose([hindsight(m + nudge) - hindsight(m) for nudge in np.eye(4)])
+    assert_allclose(moves @ P, lesson.smoothed.covs[30], atol=1e-8)
+
+
 def test_the_boat(lesson):
     filtered, smoothed = lesson.filtered, lesson.smoothed
     assert np.isnan(lesson.fixes[:, 0]).sum() == 15
@@ -74,8 +72,7 @@ def test_the_boat(lesson):
     voyages = [kalman.simulate(lesson.boat, 60, seed) for seed in range(500)]
     errors = np.array([kalman.smooth(lesson.boat, x + 0 * lesson.fixes).means - s for s, x in voyages])
     assert np.mean(np.linalg.norm(errors[..., :2], axis=2) < radii) == pytest.approx(0.86, abs=0.015)
-    wild = list(lesson.kalman_filter(lesson.boat, lesson.glitchy))[12]
-    assert wild["v"] @ np.linalg.solve(wild["V"], wild["v"]) > 100
+    assert lesson.surprises[12] > 100
     assert_allclose(lesson.fooled.covs, filtered.covs[:25])
 
 
