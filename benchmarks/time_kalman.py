@@ -116,6 +116,7 @@ def races():
     yield smoother_race(100_000, 0.1, target=2)
     yield em_race()
     yield hmm_race(10_000, 4)
+    yield hmm_race(2000, 30)
 
 
 def calls():

@@ -16,8 +16,9 @@ from course_lib.models.kalman_model import Model, as_arrays, as_roots
 from course_lib.models.kalman_passes import backward, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.progress import reported
+from course_lib.numerics.sequences import as_sequences
 from course_lib.numerics.small_matrices import multiply, regress, roots_of
-from course_lib.numerics.validate import Array, as_count, as_positive, as_series
+from course_lib.numerics.validate import Array, as_count, as_positive
 
 COLLAPSE = (
     "The next step was lost to rounding, so this is the last sound model. Usually a variance is collapsing "
@@ -53,18 +54,24 @@ class _Expected(NamedTuple):
     covs: Array
     lag_sum: Array  # Σ Cov(S_t, S_(t−1) | x)
     loglik: float
-    counted: int
+    counted: int  # readings in the likelihood; fewer once a variance has collapsed
+
+
+class _Pattern(NamedTuple):
+    """The rows in which the same sensors are present."""
+
+    rows: Any
+    seen: Any  # (d,), true for those sensors
+    x: Array  # their readings
 
 
 class _Layout(NamedTuple):
-    """Which of those rows take part in each regression."""
+    """Which rows take part in each regression."""
 
-    first: Any
+    first: Any  # the first row of each sequence
     earlier: Any  # every row but the last of its sequence
     later: Any  # every row but the first
-    patterns: list[
-        tuple[Any, Any, Array]
-    ]  # rows with the same sensors present, those sensors, their readings
+    patterns: list[_Pattern]
 
 
 def em(
@@ -97,8 +104,7 @@ def em(
 def em_steps(model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._fields) -> Iterator[Iterate]:
     """Yield the start, then each EM iterate. It ends only if rounding spoils a step."""
     model, names = as_arrays(model), {learn} if isinstance(learn, str) else set(learn)
-    labels = ["x"] if len(sequences) == 1 else [f"sequences[{k}]" for k in range(len(sequences))]
-    series = [as_series(label, x, len(model.B), missing=True) for label, x in zip(labels, sequences)]
+    series = as_sequences("x", sequences, len(model.B))
     _refuse_hopeless(model, series, names)
     layout, expected = _lay_out(series), _expect(model, series)
     for iteration in itertools.count():
@@ -107,9 +113,9 @@ def em_steps(model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._
             proposal = _maximise(model, expected, layout, names)
         try:
             after = _expect(proposal, series)
-        except ValueError:
+        except ValueError:  # rounding has left a model that the filter refuses
             return
-        fall = expected.loglik - after.loglik
+        fall = expected.loglik - after.loglik  # never positive in exact arithmetic
         if fall > 1e-7 + 1e-13 * abs(after.loglik) or after.counted != expected.counted:
             return
         model, expected = proposal, after
@@ -118,8 +124,6 @@ def em_steps(model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._
 def _refuse_hopeless(model: Model, series: list[Array], learn: set[str]) -> None:
     if not learn or not learn <= set(Model._fields):
         raise ValueError(f"learn must name some of {', '.join(Model._fields)}; got {sorted(learn, key=str)}.")
-    if not series:
-        raise ValueError("sequences is empty: pass at least one series after the model.")
     if learn & {"A", "Q"} and (model.A.ndim == 3 or model.Q.ndim == 3):
         raise ValueError("learn cannot include A or Q when either is a stack that changes with time.")
     if learn & {"A", "Q"} and max(map(len, series)) < 2:
@@ -135,15 +139,19 @@ def _refuse_hopeless(model: Model, series: list[Array], learn: set[str]) -> None
 def _lay_out(series: list[Array]) -> _Layout:
     x, ends = np.concatenate(series), np.cumsum([len(x) for x in series])
     seen = ~np.isnan(x)
-    order = np.lexsort(seen.T)
+    order = np.lexsort(seen.T)  # brings together the rows with the same gaps
     changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1)) + 1
     groups = [(rows, seen[rows[0]]) for rows in np.split(order, changes)]
-    patterns = [(_run(rows), present, x[rows][:, present]) for rows, present in groups if present.any()]
+    patterns = [
+        _Pattern(_sliced(rows), present, x[rows].compress(present, axis=1))
+        for rows, present in groups
+        if present.any()
+    ]
     first, earlier = np.r_[0, ends[:-1]], np.delete(np.arange(len(x)), ends - 1)
-    return _Layout(first, _run(earlier), _run(earlier + 1), patterns)
+    return _Layout(first, _sliced(earlier), _sliced(earlier + 1), patterns)
 
 
-def _run(rows: Any) -> Any:
+def _sliced(rows: Any) -> Any:
     """Consecutive rows as a slice, which selects them without a copy."""
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
 
@@ -159,10 +167,9 @@ def _expect(model: Model, series: list[Array]) -> _Expected:
 def _maximise(model: Model, expected: _Expected, layout: _Layout, learn: set[str]) -> Model:
     A, B, Q, R, m0, P0 = model
     if learn & {"m0", "P0"}:
-        column = m0.reshape(-1, 1)
-        column, P0 = _refit(
-            column, P0, _first_moments(column, expected, layout), "m0" in learn, "P0" in learn
-        )
+        column = m0.reshape(-1, 1)  # the weights on the constant 1
+        moments = _first_moments(column, expected, layout)
+        column, P0 = _refit(column, P0, moments, "m0" in learn, "P0" in learn)
         m0 = column[:, 0]
     if learn & {"A", "Q"}:
         A, Q = _refit(A, Q, _step_moments(A, expected, layout), "A" in learn, "Q" in learn)
@@ -190,51 +197,58 @@ def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: b
 
 
 def _first_moments(m0: Array, expected: _Expected, layout: _Layout) -> Array:
-    m = expected.means[layout.first]
-    total = _products(np.ones((len(m), 1)), m, m0)
-    total[1:, 1:] += _sum(expected.covs[layout.first])
-    return total / len(m)
+    m, cov = expected.means[layout.first], _sum(expected.covs[layout.first])
+    return _moments(m0, np.ones((len(m), 1)), m, np.zeros((1, 1)), np.zeros(m0.shape), cov) / len(m)
 
 
 def _step_moments(A: Array, expected: _Expected, layout: _Layout) -> Array:
-    means, covs, lag, m = expected.means, expected.covs, expected.lag_sum, expected.means[layout.earlier]
-    total = _products(m, means[layout.later], A)
-    _add_uncertainty(total, A, _sum(covs[layout.earlier]), lag, _sum(covs[layout.later]))
-    return total / len(m)
+    u, y = expected.means[layout.earlier], expected.means[layout.later]
+    cov_u, cov_y = _sum(expected.covs[layout.earlier]), _sum(expected.covs[layout.later])
+    return _moments(A, u, y, cov_u, expected.lag_sum, cov_y) / len(u)
 
 
 def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -> Array:
     d, n = B.shape
     total = np.zeros((n + d, n + d))
     for rows, seen, x in layout.patterns:
-        k, loading = x.shape[1], B[seen]
-        moments = _products(expected.means[rows], x, loading)
-        _add_uncertainty(moments, loading, _sum(expected.covs[rows]), np.zeros((k, n)), np.zeros((k, k)))
-        if k < d:
-            # A missing reading is one more hidden variable. Through R, the others say something of its noise.
-            order = np.argsort(~seen, kind="stable")
-            weights, rest = regress(R[order].take(order, axis=1), k)
-            back, fill = np.argsort(order), np.eye(n + d, n + k)
-            fill[n:, n:] = weights[back]
-            moments = fill @ moments @ fill.T
-            moments[n:, n:] += len(x) * rest[back][:, back]
-        total += moments
+        k, cov = x.shape[1], _sum(expected.covs[rows])
+        moments = _moments(B[seen], expected.means[rows], x, cov, np.zeros((k, n)), np.zeros((k, k)))
+        total += moments if k == d else _with_missing_sensors(moments, R, seen, len(x))
     return total / sum(len(x) for _, _, x in layout.patterns)
 
 
-def _products(u: Array, y: Array, W: Array) -> Array:
-    """Σ z zᵀ over the rows, for z = (u, y − W u)."""
-    n = u.shape[1]
-    z = np.empty((n + len(W), len(u)))
-    z[:n], z[n:] = u.T, y.T
-    z[n:] -= W @ z[:n]
-    return z @ z.T
+def _with_missing_sensors(moments: Array, R: Array, seen: Any, rows: int) -> Array:
+    """A missing reading is one more hidden variable. Its noise is a regression on the others', given by R."""
+    d, k = len(R), int(seen.sum())
+    n = len(moments) - k
+    seen_first = np.argsort(~seen, kind="stable")
+    weights, unexplained = regress(R[seen_first].take(seen_first, axis=1), k)
+    back = np.argsort(seen_first)
+    fill = np.eye(n + d, n + k)  # from (state, noise of the sensors seen) to (state, noise of them all)
+    fill[n:, n:] = weights[back]
+    moments = fill @ moments @ fill.T
+    moments[n:, n:] += rows * unexplained[back][:, back]
+    return moments
 
 
 @kernel
-def _add_uncertainty(total: Array, W: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> None:
-    """Products of means become expected products: add the covariance of (u, y − W u)."""
-    size, n = W.shape
+def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> Array:
+    """Σ E[z zᵀ] for z = (u, y − W u), from the means of u and y in each row and their summed covariances."""
+    (size, n), rows = W.shape, len(u)
+    z = np.empty((n + size, rows))
+    for j in range(n):
+        for t in range(rows):
+            z[j, t] = u[t, j]
+    for i in range(size):
+        for t in range(rows):
+            z[n + i, t] = y[t, i]
+        for j in range(n):
+            residual, regressor, weight = z[n + i], z[j], W[i, j]
+            for t in range(rows):
+                residual[t] -= weight * regressor[t]
+    total = np.dot(z, z.T)
+
+    # That was the product of the means. An expected product also has the covariance of z.
     for i in range(n):
         for j in range(n):
             total[i, j] += cov_u[i, j]
@@ -242,13 +256,14 @@ def _add_uncertainty(total: Array, W: Array, cov_u: Array, cov_yu: Array, cov_y:
         for j in range(size):
             total[n + i, n + j] += cov_y[i, j]
         for k in range(n):
-            cross = cov_yu[i, k]
+            cross = cov_yu[i, k]  # becomes Cov(y − W u, u)
             for j in range(n):
                 cross -= W[i, j] * cov_u[j, k]
             total[n + i, k] += cross
             total[k, n + i] += cross
             for j in range(size):
                 total[n + i, n + j] -= cross * W[j, k] + W[i, k] * cov_yu[j, k]
+    return total
 
 
 @kernel

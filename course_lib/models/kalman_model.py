@@ -39,7 +39,10 @@ class Roots(NamedTuple):
 def as_arrays(model: Model) -> Model:
     """The model with finite arrays of matching shapes. `as_roots` judges its covariances."""
     if not isinstance(model, Model):
-        raise ValueError(f"model must be a kalman.Model(A, B, Q, R, m0, P0), got {type(model).__name__}.")
+        advice = " Pass its .model." if hasattr(model, "model") else ""
+        raise ValueError(
+            f"model must be a kalman.Model(A, B, Q, R, m0, P0), got {type(model).__name__}.{advice}"
+        )
     A = as_array("A", model.A)
     A = A.reshape(1, 1) if A.size == 1 and A.ndim < 2 else A
     if A.ndim not in (2, 3) or A.shape[-1] != A.shape[-2] or A.shape[-1] == 0:

@@ -13,6 +13,7 @@ them for three others:
 The reading reveals u_t, the standardised innovation: the second row is then the filter. Later readings speak
 of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is the smoother and the sampler.
 The table does not depend on the readings' values, and is reused while it and the gaps stay the same.
+Exact sensors need one more precaution, which is in `kalman_rounding`.
 """
 
 import math
@@ -21,11 +22,38 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from course_lib.models.kalman_model import Roots
+from course_lib.models.kalman_rounding import (
+    EPSILON,
+    ILL_CONDITIONED,
+    IMPOSSIBLE,
+    OVERFLOW,
+    SOUND,
+    TOO_FINE,
+    Rounding,
+    correct_rounding,
+    fill_floors,
+    no_rounding,
+)
 from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.small_matrices import ROUNDING, multiply, square, triangularise
 from course_lib.numerics.validate import Array
 
-EXACT = 1e-12  # where a sensor has no noise, a spread this small beside its ingredients counts as zero
+FAULTS = {
+    OVERFLOW: "The filter overflows at row {t} of x. Is A explosive, or are the units extreme?",
+    IMPOSSIBLE: (
+        "x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts another "
+        "value. Give R or Q some noise."
+    ),
+    ILL_CONDITIONED: (
+        "The problem is ill-conditioned from x[{t}, {sensor}] on: R is singular, and the exact sensors make "
+        "the answer depend on digits of x that rounding has lost. Give every sensor a little noise in R, "
+        "such as 1e-10 times the variance of its readings."
+    ),
+    TOO_FINE: (
+        "The noise that the model gives x[{t}, {sensor}] is smaller than the rounding of that number, so "
+        "log p(x) would be meaningless. Give R more noise, or write an exact sensor's variance as 0."
+    ),
+}
 
 
 class Trail(NamedTuple):
@@ -46,14 +74,10 @@ def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
     T, n = len(x), len(roots.m0)
     L, (G, H) = np.empty((T, n, n)), np.empty((2, T * smoothing, n, n))
     means, shifts, table = np.empty((T, n)), np.empty((T * smoothing, n)), np.empty(T, np.int64)
-    loglik, counted, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H)
-    if sensor >= 0:
-        raise ValueError(
-            f"x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts "
-            "another value (perhaps through rounding that it has amplified). Give R or Q some noise."
-        )
-    if t >= 0:
-        raise ValueError(f"The filter overflows at row {t} of x. Is A explosive, or are the units extreme?")
+    rounding = no_rounding(*roots.B.shape)
+    loglik, counted, verdict, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H, rounding)
+    if verdict != SOUND:
+        raise ValueError(FAULTS[verdict].format(t=t, sensor=sensor))
     return Trail(means, shifts, table, L, G, H, float(loglik), counted)
 
 
@@ -112,36 +136,20 @@ def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: A
 
 
 @kernel
-def _fill_floors(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, floors: Array) -> None:
-    """The spread that rounding alone could give each reading and state, had nothing cancelled."""
-    d, n = B.shape
-    floors[:] = 0.0
-    for i in range(n):
-        for j in range(n):
-            floors[d + i] += EXACT * abs(root_Q[i, j])
-            for k in range(n):
-                floors[d + i] += EXACT * abs(A[i, k] * L[k, j])
-    for i in range(d):
-        for j in range(d):
-            floors[i] += EXACT * abs(root_R[i, j])
-        for k in range(n):
-            floors[i] += abs(B[i, k]) * floors[d + k]
-
-
-@kernel
 def _forward(
     A: Array, B: Array, root_Q: Array, root_R: Array, m0: Array, root_P0: Array, x: Array,
-    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array,
-) -> tuple[float, int, int, int]:  # fmt: skip
-    """Fill the trail. Returns its last two fields, then the row and the sensor of any failure, or −1."""
+    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array, rounding: Rounding,
+) -> tuple[float, int, int, int, int]:  # fmt: skip
+    """Fill the trail. Returns its last two fields, then a verdict, with the row and sensor at fault."""
     (T, d), n, smoothing = x.shape, len(m0), len(shifts) > 0
     height = d + 2 * n if smoothing else d + n
-    work, step = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((height, height))
-    floors, mean, reach, L = np.zeros(height), np.zeros(height), np.zeros(d), np.zeros((n, n))
-    noisy = False  # the last column of a singular root is zero
+    work, step = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((height, height))  # the left and right tables
+    floors, mean, L = np.zeros(height), np.zeros(height), np.zeros((n, n))
+    exact = True  # whether R is singular, in which case the last column of its root is zero
     for i in range(d):
-        noisy |= root_R[i, d - 1] != 0
-    loglik, owed, log_scale, counted, count, settled = 0.0, 0.0, 0.0, 0, -1, False
+        exact &= root_R[i, d - 1] == 0
+    loglik, owed, log_scale, counted = 0.0, 0.0, 0.0, 0  # `owed` is yet to be added to loglik
+    newest, settled = -1, False  # the number of the table in `step`, and whether it will serve again
     for t in range(T):
         k = t - 1 if t > 0 and len(A) > 1 else 0
         for i in range(d):
@@ -151,23 +159,23 @@ def _forward(
             move = A[k] if t > 0 else L
             noise = root_Q[t - 1 if len(root_Q) > 1 else 0] if t > 0 else root_P0
             _fill_table(move, B, L, noise, root_R, x[t], work)
-            if not noisy:
-                _fill_floors(move, B, L, noise, root_R, floors)
+            if exact:
+                fill_floors(move, B, L, noise, root_R, floors)
             triangularise(work, floors, step)
             settled = _replace(L, step, d) and t > 0 and len(A) == 1 and len(root_Q) == 1
-            count, log_scale = count + 1, 0.0
+            newest, log_scale = newest + 1, 0.0
             for i in range(d):
                 if step[i, i] != 0:
                     log_scale += math.log(math.sqrt(2 * math.pi) * step[i, i])
             for i in range(n):
                 for j in range(n):
-                    Ls[count, i, j] = L[i, j]
+                    Ls[newest, i, j] = L[i, j]
                     if smoothing:
-                        Gs[count, i, j] = step[d + n + i, d + j]
-                        Hs[count, i, j] = step[d + n + i, d + n + j]
-                if not L[i, i] < 1e154:
-                    return loglik, counted, t, -1
-        table[t] = count
+                        Gs[newest, i, j] = step[d + n + i, d + j]
+                        Hs[newest, i, j] = step[d + n + i, d + n + j]
+                if not L[i, i] < 1e154:  # its square, a variance, would overflow
+                    return loglik, counted, OVERFLOW, t, 0
+        table[t] = newest
 
         # Predict the mean of (x_t, s_t, z_(t−1)), then let each reading in turn correct what follows it.
         for i in range(n):
@@ -185,17 +193,19 @@ def _forward(
                 total += B[i, j] * mean[d + j]
             mean[i] = total
         for i in range(d):
-            v = x[t, i] - mean[i]
-            if not noisy and not math.isnan(v):  # how large the numbers behind this reading have been
-                for j in range(n):
-                    reach[i] = max(reach[i], abs(x[t, i]), abs(B[i, j] * mean[d + j]), 1e10 * floors[i])
             if step[i, i] != 0:
+                v, last_digit = x[t, i] - mean[i], EPSILON * abs(x[t, i])
+                if step[i, i] < last_digit and abs(v) < 1000 * last_digit:
+                    return loglik, counted, TOO_FINE, t, i
                 u = v * (1 / step[i, i])  # this way the division need not wait for v
                 owed, counted = owed - 0.5 * u * u, counted + 1
                 for j in range(height):
                     mean[j] += step[j, i] * u
-            elif abs(v) > 1e-6 * reach[i]:
-                return loglik, counted, t, i
+        if exact:
+            move, before = (A[k], means[t - 1]) if t > 0 else (np.eye(n), m0)
+            verdict, sensor = correct_rounding(move, B, before, x[t], step, floors, mean, rounding)
+            if verdict != SOUND:
+                return loglik, counted, verdict, t, sensor
         # Kahan's summation: EM compares log-likelihoods of long series down to their last digits.
         total = loglik + (owed - log_scale)
         loglik, owed = total, (owed - log_scale) - (total - loglik)
@@ -206,8 +216,8 @@ def _forward(
             if smoothing:
                 shifts[t, i] = mean[d + n + i]
         if not finite:
-            return loglik, counted, t, -1
-    return loglik, counted, -1, -1
+            return loglik, counted, OVERFLOW, t, 0
+    return loglik, counted, SOUND, 0, 0
 
 
 @kernel
@@ -222,6 +232,7 @@ def _squares(roots: Array) -> Array:
 def _backward_path(
     means: Array, shifts: Array, table: Any, L: Array, G: Array, H: Array, shocks: Array, path: Array
 ) -> None:
+    """Run z_(t−1) = F u_t + G z_t + H w_t backwards, and read off s_t = m_t + L z_t."""
     (T, n), random = means.shape, len(shocks) > 0
     z = np.zeros((2, n))  # z_t and z_(t−1) take turns in the two rows
     for i in range(n if random else 0):
@@ -240,29 +251,33 @@ def _backward_path(
 
 @kernel
 def _backward_covs(table: Any, L: Array, G: Array, H: Array, covs: Array, lag_covs: Array) -> None:
-    """D is a root of the covariance of z_t given all the readings; [G D, H] is then one for z_(t−1)."""
+    """D is a root of the covariance of z_t given all the readings; [G D, H] is then one for z_(t−1).
+
+    The states' roots are L D and L G D. Once D has settled, and while the table is the same, nothing changes.
+    """
     T, n = covs.shape[:2]
     D, earlier, LD, LGD = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
     work, floors, settled = np.zeros((n, 2 * n)), np.zeros(n), False
+    flat_cov, flat_lag = np.zeros(n * n), np.zeros(n * n)  # most steps only copy these, which is fastest flat
+    cov, lag = flat_cov.reshape(n, n), flat_lag.reshape(n, n)
     flat, flat_lags = covs.reshape(T, n * n), lag_covs.reshape(len(lag_covs), n * n)
     for i in range(n):
         D[i, i] = 1.0
     for t in range(T - 1, -1, -1):
         k = table[t]
-        if settled and t > 0 and table[t - 1] == table[t + 1]:
-            for i in range(n * n):
-                flat[t, i] = flat[t + 1, i]
-            for i in range(n * n if len(lag_covs) else 0):
-                flat_lags[t - 1, i] = flat_lags[t, i]
-            continue
-        multiply(L[k], D, LD)
-        square(LD, covs[t])
-        multiply(G[k], D, work)
-        if len(lag_covs) and t > 0:
-            multiply(L[table[t - 1]], work[:, :n], LGD)
-            multiply(LD, LGD.T, lag_covs[t - 1])
-        for i in range(n):
-            for j in range(n):
-                work[i, n + j] = H[k, i, j]
-        triangularise(work, floors, earlier)
-        settled = _replace(D, earlier, 0)
+        if not (settled and t > 0 and table[t - 1] == table[t + 1]):
+            multiply(L[k], D, LD)
+            square(LD, cov)
+            multiply(G[k], D, work)
+            if len(lag_covs) and t > 0:
+                multiply(L[table[t - 1]], work[:, :n], LGD)
+                multiply(LD, LGD.T, lag)
+            for i in range(n):
+                for j in range(n):
+                    work[i, n + j] = H[k, i, j]
+            triangularise(work, floors, earlier)
+            settled = _replace(D, earlier, 0)
+        for i in range(n * n):
+            flat[t, i] = flat_cov[i]
+        for i in range(n * n if len(lag_covs) and t > 0 else 0):
+            flat_lags[t - 1, i] = flat_lag[i]

@@ -1,5 +1,6 @@
 """Small state-space models, and the slow and obvious oracle for them."""
 
+import mpmath
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -49,6 +50,34 @@ def dense(model, x):
         (rest @ rest.T).reshape(T, n, T, n),
         loglik,
     )
+
+
+@mpmath.workdps(400)
+def precise_case(model, gaps, seed=0):
+    """Data rounded to floats, and the smoothed means and log p(x) of those data before rounding.
+
+    Dense conditioning with 400 digits. Each variable is a mean followed by its weights on all the shocks.
+    """
+    precise = np.vectorize(mpmath.mpf, otypes=[object])
+    (T, d), n = gaps.shape, len(model.m0)
+    A, Q = (np.broadcast_to(matrix, (T - 1, n, n)) for matrix in (model.A, model.Q))
+    noise = block_diag(root(model.P0), *map(root, Q), *[root(model.R)] * T)
+    noise = precise(np.column_stack([np.r_[model.m0, np.zeros(len(noise) - n)], noise[:, noise.any(axis=0)]]))
+    states = noise[: T * n].reshape(T, n, -1)
+    for t in range(1, T):
+        states[t] += precise(A[t - 1]) @ states[t - 1]
+    readings = precise(model.B) @ states + noise[T * n :].reshape(T, d, -1)
+    count = noise.shape[1] - 1
+    x = readings @ precise(np.r_[1, np.random.default_rng(seed).normal(size=count)])
+    shocks, known, loglik = precise(np.zeros(count)), [], 0
+    for row, value in zip(readings[~gaps], x[~gaps]):
+        new = row[1:] - sum(direction * (direction @ row[1:]) for direction in known)
+        std = mpmath.sqrt(new @ new)
+        if std > 1e-11:
+            u = (value - row[0] - row[1:] @ shocks) / std
+            known.append(new / std)
+            shocks, loglik = shocks + known[-1] * u, loglik + mpmath.log(mpmath.npdf(u) / std)
+    return np.where(gaps, NAN, x.astype(float)), (states @ np.r_[1, shocks]).astype(float), float(loglik)
 
 
 def random_case(rng, singular=False, stacks=False, steps=None):

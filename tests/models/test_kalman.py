@@ -13,7 +13,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from course_lib.models import kalman
-from tests.models.state_space import M1, M2, NAN, assert_covariances, dense, random_case, rescaled
+from tests.models.state_space import (
+    M1,
+    M2,
+    NAN,
+    assert_covariances,
+    dense,
+    precise_case,
+    random_case,
+    rescaled,
+)
 from tests.support import ROOT, reference_cases
 
 seeds = st.integers(0, 2**32 - 1)
@@ -27,11 +36,15 @@ def assert_matches_dense(model, x, tolerance=1e-7):
     assert_allclose(smoothed.means, means, **near)
     assert_allclose(smoothed.covs, cov[range(T), :, range(T)], **near)
     assert_allclose(kalman.lag_covariances(model, x), cov[range(1, T), :, range(T - 1)], **near)
-    assert_allclose([smoothed.loglik, filtered.loglik], loglik, **near)
     means, cov, _ = dense(model, np.where(np.arange(T)[:, None] <= T // 2, x, NAN))
     assert_allclose(filtered.means[T // 2], means[T // 2], **near)
     assert_allclose(filtered.covs[T // 2], cov[T // 2, :, T // 2], **near)
     assert_covariances(smoothed.covs, filtered.covs)
+    assert smoothed.loglik == pytest.approx(filtered.loglik, abs=1e-9)
+    if T > 1 and np.linalg.matrix_rank(model.Q).min() + np.linalg.matrix_rank(model.R) < len(model.R):
+        # With more sensors than shocks, the oracle's log p(x) needs more digits than a float has.
+        x, _, loglik = precise_case(model, np.isnan(x))
+    assert_allclose(kalman.filter(model, x).loglik, loglik, **near)
 
 
 @pytest.mark.parametrize("case", reference_cases("kalman"))
@@ -144,15 +157,8 @@ def test_k6_random_models_with_random_gaps(seed, singular, stacks):
 
 @pytest.mark.slow
 def test_k6_thousands_of_random_models():
-    refused = 0
     for seed in range(3000):
-        model, x = random_case(np.random.default_rng(seed), seed % 4 > 0, seed % 3 == 0)
-        try:
-            assert_matches_dense(model, x, 1e-5)
-        except ValueError:  # a stated limit: with fewer shocks than sensors, rounding can be amplified
-            assert np.min(np.linalg.matrix_rank(model.Q)) + np.linalg.matrix_rank(model.R) < len(model.R)
-            refused += 1
-    assert refused <= 3
+        assert_matches_dense(*random_case(np.random.default_rng(seed), seed % 4 > 0, seed % 3 == 0), 1e-5)
 
 
 @settings(max_examples=100)
@@ -223,6 +229,11 @@ def test_overflow_is_an_error():
         kalman.filter(M1._replace(A=10), [1] + [NAN] * 400)
     with pytest.raises(ValueError, match="explosive"):
         kalman.simulate(M1._replace(A=10), 400)
+
+
+def test_a_fit_in_place_of_its_model_is_named():
+    with pytest.raises(ValueError, match=r"Pass its \.model"):
+        kalman.smooth(kalman.em(M1, [1, 4, 2], max_iter=1), [1, 4, 2])
 
 
 def test_pandas_is_accepted_and_inputs_are_unchanged():
