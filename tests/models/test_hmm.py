@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import logsumexp, softmax
 
 from course_lib.models import hmm
 
@@ -35,10 +36,34 @@ def test_a_state_too_unlikely_for_a_float_can_come_back():
     assert got.loglik == pytest.approx(np.log(0.5) - 2000)
 
 
+@given(st.integers(0, 2**32 - 1), st.sampled_from([1, 100, 400, 2000]), st.sampled_from([0, 1e-200, 1e-100]))
+def test_faint_states_and_forbidden_moves_lose_nothing(seed, contrast, rare):
+    rng = np.random.default_rng(seed)
+    transition = np.where(np.eye(3) + (rng.random((3, 3)) < 0.4), rng.random((3, 3)), rare)
+    model = hmm.Model(np.array([1, rare, 0]), transition / transition.sum(axis=1, keepdims=True))
+    evidence = contrast * rng.normal(size=(6, 3))
+    evidence[:, 1:][rng.random((6, 2)) < 0.2] = -np.inf
+    paths = np.array(list(itertools.product(range(3), repeat=6)))
+    with np.errstate(divide="ignore"):
+        moves = np.log(model.transition)[paths[:, :-1], paths[:, 1:]].sum(axis=1)
+        logs = np.log(model.initial)[paths[:, 0]] + moves + evidence[range(6), paths].sum(axis=1)
+    got = hmm.forward_backward(model, evidence)
+    assert got.loglik == pytest.approx(logsumexp(logs), abs=1e-9)
+    assert_allclose(got.smoothed, [np.bincount(states, softmax(logs)) for states in paths.T], 1e-9, 1e-27)
+
+
+def test_a_long_series_does_not_underflow():
+    evidence = np.random.default_rng(0).normal(-50, 5, (20_000, 2))
+    got = hmm.forward_backward(hmm.Model([0.5, 0.5], np.full((2, 2), 0.5)), evidence)
+    assert got.loglik == pytest.approx(logsumexp(evidence, axis=1, b=0.5).sum(), abs=1e-6)
+    assert_allclose(got.smoothed, softmax(evidence, axis=1))
+
+
 @pytest.mark.parametrize(
     ("model", "evidence", "message"),
     [
         (STUCK, [[0, -np.inf], [-np.inf, 0]], "Row 1 .* impossible"),
+        (tuple(STUCK), [[0, 0]], "^model must be"),
         (STUCK, [[0, np.nan]], "partly NaN"),
         (STUCK, [[0, np.inf]], "^log_evidence must be finite"),
         (STUCK, [[0, 0, 0]], "^log_evidence must have shape"),
