@@ -68,8 +68,11 @@ def races():
     }
     yield Race("ARMA(2,1) likelihood, T=100,000", partial(arma.loglik, MODEL, long), peers, 3)
     yield fit_race("T=1,000", short, 2, 1, target=5)
+    cancelling = arma.simulate(arma.Model([0.5, 0.1], [-0.45], 1.0), 1000)
+    yield fit_race("nearly cancelling roots, T=1,000", cancelling, 2, 1)
     sunspots = data.sunspots().to_numpy()
     yield fit_race("sunspots", sunspots, 2, 1)
+    yield fit_race("sunspots", sunspots, 2, 2)
     yield fit_race("sunspots", sunspots, 3, 3)
     yield Race(
         "AR(9) by least squares, sunspots",

@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 from course_lib.models import arma_recursion as recursion
 from course_lib.models.arma_recursion import Indices
 from course_lib.models.arma_search import Search
-from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_series, as_vector
+from course_lib.numerics.sequences import as_sequences
+from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_vector
 
 MAX_LAGS = 400  # of a model; the stationary start costs their cube
 MAX_ORDER = 30  # of p and of q in a fit
+GRID = 2.0**-26  # to which the search rounds a series, in standard deviations
 
 
 class Model(NamedTuple):
@@ -49,13 +51,19 @@ class Fit(NamedTuple):
 
 def loglik(model: Model, *sequences: ArrayLike) -> float:
     """The exact log-likelihood of independent sequences, in time linear in their length."""
-    x, ends = _joined(sequences)
-    return _swept(model, x, ends)[0]
+    (x, ends), (a, b, sigma2, mean) = _joined(sequences), _stationary(model)
+    unread = np.empty(len(x))  # the predictions, which we do not need
+    log_det, squares, n = recursion.sweep(a, b, mean, x, ends, unread, unread)
+    return float(-(n * math.log(2 * math.pi * sigma2) + log_det + squares / sigma2) / 2)
 
 
 def predict(model: Model, x: ArrayLike) -> Prediction:
     """The distribution of each x_t given the values before it."""
-    return _swept(model, *_joined([x]))[1]
+    (x, ends), (a, b, sigma2, mean) = _joined([x]), _stationary(model)
+    predicted, spread = np.empty((2, len(x)))
+    recursion.sweep(a, b, mean, x, ends, predicted, spread)
+    spread *= math.sqrt(sigma2)
+    return Prediction(predicted, spread)
 
 
 def residuals(model: Model, x: ArrayLike) -> Array:
@@ -81,17 +89,24 @@ def fit(*sequences: ArrayLike, p: int, q: int) -> Fit:
         raise ValueError(f"x has too few observations, {len(seen)}, for the {p + q + 2} parameters.")
     if max(p, q) > MAX_ORDER:
         raise ValueError(f"p and q must be at most {MAX_ORDER}, got {p} and {q}.")
+    if np.diff(ends, prepend=0).max() <= p + q:
+        raise ValueError(
+            f"The sequences are too short: ARMA({p}, {q}) needs one of at least {p + q + 1} steps."
+        )
     centre, scale = _centre_and_scale(seen)
-    search = Search((x - centre) / scale, ends)  # so that the units cannot matter
-    theta, cost, converged = search.best(p, q)
-    sigma2 = search.measure(theta, p)[1]
+    z = (x - centre) / scale
+    rounded, sign = _unit_free(z)
+    search = Search(rounded, ends)
+    theta, _, converged = search.best(p, q)
+    cost, sigma2 = Search(sign * z, ends).measure(theta, p)
     if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
         raise ValueError(
             f"x is predicted almost exactly by an ARMA({p}, {q}) model, so no maximum can be found. Take out "
             "its trend or wave (np.diff may do), or lower the order if there are few observations."
         )
     sigma2 *= scale**2
-    model = Model(recursion.ar_coefficients(theta[:p]), theta[p:-1], sigma2, centre + scale * theta.item(-1))
+    mean = centre + sign * scale * theta.item(-1)
+    model = Model(recursion.ar_coefficients(theta[:p]), theta[p:-1], sigma2, mean)
     errors = search.standard_errors(theta, p)
     std_errors = Model(errors[:p], errors[p:-2], sigma2 * errors.item(-1), scale * errors.item(-2))
     n = len(seen)
@@ -145,7 +160,7 @@ def roots(model: Model) -> tuple[np.ndarray, np.ndarray]:
 
 def _coefficients(model: Model) -> tuple[Array, Array]:
     if not isinstance(model, Model):
-        advice = " Pass the fit's .model." * isinstance(model, Fit)
+        advice = " Pass the fit's .model." if isinstance(model, Fit) else ""
         raise ValueError(f"model must be an arma.Model, got {type(model).__name__}.{advice}")
     ar, ma = as_vector("ar", model.ar), as_vector("ma", model.ma)
     if max(len(ar), len(ma)) > MAX_LAGS:
@@ -156,13 +171,13 @@ def _coefficients(model: Model) -> tuple[Array, Array]:
 def _stationary(model: Model) -> tuple[Array, Array, float, float]:
     """The checked model, with a and b padded to one length."""
     ar, ma = _coefficients(model)
-    r = max(len(ar), len(ma))
+    r = max(len(ar), len(ma), 1)
     a, b = np.zeros(r), np.zeros(r)
     a[: len(ar)], b[: len(ma)] = ar, ma
-    if not all(abs(c) < 1 for c in recursion.partial_correlations(ar).tolist()):
-        largest = np.abs(roots(model)[0]).max()
-        raise ValueError(f"ar is not stationary: it has a root of size {largest:.6g}, not below 1.")
-    if not 0.5 < recursion.stationary_covariance(a, b)[0, 0] + 1 < recursion.MAX_VARIANCE:
+    if not 0.5 < recursion.variance(a, b) < recursion.MAX_VARIANCE:
+        if not recursion.is_stationary(a):
+            largest = np.abs(roots(model)[0]).max()
+            raise ValueError(f"ar is not stationary: it has a root of size {largest:.6g}, not below 1.")
         raise ValueError(
             f"ar is not stationary within rounding, or ma is huge: the variance of the series "
             f"must be below {recursion.MAX_VARIANCE:g} times sigma2."
@@ -172,13 +187,10 @@ def _stationary(model: Model) -> tuple[Array, Array, float, float]:
 
 def _joined(sequences: Sequence[ArrayLike]) -> tuple[Array, Indices]:
     """The sequences end to end, and where each one finishes."""
-    if not sequences:
-        raise ValueError("x is missing: pass at least one sequence.")
-    if len(sequences) == 1:
-        x = as_series("x", sequences[0], 1, missing=True).ravel()
-        return x, np.array([len(x)], dtype=np.int64)
-    parts = [as_series(f"sequence {k}", x, 1, missing=True).ravel() for k, x in enumerate(sequences, 1)]
-    return np.concatenate(parts), np.cumsum([len(part) for part in parts], dtype=np.int64)
+    parts = as_sequences("x", sequences, 1)
+    if len(parts) == 1:
+        return parts[0].ravel(), np.array([len(parts[0])], dtype=np.int64)
+    return np.concatenate(parts).ravel(), np.cumsum([len(part) for part in parts], dtype=np.int64)
 
 
 def _centre_and_scale(seen: Array) -> tuple[float, float]:
@@ -192,12 +204,12 @@ def _centre_and_scale(seen: Array) -> tuple[float, float]:
     return float(seen.mean()), float(seen.std())
 
 
-def _swept(model: Model, x: Array, ends: Indices) -> tuple[float, Prediction]:
-    a, b, sigma2, mean = _stationary(model)
-    both = np.empty((2, len(x)))
-    predicted, spread = both[0], both[1]
-    log_det, squares = recursion.sweep(a, b, mean, x, ends, predicted, spread)
-    n = len(x) - np.count_nonzero(np.isnan(x))
-    spread *= math.sqrt(sigma2)
-    height = -(n * math.log(2 * math.pi * sigma2) + log_det + squares / sigma2) / 2
-    return float(height), Prediction(predicted, spread)
+def _unit_free(z: Array) -> tuple[Array, float]:
+    """A standardised series that is the same to the last bit in any units, and the sign that it was given.
+
+    Other units change only the sign and the last digits of z. But between two nearly equal summits, that is
+    enough to turn a climb, so we fix the sign and round those digits away.
+    """
+    rounded = np.round(z / GRID) * GRID
+    sign = math.copysign(1.0, rounded[np.argmax(np.abs(rounded) > 0)])
+    return sign * rounded, sign

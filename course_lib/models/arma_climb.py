@@ -2,6 +2,7 @@
 
 A point θ holds p free numbers that stand for a stationary AR part, then the MA coefficients, then the mean.
 σ² is always at its best value, Σ(v²/V)/n, which leaves the cost −log p = n/2 log Σ(v²/V) + ½ Σ log V + const.
+That is n/2 log Σ e² for the errors e = v/√V × (Π V)^(1/2n), so the fit is non-linear least squares.
 """
 
 import numpy as np
@@ -16,7 +17,9 @@ from course_lib.models.arma_recursion import (
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.validate import Array
 
-STEPS = 40
+STEPS = 40  # of one climb
+PATIENCE = 2e-3  # a climb is too slow if a step closes less than this share of its gap to the best
+NEAR = 0.03  # two points this close, in every entry, lead to the same summit
 
 
 @kernel
@@ -25,12 +28,12 @@ def measure(
 ) -> tuple[float, float]:
     """The cost and the best σ². Fills `errors` so that the cost is n/2 log Σ errors²."""
     q = len(theta) - p - 1
-    ar, a, b = ar_coefficients(theta[:p]), np.zeros(max(p, q)), np.zeros(max(p, q))
+    ar, a, b = ar_coefficients(theta[:p]), np.zeros(max(p, q, 1)), np.zeros(max(p, q, 1))
     for i in range(p):
         a[i] = ar[i]
     for j in range(q):
         b[j] = theta[p + j]
-    log_det, squares = sweep(a, b, theta[-1], x, ends, errors, spread)
+    log_det, squares, _ = sweep(a, b, theta[-1], x, ends, errors, spread)
     weight = np.exp(log_det / (2 * n))
     for t in range(len(x)):
         error = (x[t] - errors[t]) * weight / spread[t]
@@ -41,59 +44,32 @@ def measure(
 
 @kernel
 def climb(
-    start: Array, p: int, x: Array, ends: Indices, n: int, rival: Array, rival_cost: float, tolerance: float
+    start: Array, p: int, x: Array, ends: Indices, n: int, known: Array, best_cost: float, careful: bool
 ) -> tuple[Array, float, bool]:
     """Levenberg-Marquardt: the point reached, its cost, and whether the cost has stopped falling.
 
-    Gauss-Newton's curvature is good far from the top but misses what Σ log V does near the unit circle, so
-    once progress slows we correct it by BFGS (Fletcher and Xu, 1987). A climb is given up if it is only
-    following `rival` to the same summit, or is too slow to catch it.
+    Each row of `known` is the end of an earlier climb, followed by its cost. A climb is given up if it is
+    only following one of those, or is too slow to catch up with `best_cost`. A `careful` climb is the last of
+    a search, and goes to the very top.
     """
     size, T = len(start), len(x)
     theta, trial = start.copy(), start.copy()
     rows, spread = np.zeros((size + 1, T)), np.ones(T)  # the errors' slopes, then the errors
-    step, gradient, turn, pull = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    curvature, errors = np.zeros((size, size)), rows[size]
+    step, gradient, curvature, errors = np.zeros(size), np.zeros(size), np.zeros((size, size)), rows[size]
     cost = measure(theta, p, x, ends, n, errors, spread)[0]
-    damping, fall, quiet = 1e-3 * n, np.inf, 0
+    tolerance = 1e-7 if careful else 1e-3
+    damping, fall, slow_steps = 1e-3 * n, np.inf, 0
     if cost == np.inf:
         return theta, cost, False
     for _ in range(STEPS):
-        nudge = 1e-7 + 3e-9 * spread[0]  # for forward differences; a root near 1 makes the cost noisy
-        for i in range(size):
-            nudged, slopes = theta.copy(), rows[i]
-            nudged[i] += nudge
-            if measure(nudged, p, x, ends, n, slopes, spread)[0] == np.inf:
-                return theta, cost, False
-            for t in range(T):
-                slopes[t] = (slopes[t] - errors[t]) * (1 / nudge)
-        products = np.dot(rows, rows.T)
-        scale, along, bent = n / products[size, size], 0.0, 0.0
-        for i in range(size):
-            turn[i] = scale * products[i, size] - gradient[i]
-            gradient[i], pull[i] = scale * products[i, size], 0.0
-            for j in range(size):
-                pull[i] += curvature[i, j] * step[j]
-            along, bent = along + turn[i] * step[i], bent + pull[i] * step[i]
-        for i in range(size):
-            for j in range(size):
-                if fall > 0.1 or along <= 0 or bent <= 0:
-                    curvature[i, j] = scale * products[i, j]
-                else:
-                    curvature[i, j] += turn[i] * turn[j] / along - pull[i] * pull[j] / bent
+        if not _fill_slopes(theta, p, x, ends, n, careful, rows, spread):
+            return theta, cost, False
+        _refresh_quadratic(gradient, curvature, np.dot(rows, rows.T), n, step, fall)
 
-        for attempt in range(14):
-            system, promised, longest = curvature.copy(), 0.0, 1.0
+        for attempt in range(14):  # damp the step until it lowers the cost
+            promised = _damped_step(gradient, curvature, damping, step)
             for i in range(size):
-                system[i, i] += damping
-                step[i] = -gradient[i]
-            solve_in_place(system, step)
-            for i in range(size):
-                longest = max(longest, abs(step[i]))
-            for i in range(size):
-                step[i] /= longest
                 trial[i] = theta[i] + step[i]
-                promised -= gradient[i] * step[i] / 2
             fall = cost - measure(trial, p, x, ends, n, errors, spread)[0]
             if fall > 0:
                 damping *= 0.2 if fall > 0.6 * promised else 2.0 if fall < 0.2 * promised else 1.0
@@ -102,13 +78,108 @@ def climb(
         if not fall > 0:
             return theta, cost, True
         theta, trial, cost = trial, theta, cost - fall
-        behind, apart = max(cost - rival_cost, 0.0), 0.0
-        for i in range(size):
-            apart = max(apart, abs(theta[i] - rival[i]))
-        quiet = quiet + 1 if fall < tolerance + 2e-3 * behind else 0
-        if quiet == 2 or (behind > 0 and apart < 0.03):
+        slow_steps = slow_steps + 1 if fall < tolerance + PATIENCE * max(cost - best_cost, 0.0) else 0
+        if slow_steps == 2 or _follows(theta, cost, known):
             return theta, cost, True
     return theta, cost, False
+
+
+@kernel
+def _fill_slopes(
+    theta: Array, p: int, x: Array, ends: Indices, n: int, careful: bool, rows: Array, spread: Array
+) -> bool:
+    """The slopes of the errors, which are in the last row, by differences. False if a nudge has no cost.
+
+    Near a unit root the first `spread` is large and rounding makes the cost rough, so nudges must be wide.
+    Only a central difference stays accurate then, but it is twice the work.
+    """
+    nudge = 1e-7 + 3e-9 * spread[0]
+    if careful:
+        nudge = min(100 * nudge, nudge + 1e-3)
+    below = np.empty(len(x)) if careful else rows[-1]
+    per_nudge = 1 / (2 * nudge if careful else nudge)
+    for i in range(len(theta)):
+        nudged, slopes = theta.copy(), rows[i]
+        nudged[i] = theta[i] + nudge
+        cost = measure(nudged, p, x, ends, n, slopes, spread)[0]
+        if careful:
+            nudged[i] = theta[i] - nudge
+            cost += measure(nudged, p, x, ends, n, below, spread)[0]
+        if cost == np.inf:
+            return False
+        for t in range(len(x)):
+            slopes[t] = (slopes[t] - below[t]) * per_nudge
+    return True
+
+
+@kernel
+def _refresh_quadratic(
+    gradient: Array, curvature: Array, products: Array, n: int, step: Array, fall: float
+) -> None:
+    """The cost's gradient and curvature after a `step`, from the products of the errors and their slopes.
+
+    Gauss-Newton's curvature is good far from the top but misses what Σ log V does near the unit circle. So
+    once the `fall` in cost is small, we correct the old curvature by BFGS instead (Fletcher and Xu, 1987).
+    """
+    size = len(step)
+    scale = n / products[size, size]
+    found, expected = np.zeros(size), np.zeros(size)  # changes of the gradient over the step
+    found_along, expected_along = 0.0, 0.0
+    for i in range(size):
+        found[i] = scale * products[i, size] - gradient[i]
+        gradient[i] = scale * products[i, size]
+        for j in range(size):
+            expected[i] += curvature[i, j] * step[j]
+        found_along += found[i] * step[i]
+        expected_along += expected[i] * step[i]
+    for i in range(size):
+        for j in range(size):
+            if fall > 0.1 or found_along <= 0 or expected_along <= 0:
+                curvature[i, j] = scale * products[i, j]
+            else:
+                curvature[i, j] += (
+                    found[i] * found[j] / found_along - expected[i] * expected[j] / expected_along
+                )
+
+
+@kernel
+def _damped_step(gradient: Array, curvature: Array, damping: float, step: Array) -> float:
+    """Fill in Newton's step, damped and with no entry above 1. Returns the fall in cost that it promises."""
+    system, promised, longest = curvature.copy(), 0.0, 1.0
+    for i in range(len(step)):
+        system[i, i] += damping
+        step[i] = -gradient[i]
+    solve_in_place(system, step)
+    for i in range(len(step)):
+        longest = max(longest, abs(step[i]))
+    for i in range(len(step)):
+        step[i] /= longest
+        promised -= gradient[i] * step[i] / 2
+    return promised
+
+
+@kernel
+def _follows(theta: Array, cost: float, known: Array) -> bool:
+    """Whether θ is just below the end of an earlier climb."""
+    for k in range(len(known)):
+        apart = 0.0
+        for i in range(len(theta)):
+            apart = max(apart, abs(theta[i] - known[k, i]))
+        if apart < NEAR and cost > known[k, -1]:
+            return True
+    return False
+
+
+@kernel
+def scan(
+    theta: Array, p: int, ar_factors: Array, ma_factors: Array, x: Array, ends: Indices, n: int
+) -> Array:
+    """The cost of θ `multiplied` by each row of factors in turn."""
+    costs, errors, spread = np.zeros(len(ar_factors)), np.zeros(len(x)), np.ones(len(x))
+    for k in range(len(costs)):
+        point = multiplied(theta, p, ar_factors[k], ma_factors[k])
+        costs[k] = measure(point, p + ar_factors.shape[1] - 1, x, ends, n, errors, spread)[0]
+    return costs
 
 
 @kernel

@@ -4,7 +4,7 @@ The state s_t lists what the past has already contributed to X_t, X_t+1, ..., so
 
     X_t − μ = s_t[0] + ε_t        s_t+1[i] = s_t[i+1] + a[i] (X_t − μ) + b[i] ε_t.
 
-`a` and `b` are padded with zeros to one length r. The state has a last entry s_t[r] that is always zero.
+`a` and `b` are padded with zeros to one length r ≥ 1. The state has a last entry s_t[r] that is always zero.
 """
 
 import numpy as np
@@ -22,47 +22,58 @@ MAX_VARIANCE = 1e13
 @kernel
 def sweep(
     a: Array, b: Array, mean: float, x: Array, ends: Indices, predicted: Array, spread: Array
-) -> tuple[float, float]:
-    """Fill in the mean and standard deviation of each x_t given its past; return Σ log V_t and Σ v_t²/V_t.
+) -> tuple[float, float, int]:
+    """Fill in the mean and standard deviation of each x_t given its past.
 
-    `x` holds the sequences end to end. Both sums are NaN if the model is too near a unit root.
+    This is a Kalman filter: the state has mean m and covariance P, and the error v_t of a prediction has
+    variance V_t. `x` holds the sequences end to end. Returns Σ log V_t, Σ v_t²/V_t and how many terms they
+    have. Both sums are NaN if the model is too near a unit root.
     """
     r = len(a)
     prior = stationary_covariance(a, b)
     if not 0.5 < prior[0, 0] + 1 < MAX_VARIANCE:
-        return np.nan, np.nan
-    k, gain = np.zeros(r), np.zeros(r)
-    log_det, det, squares, V, std, precision, start = 0.0, 1.0, 0.0, 1.0, 1.0, 1.0, 0
+        return np.nan, np.nan, 0
+    k, gain = np.zeros(r), np.zeros(r)  # k[i] = Cov(s_t[i+1] + b[i] ε_t, v_t)
+    log_det, det, squares, n = 0.0, 1.0, 0.0, 0
+    V, std, precision, start = 1.0, 1.0, 1.0, 0
     for end in ends:
         m, P, settled = np.zeros(r + 1), prior.copy(), False
-        for t in range(start, end):
-            seen = not np.isnan(x[t])
+        guess = 0.0  # m[0]: each step waits for it, and a variable is quicker to reach than an array
+        values, means, stds = x[start:end], predicted[start:end], spread[start:end]
+        for t in range(len(values)):
+            seen = not np.isnan(values[t])
             if not (settled and seen):  # P does not depend on the data: once still, it waits for a gap
                 V = P[0, 0] + 1
                 std, precision, change = np.sqrt(V), 1 / V, 0.0
-                unseen = 0.0 if seen else V
+                unseen = 0.0 if seen else V  # a missing v_t stays in the state as noise
                 for i in range(r):
                     k[i] = P[0, i + 1] + b[i]
                     gain[i] = a[i] + k[i] * precision
-                for i in range(r):
                     for j in range(i + 1):
                         new = P[j + 1, i + 1] + b[i] * b[j] - k[i] * k[j] * precision
                         new += gain[i] * gain[j] * unseen
                         change += abs(new - P[j, i])
                         P[j, i] = new
                 settled = seen and change < 1e-14 * V
-            guess = m[0]
-            v = x[t] - mean - guess if seen else 0.0
-            for i in range(r):
-                m[i] = m[i + 1] + a[i] * guess + gain[i] * v
-            predicted[t], spread[t] = mean + guess, std
-            squares += v * v * precision
+            means[t], stds[t] = mean + guess, std
+            v = 0.0
             if seen:
-                det *= V
+                v = values[t] - mean - guess
+                squares, det, n = squares + v * v * precision, det * V, n + 1
                 if det > 1e100:  # a logarithm costs more than all the rest of a step
                     log_det, det = log_det + np.log(det), 1.0
+            following = m[1] + a[0] * guess + gain[0] * v
+            for i in range(1, r):
+                m[i] = m[i + 1] + a[i] * guess + gain[i] * v
+            guess = following
         start = end
-    return log_det + np.log(det), squares
+    return log_det + np.log(det), squares, n
+
+
+@kernel
+def variance(a: Array, b: Array) -> float:
+    """Var X, or infinity if the model is not stationary."""
+    return stationary_covariance(a, b)[0, 0] + 1 if is_stationary(a) else np.inf
 
 
 @kernel
@@ -137,6 +148,14 @@ def partial_correlations(ar: Array) -> Array:
             low, high, shrink = c[i], c[n - 1 - i], 1 - c[n] * c[n]
             c[i], c[n - 1 - i] = (low + c[n] * high) / shrink, (high + c[n] * low) / shrink
     return c
+
+
+@kernel
+def is_stationary(ar: Array) -> bool:
+    inside = True
+    for c in partial_correlations(ar):
+        inside &= abs(c) < 1
+    return inside
 
 
 @kernel

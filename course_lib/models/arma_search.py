@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from course_lib.models.arma_climb import climb, measure, multiplied
-from course_lib.models.arma_recursion import Indices, ar_coefficients, partial_correlations
+from course_lib.models.arma_climb import climb, measure, multiplied, scan
+from course_lib.models.arma_recursion import Indices, ar_coefficients, is_stationary
 from course_lib.numerics.validate import Array
 
 THOROUGH = 10  # up to this p + q, every smaller model is a starting point
 REACH = 25.0  # a start whose log-likelihood is further than this below the best so far is not climbed
 # Sizes of an added pair of AR roots (0 for none) and of MA roots, and how many of their angles are climbed.
 SCANS = ((0, 1.0, 3), (0.85, 0.7, 2), (0.8, 1.0, 2), (0.95, 1.0, 3), (0.98, 0.93, 2), (0.985, 1.0, 4))
-ONE = np.ones(1)
+ONE = np.ones(1)  # the factor that adds no root
 
 
 class Summit(NamedTuple):
@@ -30,12 +30,14 @@ class Summit(NamedTuple):
 
 def reflected(ma: Array) -> Array:
     """The MA part with the same autocorrelations and no root outside the unit circle."""
-    if all(abs(c) < 1 for c in partial_correlations(-ma).tolist()):
+    if is_stationary(-ma):
         return ma
-    roots = np.roots(np.append(1.0, ma))
-    outside = np.abs(roots) > 1
-    roots[outside] = 1 / roots[outside].conj()
-    return np.array(np.poly(roots)[1:].real, dtype=np.float64)
+    companion = np.eye(len(ma), k=-1)  # its eigenvalues are the roots
+    companion[0] = -ma
+    polynomial = np.ones(1, complex)
+    for root in np.linalg.eigvals(companion).tolist():
+        polynomial = np.convolve(polynomial, [1, -(1 / root.conjugate() if abs(root) > 1 else root)])
+    return polynomial[1:].real.copy()
 
 
 def real(root: float) -> Array:
@@ -43,9 +45,12 @@ def real(root: float) -> Array:
     return np.array([1.0, -root])
 
 
-def pair(size: float, angle: float) -> Array:
-    """The polynomial factor with the roots size × exp(±i angle)."""
-    return np.array([1.0, -2 * size * math.cos(angle), size * size])
+def pairs(size: float, angles: Array) -> Array:
+    """A row for each angle: the polynomial factor with the roots size × exp(±i angle), or 1 if size is 0."""
+    factors = np.ones((len(angles), 3 if size else 1))
+    if size:
+        factors[:, 1], factors[:, 2] = -2 * size * np.cos(angles), size * size
+    return factors
 
 
 class Search:
@@ -60,10 +65,14 @@ class Search:
         """The cost and the best σ² at one point."""
         return measure(theta, p, *self.data, *self.scratch)
 
-    def climb(self, theta: Array, p: int, rival: Summit, tolerance: float) -> Summit:
+    def climb(self, theta: Array, p: int, earlier: list[Summit], careful: bool) -> Summit:
         """Climb in stages. The MA part may cross the circle freely, and is reflected back between them."""
+        known = np.empty((len(earlier), len(theta) + 1))
+        for row, summit in zip(known, earlier):
+            row[:-1], row[-1] = summit.theta, summit.cost
+        best_cost = earlier[0].cost if earlier else np.inf
         for _ in range(10):
-            theta, cost, converged = climb(theta, p, *self.data, rival.theta, rival.cost, tolerance)
+            theta, cost, converged = climb(theta, p, *self.data, known, best_cost, careful)
             ma = theta[p:-1]
             twin = reflected(ma)
             moved = twin is not ma and np.abs(twin - ma).max() > 0.01
@@ -75,11 +84,12 @@ class Search:
     def best(self, p: int, q: int) -> Summit:
         """The highest of the summits reached from all the starts of this order."""
         if (p, q) not in self.summits:
-            best = nowhere = Summit(np.zeros(p + q + 1), np.inf, False)
+            found = [Summit(np.zeros(p + q + 1), np.inf, False)]  # kept with the best first
             for start, reach in self.starts(p, q):
-                if self.measure(start, p)[0] < best.cost + reach:
-                    best = min(best, self.climb(start, p, best, 1e-3), key=lambda summit: summit.cost)
-            self.summits[p, q] = self.climb(best.theta, p, nowhere, 1e-7)
+                if self.measure(start, p)[0] < found[0].cost + reach:
+                    found.append(self.climb(start, p, found, careful=False))
+                    found.sort(key=lambda summit: summit.cost)
+            self.summits[p, q] = self.climb(found[0].theta, p, [], careful=True)
         return self.summits[p, q]
 
     def grown(self, p: int, q: int, ar_factor: Array, ma_factor: Array) -> Array:
@@ -96,6 +106,7 @@ class Search:
             yield self.grown(p, q, ONE, real(0)), REACH
         if p + q > THOROUGH:
             return
+        # One real root more: in the AR part, in the MA part, or a nearly cancelling one in each.
         near = 1 - 4 / max(self.n, 100)
         for sign in (1, -1):
             if p:
@@ -110,16 +121,19 @@ class Search:
             for free in np.random.default_rng(0).normal(size=(3 * q, p + q)):
                 yield np.concatenate([free[:p], -ar_coefficients(1.5 * free[p:]), [0.0]]), np.inf
             for ar, ma, count in SCANS if p >= 2 else SCANS[:1]:
-                yield from ((start, REACH if ar else np.inf) for start in self.scan(p, q, ar, ma)[:count])
+                yield from ((start, REACH if ar else np.inf) for start in self.scan(p, q, ar, ma, count))
 
-    def scan(self, p: int, q: int, ar: float, ma: float) -> list[Array]:
-        """Turn pairs of AR and MA roots of these sizes round the circle: the best points, best first."""
+    def scan(self, p: int, q: int, ar: float, ma: float, count: int) -> list[Array]:
+        """Turn pairs of AR and MA roots of these sizes round the circle: the `count` best points, best first."""
         steps = int(min(2 * self.n, 4 / (1 - ar) if ar else 100))
         angles = np.pi * (np.arange(steps) + 0.5) / steps
-        points = [self.grown(p, q, pair(ar, angle) if ar else ONE, pair(ma, angle)) for angle in angles]
-        costs = [np.inf, *(self.measure(point, p)[0] for point in points), np.inf]
+        ar_factors, ma_factors = pairs(ar, angles), pairs(ma, angles)
+        smaller = p - 2 if ar else p
+        theta = self.best(smaller, q - 2).theta
+        costs = [np.inf, *scan(theta, smaller, ar_factors, ma_factors, *self.data).tolist(), np.inf]
         dips = [k for k in range(steps) if costs[k] >= costs[k + 1] <= costs[k + 2]]
-        return [points[k] for k in sorted(dips, key=lambda k: costs[k + 1])]
+        dips.sort(key=lambda k: costs[k + 1])
+        return [multiplied(theta, smaller, ar_factors[k], ma_factors[k]) for k in dips[:count]]
 
     def standard_errors(self, theta: Array, p: int) -> Array:
         """Of (ar, ma, mean, log σ²), from the cost's curvature. NaN where the summit is a flat ridge."""
@@ -135,7 +149,7 @@ class Search:
         cost, size = self.measure(theta, p)[0], len(theta)
         # A nudge is a hundredth of a standard error, or more where a root near 1 makes the cost noisy.
         rise, nudges = max(1e-4, 1e-13 * self.scratch[1][0] ** 2), 1e-4 * np.eye(size)
-        for nudge in (*nudges, *nudges):
+        for nudge in (*nudges, *nudges):  # resize each in place, twice over
             nudge *= math.sqrt(rise / min(max(abs(bend(nudge)), 1e-3 * rise), 1e4 * rise))
         hessian = np.diag([bend(nudge) for nudge in nudges])
         if not np.isfinite(hessian).all():
@@ -144,6 +158,7 @@ class Search:
             hessian[i, j] = hessian[j, i] = (bend(nudges[i] + nudges[j]) - hessian[i, i] - hessian[j, j]) / 2
         if not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > 1e-8 * rise):
             return np.full(size + 1, np.nan)
+        # The delta method carries the covariance of θ over to the numbers that we report.
         slopes = np.array([reported(theta + nudge) - reported(theta - nudge) for nudge in nudges]) / 2
         variances = (slopes * np.linalg.solve(hessian, slopes)).sum(axis=0)
         variances[-1] += 2 / self.n  # the variance of log σ² if all the rest were known

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from course_lib.numerics.sequences import as_sequences
 from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_series, as_vector
 
 MAX_ORDER = 500
@@ -41,12 +42,15 @@ def lagged(y: ArrayLike, p: int) -> tuple[Array, Array]:
 
 def fit(*sequences: ArrayLike, p: int) -> Model:
     """Maximum likelihood, given the first p values of each independent sequence: least squares."""
-    if not sequences:
-        raise ValueError("y is missing: pass at least one sequence.")
-    table = np.vstack([np.column_stack(lagged(y, p)) for y in sequences])
+    table = np.vstack([np.column_stack(lagged(y, p)) for y in as_sequences("y", sequences, 1)])
     table = table[~np.isnan(table).any(axis=1)]
     if len(table) < p + 2:
         raise ValueError(f"y has too few observations: {len(table)} complete rows for {p + 2} parameters.")
+    size = np.abs(table).max()
+    if size and not 1e-140 < size < 1e140:
+        raise ValueError(
+            f"y reaches {size:g}, so its variance would leave the floating-point range. Rescale it."
+        )
     centre = table.mean(axis=0)  # regressing about the means works at any level and in any units
     inputs, targets = (table - centre)[:, :p], table[:, p] - centre[p]
     ar = np.linalg.lstsq(inputs, targets)[0]

@@ -220,11 +220,34 @@ def test_a_fit_is_the_same_in_any_units_and_beats_the_truth(seed, power, sign):
     assert abs(fit.model.ma[0]) <= 1
 
 
+def test_an_overfitted_model_is_the_same_in_any_units():
+    x = arma.simulate(Model([0.4], [], 1.0), 150)  # the spare roots make many nearly equal summits
+    fit = arma.fit(x, p=4, q=3)
+    for unit, zero in ((-1, 0), (3e-9, 50), (-7e11, -273.15)):
+        other = arma.fit(unit * (x + zero), p=4, q=3)
+        np.testing.assert_array_equal(np.hstack(other.model[:2]), np.hstack(fit.model[:2]))
+        assert other.model.mean / unit - zero == pytest.approx(fit.model.mean)
+        assert other.loglik + fit.n * np.log(abs(unit)) == pytest.approx(fit.loglik, abs=1e-7)
+
+
+def test_a_climb_reaches_the_top_where_roots_near_one_make_the_likelihood_rough():
+    x, rng = np.log(data.us_macro().real_gdp), np.random.default_rng(0)
+    fits = [arma.fit(x + 1e-7 * rng.normal(size=len(x)), p=4, q=3) for _ in range(4)]
+    assert np.ptp([fit.loglik for fit in fits]) < 0.005
+
+
 def test_a_fit_to_many_short_sequences_finds_the_truth():
     sequences = [arma.simulate(ARMA21, 6, seed) for seed in range(400)]
     fit = arma.fit(*sequences, p=2, q=1)
     assert fit.loglik == pytest.approx(arma.loglik(fit.model, *sequences))
     assert (abs(np.hstack(fit.model) - np.hstack(ARMA21)) < 3 * np.hstack(fit.std_errors)).all()
+
+
+def test_sequences_that_are_too_short_or_still_in_a_list_are_named():
+    with pytest.raises(ValueError, match="too short"):
+        arma.fit(*np.random.default_rng(0).normal(size=(50, 2)), p=1, q=1)
+    with pytest.raises(ValueError, match=r"unpack it: \*x"):
+        arma.fit([[1, 4, 2], [3, 1, 5, 2]], p=1, q=0)
 
 
 def test_a_fit_leaves_the_saddle_when_every_other_value_is_missing():

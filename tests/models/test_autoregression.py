@@ -66,6 +66,8 @@ def test_a_continued_path_obeys_its_model():
         (lambda: ar.fit([0.1] * 12, p=1), "constant"),
         (lambda: ar.fit(np.arange(20), p=1), "predicted exactly"),
         (lambda: ar.fit([1, 4, 2], p=2), "too few observations"),
+        (lambda: ar.fit(1e-170 * SUNSPOTS, p=2), "Rescale"),
+        (lambda: ar.fit(1e170 * SUNSPOTS, p=2), "Rescale"),
         (lambda: ar.fit(SUNSPOTS, p=-1), "p must be"),
         (lambda: ar.fit(SUNSPOTS, p=10**6), "at most 500"),
         (lambda: ar.held_out(SUNSPOTS, 2, 400), "split"),
