@@ -89,8 +89,8 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     t, eps = _uneven_times(rng, 5), rng.normal(size=(4, 3)).round(2)
     dt = np.diff(t)[:, None]
 
-    def run(f: Any, L: Any, draws: Array) -> Array:
-        return numbers(answer(f, L, 1.5, t, draws), (5, draws.shape[1]))
+    def run(f: Any, L: Any, draws: Array, x0: float = 1.5) -> Array:
+        return numbers(answer(f, L, x0, t, draws), (5, draws.shape[1]))
 
     def zero(t: float, x: Array) -> Array:
         return 0 * x
@@ -111,6 +111,11 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     if not close(np.diff(x, axis=0) - (left - x[:-1]) * dt, np.sin(x[:-1] + left) * eps * dt**0.5):
         hint = "Right for constant f and L, off when they vary. Are both taken at the step's left end, in t and x?"
         raise Mistake("not the left end", hint, t=t, eps=eps)
+    if not close(run(two, two, eps, x0=1), run(two, two, eps, x0=1.0)):
+        hint = (
+            "Right for x0 = 1.0, off for x0 = 1. An array made from an integer rounds all that you put in it."
+        )
+        raise Mistake("integer array", hint)
     return "Your paths have the right drift and covariance, and look only at the left end."
 
 

@@ -22,7 +22,7 @@ def check_euler_growth(answer: Answer, rng: Generator) -> str:
     moved = y + dt * sp.Matrix([[-a, -w], [w, -a]]) * y
     ratio = moved.dot(moved) / y.dot(y)
     if same(got, ratio):
-        return "The turning adds a term in dt² that the true solution does not have."
+        return "The turning adds a term in dt². For a = 0.1 and w = 2, steps longer than about 0.05 spiral outwards."
     if same(got**2, ratio):
         raise Mistake("radius not squared", "That is the factor of the radius. What of the squared radius?")
     if not got.has(w):

@@ -23,6 +23,7 @@ class _Equation(NamedTuple):
     T: float
     limits: tuple[float, float]
     density: Callable[[Array, float, float], Array] | None = None  # (x, t, σ), where there is a formula
+    skewed: bool = False  # so that the median is worth showing beside the mean
 
 
 def _bell(x: Array, m: float, P: float) -> Array:
@@ -31,7 +32,7 @@ def _bell(x: Array, m: float, P: float) -> Array:
 
 _EQUATIONS = {
     "double well": _Equation(
-        "dx = 2x(1 − x²) dt + σ dβ", lambda t, x: 2 * x * (1 - x * x), lambda t, x: 1.0, 0.0, 4.0, (-2.0, 2.0)
+        "dx = 2x(1 − x²) dt + σ dβ", lambda t, x: 2 * x * (1 - x * x), lambda t, x: 1.0, 0.0, 4.0, (-2.3, 2.3)
     ),
     "Ornstein-Uhlenbeck": _Equation(
         "dx = −x dt + σ dβ",
@@ -39,7 +40,7 @@ _EQUATIONS = {
         lambda t, x: 1.0,
         3.0,
         4.0,
-        (-2.6, 4.0),
+        (-3.2, 4.4),
         lambda x, t, sigma: _bell(x, 3 * np.exp(-t), sigma**2 * (1 - np.exp(-2 * t)) / 2),
     ),
     "geometric Brownian": _Equation(
@@ -50,6 +51,7 @@ _EQUATIONS = {
         1.0,
         (0.001, 5.0),
         lambda x, t, sigma: _bell(np.log(x), (0.5 - sigma**2 / 2) * t, sigma**2 * t) / x,
+        skewed=True,
     ),
 }
 
@@ -66,10 +68,8 @@ def paths(
     if drift is not None or diffusion is not None:
         own = _own(drift or (lambda t, x: 0.0), diffusion or (lambda t, x: 1.0), x0, T)
         equations = {"your own": own} | equations
-    fan = Fan(
-        "Sampled paths of an SDE, coloured by where they end, with their histogram and density.",
-        animated=True,
-    )
+    alt = "Paths of an SDE, coloured by where they end, between their landscape and their density."
+    fan = Fan(alt, animated=True)
 
     @functools.lru_cache(maxsize=1)
     def solve(name: str, sigma: float) -> tuple[Array, Array, Array, Array | None]:
@@ -90,18 +90,20 @@ def paths(
         k = _STEPS * elapsed // 100
         fan.ax.set(xlim=(0, e.T), ylim=e.limits)
         density = e.density(grid, t[k], sigma) if e.density else np.asarray(densities)[k]
-        fan.show(t[: k + 1], x[: k + 1], grid, density)
+        fan.show(t[: k + 1], x[: k + 1], grid, density, e.drift)
+        fan.mark_averages(x[k] if e.skewed else None)
+        other = f"median {np.median(x[k]):.2f}" if e.skewed else f"standard deviation {x[k].std():.2f}"
         return (
-            f"{e.text}.  At t = {t[k]:.3g}, {_PATHS:,} paths have mean {x[k].mean():.2f}, median "
-            f"{np.median(x[k]):.2f} and standard deviation {x[k].std():.2f}. {fan.n_shown} of them are drawn."
+            f"{e.text}.  At t = {t[k]:.3g}, {_PATHS:,} paths ({fan.n_shown} drawn) have mean {x[k].mean():z.2f} "
+            f"and {other}; {np.mean(x[k] < e.x0):.0%} are below their start."
         )
 
     return Explorer(
         fan.figure,
         draw,
         equation=choice("equation", list(equations)),
-        sigma=slider("noise σ", 0.6, 0.1, 1.5, 0.02),
-        elapsed=slider("time, %", 100, 5, 100),
+        sigma=slider("noise σ", 0.7, 0.1, 1.5, 0.02),
+        elapsed=slider("time, %", 100, 2, 100),
     )
 
 
@@ -125,7 +127,7 @@ def zoom() -> Explorer:
     beta -= beta[half]
     alt = "A smooth curve and a Brownian path, magnified. The curve straightens, and the path stays rough."
     fig, (left, right) = figure(alt, 1, 2, size=(9, 3.2))
-    left.set(title="a smooth curve", ylabel="change / $w$", ylim=(-3, 3))
+    left.set(title="A smooth curve", ylabel="change / $w$", ylim=(-3, 3))
     right.set(title="Brownian motion", ylabel=r"change / $\sqrt{w}$", ylim=(-3, 3))
     for ax in (left, right):
         ax.set(xlim=(-1, 1), xticks=[-1, 0, 1], xlabel="time from the centre, in units of $w$")
@@ -151,12 +153,12 @@ def evaluation_point() -> Explorer:
     alt = "A Brownian path with its staircase, and the running sum of beta d beta beside three limits."
     fig, (left, right) = figure(alt, 1, 2, size=(9, 3.2))
     left.plot(t[::8], beta[::8], color=GREY, lw=0.6)
-    left.set(xlabel="time $t$", ylabel=r"$\beta(t)$", xlim=(0, 1), title="the heights that the sum uses")
+    left.set(xlabel="time $t$", ylabel=r"$\beta(t)$", xlim=(0, 1), title="The heights that the sum uses")
     for sign, label in ((1, r"$(\beta^2 + t)/2$"), (0, r"$\beta^2/2$"), (-1, r"$(\beta^2 - t)/2$")):
         limit = (beta**2 + sign * t) / 2
         right.plot(t[::16], limit[::16], color=GREY if sign else INK, lw=0.8)
         right.text(1.02, limit[-1], label, va="center")
-    right.set(xlabel="time $t$", ylabel=r"$\sum \beta\,\Delta\beta$", xlim=(0, 1), title="the running sum")
+    right.set(xlabel="time $t$", ylabel=r"$\sum \beta\,\Delta\beta$", xlim=(0, 1), title="The running sum")
     right.margins(y=0.15)
     left.set_ylim(left.get_ylim())
     right.set_ylim(right.get_ylim())

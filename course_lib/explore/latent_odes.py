@@ -33,7 +33,7 @@ def fan(
     times, seen = (new.t, new.y) if new else as_irregular(t, y)  # type: ignore[arg-type]
     model = fit or (spiral_model() if new else latent_ode.fit(times, seen))
     start, span = model.units.start, model.units.span
-    grid = start + span * np.linspace(0, 2, 49)
+    grid = start + span * np.linspace(0, 2, 81)
     picture, truths = Fan(grid, start + span, seen), new.truth(grid) if new else None
     order = np.random.default_rng(0).permutation(times.shape[1])
 

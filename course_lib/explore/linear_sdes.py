@@ -23,8 +23,9 @@ def cloud() -> Explorer:
     starts, eps = rng.multivariate_normal(m0, P0, 500), rng.normal(size=(len(t) - 1, 500, 2))
     alt = "Sampled states of a noisy spring inside their predicted ellipse, and the position's band through time."
     fig, (plane, ax) = figure(alt, 1, 2, size=(9, 3.2), width_ratios=(1, 2))
-    plane.set(xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-6, 6), ylim=(-6, 6), aspect="equal")
-    ax.set(xlabel="time $t$", ylabel="position $x_1$", xlim=(0, 12), ylim=(-6, 6))
+    plane.set(xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-7, 7), ylim=(-7, 7), aspect="equal")
+    plane.set(xticks=[-5, 0, 5], yticks=[-5, 0, 5])
+    ax.set(xlabel="time $t$", ylabel="position $x_1$", xlim=(0, 12), ylim=(-7, 7), yticks=[-5, 0, 5])
     (dots,) = plane.plot([], [], animated=True, **OBSERVED | {"markersize": 2, "color": SKY})
     (trail,) = plane.plot([], [], animated=True, **PREDICTION | {"linewidth": 1.2})
     (ring,) = plane.plot([], [], color=BLUE, animated=True)
@@ -54,22 +55,27 @@ def cloud() -> Explorer:
             line.set_data(t, x[:, path, 0])
         gap = x[k] - m[k]
         inside = np.mean((gap @ np.linalg.inv(P[k]) * gap).sum(axis=1) < -2 * np.log(0.05))
-        return f"The position has variance {P[k, 0, 0]:.2f}. The 95% ellipse holds {inside:.0%} of the 500 samples."
+        return f"The position has variance {P[k, 0, 0]:.2g}. The 95% ellipse holds {inside:.0%} of the 500 samples."
 
     return Explorer(
         fig,
         draw,
         time=slider("time", 1.5, 0.0, 12.0, 0.1),
         friction=slider("friction γ", 0.5, 0.0, 2.0, 0.05),
-        sigma=slider("noise σ", 0.7, 0.1, 1.0, 0.05),
+        sigma=slider("noise σ", 0.7, 0.1, 0.8, 0.05),
     )
+
+
+def hidden_curve(t: Array) -> Array:
+    """What `readings` are readings of."""
+    return np.sin(1.3 * t) + 0.5 * np.cos(2.9 * t)
 
 
 def readings() -> tuple[Array, Array]:
     """Thirty noisy readings of a smooth curve at uneven times, with a gap in the middle."""
     rng = np.random.default_rng(0)
     t = np.sort(np.r_[rng.uniform(0, 4, 16), rng.uniform(6.5, 10, 14)])
-    return t, np.sin(1.3 * t) + 0.5 * np.cos(2.9 * t) + 0.2 * rng.normal(size=len(t))
+    return t, hidden_curve(t) + 0.2 * rng.normal(size=len(t))
 
 
 @explorer
@@ -95,7 +101,7 @@ def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explor
     (edge,) = ax.plot([], [], animated=True, **TRUTH | {"linewidth": 0.6})
     (dense,) = ax.plot([], [], animated=True, label="dense regression", **TRUTH | {"linewidth": 0.9})
     (smoothed,) = ax.plot([], [], animated=True, label="smoother", **PREDICTION | {"linewidth": 2.4})
-    reach = max(3.6 * spread, 1.1 * np.abs(values - level).max())
+    reach = max(4 * spread, 1.1 * np.abs(values - level).max())
     ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=at[[0, -1]], ylim=(level - reach, level + reach))
     legend = fig.legend(handles=[dense, smoothed, area], loc="outside upper left", ncols=3)
     for handle in legend.findobj():

@@ -40,8 +40,8 @@ def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
             f"Mean absolute error of the whole path: {np.abs(path - states).mean():.4f}."
         )
 
-    settings = {"recipe": choice("recipe", list(RECIPES)), "hint": switch("feed y³", ours)}
-    return Trainer(portrait.figure, run, draw, pace=30, **settings, seed=slider("seed", 0, 0, 9))
+    settings = {"recipe": choice("recipe", list(RECIPES)), "hint": switch("hint: feed y³", ours)}
+    return Trainer(portrait.figure, run, draw, pace=12, **settings, seed=slider("seed", 0, 0, 9))
 
 
 def _thinned(fits: Iterator[neural_ode.Fit]) -> Iterator[neural_ode.Fit]:
@@ -66,6 +66,7 @@ def steps() -> Explorer:
     series.set(xlabel="time $t$", ylabel="$y_1$", xlim=(0, 3), ylim=(-3.5, 3.5))
     phase.plot(*y.T, **TARGET)
     plane(phase, 1.6 * y)
+    series.legend(series.lines[:1] + series.plot([], [], **PREDICTION), ["true", "solver"], loc="upper right")
     lines = [ax.plot([], [], **PREDICTION, marker="o", animated=True)[0] for ax in (series, phase)]
 
     def draw(method: str, dt: float) -> str:
@@ -73,7 +74,7 @@ def steps() -> Explorer:
         with np.errstate(all="ignore"):
             path = np.array(ode.unroll(ode.FIXED[method.lower()], lambda _, y: y**3 @ spirals.M, y[0], grid))
         finite = np.isfinite(path).all(axis=1)
-        shown = np.clip(path[: (np.abs(path) < 50).all(axis=1).sum() + 1], -1e3, 1e3)
+        shown = path[: np.cumprod((np.abs(path) < 3.5).all(axis=1)).sum() + 1]  # until it leaves the picture
         lines[0].set_data(grid[: len(shown)], shown[:, 0])
         lines[1].set_data(*shown.T)
         for line in lines:

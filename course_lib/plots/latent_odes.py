@@ -18,7 +18,7 @@ def square(ax: Any, reach: float = 3.0) -> None:
 def sightings(t: Array, y: Array) -> Picture:
     """A few series in the plane, each point coloured by its time."""
     alt = "Four noisy rings of points coloured by time. Some run clockwise and some anticlockwise."
-    fig, axes = figure(alt, ncols=len(t), size=(9.6, 2.7), sharey=True)
+    fig, axes = figure(alt, ncols=len(t), size=(9.4, 2.5), sharey=True)
     for ax, times, points in zip(axes, t, y):
         ax.plot(*points.T, color=GREY, linewidth=0.5, zorder=1)
         dots = ax.scatter(*points.T, c=times, s=28, cmap="viridis", vmin=0, vmax=1)

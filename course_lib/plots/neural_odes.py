@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 
@@ -13,9 +13,11 @@ from course_lib.plots import BLUE, GREY, ORANGE, PREDICTION, SKY, TRUTH, Picture
 
 Field = Callable[[Array], Array]  # rows of states -> rows of velocities
 
-NAVY, ROSE = "#0B3C70", "#C2548F"  # the palette's blue and purple, darkened for thin dashes
+NAVY = "#0B3C70"
+TIMES = LinearSegmentedColormap.from_list("times", [NAVY, "#5B3F9E", "#B8407F", "#DD5F32", ORANGE])
 SPEEDS = LinearSegmentedColormap.from_list("speeds", ["#A9D8F3", SKY, BLUE, NAVY, NAVY])
 TARGET = TRUTH | {"linewidth": 1.0}
+_PIECES = 150
 
 
 class Streaks:
@@ -67,38 +69,64 @@ def typical_speed(t: Array, y: Array) -> float:
 
 
 class Portrait:
-    """Three panels: a path against time, the path in the plane, and a field. `show` adds a prediction."""
+    """A path against time and in the plane, coloured by time, beside a field. `show` adds a prediction."""
 
     def __init__(self, alt: str, t: Array, y: Array, field_title: str, training: bool = False) -> None:
-        self.figure, (series, phase, wind) = figure(alt, ncols=3, size=(9.8, 3.2), width_ratios=(1.5, 1, 1))
-        self.t, margin = t, 0.08 * (np.ptp(y) or 1)
-        # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
-        track = {"linewidth": 4.5, "alpha": 0.24, "solid_capstyle": "round"} if training else {}
-        curves: list[Any] = [(series, t, y[:, 0], BLUE), (series, t, y[:, 1], ROSE), (phase, *y.T, NAVY)]
-        dashed = PREDICTION | {"linewidth": 1.7, "dashes": (3, 1.4), "animated": True}
-        for ax, across, up, colour in curves:
-            ax.plot(across, up, color=colour, **track)
-        self.lines = [ax.plot([], [], **dashed | {"color": colour})[0] for ax, _, _, colour in curves]
-        series.set(xlabel="time $t$", ylabel="$y$", title="Against time", box_aspect=1 / 1.5)
-        series.set(xlim=t[[0, -1]], ylim=(y.min() - margin, y.max() + margin))
-        series.xaxis.labelpad = series.yaxis.labelpad = 0
-        series.locator_params(nbins=5)
-        compact = {"ncols": 2, "columnspacing": 1, "handletextpad": 0.5, "borderaxespad": 0.1}
-        keys = [Line2D([], [], color=colour) for colour in (BLUE, ROSE)]
-        series.add_artist(series.legend(keys, ["$y_1$", "$y_2$"], loc="upper right", **compact))
-        if training:
-            keys = [Line2D([], [], color=NAVY, **style) for style in (track, {"dashes": (3, 1.4)})]
-            series.legend(keys, ["true", "learned"], loc="lower right", **compact)
-        phase.plot(*y[0], "o", color=NAVY, markersize=6)
+        self.figure, grid = figure(alt, 2, 3, size=(9.8, 3.2), width_ratios=(1.45, 1, 1))
+        strips = grid[:, 0]
+        phase, wind = (
+            self.figure.add_subplot(ax.get_gridspec()[:, k]) for k, ax in enumerate(grid[0, 1:], 1)
+        )
+        for ax in grid[:, 1:].flat:
+            ax.remove()
+        for k, ax in enumerate(strips):
+            margin = 0.14 * (np.ptp(y[:, k]) or 1)
+            ax.set(xlim=t[[0, -1]], ylim=(y[:, k].min() - margin, y[:, k].max() + margin))
+            ax.set_ylabel(f"$y_{k + 1}$", labelpad=0)
+        self.figure.align_ylabels(strips)
+        strips[0].set(title="Against time", xticklabels=[])
+        strips[1].set_xlabel("time $t$", labelpad=0)
         plane(phase, y, "In the plane")
         plane(wind, y, field_title)
+        wind.set(ylabel="", yticklabels=[])
         self.streaks = Streaks(wind, typical_speed(t, y), animated=training)
 
+        # Pieces of equal length along the true path. A piece has the same times and colour in every panel.
+        travelled = np.append(0, np.hypot(*np.diff(y, axis=0).T).cumsum()) + 1e-9 * np.arange(len(t))
+        shares = (np.arange(_PIECES)[:, None] + np.linspace(0, 1, 7)) / _PIECES
+        self.t, self.times = t, np.interp(shares * travelled[-1], travelled, t)
+        colours = TIMES(shares[:, 0])[:, :3]
+        # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
+        track: Any = (
+            {"colors": 0.3 * colours + 0.7, "lw": 5.5} if training else {"colors": colours, "lw": 2.2}
+        )
+        self.dashes = []
+        for ax, pieces in zip((*strips, phase), self._views(y)):
+            ax.add_collection(LineCollection(pieces, capstyle="round", **track), autolim=False)
+            dashes = LineCollection([], colors=colours, lw=2, animated=True)
+            self.dashes.append(ax.add_collection(dashes, autolim=False))
+        phase.plot(*y[0], "o", color=NAVY, markersize=7, zorder=3)
+        (self.end,) = phase.plot([], [], "o", color=ORANGE, mec=NAVY, mew=0.8, zorder=3, animated=True)
+        if training:
+            phase.plot(*y[-1], "o", color="white", markeredgecolor=NAVY, markersize=10, zorder=3)
+            styles: Any = {"lw": 5.5, "alpha": 0.3}, {"lw": 2, "dashes": (2.5, 1.2)}
+            keys = [Line2D([], [], color=NAVY, **style) for style in styles]
+            above: Any = {
+                "loc": "lower right",
+                "bbox_to_anchor": (1, 1),
+                "borderaxespad": 0,
+                "borderpad": 0.2,
+            }
+            strips[0].legend(keys, ["true", "learned"], ncols=2, columnspacing=1, **above)
+
+    def _views(self, path: Array) -> list[Any]:
+        first, second = (np.interp(self.times, self.t, entry) for entry in path.T)
+        return [np.dstack(pair) for pair in ((self.times, first), (self.times, second), (first, second))]
+
     def show(self, path: Array) -> None:
-        first, second, phase = self.lines
-        first.set_data(self.t, path[:, 0])
-        second.set_data(self.t, path[:, 1])
-        phase.set_data(*path.T)
+        for dashes, pieces in zip(self.dashes, self._views(path)):
+            dashes.set_segments(pieces[:, :5])  # the rest of each piece is the gap
+        self.end.set_data(*path[-1:].T)
 
 
 def path_and_field(t: Array, y: Array, field: Field) -> Picture:

@@ -24,7 +24,8 @@ t, y = spirals.cubic()  # 1000 times from 0 to 25, and the point (y_1, y_2) at e
 path_and_field(t, y, lambda y: y**3 @ spirals.M)
 
 # %% [markdown]
-# Think of the right-hand panel as a wind. At every place it blows in one direction and at one speed, and the
+# The first two panels show the same path, and its colour tells the time. Think of the third as a wind.
+# At every place it blows in one direction and at one speed, and the
 # point drifts with it. Each streak flies head first, and darker ones are faster.
 #
 # So far our time has come in ticks. But a planet or a population does not wait for the next tick, and we seldom
@@ -48,13 +49,16 @@ path_and_field(t, y, lambda y: y**3 @ spirals.M)
 
 # %% [markdown]
 # The 2s turn the point, and the $-0.1$s pull it in. The cube squares off the corners, and makes the outer turns
-# far quicker than the inner ones. The example comes from the code that Chen and colleagues published in 2018.
+# far quicker than the inner ones. The example comes from a well-known **demo**, which Chen and colleagues
+# published in 2018.
 #
 # The integral is exact, but we cannot evaluate it: it needs the path that we are trying to find. A **solver**
 # guesses the integral from a few values of $f$. The simplest guess is **Euler's**, which pretends that the slope
-# stays as it was at the start of the step. The classical **Runge-Kutta** step, RK4, sends out scouts. It uses the
-# first slope $k_1$ to peek at the middle of the step and finds $k_2$ there, uses $k_2$ to peek again, and uses
-# $k_3$ to peek at the end. Then it averages the four slopes, with the weights of Simpson's rule.
+# stays as it was at the start of the step.
+#
+# The classical **Runge-Kutta** step, RK4, sends out scouts. It follows the first slope, $k_1$, to the middle of the step,
+# and finds the slope $k_2$ there. It starts again with $k_2$, and finds $k_3$. It follows $k_3$ right to the end, and
+# finds $k_4$. The real step then takes an average of the four, in which the middle two count double.
 
 # %% [markdown] tags=["slide"]
 # ### One long step on $dy/dt = -y$
@@ -133,10 +137,11 @@ fig
 explore.steps()
 
 # %% [markdown]
-# Euler leaves along the tangent, so on a curve it always lands outside. Further out the wind is faster, and the next
+# Euler leaves along the tangent, so it lands on the outside of the bend. Further out the wind is faster, and the next
 # mistake is larger. The spiral turns *outwards*, and overflows soon after $t = 1$. RK4 at $\Delta t = 0.1$ follows the
-# turns with 120 calls, and ends closer than Euler does with 1,500 calls. We shall use RK4 from here on. When a solution does run
-# away, the library tells you when:
+# turns with 120 calls, and ends closer than Euler does with 1,500 calls. We shall use RK4 from here on.
+#
+# When a solution does run away, the library tells you when:
 
 # %%
 try:
@@ -151,17 +156,17 @@ except Diverged as error:
 #
 # $$\frac{dy}{dt} = f(y; \theta) = \tanh(u W_1 + \text{bias}_1)\, W_2 + \text{bias}_2, \qquad u = y^3 .$$
 #
-# Now write down one Euler step. **Where have you seen it before?**
+# Now write down one Euler step, with $y_n$ for the whole state at time $t_n$. **Where have you seen it before?**
 #
 # $$y_{n+1} = y_n + \Delta t_n\, f(y_n; \theta)$$
 
 # %% [markdown]
 # It is an RNN. A state is updated again and again by one function with shared weights. There is no input, and
-# there is no output layer either: the state *is* the prediction, so we need no encoder and no decoder. Two things
-# are new. The update adds to the old state, as lesson 03's gated cell did. And it is scaled by the gap
+# there is no output layer either: the state *is* the prediction. (It needs none of the encoders and decoders of lesson 10.)
+# Two things are worth a look. The update adds to the old state, as lesson 03's gated cell did. And it is scaled by the gap
 # $\Delta t_n = t_{n+1} - t_n$, so uneven times cost us nothing.
 #
-# Feeding the network $u = y^3$ is a generous **hint**, since the true field is linear in $u$. The original demo
+# Feeding the network $u = y^3$ is a generous **hint**, since the true field is linear in $u$. The demo
 # gives it, and so shall we. You will be able to switch it off.
 #
 # An RK4 step is a larger cell, with four copies of the network in it. Unrolled, any solver is a flow graph, and lesson
@@ -184,14 +189,15 @@ windows = np.arange(0, 1000, 50)[:, None] + np.arange(10)  # 20 rows of 10 neigh
 # %% tags=["more"]
 def cost(params):
     path = [y[windows[:, 0]]]  # all 20 windows move together
-    for dt in np.diff(t[windows]).T:
+    for dt in np.diff(t[windows]).T:  # nine steps, with a gap for each window
         path.append(ode.rk4_step(lambda t, y: network(params, y), 0, path[-1], dt[:, None]))
     return ((tape.stack(path, axis=1) - y[windows]) ** 2).mean()
 
 
 _, on_tape = tape.value_and_gradient(cost, params)
 _, compiled = neural_ode.cost_and_gradient(params, t[windows], y[windows], features="cube")
-print(f"tape and library differ by {abs(flatten(on_tape) - flatten(compiled)).max():.0e}")
+gap = abs(flatten(on_tape) - flatten(compiled)).max()
+print(f"The tape's gradient and the library's differ by {gap:.0e}.")
 
 # %% [markdown]
 # That is the whole method. The library does the same sweep in a compiled loop, so that we can watch it live.
@@ -213,9 +219,9 @@ print(f"tape and library differ by {abs(flatten(on_tape) - flatten(compiled)).ma
 # cost's curvature from that, and jumps towards the bottom of the fitted bowl. It needs the *same* cost at every
 # step, which is why the second recipe covers the series instead of sampling it.
 #
-# **Predict, then press Start.** Training begins from random weights. Which will the dashed path get right first:
-# the shape of the spiral in the plane, or its timing? Afterwards, drag *step* to replay the run. Then try the demo's
-# recipe, and try without the hint.
+# **Predict, then press Start.** Training begins from random weights. The dashed path is the network's, solved from $y(0)$
+# alone. It ends at the orange dot, and should end in the ring. Which will it get right first: the shape of the spiral,
+# or its timing? Afterwards, drag *step* to replay the run. Then try the demo's recipe, and try without the hint.
 
 # %% [markdown] tags=["slide"]
 # ### A network learns the spiral
@@ -224,25 +230,24 @@ print(f"tape and library differ by {abs(flatten(on_tape) - flatten(compiled)).ma
 explore.spiral()
 
 # %% [markdown]
-# Within a few iterations the field has begun to swirl. The shape comes next, and the timing last: while the plane
-# already looks nearly right, the late waves on the left still arrive too early or too late. A speed that is slightly
-# wrong is a delay that keeps growing. Without the hint the network has to build the cube out of tanh units. It takes
-# longer, and it gets there. (For a path of your own, call `explore.spiral(t, y)`.)
+# Within a few iterations the field has begun to swirl. The shape comes next, and the timing last. Go back to about iteration 50:
+# the dashes lie on the track, yet the dot stops short of the ring, and the last waves on the left come late. A speed that
+# is slightly wrong is a delay that keeps growing.
 #
-# Let us judge both recipes by what we really want, which is the whole path, solved from $y(0)$ alone.
+# Without the hint the network has to build the cube out of tanh units. It takes longer, and it gets there. (For a path
+# of your own, call `explore.spiral(t, y)`.) The demo's recipe never quite does. Let us follow the error of the whole path
+# under both recipes.
 
 
 # %%
-def whole_path_errors(fits):
-    fits = list(fits)
-    kept = [fits[k] for k in np.unique(np.geomspace(1, len(fits) - 1, 40).round().astype(int))]
-    return np.array([(fit.iteration, abs(fit.predict(y[0], t) - y).mean()) for fit in kept])
+def whole_path_errors(train, seed):
+    fits = list(train(t, y, "cube", seed))  # the network after each iteration
+    some = np.unique(np.geomspace(1, len(fits) - 1, 40).round().astype(int))
+    return np.array([(k, abs(fits[k].predict(y[0], t) - y).mean()) for k in some])
 
 
 recipes = {"the demo's recipe": neural_ode.train_demo, "growing windows": neural_ode.train}
-curves = {
-    name: [whole_path_errors(train(t, y, "cube", seed)) for seed in (1, 2)] for name, train in recipes.items()
-}
+curves = {name: [whole_path_errors(train, seed) for seed in (1, 2)] for name, train in recipes.items()}
 
 # %% [markdown] tags=["slide"]
 # ### The same network, trained in two ways
@@ -262,7 +267,9 @@ fig
 # %% [markdown]
 # The demo's recipe ends with errors of a few tenths, on a path whose last turn has a radius of about 0.5. Its noisy steps of
 # fixed size never let the weights settle, and its short windows hardly notice a small error of speed. Growing windows
-# end below 0.01, in fewer iterations. That recipe is what `neural_ode.fit` runs. So that it suits other data too, it
+# end below 0.01. They need fewer iterations, though each reads about five times as many points.
+#
+# The second recipe is what `neural_ode.fit` runs. So that it suits other data too, it
 # also rescales states and times, and spreads the starting weights more widely.
 #
 # ## The gradient in continuous time
@@ -274,6 +281,8 @@ fig
 
 # %% [markdown] tags=["slide"]
 # ### BPTT, as the step shrinks
+#
+# For Euler's RNN, with $\lambda_n = \partial C/\partial y_n$:
 #
 # $${\color{#0072B2} y_{n+1} = y_n + \Delta t\, f(y_n; \theta)}, \qquad
 # {\color{#D55E00} \lambda_n = \lambda_{n+1} \Big(1 + \Delta t\, \frac{\partial f}{\partial y}\Big)}, \qquad
@@ -309,15 +318,16 @@ def euler_bptt(n_steps):
 
 
 # %% [markdown]
-# For the adjoint, we hand the solver three quantities and a *falling* list of times. They are $\lambda$, the part of the
-# integral that we have passed so far, and $y$ itself, which the other two need.
+# For the adjoint, we hand the solver a *falling* list of times and three quantities: $y$, which the other two need;
+# $\lambda$; and the integral from $t$ to $T$. That integral starts at zero and gathers its terms as $t$ falls, so
+# its rate has a minus sign, $-\lambda\, \partial f/\partial\theta$.
 
 # %% [markdown] tags=["slide"]
 # ### The adjoint is one more call of the solver
 
 
 # %% tags=["more"]
-def backwards(t, state):
+def backwards(t, state):  # for f = θ y (1 - y) and C = y(T)
     y, lam, integral = state
     return [theta * y * (1 - y), -lam * theta * (1 - 2 * y), -lam * y * (1 - y)]
 
@@ -325,8 +335,8 @@ def backwards(t, state):
 times = np.linspace(0, T, 101)
 y_end = ode.solve(lambda t, y: theta * y * (1 - y), y_start, [0, T])[-1]
 path, lam, integral = ode.solve(backwards, [y_end, 1, 0], times[::-1])[::-1].T
-print("BPTT:   ", *(f"{euler_bptt(n)[2]:.4f} ({n} steps)" for n in (5, 20, 1000)))
-print(f"adjoint: {integral[0]:.4f}")
+print("∂C/∂θ by BPTT:       ", ", ".join(f"{euler_bptt(n)[2]:.4f} ({n} steps)" for n in (5, 20, 1000)))
+print(f"∂C/∂θ by the adjoint: {integral[0]:.4f}")
 
 # %% [markdown] tags=["slide"]
 # ### The adjoint is the limit of BPTT
@@ -338,14 +348,8 @@ fig, axes = figure(
 )
 for part, (ax, exact, colour) in enumerate(zip(axes, (path, lam), (FORWARD, BACKWARD))):
     for n, marker, alpha in ((5, "s", 0.45), (20, "o", 1)):
-        style = PREDICTION | {
-            "color": colour,
-            "linewidth": 1,
-            "marker": marker,
-            "markersize": 4,
-            "alpha": alpha,
-        }
-        ax.plot(np.linspace(0, T, n + 1), euler_bptt(n)[part], **style, label=f"{n} steps")
+        style = {"color": colour, "linewidth": 1, "marker": marker, "markersize": 4, "alpha": alpha}
+        ax.plot(np.linspace(0, T, n + 1), euler_bptt(n)[part], **PREDICTION | style, label=f"{n} steps")
     ax.plot(times, exact, color=colour, label="the limit")
     ax.legend()
 axes[0].set(xlabel="time $t$", ylabel="$y$", title="State, forwards →")
@@ -354,14 +358,20 @@ fig
 
 # %% [markdown]
 # A nudge matters most early on, while the population is small and has all its growth ahead of it.
+
+# %% [markdown] tags=["slide"]
+# ### The adjoint of a vector
 #
-# For vectors, as in lesson 03, the backward pass uses the transpose. With $J_{jk} = \partial f_j/\partial y_k$,
+# As in lesson 03, the backward pass uses the transpose. With $J_{jk} = \partial f_j/\partial y_k$,
 #
 # $$\frac{d\lambda}{dt} = -J^\top \lambda, \qquad \frac{\partial C}{\partial \theta} = \int_0^T \Big(\frac{\partial f}{\partial \theta}\Big)^{\!\top} \lambda\, dt .$$
 #
 # We never form these matrices. Both products are gradients of the single number $\lambda^\top f$, so one sweep of the
-# tape gives them. If the cost also reads the state at an earlier time $t_n$, that state has a second child, and
-# $\lambda$ jumps by the direct derivative as it passes. The library's `adjoint` module does all this. How does it
+# tape gives them.
+
+# %% [markdown]
+# If the cost also reads the state at an earlier time $t_n$, that state has a second child, and
+# $\lambda$ jumps as it passes $t_n$, by that child's share. The library's `adjoint` module does all this. How does it
 # compare with going through the solver, on our network?
 
 # %% [markdown] tags=["slide"]
@@ -379,7 +389,7 @@ gaps = {}
 for n in (8, 16, 32):
     discrete = flatten(adjoint.gradient_through_solver(*problem, dt=1 / n)[1])
     gaps[n] = np.linalg.norm(discrete - continuous) / np.linalg.norm(continuous)
-    print(f"RK4 with steps of 1/{n}: relative gap {gaps[n]:.1e}")
+    print(f"Through RK4 with steps of 1/{n}: relative gap from the adjoint {gaps[n]:.1e}")
 
 # %% [markdown]
 # The gap closes at RK4's own rate, about sixteenfold for each halving. Neither gradient is wrong. One is the exact
@@ -404,11 +414,13 @@ explore.rewind()
 # to do with the real one. *A system that forgets cannot be rewound.*
 #
 # The adjoint equation itself is innocent. Here it is $d\lambda/dt = k \lambda$, which decays as we go back. So the cure is
-# to take $y$ from a forward solution, which is what the library does unless you ask it to rebuild. With $k = 50$ and
-# $C = y(0.02) + y(2)$, the true slope $\partial C/\partial k$ is $0.02/e = 0.0073576$.
+# to take $y$ from a forward solution, which is what the library does unless you ask it to rebuild. We can test
+# that, since the path from 0 is $y = 1 - e^{-kt}$, with $\partial y/\partial k = t\, e^{-kt}$.
 
 # %% [markdown] tags=["slide"]
 # ### Remember the path, and the gradient is right
+#
+# With $k = 50$ and $C = y(0.02) + y(2)$, the true slope $\partial C/\partial k$ is $0.02/e = 0.0073576$.
 
 
 # %% tags=["more"]
@@ -416,7 +428,7 @@ def pull(k, t, y):
     return -k * (y - 1)
 
 
-problem = pull, 50, 0, [0, 0.02, 2], lambda path: path[1] + path[2]
+problem = pull, 50, 0, [0, 0.02, 2], lambda path: path[1] + path[2]  # f, k, y(0), times, cost
 print(f"remembered: {adjoint.gradient_by_adjoint(*problem)[1]:.7f}")
 try:
     adjoint.gradient_by_adjoint(*problem, rebuild=True)
@@ -430,7 +442,7 @@ except Diverged as error:
 # fit again, and compare the two fields everywhere, including where the point never went.
 
 # %%
-fit = neural_ode.fit(t, y)
+fit = neural_ode.fit(t, y)  # no hint
 
 places = np.stack(np.meshgrid(*[np.linspace(-4, 4, 100)] * 2), axis=-1)
 wind = places**3 @ spirals.M
@@ -489,7 +501,7 @@ fig
 # every training point, and that proves little. They replay the one trough that they have seen, while the real hares fall much
 # further. That the four agree is no comfort: they learned from the same single cycle.
 #
-# There are two deeper troubles. We started every path at an observation, as if it had no noise. And a field has one
+# There are two deeper troubles. We started every path at an observation, as if it had no noise. And our field has one
 # velocity at each place, so *its paths can never cross*. Had we counted only the lynx, the same count would have to
 # lead up in one year and down in another, and no $f(y)$ could do that. Both troubles say that what we see is not
 # the state. That is the subject of lesson 10.

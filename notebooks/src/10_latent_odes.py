@@ -11,19 +11,7 @@ from course_lib.data import spirals
 from course_lib.explore import latent_odes as explore
 from course_lib.models import gap_rnn, latent_ode
 from course_lib.numerics import optimise, tape
-from course_lib.plots import (
-    BACKWARD,
-    BAND,
-    BLUE,
-    GREEN,
-    GREY,
-    OBSERVED,
-    ORANGE,
-    PREDICTION,
-    PURPLE,
-    TRUTH,
-    figure,
-)
+from course_lib.plots import BAND, BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.latent_odes import architecture, sightings, square
 from course_lib.plots.source import source
 
@@ -36,7 +24,8 @@ sightings(training.t[:4], training.y[:4])
 
 # %% [markdown]
 # Behind each series is a spiral that makes one turn between $t = 0$ and $t = 1$. Each has its own starting radius, and
-# its own starting angle within half a radian of due east. Half of them turn clockwise, and half the other way. Every coordinate carries noise of standard deviation
+# its own starting angle within half a radian of due east. Each also has a **sense**: half turn clockwise, and half the
+# other way. Every coordinate carries noise of standard deviation
 # 0.3, and every series is seen at its own random times. The model will be told none of this. (On the axes of
 # our figures, $y_1$ and $y_2$ are the two coordinates. In formulas, $y_n$ is the whole of observation $n$.)
 #
@@ -71,8 +60,12 @@ sightings(training.t[:4], training.y[:4])
 #
 # Could we draw $z_0$ from the prior and average $p(y \mid z_0)$? Nearly every draw would miss twenty observations by
 # miles, and contribute nothing. We should draw from a distribution $q(z_0)$ that has *looked at the data*. Lesson 08's
-# bound tells us how to correct for that. For any $q$, Bayes' rule gives $p(y) = p(y \mid z_0)\, p(z_0) / p(z_0 \mid y)$.
-# Take logarithms, add and subtract $\log q(z_0)$, and average over $q$.
+# bound tells us how to correct for that. Take the logarithm of Bayes' rule, and add and subtract $\log q(z_0)$:
+#
+# $$\log p(y) = \log p(y \mid z_0) - \log \frac{q(z_0)}{p(z_0)} + \log \frac{q(z_0)}{p(z_0 \mid y)} .$$
+#
+# This holds for every $z_0$, so we may average it over $q$. Each log ratio then becomes a Kullback-Leibler divergence,
+# $\mathrm{KL}(q \Vert p) = \mathbb E_q (\log q - \log p)$.
 
 # %% [markdown] tags=["slide"]
 # ## The evidence lower bound
@@ -87,7 +80,7 @@ sightings(training.t[:4], training.y[:4])
 # $$\mathrm{KL}\big(q \,\Vert\, p(z_0)\big) = \sum_j \Big(\tfrac12 (m_j^2 + s_j^2 - 1) - \log s_j\Big).$$
 
 # %% [markdown]
-# Recall that $\mathrm{KL}(q \Vert p) = \mathbb E_q (\log q - \log p)$. For one entry, $\mathbb E_q \log q = -\log s - \frac12$ and
+# The entries of $z_0$ are independent under $q$, so their charges add. For one entry, $\mathbb E_q \log q = -\log s - \frac12$ and
 # $\mathbb E_q \log p = -\frac12 (m^2 + s^2)$, apart from a constant that cancels. That is all the formula says.
 #
 # The left side, $\log p(y)$, does not depend on $q$. So raising the ELBO over $q$ pushes $q$ towards the posterior, and raising it
@@ -110,7 +103,7 @@ sightings(training.t[:4], training.y[:4])
 # \frac{\partial}{\partial s}\, \mathbb E_q\, g(z_0) = \mathbb E\, \big[g'(m + s\epsilon)\, \epsilon\big].$$
 
 # %% [markdown]
-# Here $g$ is any smooth function, such as $\log p(y \mid z_0)$. The distribution of $\epsilon$ does not depend on $m$ or $s$, so
+# Here $g$ is any smooth function, such as $\log p(y \mid z_0)$, and for a vector we work entry by entry. The distribution of $\epsilon$ does not depend on $m$ or $s$, so
 # the derivative passes inside the average. One draw gives a noisy gradient that is right on average, and Adam needs no more.
 #
 # Let us test all this where we know the answer. Let $z$ be one number that decays, $dz/dt = -z$, so that
@@ -126,6 +119,8 @@ rng = np.random.default_rng(0)
 
 # %% [markdown] tags=["slide"]
 # ### One hidden number, inferred by gradient descent
+#
+# The prior is $z_0 \sim \mathcal N(0, 1)$, and we see $z_0\, e^{-0.5}$ once, with noise.
 
 
 # %% tags=["more"]
@@ -158,13 +153,8 @@ def density(m, s):
 
 left.plot(z, density(m_exact, s_exact), **TRUTH, label="exact posterior")
 for k, alpha in ((0, 0.3), (12, 0.55), (200, 1)):
-    left.plot(
-        z,
-        density(steps[k].params[0], np.exp(steps[k].params[1])),
-        **PREDICTION,
-        alpha=alpha,
-        label=f"$q$ at step {k}",
-    )
+    m, log_s = steps[k].params
+    left.plot(z, density(m, np.exp(log_s)), **PREDICTION, alpha=alpha, label=f"$q$ at step {k}")
 left.set(xlabel="$z_0$", ylabel="density")
 left.legend(loc="upper left")
 right.plot([-step.cost for step in steps], ".", color=BLUE, markersize=4, label="ELBO, from 30 draws")
@@ -201,11 +191,13 @@ architecture()
 #
 # The encoder must know the times. The same point means one thing early in a turn and quite another late in it. So each
 # input holds $y_n$, its time $t_n$ and the gap before it. (An **ODE-RNN** goes further, and lets the RNN's state follow an ODE of
-# its own across each gap. You will write one in the exercises.) In the library, `PACE` is a fixed scale factor, and
-# `networks.apply` runs a stack of layers with tanh between them. With one layer, as here, it is an affine map.
+# its own across each gap. You will write one in the exercises.)
+#
+# In the code, `memory` is lesson 03's $d$, and `reader` holds its $c$ and $e$. The `head` turns the last state into $m$ and
+# $\log s$. Here `networks.apply` is just an affine map, and `PACE` a fixed scale for the times.
 
 # %% [markdown] tags=["slide"]
-# ### The encoder
+# ### The encoder: an RNN that reads backwards
 
 # %% tags=["more"]
 source(latent_ode.encode)
@@ -228,7 +220,7 @@ linear = latent_ode.fit(training.t, training.y, decoder="linear", n_z=4)
 print("learned noise:", linear.noise.round(2))
 
 # %% [markdown]
-# The model has worked out the noise for itself. Its figure is a little above 0.3, because its own errors are counted in.
+# The model has worked out the noise for itself. Its estimate is a little above 0.3, because its own errors are counted in.
 # Now we show it series that it has never seen. We encode each, start the ODE at the mean $m$, and run it on to
 # $t = 2$. No training series had an observation after $t = 1$.
 
@@ -237,6 +229,7 @@ times = np.linspace(0, 2, 81)
 past, future = times <= 1, times > 1
 truth = held_out.truth(times)
 paths = {"linear decoder": linear.predict(held_out.t, held_out.y, times)}
+miss = paths["linear decoder"] - truth
 
 
 def rms(error, axis=None):
@@ -244,8 +237,8 @@ def rms(error, axis=None):
 
 
 print(f"observations miss the truth by {rms(held_out.y - held_out.truth(held_out.t)):.2f}")
-print(f"reconstruction, up to t = 1:   {rms((paths['linear decoder'] - truth)[:, past]):.2f}")
-print(f"extrapolation, up to t = 2:    {rms((paths['linear decoder'] - truth)[:, future]):.2f}")
+print(f"reconstruction, up to t = 1:   {rms(miss[:, past]):.2f}")
+print(f"extrapolation, up to t = 2:    {rms(miss[:, future]):.2f}")
 
 # %% [markdown] tags=["slide"]
 # ### New series: one turn reconstructed, and a second foretold
@@ -281,7 +274,7 @@ centred = means - means.mean(0)
 codes = centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
 
 # %% [markdown] tags=["slide"]
-# ### Nobody told it that there are two senses
+# ### Nobody told it that there are two ways round
 
 # %% tags=["more"]
 # Figure: the starting states of 200 new series
@@ -307,7 +300,7 @@ fig
 # During training one batch in four was thinned at random, so the encoder has met short series too.
 #
 # **Predict, then slide.** Take observations away. How will the fan change? And when only a few points are
-# left, will it still cover the true path?
+# left, will it still cover the true path, in black?
 
 # %% [markdown] tags=["slide"]
 # ### The posterior is a fan of paths
@@ -317,8 +310,9 @@ explore.fan(linear)
 
 # %% [markdown]
 # With fewer points the fan widens, as it should. But compare the two numbers under the picture, for several series. With
-# a few points, the fan often misses the truth by much more than its own width. It is *too sure of itself*, for three reasons.
-# The encoder only approximates the best $q$, and it is at its worst on short series, which it has seldom met. A Gaussian has one
+# a few points, the fan often misses the truth by much more than its own width. It is *too sure of itself*.
+#
+# There are three reasons. The encoder only approximates the best $q$, and it is at its worst on short series, which it has seldom met. A Gaussian has one
 # peak, while a lone point near $t = 0.5$ fits either sense. And the ELBO punishes $q$ heavily for paths that do not fit, but only
 # lightly for leaving good ones out.
 
@@ -365,6 +359,8 @@ explore.decoder()
 # In the explorer, the path crosses itself once $b$ passes $\frac13$. At the crossing, one $y$ has two velocities, so no ODE in $y$
 # could draw it. Our spirals' decoder maps four numbers to two, so it has no left inverse either.
 #
+# ## Which decoder sees further?
+#
 # A nonlinear decoder can express more than a linear one. Is it better? Let us train one, with a tanh layer. And let us add the
 # obvious rival, a plain RNN on the same data. It reads each observation and the gap to the next, and is trained to predict
 # that next observation. To extrapolate, it feeds on its own outputs.
@@ -384,32 +380,11 @@ alt = "Both latent ODEs beat the noise up to time 1. After it, only the one with
 fig, ax = figure(alt, size=(9, 3.2))
 ax.axvspan(1, 2, color=GREY, alpha=0.1, linewidth=0)
 for (name, path), colour, marker in zip(paths.items(), (BLUE, GREEN), "os"):
-    ax.plot(
-        times,
-        rms(path - truth, (0, 2)),
-        color=colour,
-        marker=marker,
-        markersize=4,
-        markevery=4,
-        label=f"latent ODE, {name}",
-    )
-ax.plot(
-    later,
-    rms(by_rnn - held_out.truth(later), (0, 2)),
-    color=ORANGE,
-    marker="^",
-    markersize=5,
-    markevery=2,
-    label="plain RNN",
-)
-ax.plot(
-    times[times >= 1],
-    rms(truth[:, times >= 1], (0, 2)),
-    "-.",
-    color=GREY,
-    linewidth=1,
-    label="always guess the centre",
-)
+    style = {"color": colour, "marker": marker, "markersize": 4, "markevery": 4}
+    ax.plot(times, rms(path - truth, (0, 2)), **style, label=f"latent ODE, {name}")
+rnn_error, radius = rms(by_rnn - held_out.truth(later), (0, 2)), rms(truth, (0, 2))
+ax.plot(later, rnn_error, "^-", color=ORANGE, markersize=5, markevery=2, label="plain RNN")
+ax.plot(times[future], radius[future], "-.", color=GREY, linewidth=1, label="always guess the centre")
 ax.axhline(0.3, color=GREY, linestyle=":", label="noise of one observation")
 ax.set(xlabel="time $t$", ylabel="root mean square error", xlim=(0, 2), ylim=(0, None))
 ax.legend(loc="upper left")
@@ -453,12 +428,13 @@ fig
 
 # %%
 temperature = data.el_nino().to_numpy().reshape(61, 12)  # a row for each year
-kept = np.sort(np.random.default_rng(0).random((61, 12)).argsort()[:, :4])  # months count from 0
+shuffled = np.random.default_rng(0).random((61, 12)).argsort()  # each year's months, 0 to 11, in random order
+kept = np.sort(shuffled[:, :4])
 readings = np.take_along_axis(temperature, kept, axis=1)
-sea = latent_ode.fit(kept[:45], readings[:45], steps=500)
+sea = latent_ode.fit(kept[:45], readings[:45], steps=500)  # the first 45 years
 
 # %% [markdown] tags=["slide"]
-# ### Filling in the other eight months
+# ### The sea off Peru: a whole year from four months
 
 # %% tags=["more"]
 # Figure: the years around the great El Niño of 1997
@@ -491,10 +467,10 @@ guesses = {
     "shifted averages": average + (readings - average[kept]).mean(1, keepdims=True),
     "latent ODE": sea.predict(kept, readings, range(12))[..., 0],
 }
-missing = (kept[:, :, None] != np.arange(12)).all(1)
-errors = {name: rms((guess - temperature)[45:][missing[45:]]) for name, guess in guesses.items()}
+asked = np.arange(45, 61)[:, None], shuffled[45:, 4:]  # the later years, and their other eight months
+errors = {name: rms((guess - temperature)[asked]) for name, guess in guesses.items()}
 for name, error in errors.items():
-    print(f"{name:17} {error:.2f} °C")
+    print(f"{name:17} misses by {error:.2f} °C")
 
 # %% [markdown]
 # The latent ODE beats the first two, and does about as well as the third, which took one line. With 180 readings to learn from,
@@ -502,8 +478,10 @@ for name, error in errors.items():
 #
 # ## Where it breaks
 #
-# Look at 1997 again. The sea left its usual course in the middle of the year, and our model has no way to say so. Once $z_0$
-# is drawn, the whole future is fixed. We can see this more cleanly on a spiral. Halfway round, we give it a kick that
+# Look at 1997 again. The sea left its usual course in the middle of the year. No reading came after June, so a miss is
+# forgivable. But the fan does not even widen, because once $z_0$ is drawn, the whole future is fixed.
+#
+# We can see this more cleanly on a spiral. Halfway round, we give it a kick that
 # moves it a quarter of a turn ahead.
 
 
@@ -527,7 +505,7 @@ fig, axes = figure(
     size=(9, 3.1),
 )
 for k, ax in enumerate(axes):
-    ax.axvline(0.5, color=BACKWARD, linestyle=":", label="the kick")
+    ax.axvline(0.5, color=ORANGE, linestyle=":", label="the kick")
     ax.plot(fine, fan[..., k].T, color=BLUE, alpha=0.25, linewidth=1)[0].set_label("sampled paths")
     ax.plot(fine, kicked(fine)[:, k], **TRUTH, label="true")
     ax.plot(t_kick, y_kick[:, k], **OBSERVED, label="observed")
@@ -544,7 +522,7 @@ fig
 # ## Summary
 #
 # - A latent ODE is a random start, a deterministic flow and a decoder.
-# - We climb the ELBO: fit, less KL. Writing $z_0 = m + s\,\epsilon$ puts the draw on the tape.
+# - We climb the ELBO, which is the fit minus a KL charge. Writing $z_0 = m + s\,\epsilon$ puts the draw on the tape.
 # - A decoded path obeys $dy/dt = J_\varphi f$. A simple decoder makes the field do the work.
 # - The fan is overconfident, and every path is smooth.
 #

@@ -23,16 +23,22 @@ def double_well(t, x):  # downhill, in a landscape with valleys at -1 and 1
 # %% tags=["more"]
 # Figure: one start, many futures
 t, grid = np.linspace(0, 6, 601), np.linspace(-2.2, 2.2, 441)
-fan = Fan("Paths from one start split between two valleys, and a few later cross from one to the other.", 70)
-fan.ax.set(xlim=(0, 6), ylim=(-1.8, 1.8), ylabel="position $x(t)$")
 balls = sde.simulate(double_well, lambda t, x: 0.6, 0.0, t, n_paths=4000)
-fan.show(t, balls, grid, fokker_planck.density(double_well, lambda t, x: 0.6, 0.0, t, grid)[-1])
+crossed = (balls.min(axis=0) < -1.2) & (balls[-100:].min(axis=0) > 0.5)
+balls = np.roll(balls, -crossed.argmax(), axis=1)  # the black path is the first that changes valley
+density = fokker_planck.density(double_well, lambda t, x: 0.6, 0.0, t, grid)[-1]
+fan = Fan("Paths from one start split between two valleys, and a few later cross from one to the other.", 70)
+fan.ax.set(xlim=(0, 6), ylim=(-1.9, 1.9))
+fan.show(t, balls, grid, density, double_well)
 fan.figure
 
 # %% [markdown]
-# Each line is one ball, coloured by where it ends. They all start alike, yet half fall each way, and now and
-# then one climbs back over the ridge. No ODE can do this. In lesson 10 all the chance was in the first state,
-# and every path from there was smooth. Here chance enters at every instant.
+# The landscape on the left is turned on its side, so that it shares its axis with the paths. Each path is one ball, coloured
+# by where it ends, and on the right is a histogram of 4,000 such ends.
+#
+# The balls all start alike, yet half fall each way. Now and then one climbs back over the ridge, as the black one does.
+# No ODE can do this. In lesson 10 all the chance was in the first state, and every path from there was smooth. Here
+# chance enters at every instant.
 #
 # We would like to write $dx/dt = f(x) + \text{noise}$ and integrate. But what is an integral of pure noise?
 # The answer changes the chain rule. After this lesson you can
@@ -76,7 +82,9 @@ fig
 
 # %% [markdown]
 # In the top row the kicks cancel, and the noise disappears: the variance is $T \Delta t$. Only
-# $s \propto \sqrt{\Delta t}$ leaves something finite. The "function" that we are summing then has height
+# $s \propto \sqrt{\Delta t}$ keeps it from vanishing or exploding.
+#
+# The "function" that we are summing then has height
 # $s\,\epsilon_k/\Delta t$, whose variance $1/\Delta t$ grows without bound. This is **white noise**. It has no
 # value at any instant, so it has no Riemann integral. But its running sum is perfectly good. So we give up on
 # the noise, and take the sum as our starting point.
@@ -113,7 +121,7 @@ explore.zoom()
 # The slopes $\Delta\beta/\Delta t$ grow like $1/\sqrt{\Delta t}$, so there is no derivative anywhere.
 #
 # The roughness is very orderly, though. A squared increment has mean $\Delta t$ and variance $2\Delta t^2$.
-# Add $n$ of them, and the sum has mean $T$ and variance $2T\Delta t$, which vanishes on a fine grid.
+# Add $n$ of them, and the sum has mean $T$ and variance $2T\Delta t$. On a fine grid that variance vanishes.
 
 # %% [markdown] tags=["slide"]
 # ### The squares add up to the time
@@ -144,7 +152,7 @@ for n in (16, 256, 4096, 65536):
 
 # %% [markdown]
 # **Predict, then slide.** Ordinary calculus says that the limit is $\beta^2/2$, whatever $\alpha$ is. Move
-# $\alpha$ from 0 to 1. Will the difference fade as you halve the step?
+# $\alpha$ from 0 to 1, and watch the blue sum on the right. Will the differences fade as you halve the step?
 
 # %% [markdown] tags=["slide"]
 # ### The integral of $\beta\,d\beta$ depends on where you look
@@ -153,11 +161,14 @@ for n in (16, 256, 4096, 65536):
 explore.evaluation_point()
 
 # %% [markdown]
-# It does not fade. The left end, the middle and the right end lead to three different curves. To see why, write
-# $\beta_k$ for $\beta(t_k)$ and expand $\beta_{k+1}^2 = (\beta_k + \Delta\beta_k)^2$. That gives
-# $\beta_k \Delta\beta_k = \frac12(\beta_{k+1}^2 - \beta_k^2) - \frac12 (\Delta\beta_k)^2$. In the sum the first
-# part telescopes, and the second is the quadratic variation. Moving the point into the step lets $\beta$ see
-# a share $\alpha$ of the very kick that it multiplies, which adds $\alpha\,\Delta t$ a step.
+# They do not fade. The left end, the middle and the right end lead to three different curves. To see why, write
+# $\beta_k$ for $\beta(t_k)$, expand $\beta_{k+1}^2 = (\beta_k + \Delta\beta_k)^2$, and add up the steps:
+#
+# $$\sum_k \beta_k\, \Delta\beta_k = \tfrac12 \underbrace{\sum_k \big(\beta_{k+1}^2 - \beta_k^2\big)}_{\text{telescopes to } \beta(T)^2}
+# - \tfrac12 \underbrace{\sum_k (\Delta\beta_k)^2}_{\text{tends to } T} .$$
+#
+# That is the left end. Moving the point into the step lets $\beta$ see the first part of the very kick that it
+# multiplies. That part times the whole kick has mean $\alpha\,\Delta t$, and over all the steps these add $\alpha T$.
 
 # %% [markdown] tags=["slide"]
 # ### Itô takes the left end
@@ -171,15 +182,19 @@ explore.evaluation_point()
 # $$\mathbb E \int_0^T g\,d\beta = 0, \qquad \operatorname{Var} \int_0^T g\,d\beta = \int_0^T \mathbb E\, g^2\,dt.$$
 
 # %% [markdown]
-# This holds for any $g$ that depends only on the past and has a finite right-hand side. The variances add
-# because each kick is independent of all that came before it. Neither convention is wrong, but a model must say
+# This holds for any $g$ that depends only on the past and has a finite right-hand side. The terms are
+# uncorrelated, since each new kick has mean zero whatever came before, and so their variances $\mathbb E\, g^2\, \Delta t$ add.
+# Neither convention is wrong, but a model must say
 # which it means. This course always means Itô.
 
 # %% [markdown] tags=["slide"]
 # ## Stochastic differential equations
 #
-# $dx = f(t, x)\,dt + L(t, x)\,d\beta$ is short for $x(t) = x(0) + \int_0^t f\,ds + \int_0^t L\,d\beta$.
-# We call $f$ the **drift** and $L$ the **diffusion**. Left-end sums give the **Euler-Maruyama** method.
+# $$dx = f(t, x)\,dt + L(t, x)\,d\beta \qquad\text{is short for}\qquad x(t) = x(0) + \int_0^t f\,ds + \int_0^t L\,d\beta .$$
+#
+# We call $f$ the **drift** and $L$ the **diffusion**. Left-end sums give the **Euler-Maruyama** method:
+#
+# $$x_{k+1} = x_k + f(t_k, x_k)\,\Delta t + L(t_k, x_k)\,\Delta\beta_k .$$
 
 
 # %% tags=["more"]
@@ -194,7 +209,8 @@ def euler_maruyama(f, L, x0, t, dbeta):  # dbeta has a row for each step and a c
 t = np.linspace(0, 4, 401)
 dbeta = np.diff(sde.brownian(t, n_paths=100), axis=0)
 ours = euler_maruyama(double_well, lambda t, x: 0.6, 0.0, t, dbeta)
-np.allclose(ours, sde.simulate(double_well, lambda t, x: 0.6, 0.0, t, n_paths=100, noise=dbeta))
+library = sde.simulate(double_well, lambda t, x: 0.6, 0.0, t, n_paths=100, noise=dbeta)
+print(f"Our paths and the library's differ by at most {abs(ours - library).max():.1g}.")
 
 # %% [markdown]
 # This is lesson 09's Euler step with a kick added, or an RNN whose inputs are noise. The library's `simulate`
@@ -206,7 +222,8 @@ np.allclose(ours, sde.simulate(double_well, lambda t, x: 0.6, 0.0, t, n_paths=10
 # The **Ornstein-Uhlenbeck** process is pulled back to zero. In **geometric Brownian motion**,
 # $dx = \mu x\,dt + \sigma x\,d\beta$, both the growth and the noise are in proportion to $x$, as for a price.
 #
-# **Predict, then slide.** The kicks stay the same as you move $\sigma$. In the double well, does more noise make
+# **Predict, then slide.** Drag *time* to watch the balls roll. The kicks stay the same as you move $\sigma$. In the double well,
+# does more noise make
 # the balls leave the ridge sooner or later? In geometric Brownian motion the kicks are fair. Does more noise
 # then help a typical path, harm it, or neither?
 
@@ -219,16 +236,26 @@ explore.paths()
 # %% [markdown]
 # With little noise the balls linger on the ridge, and then stay in their valleys. With much, they leave at once
 # and cross so often that the colours mix. The Ornstein-Uhlenbeck paths forget their start and settle into a band.
-# (For an equation of your own, try `explore.paths(drift=lambda t, x: -3 * np.sin(3 * x))`. It takes a
+# (You can give an equation of your own: `explore.paths(drift=lambda t, x: -np.sin(6 * x))` makes a washboard. It takes a
 # `diffusion` too.)
 #
 # The surprise is the third. The mean stays near $e^{0.5} = 1.65$, but the median sinks, and beyond $\sigma = 1$
-# most paths *lose*. A few lucky ones carry the whole average. To see why, we need the new chain rule.
+# most paths *lose*. A few lucky ones, far above the top of the picture, hold the average up.
+# To see why, we need the new chain rule.
 
 # %% [markdown] tags=["slide"]
 # ## Itô's formula
 #
-# How does $g(t, x)$ change? Expand to *second* order, and apply the three rules.
+# How does $g(t, x)$ change? We must expand to *second* order, since $(dx)^2 = (f\,dt + L\,d\beta)^2 = L^2\,dt$:
+#
+# $$dg = \frac{\partial g}{\partial t}\,dt + \frac{\partial g}{\partial x}\,dx + \frac12 \frac{\partial^2 g}{\partial x^2}\,(dx)^2 .$$
+#
+# Put in $dx$, and collect the terms:
+#
+# $$\boxed{\;dg = \Big(\frac{\partial g}{\partial t} + f\,\frac{\partial g}{\partial x} + \frac12 L^2\,\frac{\partial^2 g}{\partial x^2}\Big)\,dt + L\,\frac{\partial g}{\partial x}\,d\beta\;}$$
+
+# %% [markdown] tags=["slide"]
+# ### SymPy needs only the three rules
 
 # %% tags=["more"]
 time, x, f, L, dt, db = sp.symbols("t x f L dt db")
@@ -244,7 +271,7 @@ def ito(g, f, L):
 ito(sp.Function("g")(time, x), f, L)
 
 # %% [markdown]
-# All the derivatives here are partial. It is the ordinary chain rule with one extra term,
+# SymPy agrees. (All the derivatives here are partial.) This is the ordinary chain rule with one extra term,
 # $\frac12 L^2\,\partial^2 g/\partial x^2\,dt$. Shake $x$ evenly up and down, and a function that curves
 # downwards loses more than it gains. The logarithm is such a function.
 
@@ -265,6 +292,7 @@ ito(sp.log(x), mu * x, sigma * x)
 # The mean grows at the rate $\mu$, but the median at $\mu - \sigma^2/2$.
 
 # %% [markdown]
+# For the median, put $\beta = 0$. For the mean, average the SDE itself: the $d\beta$ term drops out.
 # The explorer has $\mu = 0.5$, so its median stands still at $\sigma = 1$. We have also gained something rare:
 # an exact solution for every single path, against which to test a solver.
 #
@@ -273,10 +301,14 @@ ito(sp.log(x), mu * x, sigma * x)
 # Euler-Maruyama freezes $L$ for a whole step. But during the step $x$ has moved by about
 # $L \cdot (\beta(t) - \beta_k)$, so $L$ has changed by $L' L \cdot (\beta(t) - \beta_k)$, where
 # $L' = \partial L/\partial x$. Integrating that change against $d\beta$ is the very integral that we worked
-# out above, over a time $\Delta t$.
+# out above, over one step:
+#
+# $$\int_{t_k}^{t_{k+1}} \big(\beta(t) - \beta_k\big)\,d\beta = \tfrac12\big((\Delta\beta_k)^2 - \Delta t\big).$$
 
 # %% [markdown] tags=["slide"]
 # ### Milstein's method
+#
+# Add the change of $L$ within the step, where $L' = \partial L/\partial x$:
 #
 # $$x_{k+1} = x_k + f\,\Delta t + L\,\Delta\beta_k + \tfrac12 L' L\,\big((\Delta\beta_k)^2 - \Delta t\big)$$
 #
@@ -292,29 +324,26 @@ ito(sp.log(x), mu * x, sigma * x)
 # %%
 x0, step, kick = 1.0, 0.01, 0.25
 by_hand = x0 + np.sin(x0) * kick + np.cos(x0) * np.sin(x0) * (kick**2 - step) / 2
-library = sde.simulate(
-    lambda t, x: 0, lambda t, x: np.sin(x), x0, [0, step], method="milstein", noise=[[kick]]
-)
-print(f"{by_hand:.6f}  {library[-1, 0]:.6f}")
+drift, diffusion = (lambda t, x: 0), (lambda t, x: np.sin(x))
+library = sde.simulate(drift, diffusion, x0, [0, step], method="milstein", noise=[[kick]])
+print(f"by hand: {by_hand:.6f}, library: {library[-1, 0]:.6f}")
 
 # %% [markdown]
-# A method has **order** $p$ if its error falls like $\Delta t^{\,p}$. We measure both errors, with $g(x) = x$,
+# As in lesson 09, a method's **order** is the power of $\Delta t$ in its error. We measure both errors, with $g(x) = x$,
 # on geometric Brownian motion. Every grid and the exact solution must share the *same* Brownian paths.
 # Otherwise we would be measuring the difference between two throws of the dice.
 
 # %%
 mu, sigma, counts = 1.5, 1.0, np.array([16, 32, 64, 128])
+drift, diffusion = (lambda t, x: mu * x), (lambda t, x: sigma * x)
 t = np.linspace(0, 1, 129)
 beta = sde.brownian(t, n_paths=50_000)
 exact = np.exp(mu - sigma**2 / 2 + sigma * beta[-1])
 
 
 def error(method, n):
-    every = 128 // n
-    noise = np.diff(beta[::every], axis=0)
-    x = sde.simulate(
-        lambda t, x: mu * x, lambda t, x: sigma * x, 1, t[::every], 50_000, method=method, noise=noise
-    )
+    coarse, noise = t[:: 128 // n], np.diff(beta[:: 128 // n], axis=0)
+    x = sde.simulate(drift, diffusion, 1, coarse, 50_000, method=method, noise=noise)
     return x[-1] - exact
 
 
@@ -331,7 +360,7 @@ alt = (
     "Strong errors fall with slope one half for Euler and one for Milstein. Both weak errors have slope one."
 )
 fig, axes = figure(alt, ncols=2, sharey=True)
-for ax, title, measured in zip(axes, ("strong: each path", "weak: the mean"), (strong, weak)):
+for ax, title, measured in zip(axes, ("Strong: each path", "Weak: the mean"), (strong, weak)):
     for method, name, style in (("euler", "Euler-Maruyama", "o-"), ("milstein", "Milstein", "s:")):
         slope = np.polyfit(np.log(1 / counts), np.log(measured[method]), 1)[0]
         colour = PURPLE if method == "euler" else GREEN
@@ -375,7 +404,8 @@ fig
 # $$p(x) \propto \exp\!\big(-2U(x)/\sigma^2\big).$$
 
 # %% [markdown]
-# To check the balance, set the flow $f p - \frac12 \sigma^2\,\partial p/\partial x$ to zero. Our ball has
+# The equation's right side is minus the slope of a flow of probability, $f p - \frac12 \sigma^2\,\partial p/\partial x$. Put in that $p$, and
+# the flow is zero everywhere. Our ball has
 # $U = (x^2 - 1)^2/2$. Let us start it in the left valley, and solve the equation on a grid of $x$.
 
 # %%
@@ -406,22 +436,29 @@ fig
 # either valley. The density obeys a deterministic, *linear* equation, but a grid is affordable only in a few
 # dimensions. Lessons 12 and 13 will follow just a mean and a covariance.
 #
-# The course's one idea is here too. <span style="color:#0072B2">**Forwards**</span> runs the density. Before we
-# integrated by parts, we had its transpose, $f g' + \frac12 L^2 g''$. That carries
-# <span style="color:#D55E00">**backwards**</span> the expected final cost, given that we are at $x$ now: what
-# the future says about the present.
+# The course's one idea is here too. The density runs <span style="color:#0072B2">**forwards**</span>. Now charge a cost
+# for the final position, and let $g(t, x)$ be its expected value for a ball that is at $x$ at time $t$. A fair forecast has no
+# drift, so the bracket in Itô's formula must vanish:
+#
+# $${\color{#D55E00}-\frac{\partial g}{\partial t} = f\,\frac{\partial g}{\partial x} + \frac12 L^2\,\frac{\partial^2 g}{\partial x^2}} .$$
+#
+# We know $g$ at the end, so this runs <span style="color:#D55E00">**backwards**</span>: what the future says about the present.
 #
 # ### A word on diffusion models
 #
 # Run $dx = -x\,dt + \sqrt2\,d\beta$ from any data, and it dissolves them into $\mathcal N(0, 1)$. Remarkably, the
-# film played in reverse is an SDE too (Anderson, 1982). It has the same noise, and the drift
-# $-f + L^2\,\partial \log p/\partial x$. A diffusion model learns that slope, the **score**, with a network.
+# film played in reverse is an SDE too (Anderson, 1982). It has the same $L$, and the drift
+# $-f + L^2\,\partial \log p/\partial x$. A diffusion model learns the slope of $\log p$, called the **score**, with a network.
 # If the data are two narrow Gaussians, $p$ stays a pair of Gaussians and we can write the score down.
 
 
 # %%
+def bells(t):  # the two Gaussians, which start at ±2 with variance 0.04
+    return 2 * np.exp(-t), 1 - 0.96 * np.exp(-2 * t)
+
+
 def score(t, x):
-    centre, variance = 2 * np.exp(-t), 1 - 0.96 * np.exp(-2 * t)  # from centres ±2 and variance 0.04
+    centre, variance = bells(t)
     return (centre * np.tanh(centre * x / variance) - x) / variance
 
 
@@ -430,8 +467,8 @@ def run(drift, starts, seed):
 
 
 t, rng = np.linspace(0, 3, 601), np.random.default_rng(0)
-dissolving = run(lambda t, x: -x, rng.normal(rng.choice([-2, 2], 30), 0.2), seed=1)
-forming = run(lambda s, x: x + 2 * score(3 - s, x), rng.normal(size=30), seed=2)
+dissolving = run(lambda t, x: -x, rng.normal(np.tile([-2, 2], 6), 0.2), seed=1)
+forming = run(lambda s, x: x + 2 * score(3 - s, x), rng.normal(size=12), seed=2)  # at time t = 3 - s
 
 # %% [markdown] tags=["slide"]
 # ### A diffusion model: data into noise, and fresh noise into data
@@ -442,14 +479,20 @@ alt = (
     "Left, paths from two clusters merge into one cloud. Right, paths from a cloud gather into two clusters."
 )
 fig, (left, right) = figure(alt, ncols=2, size=(9, 3), sharey=True)
-left.plot(t, dissolving, color=FORWARD, linewidth=0.5, alpha=0.55)
-right.plot(3 - t, forming, color=BACKWARD, linewidth=0.5, alpha=0.55)
-left.set(title="forwards", xlabel="time $t$", ylabel="$x$", xlim=(0, 3))
-right.set(title="backwards, steered by the score", xlabel="time $t$, reversed", xlim=(3, 0))
+(centre, variance), grid = bells(t), np.linspace(-3.6, 3.6, 200)[:, None]
+shade = sum(np.exp(-((grid - side * centre) ** 2) / (2 * variance)) for side in (-1, 1)) / np.sqrt(variance)
+for ax, times, x, colour in ((left, t, dissolving, FORWARD), (right, 3 - t, forming, BACKWARD)):
+    ax.imshow(np.sqrt(shade), extent=(0, 3, -3.6, 3.6), aspect="auto", cmap="Greys", vmin=0, vmax=4)
+    ax.plot(times, x, color=colour, linewidth=0.6, alpha=0.8)
+    ax.plot(
+        np.zeros(12), x[times.argmin()], "o", color=colour, markeredgecolor="white", clip_on=False, zorder=3
+    )
+left.set(title="Forwards", xlabel="time $t$", ylabel="$x$", xlim=(0, 3), ylim=(-3.6, 3.6))
+right.set(title="Backwards, steered by the score", xlabel="time $t$, reversed", xlim=(3, 0))
 fig
 
 # %% [markdown]
-# The paths on the right never saw those on the left, yet they land in the same two clusters. Give $x$ a million
+# The grey shade is $p$. The paths on the right never saw those on the left, yet they land in the same two clusters. Give $x$ a million
 # entries, and this is how such a model draws a picture.
 #
 # ## Is a real price Brownian?
@@ -462,9 +505,8 @@ log_price = np.log(data.exchange_rates()["USD"])
 daily = log_price.diff().dropna()
 years = (log_price.index[-1] - log_price.index[0]).days / 365.25
 sigma = np.sqrt((daily**2).sum() / years)
-print(
-    f"σ = {sigma:.3f} per √year. The largest daily move is {abs(daily).max() / daily.std():.1f} standard deviations."
-)
+largest = abs(daily).max() / daily.std()
+print(f"σ = {sigma:.3f} per √year. The largest daily move is {largest:.1f} standard deviations.")
 
 # %% [markdown] tags=["slide"]
 # ### The euro keeps one promise, roughly
@@ -488,6 +530,7 @@ fig
 # %% [markdown]
 # Daily, weekly and monthly squares add up to much the same total. A month has 21 trading days, so for a smooth curve
 # the monthly sum would be 21 times the daily one. The square-root law is real.
+#
 # But the line bends, most sharply in 2008, and the tails are
 # far too heavy. A better model would let $\sigma$ wander, as a hidden state.
 #
@@ -496,10 +539,7 @@ fig
 # The true ball never escapes, since the walls get steeper the higher it climbs. But a long step from high on one
 # wall overshoots to higher on the other, and with enough paths some kick will send one there.
 
-# %% [markdown] tags=["slide"]
-# ### A long step, and one unlucky path
-
-# %% tags=["more"]
+# %%
 t = np.linspace(0, 20, 101)
 for substeps in (1, 10):
     try:
@@ -507,6 +547,24 @@ for substeps in (1, 10):
         print(f"Δt = {0.2 / substeps}: no path goes beyond {abs(balls).max():.1f}.")
     except Diverged as blow_up:
         print(f"Δt = {0.2 / substeps}: {blow_up}")
+
+# %% [markdown] tags=["slide"]
+# ### A long step, and one unlucky path
+#
+# With $\Delta t = 0.2$, a kick high up one wall makes the solver overshoot to the other.
+
+# %% tags=["more"]
+# Figure: the first of 1,000 paths to run away, with steps of 0.2
+with np.errstate(all="ignore"):
+    balls = euler_maruyama(double_well, lambda t, x: 1.0, 0.0, t, np.diff(sde.brownian(t, 1000), axis=0))
+last, unlucky = np.argwhere(abs(balls) > 10)[0]
+fig, ax = figure("One path is kicked high up a wall, and then zigzags ever wider.", size=(9, 3))
+ax.plot(t, balls[:, :30], color=GREY, linewidth=0.6, alpha=0.5)
+ax.plot(t[: last + 1], balls[: last + 1, unlucky], "o-", color=PURPLE, markersize=5)
+ax.set(
+    xlabel="time $t$", ylabel="position $x$", xlim=(0, t[last] + 0.6), ylim=(-6, 6), yticks=range(-6, 7, 2)
+)
+fig
 
 # %% [markdown]
 # The orders that we measured assume slopes that are bounded, and a cubic's is not. A shorter step makes the

@@ -4,7 +4,7 @@
 # Thirty noisy readings, at uneven times. **What happened in the gap, and how sure can we be?**
 
 # %%
-import time
+import timeit
 
 import numpy as np
 import sympy as sp
@@ -13,18 +13,7 @@ from scipy.linalg import expm
 from course_lib import data
 from course_lib.explore import linear_sdes as explore
 from course_lib.models import gaussian_process, kalman, linear_sde, sde
-from course_lib.plots import (
-    BACKWARD,
-    BLUE,
-    FORWARD,
-    GREEN,
-    GREY,
-    OBSERVED,
-    ORANGE,
-    PURPLE,
-    TRUTH,
-    figure,
-)
+from course_lib.plots import BACKWARD, BLUE, FORWARD, GREEN, GREY, OBSERVED, ORANGE, PURPLE, TRUTH, figure
 from course_lib.plots.linear_sdes import band
 
 t_seen, y = explore.readings()
@@ -90,13 +79,13 @@ fig, ax = figure(
     "Paths fall from 4 to a band around 1, and mostly stay within two predicted standard deviations."
 )
 ax.plot(t, paths[:, :20], color=GREY, linewidth=0.5, alpha=0.7)
-band(ax, t, means[:, 0], covs[:, 0, 0], label=r"$m \pm 2\sqrt{P}$")
+band(ax, t, means[:, 0], covs[:, 0, 0], label=r"$m$, in a band of $\pm 2\sqrt{P}$")
 ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=(0, 5), title=r"$g = 1,\ u = 1,\ \sigma = 0.7$")
 ax.legend()
 fig
 
 # %% [markdown]
-# The band opens quickly, and then keeps its width. In lesson 11 we needed a whole grid to follow a density.
+# These are twenty of 4,000 sampled paths. The band opens quickly, and then keeps its width. In lesson 11 we needed a whole grid to follow a density.
 # Here two numbers do it exactly.
 #
 # ## Many variables
@@ -116,7 +105,7 @@ fig
 # $P$ is a covariance, not a standard deviation. The two terms in $G$ are each other's transposes, which keeps it symmetric.
 
 # %% [markdown]
-# `sde.moments` solves these, and takes functions of time for $G$, $u$ and $L$ too.
+# The library's `sde.moments` solves these, for constants or for functions of time. It drew the band above.
 
 # %% [markdown] tags=["slide"]
 # ### A noisy spring
@@ -146,20 +135,22 @@ explore.cloud()
 #
 # From here on $G$, $u$ and $L$ are constant. Without noise or push, $dx/dt = -G x$ has the solution
 # $e^{-Gt} x(0)$, where the **matrix exponential** is the series $I - G t + G^2 t^2/2 - \cdots$. The equation is
-# linear, so effects add: the state at an earlier time $s$ decays in this way, and so does each push and kick
+# linear, so effects add: the state at an earlier time $t'$ decays in this way, and so does each push and kick
 # from the moment $r$ at which it arrives.
 
 # %% [markdown] tags=["slide"]
 # ### The solution, and the covariance between two times
 #
-# $$x(t) = e^{-G(t-s)}\,x(s) + \int_s^t e^{-G(t-r)}\,u\,dr + \int_s^t e^{-G(t-r)} L\,d\beta(r)$$
+# $$x(t) = e^{-G(t-t')}\,x(t') + \int_{t'}^t e^{-G(t-r)}\,u\,dr + \int_{t'}^t e^{-G(t-r)} L\,d\beta(r)$$
 #
-# The kicks after $s$ are independent of $x(s)$. So for $t \ge s$,
+# The kicks after $t'$ are independent of $x(t')$. So for $t \ge t'$,
 #
-# $$k(t, s) = \operatorname{Cov}\big(x(t), x(s)\big) = e^{-G(t-s)}\,P(s).$$
+# $$k(t, t') = \operatorname{Cov}\big(x(t), x(t')\big) = e^{-G(t-t')}\,P(t').$$
 
 # %% [markdown]
-# For $t < s$, swap the times and transpose. There is more in the first line. Every $x(t)$ is a linear function of
+# For $t < t'$, swap the times and transpose.
+#
+# There is more in the first line. Every $x(t)$ is a linear function of
 # the same Gaussian ingredients, $x(0)$ and the kicks. So the values at any set of times are *jointly* Gaussian.
 # That is the definition of a **Gaussian process**, and $k$ is its **covariance function**, or kernel.
 # Let us hold the formula against the 4,000 paths that we sampled above.
@@ -173,24 +164,24 @@ Sigma = np.exp(-abs(t[:, None] - t)) * covs[np.minimum.outer(range(len(t)), rang
 alt = "The covariance is a ridge along the diagonal. Three slices through it match the sampled covariances."
 fig, (left, right) = figure(alt, ncols=2, width_ratios=(2, 3))
 fig.colorbar(left.imshow(Sigma, origin="lower", extent=(0, 5, 0, 5), cmap="Blues"))
-left.set(xlabel="time $t$", ylabel="time $s$", title="$k(t, s)$")
+left.set(xlabel="time $t$", ylabel="time $t'$", title="$k(t, t')$")
 centred = paths - paths.mean(axis=1, keepdims=True)
 for row, colour in ((30, ORANGE), (150, GREEN), (350, PURPLE)):
     left.axhline(t[row], color=colour, linewidth=1.2)
-    right.plot(t, Sigma[row], color=colour, label=f"$s = {t[row]:g}$")
+    right.plot(t, Sigma[row], color=colour, label=f"$t' = {t[row]:g}$")
     right.plot(t[::10], (centred[::10] * centred[row]).mean(axis=1), **OBSERVED)
-right.set(xlabel="time $t$", ylabel="$k(t, s)$", ylim=(-0.01, 0.31), title="lines: formula; dots: samples")
+right.set(xlabel="time $t$", ylabel="$k(t, t')$", ylim=(-0.01, 0.31), title="Lines: formula. Dots: samples")
 right.legend(ncols=3, loc="upper left")
 fig
 
 # %% [markdown]
-# Each slice peaks at $t = s$, where it is the variance, and dies away on both sides. The first is low because
+# Each slice peaks at $t = t'$, where it is the variance, and dies away on both sides. The first is low because
 # the paths have only just parted. Once the process is stationary only the gap matters, and
-# $k = \frac{\sigma^2}{2g}\,e^{-g \lvert t - s \rvert}$.
+# $k = \frac{\sigma^2}{2g}\,e^{-g \lvert t - t' \rvert}$.
 #
-# Now read the solution again, with $t - s = \Delta t$. It says that the next state is a matrix times this one,
-# plus a constant, plus Gaussian noise. The noise's covariance is lesson 11's rule for the variance of an
-# Itô integral. We have met this model before.
+# Now read the solution again, with $t - t' = \Delta t$. It says that the next state is a matrix times this one,
+# plus a constant, plus Gaussian noise. Lesson 11's rule for the variance of an Itô integral gives the noise's
+# covariance: add up the kicks' $D\,dr$, each decayed for the time that is left. We have met this model before.
 
 # %% [markdown] tags=["slide"]
 # ## One exact step, of any length
@@ -221,7 +212,8 @@ def discretise(G, L, dt, doublings=20):
 
 G, L = np.array([[0, -1], [1, 0.5]]), np.array([[0], [0.7]])  # the spring
 A, Q = discretise(G, L, dt=2.0)
-print(f"errors: A {abs(A - expm(-2 * G)).max():.0e},  Q {abs(Q - sde.discretise(G, 0, L, 2.0).Q).max():.0e}")
+print(f"A differs from the matrix exponential by {abs(A - expm(-2 * G)).max():.0e}.")
+print(f"Q differs from the library's by {abs(Q - sde.discretise(G, 0, L, 2.0).Q).max():.0e}.")
 
 # %% [markdown]
 # The library's `sde.discretise` doubles in the same way. It starts from a Taylor series in place of Euler's
@@ -240,6 +232,9 @@ print(f"errors: A {abs(A - expm(-2 * G)).max():.0e},  Q {abs(Q - sde.discretise(
 # %% [markdown]
 # So there is no new filter to write. We merge the readings with the times that we want to draw, discretise each
 # gap, and call lesson 07. (This short form takes $u = 0$, and starts from $m_0, P_0$ at the earliest time.)
+#
+# We try it with an Ornstein-Uhlenbeck process that is stationary from the start. For now we guess $g = 0.5$ and $\sigma = 1$,
+# and noise of standard deviation 0.2 in the readings.
 
 # %% [markdown] tags=["slide"]
 # ### The whole algorithm
@@ -251,7 +246,7 @@ def continuous_discrete(run, model, t, y, at):
     order = np.argsort(times, kind="stable")
     A, _, Q = sde.discretise(model.G, 0, model.L, np.diff(times[order]))
     beliefs = run(kalman.Model(A, model.B, Q, model.R, model.m0, model.P0), values[order])
-    asked = order >= len(t)
+    asked = order >= len(t)  # the rows that came from `at`
     return beliefs.means[asked, 0], beliefs.covs[asked, 0, 0]
 
 
@@ -266,10 +261,9 @@ smoothed = continuous_discrete(kalman.smooth, ou, t_seen, y, at)
 # %% tags=["more"]
 # Figure: the filter and the smoother
 alt = "The filter jumps at each reading and fans out in the gap. The smoother bridges the gap from both ends."
-fig, axes = figure(alt, nrows=2, size=(9, 4), sharex=True, sharey=True)
-for ax, belief, name, colour in zip(
-    axes, (filtered, smoothed), ("filtered", "smoothed"), (FORWARD, BACKWARD)
-):
+fig, axes = figure(alt, nrows=2, size=(9, 3.8), sharex=True, sharey=True)
+rows = (filtered, "filtered", FORWARD), (smoothed, "smoothed", BACKWARD)
+for ax, (belief, name, colour) in zip(axes, rows):
     band(ax, at, *belief, color=colour)
     ax.plot(t_seen, y, **OBSERVED)
     ax.set(ylabel=f"{name} $x(t)$", xlim=at[[0, -1]])
@@ -286,8 +280,12 @@ fig
 # %% [markdown] tags=["slide"]
 # ## The statistician's route
 #
-# Forget the state, and keep only $k$. Let $\Sigma$ be the $N \times N$ matrix of $k(t_i, t_j)$, and $k_*$ the vector of
-# covariances between the readings and the time $t_*$ that we ask about. Everything is jointly Gaussian with
+# Forget the state, and keep only the kernel $k$ of the one entry that we read.
+#
+# Let $\Sigma$ be the $N \times N$ matrix of $k(t_i, t_j)$, and $k_*$ the vector of
+# covariances between the readings and the time $t_*$ that we ask about.
+#
+# Everything is jointly Gaussian with
 # mean zero, so we condition, just as in the Kalman update but with all the readings at once.
 
 # %% [markdown] tags=["slide"]
@@ -303,11 +301,11 @@ def regress(k, t, y, R, at):
     return y @ weights, k(at, at) - (cross * weights).sum(axis=0)
 
 
-dense = regress(lambda t, s: np.exp(-0.5 * abs(t - s)), t_seen, y, 0.04, at)
+dense = regress(lambda t1, t2: np.exp(-0.5 * abs(t1 - t2)), t_seen, y, 0.04, at)
 print(f"The two routes differ by at most {abs(np.subtract(dense, smoothed)).max():.0e}.")
 
 # %% [markdown]
-# With $g = 0.5$ and $\sigma = 1$ the kernel is $e^{-0.5 \lvert t - s \rvert}$, and the two routes agree to rounding
+# With $g = 0.5$ and $\sigma = 1$ the kernel is $e^{-0.5 \lvert t - t' \rvert}$, and the two routes agree to rounding
 # error. They must, since they condition the same Gaussian on the same data. The smoother is faster because it
 # knows something that the dense solve does not: given the present state, the past says nothing more about the future.
 #
@@ -315,7 +313,8 @@ print(f"The two routes differ by at most {abs(np.subtract(dense, smoothed)).max(
 #
 # Our readings look smoother than an Ornstein-Uhlenbeck path. The spring showed us the remedy: let the noise
 # drive a derivative. Take a spring with stiffness $a^2$ and friction $2a$, which is just enough to stop it from
-# swinging. Its stationary covariance solves $G P + P G^\top = D$, and then our formula gives the kernel.
+# swinging. Its stationary covariance solves $G P + P G^\top = D$, and then $e^{-G\Delta} P$ holds the covariances
+# at a lag $\Delta = \lvert t - t' \rvert$. We want the top left entry, which belongs to the position.
 
 # %% [markdown] tags=["slide"]
 # ### The kernel of a spring that does not swing
@@ -330,7 +329,7 @@ P = P.subs(sp.solve(G * P + P * G.T - D, [p11, p12, p22]))
 sp.factor(((-G * lag).exp() * P)[0, 0])
 
 # %% [markdown] tags=["more"]
-# With $\Delta = \lvert t - t' \rvert$ and $a = \sqrt3/\ell$, this is the **Matérn 3/2** kernel of length scale $\ell$.
+# With $a = \sqrt3/\ell$, this is the **Matérn 3/2** kernel at the lag $\Delta$, for a length scale $\ell$.
 
 # %% [markdown]
 # The Matérn family is the workhorse of Gaussian-process regression. Its smoothness $\nu = \frac12, \frac32, \frac52$
@@ -371,28 +370,43 @@ explore.two_routes()
 # %% [markdown]
 # Nothing pulls them apart: means, bands and likelihoods all agree. With a short length scale the readings say
 # nothing about the gap, and the mean falls back to their average. With $\nu = 1/2$ and a long one, you are joining
-# the dots with straight lines. So what happened in the gap depends on what you assume, and $\log p(y)$ tells you
-# which assumptions the data prefer. (For your own data, call `explore.two_routes(t, y)`.) Now for the cost.
-
+# the dots with straight lines. (For your own data, call `explore.two_routes(t, y)`.)
+#
+# So what happened in the gap depends on what you assume, and $\log p(y)$ tells you which assumptions the data prefer. Let it
+# choose $\nu$ and $\ell$. Then we uncover the curve that the readings came from.
 
 # %%
-def seconds(call, *arguments):
-    def once():
-        start = time.perf_counter()
-        call(*arguments)
-        return time.perf_counter() - start
+choices = [(nu, length) for nu in (0.5, 1.5, 2.5) for length in np.arange(0.2, 4, 0.1)]
+nu, length = max(choices, key=lambda choice: sde.filter(sde.matern(*choice, R=0.04), t_seen, y).loglik)
+best = sde.smooth(sde.matern(nu, length, R=0.04), t_seen, y, at)
 
-    return min(once(), once())
+# %% [markdown] tags=["slide"]
+# ### What happened in the gap
 
+# %% tags=["more"]
+# Figure: the likeliest model's posterior, and the truth
+fig, ax = figure("The true curve wiggles in the gap, and stays inside the posterior's band.", size=(9, 3))
+band(ax, at, best.means[:, 0], best.covs[:, 0, 0], label=rf"$\nu = {2 * nu:.0f}/2$, $\ell = {length:.1f}$")
+ax.plot(at, explore.hidden_curve(at), **TRUTH, label="the truth")
+ax.plot(t_seen, y, **OBSERVED)
+ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=at[[0, -1]])
+ax.legend(loc="upper left", ncols=2)
+fig
 
+# %% [markdown]
+# The mean could not know of the wiggle in the gap, but the band left room for it. Now for the cost of the two routes.
+
+# %%
 model, k = sde.matern(1.5, length=1.0, R=0.04), gaussian_process.matern_kernel(1.5, length=1.0)
 times = np.random.default_rng(0).exponential(0.1, 100_000).cumsum()
-by_smoother = {
-    N: seconds(sde.smooth, model, times[:N], np.sin(times[:N])) for N in (100, 1000, 10_000, 100_000)
-}
-by_solve = {
-    N: seconds(regress, k, times[:N], np.sin(times[:N]), 0.04, times[:N]) for N in (100, 250, 600, 1500)
-}
+
+
+def seconds(route, sizes):
+    return {N: min(timeit.repeat(lambda N=N: route(times[:N]), number=1, repeat=2)) for N in sizes}
+
+
+by_smoother = seconds(lambda t: sde.smooth(model, t, np.sin(t)), (100, 1000, 10_000, 100_000))
+by_solve = seconds(lambda t: regress(k, t, np.sin(t), 0.04, t), (100, 250, 600, 1500))
 
 # %% [markdown] tags=["slide"]
 # ### The same answer, at a different price
@@ -418,7 +432,10 @@ fig
 # Vasicek (1977) modelled the short-term interest rate as $dx = g\,(\mu - x)\,dt + \sigma\,d\beta$, so that
 # $u = g\mu$. We have fifty years of the US Treasury bill rate, a value each quarter, and we treat them as free of
 # noise. The exact step then gives the likelihood at once, as a product of lesson 01's conditionals. With even
-# gaps, maximising it is just the regression of each value on the last.
+# gaps, maximising it is just the regression of each value on the last. That gives $A$, $c$ and $Q$, and we solve the exact
+# step's formulas backwards:
+#
+# $$g = -\frac{\log A}{\Delta t}, \qquad \mu = \frac{c}{1 - A}, \qquad \sigma^2 = \frac{2 g\, Q}{1 - A^2} .$$
 
 # %% [markdown] tags=["slide"]
 # ### Treasury bills: an AR(1) regression, translated into continuous time
@@ -430,7 +447,8 @@ A, c = np.polyfit(rate[:-1], rate[1:], 1)
 shocks = rate[1:] - A * rate[:-1] - c
 
 g = -np.log(A) / 0.25
-print(f"by hand: g = {g:.4f}, μ = {c / (1 - A):.4f}, σ = {np.sqrt(2 * g * shocks.var() / (1 - A**2)):.4f}")
+mu, sigma = c / (1 - A), np.sqrt(2 * g * shocks.var() / (1 - A**2))
+print(f"by hand: g = {g:.4f}, μ = {mu:.4f}, σ = {sigma:.4f}")
 fit = sde.fit_ou(years, rate)
 print(f"library: g = {fit.rate:.4f}, μ = {fit.mean:.4f}, σ = {fit.sigma:.4f}, log p = {fit.loglik:.2f}")
 
@@ -461,7 +479,9 @@ fig
 # %% [markdown]
 # The band reaches well below zero, where this rate never went. And the shocks are not of one size: the largest
 # crowd around 1980, when rates were high. Both faults suggest noise that grows with $x$, such as
-# $L = \sigma\sqrt x$. Be wary of $g$, too. Its standard error is about $\sqrt{2g/T} = 0.08$ for a record of $T = 50$
+# $L = \sigma\sqrt x$.
+#
+# Be wary of $g$, too. Its standard error is about $\sqrt{2g/T} = 0.08$ for a record of $T = 50$
 # years, or half its value, and reading the rate more often would not help.
 #
 # ## Where it breaks
@@ -498,9 +518,8 @@ seen[::25] = rng.normal(balls[::25, 0], 0.2)  # readings of the first ball
 tracking = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=t, y=seen)
 guessing = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=t, y=nothing)
 print(f"At the end, {np.mean(balls[-1] < 0):.0%} of the balls are below zero.")
-print(
-    f"Without readings the filter says {guessing.means[-1, 0]:.2f} ± {np.sqrt(guessing.covs[-1, 0, 0]):.2f}."
-)
+m, P = guessing.means[-1, 0], guessing.covs[-1, 0, 0]
+print(f"Without readings the filter says {m:.2f} ± {np.sqrt(P):.2f}.")
 
 # %% [markdown] tags=["slide"]
 # ### Good when led by the hand, and confidently wrong alone
@@ -513,8 +532,8 @@ left.plot(t, balls[:, 0], **TRUTH | {"linewidth": 0.8})
 left.plot(t, seen, **OBSERVED)
 right.plot(t, balls[:, :16], color=GREY, linewidth=0.4, alpha=0.6)
 for ax, belief, title in (
-    (left, tracking, "one ball, with readings"),
-    (right, guessing, "many balls, no readings"),
+    (left, tracking, "One ball, with readings"),
+    (right, guessing, "Many balls, no readings"),
 ):
     band(ax, t, belief.means[:, 0], belief.covs[:, 0, 0])
     ax.set(title=title, xlabel="time $t$", xlim=(0, 10), ylim=(-2.6, 2.6))
@@ -525,7 +544,7 @@ fig
 # With frequent readings the filter is pulled back whenever it strays. Alone, its band first balloons on the ridge.
 # Then its mean rolls into the nearer valley, and the tangent there knows nothing of the other.
 # The filter calls a negative position a fluke of more than three
-# standard deviations, when about half the balls are there. Its band looks perfectly healthy.
+# standard deviations, when about half the balls are there. Yet its band looks perfectly healthy.
 #
 # The tangent at the mean is only one way to choose a linear SDE. Which linear SDE comes *closest* to the true
 # posterior, and can we put a number on how close? That is lesson 13.
@@ -534,7 +553,7 @@ fig
 # ## Summary
 #
 # - A linear SDE from a Gaussian start is a Gaussian process. Two ODEs give its mean and covariance.
-# - Between two times, $k(t, s) = e^{-G(t-s)} P(s)$.
+# - Between two times, $k(t, t') = e^{-G(t-t')} P(t')$.
 # - One exact step crosses any gap, so lesson 07 handles uneven times.
 # - Matérn regression and the Kalman smoother give one posterior, in $O(N^3)$ and $O(N)$.
 # - The extended filter linearises at the mean, and may be confidently wrong.

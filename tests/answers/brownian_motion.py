@@ -43,6 +43,13 @@ wrong("euler_maruyama_paths", "wrong without noise")(stepper(even=True))
 wrong("euler_maruyama_paths", "not the left end")(stepper(late=1))
 
 
+@wrong("euler_maruyama_paths", "integer array")
+def paths_of_the_type_of_x0(f, L, x0, t, eps):
+    x = np.full((len(t), eps.shape[1]), x0)
+    x[:] = stepper()(f, L, x0, t, eps)
+    return x
+
+
 def refiner(std, share=0.5):
     def refine(t, beta, eps):
         points = [(t[0], beta[0])]

@@ -64,13 +64,20 @@ def test_noise_sinks_the_median_of_a_price_but_not_its_mean():
         shown = caption_numbers(paths, equation="geometric Brownian", sigma=sigma)
         assert shown["mean"] == pytest.approx(1.65, abs=4 * 1.65 * np.sqrt(np.expm1(sigma**2) / 2000))
         assert shown["median"] == pytest.approx(np.exp(0.5 - sigma**2 / 2), rel=0.15)
+    assert int(re.findall(r"(\d+)% are below", paths.text)[0]) > 60
+
+
+def test_the_landscape_slopes_down_along_the_drift():
+    height, x = explore.paths().figure.axes[0].patches[0].get_xy()[1:-2].T
+    U = (x**2 - 1) ** 2 / 2
+    np.testing.assert_allclose(height / height.max(), U / U.max(), atol=0.002)
 
 
 def test_the_explorer_takes_an_equation_of_your_own():
     paths = explore.paths(drift=lambda t, x: 2 * t, diffusion=lambda t, x: 2.0, x0=1, T=1)
     shown = caption_numbers(paths, sigma=0.5)
     assert (shown["mean"], shown["deviation"]) == pytest.approx((2, 1), abs=0.1)
-    assert explore.paths(drift=lambda t, x: -3 * np.sin(3 * x)).error is None
+    assert explore.paths(drift=lambda t, x: -np.sin(6 * x)).error is None
 
 
 def test_the_density_leaks_over_the_ridge_to_its_balance():

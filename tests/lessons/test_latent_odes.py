@@ -98,4 +98,5 @@ def test_the_sea_and_the_kick(lesson):
     assert errors["latent ODE"] < min(errors["join the dots"], errors["monthly averages"])
     assert errors["latent ODE"] == pytest.approx(errors["shifted averages"], rel=0.1)
     assert lesson.readings[:45].size == 180
+    assert lesson.kept[1997 - 1950].max() == 5  # June
     assert rms(lesson.fan.mean(0) - lesson.kicked(lesson.fine)) > 3 * rms(lesson.fan.std(0))

@@ -6,6 +6,8 @@ import pytest
 from course_lib import data
 from course_lib.explore import linear_sdes as explore
 from course_lib.models import sde
+from course_lib.syllabus import find_lesson
+from tests.support import names_of
 
 RATE = data.us_macro()["tbill_rate"]
 YEARS = 1959 + 0.25 * np.arange(len(RATE))
@@ -63,6 +65,14 @@ def test_the_ends_of_the_length_scale_give_the_average_and_straight_lines():
     assert np.abs(sde.smooth(sde.matern(1.5, 0.1, R=0.04), t, y, gap).means[:, 0]).max() < 0.01
     joined = sde.smooth(sde.matern(0.5, 10, R=1e-4), t, y, gap).means[:, 0]
     np.testing.assert_allclose(joined, np.interp(gap, t, y), atol=0.03)
+
+
+def test_the_likeliest_models_band_holds_the_truth_in_the_gap():
+    lesson = names_of(find_lesson("12"))
+    gap = (lesson.at > 4) & (lesson.at < 6.5)
+    miss = np.abs(lesson.best.means[:, 0] - explore.hidden_curve(lesson.at))[gap]
+    assert miss.max() > 0.3
+    assert (miss < 2 * np.sqrt(lesson.best.covs[gap, 0, 0])).all()
 
 
 def test_the_explorer_takes_a_series_of_your_own():

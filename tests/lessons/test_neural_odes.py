@@ -96,6 +96,15 @@ def test_the_spiral_trains_from_random_weights_and_replays():
     assert [round(share * 1000) for share, _ in neural_ode.STAGES] == [10, 50, 250, 1000]
 
 
+def test_at_iteration_48_the_shape_is_right_and_the_timing_late():
+    t, y = spirals.cubic()
+    fit = next(fit for fit in neural_ode.train(t, y, "cube") if fit.iteration == 48)
+    path = fit.predict(y[0], t)
+    gaps = np.linalg.norm(path[:, None] - y, axis=-1)
+    assert gaps.min(axis=1).mean() < np.diag(gaps).mean() / 4
+    assert t[gaps[-1].argmin()] < t[-1] - 0.5
+
+
 def test_the_spiral_explorer_takes_a_path_of_ones_own(lesson):
     trainer = explore.spiral(lesson.pelts.index, lesson.pelts)
     trainer.advance(np.inf)
