@@ -10,6 +10,7 @@ import numpy as np
 from course_lib.numerics.trees import flatten
 
 Call = Callable[[], Any]
+MINUTE = 60  # a call that takes longer is timed only once
 
 
 @dataclass
@@ -29,17 +30,19 @@ class Race:
 
     def run(self, seconds: float = 2.0) -> dict[str, float]:
         """Compare the answers, which also warms every call; then the best time of each, ours first."""
-        answer = self.ours()
-        for name, peer in self.peers.items():
-            theirs = peer()
-            if self.agree:
-                agreed = self.agree(answer, theirs)
-            else:
-                agreed = np.allclose(flatten(answer), flatten(theirs), self.tolerance, self.tolerance)
-            if not agreed:
+        calls, answers, first = {"ours": self.ours, **self.peers}, {}, {}
+        for name, call in calls.items():
+            start = time.perf_counter()
+            answers[name] = call()
+            first[name] = time.perf_counter() - start
+        for name in self.peers:
+            if not (self.agree or self._close)(answers["ours"], answers[name]):
                 raise AssertionError(f"{self.workload}: our answer and that of {name} differ")
-        times = best_times({"ours": self.ours, **self.peers}, seconds)
-        return {name: time / self.repeats for name, time in times.items()}
+        again = {name: call for name, call in calls.items() if first[name] < MINUTE}
+        return {name: best / self.repeats for name, best in (first | best_times(again, seconds)).items()}
+
+    def _close(self, ours: Any, theirs: Any) -> bool:
+        return np.allclose(flatten(ours), flatten(theirs), self.tolerance, self.tolerance)
 
 
 def best_times(calls: dict[str, Call], seconds: float, rounds: int = 5) -> dict[str, float]:

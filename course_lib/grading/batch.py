@@ -22,6 +22,7 @@ from course_lib.grading.collect import spooled
 from course_lib.grading.kernels import warm_for
 from course_lib.grading.mark import Marks, Result, mark
 from course_lib.grading.submission import Unmarkable
+from course_lib.grading.worker import no_imports_from_here
 from course_lib.paths import PACKAGE
 
 
@@ -87,7 +88,8 @@ def _in_parallel(
     """No job is queued behind those that run, so that Ctrl-C stops at once."""
     waiting = digests[::-1]
     running: set[Future[tuple[str, str]]] = set()
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare_process) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with no_imports_from_here(), ProcessPoolExecutor(workers, spawn, _prepare_process) as pool:
         try:
             while waiting or running:
                 while waiting and len(running) < workers:

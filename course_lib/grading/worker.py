@@ -50,7 +50,7 @@ class Worker:
         self._pipe, theirs = context.Pipe()
         readable = confine.readable() if confined else None
         self._process = context.Process(target=_serve, args=(theirs, Path(self._scratch.name), readable))
-        with theirs, _nothing_inherited():
+        with theirs, _nothing_inherited(), no_imports_from_here():
             self._process.start()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -132,6 +132,17 @@ def _serve(*arguments: Any) -> None:
     from course_lib.grading import child, preload  # here, so that the parent need not import them
 
     child.serve(preload.SHELL, *arguments)
+
+
+@contextlib.contextmanager
+def no_imports_from_here() -> Iterator[None]:
+    """A new Python looks for modules in the working folder first, where a student's numpy.py may lie."""
+    before = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -172,3 +173,20 @@ def test_a_worker_that_cannot_confine_itself_runs_nothing(tmp_path, monkeypatch)
     ):
         session.start()
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("command", [["grade", ".", "--out", "../marks"], ["check", "ada.py"]])
+def test_a_file_named_like_a_module_is_not_imported_from_the_working_folder(command, tmp_path):
+    folder, trace = tmp_path / "class", tmp_path / "imported"
+    (folder / "course_lib").mkdir(parents=True)
+    for name in ("numpy.py", "selectors.py", "tempfile.py", "course_lib/__init__.py"):
+        (folder / name).write_text(f"open({str(trace)!r}, 'w')")
+    for student in ("ada", "bob"):
+        (folder / f"{student}.py").write_text(
+            f"def fork_slope(dv, dw, u, v, w): return (2 * dv + dw) * v  # {student}"
+        )
+    done = subprocess.run(
+        [Path(sys.executable).with_name("course"), *command], cwd=folder, capture_output=True
+    )
+    assert not trace.exists()
+    assert b"Graded: 2" in done.stdout or b"2/10" in done.stdout, done
