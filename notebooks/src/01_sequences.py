@@ -376,10 +376,13 @@ fig
 # The window has deeper faults. It forgets everything older than $p$ steps, and each further step of memory costs
 # another weight. It trusts each reading completely, although instruments are noisy. And it needs readings on a regular
 # grid, which a hospital or a telescope will not give you.
+
+# %% [markdown] tags=["slide"]
+# ### One cure for the window's faults
 #
-# There is one cure for all of these. Replace the window by a **hidden state**: a few numbers that sum up the whole past,
-# and are updated as each value arrives. A model that does so is **recurrent**. The course has three parts, for three
-# kinds of state.
+# Replace the window by a **hidden state**: a few numbers that sum up the whole past, and are updated as each value arrives.
+#
+# A model that does so is **recurrent**. The course has three parts, for three kinds of state.
 
 # %% [markdown] tags=["slide"]
 # ## Where we are going

@@ -47,7 +47,7 @@ def neuron_cost(w, x=2, b=3, y=2):
     return (p + b * np.tanh(p) - y) ** 2 / 2
 
 
-print((neuron_cost(0.5 + 0.001) - neuron_cost(0.5)) / 0.001)
+print("dC/dw by nudging:", (neuron_cost(0.5 + 0.001) - neuron_cost(0.5)) / 0.001)
 
 # %% [markdown]
 # Here $\hat y$ is the neuron's output and $C$ is the **cost**, the number that we want to make small. We
@@ -86,7 +86,7 @@ fig
 # %% tags=["more"]
 w, x, b, y, p, h, y_hat, C = sp.symbols("w x b y p h y_hat C")
 neuron = FlowGraph({p: w * x, h: sp.tanh(p), y_hat: p + b * h, C: (y_hat - y) ** 2 / 2})
-neuron.children[p]
+print("the children of p:", neuron.children[p])
 
 # %% [markdown]
 # `sp.symbols` makes SymPy symbols, which stand for numbers that we have not chosen yet, and `FlowGraph`
@@ -146,7 +146,7 @@ def sweep(graph, inputs):
 
 
 inputs = {w: 0.5, x: 2, b: 3, y: 2}
-sweep(neuron, inputs)[w]
+print("dC/dw by the sweep:", sweep(neuron, inputs)[w])
 
 # %% [markdown]
 # There is our 5.8 again, this time with every digit right, and the same sweep has also found the
@@ -345,7 +345,7 @@ state["dC"] = np.ones(2)  # the cost is the sum of the last state's entries
 for node in reversed(steps):
     for parent, rule in node["edges"]:
         parent["dC"] = parent["dC"] + rule(node["dC"])
-W["dC"]
+print("dC/dW =", W["dC"].round(4).tolist())
 
 # %% [markdown]
 # One thing has changed. A node on a tape knows its parents but not its children, so each child *sends* its
@@ -371,7 +371,8 @@ def three_steps(W):
     return state.sum()
 
 
-tape.value_and_gradient(three_steps, W["value"])
+_, dC_dW = tape.value_and_gradient(three_steps, W["value"])
+print("dC/dW =", dC_dW.round(4).tolist())
 
 # %% [markdown]
 # `value_and_gradient` returns the cost, and a gradient shaped like the parameters. PyTorch and JAX are

@@ -223,7 +223,7 @@ def measure(n_hidden, T):
 
 
 # %% [markdown] tags=["slide"]
-# ### A wider network ($T = 50$)
+# ### The price of a wider network ($T = 50$)
 
 # %% tags=["more"]
 # Figure: the price against the number of hidden units
@@ -237,7 +237,7 @@ growth("hidden units $N_h$", widths, {"BPTT": bptt, "RTRL": rtrl})
 # functions and checking arguments. To learn how an algorithm scales, count.
 
 # %% [markdown] tags=["slide"]
-# ### A longer sequence ($N_h = 8$)
+# ### The price of a longer sequence ($N_h = 8$)
 
 # %% tags=["more"]
 # Figure: the price against the length of the sequence
@@ -404,7 +404,7 @@ explore.gradient_flow()
 # What will a limit of 1 change? Can the limit be too low?
 
 # %% [markdown] tags=["slide"]
-# ### A cliff in the cost
+# ### A cliff in the cost of one neuron
 
 # %% tags=["more"]
 explore.cliff()
