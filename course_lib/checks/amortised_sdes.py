@@ -48,6 +48,10 @@ def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
 def check_window_variance(answer: Answer, rng: Generator) -> str:
     symbols = sp.symbols("n_windows batch v", positive=True)
     got = formula(answer(*symbols), *symbols)
+    n_windows, size, v = symbols
+    if same(got, n_windows * (n_windows - size) * v / size):
+        hint = "Close. That would hold if v were divided by N_w − 1. With one window, the variance is N_w² v."
+        raise Mistake("sample variance", hint)
     for n, batch, misconception, hint in [
         (5, 1, "wrong for one window", "Already off for one window. What does the factor do to a variance?"),
         (

@@ -1,11 +1,12 @@
-"""Drawings for lesson 13: an exact posterior as grey shading, and a Gaussian one as a band."""
+"""Drawings for lesson 13: an exact posterior as grey shading, a Gaussian one as a band, and a flow graph."""
 
 from typing import Any
 
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BAND, PREDICTION
+from course_lib.plots import BACKWARD, BAND, GREY, PREDICTION, Picture
+from course_lib.plots.graphs import Arrows, GraphDrawing, blank
 
 # On grey shading, the usual grey dots need a rim.
 READINGS: dict[str, Any] = {
@@ -33,3 +34,31 @@ def shade(ax: Any, t: Array, states: Array, density: Array, **options: Any) -> A
 def band(ax: Any, t: Array, m: Array, std: Array, label: str = "$q$: mean ± 2 sd") -> None:
     ax.fill_between(t, m - 2 * std, m + 2 * std, **BAND)
     ax.plot(t, m, **PREDICTION, label=label)
+
+
+def moment_graph() -> Picture:
+    """Three steps of the free energy, with what flows back into the middle state."""
+    alt = "A chain of states. Red arrows return to one from the next state, its bending and its misfit."
+    fig, ax = blank(alt, (9, 3.3))
+    places: dict[Any, tuple[float, float]] = {"misfit": (3.4, 0.45)}
+    labels: dict[Any, str] = {"misfit": r"\mathrm{misfit}"}
+    edges: list[tuple[Any, Any]] = [(("state", 1), "misfit")]
+    for k, index in enumerate(("k-1", "k", "k+1")):
+        places["state", k], labels["state", k] = (0.6 + 2.8 * k, 1.65), "m, P"
+        ax.text(0.7 + 2.8 * k, 2.25, f"${index}$", color=GREY, ha="center")
+    for k in range(2):
+        places["spring", k], labels["spring", k] = (2.0 + 2.8 * k, 2.85), "G, u"
+        places["bending", k], labels["bending", k] = (2.0 + 2.8 * k, 0.45), r"\bar\ell"
+        edges += [
+            ((parent, k), child)
+            for parent in ("state", "spring")
+            for child in (("state", k + 1), ("bending", k))
+        ]
+    drawing = GraphDrawing(ax, labels, places, {e: e for e in edges}, [("spring", 0), ("spring", 1)], 0.36)
+    returning = [
+        drawing.curves[("state", 1), child][::-1] for child in (("state", 2), ("bending", 1), "misfit")
+    ]
+    Arrows(ax, animated=False).set(returning, BACKWARD, [3.5] * 3)
+    for height, role in ((2.85, "springs"), (1.65, "mean and variance"), (0.45, "costs")):
+        ax.text(7.1, height, role, color=GREY, va="center", size=12)
+    return fig

@@ -13,20 +13,8 @@ from course_lib import data
 from course_lib.data import double_well
 from course_lib.explore import variational_gp as explore
 from course_lib.models import grid_smoother, linear_sde, vgpa
-from course_lib.plots import (
-    BACKWARD,
-    BAND,
-    BLUE,
-    FORWARD,
-    GREY,
-    MIST,
-    OBSERVED,
-    ORANGE,
-    PREDICTION,
-    TRUTH,
-    figure,
-)
-from course_lib.plots.variational_gp import READINGS, band, shade
+from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots.variational_gp import READINGS, band, moment_graph, shade
 from course_lib.symbolic import show
 
 t_obs, y = double_well.readings()
@@ -37,7 +25,7 @@ alt = "A landscape with valleys at minus one and plus one. Eight readings lie in
 fig, (left, right) = figure(alt, ncols=2, size=(9, 3), width_ratios=(1, 4), sharey=True)
 heights = np.linspace(-1.6, 1.6, 200)
 left.plot((1 - heights**2) ** 2, heights, **TRUTH)
-left.fill_betweenx(heights, -0.3, (1 - heights**2) ** 2, color=MIST)
+left.fill_betweenx(heights, -0.3, (1 - heights**2) ** 2, color=GREY, alpha=0.2)
 left.set(xlabel="height of the ground", ylabel="position $x$", xlim=(-0.3, 2.2), ylim=(-1.6, 1.6))
 right.errorbar(t_obs, y, 0.4, **OBSERVED, elinewidth=1, label="reading ± 2 sd")
 right.set(xlabel="time $t$", xlim=(0, 8.1))
@@ -59,7 +47,7 @@ fig
 # After this lesson you can
 #
 # - compute the KL divergence between two SDEs, and turn it into a cost;
-# - derive the backward pass that minimises that cost, and write it in thirty lines;
+# - derive the backward pass that minimises that cost, and write it in a few short functions;
 # - smooth a nonlinear SDE of your own, and tell when not to trust the result.
 
 # %% [markdown] tags=["slide"]
@@ -101,9 +89,8 @@ fig
 # $${\color{#0072B2}m_{k+1} = A_k m_k + u_k \Delta t, \qquad P_{k+1} = A_k^2 P_k + D\,\Delta t .}$$
 
 # %% [markdown]
-# Picture the particle on a spring, whose other end we drag along $u/G$. Dragging steers the mean, and stiffening
-# squeezes the variance. The model's drift stays as nonlinear as ever; only the approximation is linear. Here is
-# the forward pass. We will use $K = 800$ steps of $\Delta t = 0.01$.
+# Since $g = -G\,(x - u/G)$, the particle hangs on a spring whose other end is at $u/G$. The model's drift stays as
+# nonlinear as ever; only the approximation is linear. Here is the forward pass, for $K = 800$ steps of $\Delta t = 0.01$.
 
 
 # %%
@@ -115,6 +102,29 @@ def forward(m0, P0, G, u):
         P.append(A**2 * P[-1] + D * dt)
     return np.array(m), np.array(P)
 
+
+K = 800
+
+# %% [markdown] tags=["slide"]
+# ### Dragging steers the mean, and stiffening squeezes the variance
+
+# %% tags=["more"]
+# Figure: a spring that we move by hand
+alt = "The mean follows the end of the spring from minus one to one. The band narrows while the spring is stiff."
+fig, ax = figure(alt, size=(9, 3))
+end, stiffness = np.where(exact.t < 4, -1, 1)[:K], np.where(abs(exact.t - 2) < 1, 20, 2)[:K]
+centre, variance = forward(-1, 0.2, stiffness, stiffness * end)
+band(ax, exact.t, centre, np.sqrt(variance))
+ax.plot(exact.t[:K], end, color=ORANGE, zorder=1, label="the spring's other end, $u/G$")
+ax.annotate("stiff: $G = 20$", (2, -0.5), ha="center")
+ax.annotate("soft: $G = 2$", (6.5, -0.3), ha="center")
+ax.set(xlabel="time $t$", ylabel="state $x$", xlim=(0, 8), ylim=(-2.1, 2.1))
+ax.legend(loc="upper left")
+fig
+
+# %% [markdown]
+# Two settings by hand already give a ribbon that crosses. With a new $G$ and $u$ at every step we could come very close
+# to the posterior. We only need a cost that tells us how to set them.
 
 # %% [markdown] tags=["slide"]
 # ## What does "closest" mean?
@@ -129,7 +139,7 @@ def forward(m0, P0, G, u):
 
 # %% [markdown]
 # This is lesson 08's bound again, and $-C$ is lesson 10's ELBO. It makes two demands: stay close to the prior, and
-# explain the readings. The second is easy to price, because
+# explain the readings. The second, the **misfit**, is easy, because
 # $\mathbb E_q (y_n - x)^2 = (y_n - m)^2 + P$. The first is new. What is the KL divergence between two SDEs?
 #
 # Take one Euler step from the same point $x$. Under $q$ we move by $\mathcal N(g\,\Delta t,\ D_q \Delta t)$, and
@@ -137,6 +147,8 @@ def forward(m0, P0, G, u):
 
 # %% [markdown] tags=["slide"]
 # ## The KL between two SDEs: one step
+#
+# Average $\log(q/p)$ over a step of $q$, whose diffusion is $D_q$.
 
 # %% tags=["more"]
 f_, g_ = sp.symbols("f g", real=True)  # a trailing underscore marks a symbol
@@ -153,7 +165,7 @@ show({r"\mathrm{KL}": sp.collect(sp.expand(kl), dt_, sp.factor)})
 
 # %% [markdown]
 # One term carries a factor $\Delta t$. The other does not, and it vanishes only if $D_q = D$. We pay it at each of
-# $T/\Delta t$ steps, so as the steps shrink the bill grows without limit. This is lesson 11's quadratic variation:
+# $T/\Delta t$ steps, so as the steps shrink the total grows without limit. This is lesson 11's quadratic variation:
 # any stretch of path reveals its diffusion exactly, so two diffusions can always be told apart. **The approximation
 # must use the prior's $D$.** Only the drift is ours to choose.
 #
@@ -163,12 +175,12 @@ show({r"\mathrm{KL}": sp.collect(sp.expand(kl), dt_, sp.factor)})
 # %% [markdown] tags=["slide"]
 # ### The KL between two SDEs: the whole path
 #
-# It is finite only if both have the same $D$. Then, with $r = f - g$ for the gap between the drifts,
+# Give both the same $D$, and let $r = f - g$ be the gap between their drifts. Then
 #
 # $$\boxed{\;\mathrm{KL}(q \,\|\, p) = \mathrm{KL}\big(q(x(0)) \,\|\, p(x(0))\big) + \int_0^T \bar\ell(t)\,dt,
-# \qquad \bar\ell = \mathbb E_q[\ell], \qquad \ell = \tfrac12\, r^\top D^{-1} r\;}$$
+# \qquad \bar\ell = \mathbb E_q[\ell], \qquad \ell = \frac{r^2}{2D}\;}$$
 #
-# In one dimension $\ell = r^2 / 2D$, and on our grid the integral is $\sum_k \bar\ell_k\,\Delta t$.
+# For a vector, $\ell = \frac12 r^\top D^{-1} r$. On our grid the integral is $\sum_k \bar\ell_k\,\Delta t$.
 #
 # We call the integral the **bending**: the squared force that it takes to steer the path, in units of the noise.
 
@@ -201,30 +213,44 @@ axes[0].legend(loc="upper right", ncols=3, columnspacing=0.8, handlelength=1.4)
 fig
 
 # %% [markdown]
-# Under a narrow Gaussian some line follows $f$ closely. Under one that covers both valleys no line can, and the price
+# Under a narrow Gaussian some line follows $f$ closely. Under one that covers both valleys no line can, and the bending
 # is hundreds of times higher. Remember that when the method breaks.
 #
 # To compute $\bar\ell$, write $x = m + \sqrt P\,\epsilon$ with $\epsilon$ standard normal. **Gauss-Hermite cubature**
-# replaces the average over $\epsilon$ by a weighted sum over a few points, and five are exact for polynomials up to
-# degree nine. We will need slopes too. In $\bar\ell = \int \ell\, q\,dx$ only the density depends on $m$ and $P$, and its
-# slopes are $q\,\epsilon/\sqrt P$ and $q\,(\epsilon^2 - 1)/2P$. So the same five values give
-#
-# $$\frac{\partial \bar\ell}{\partial m} = \frac{\mathbb E[\epsilon\,\ell]}{\sqrt P}, \qquad
-# \frac{\partial \bar\ell}{\partial P} = \frac{\mathbb E[(\epsilon^2 - 1)\,\ell]}{2P}.$$
+# replaces the average over $\epsilon$ by a weighted sum over a few points. Five are exact for polynomials up to degree nine.
 
 # %%
 eps, w = np.polynomial.hermite_e.hermegauss(5)
 w = w / w.sum()
+print("points ", eps.round(2), "\nweights", w.round(2))
+
+# %% [markdown] tags=["slide"]
+# ### The slopes of an average
+#
+# We will need the slopes of $\bar\ell = \int \ell(x)\,q(x)\,dx$. Only the density $q$ depends on $m$ and $P$.
+
+# %% tags=["more"]
+x_, m_, P_, eps_ = sp.symbols("x m P epsilon")
+q_ = sp.exp(log_normal(x_, m_, P_))
+slopes = {v: (q_.diff(v) / q_).subs(x_, m_ + sp.sqrt(P_) * eps_).simplify() for v in (m_, P_)}
+show({rf"\partial q/\partial {v}": sp.Symbol("q") * slope for v, slope in slopes.items()}, columns=2)
+
+# %% [markdown] tags=["more"]
+# Each slope is $q$ times a factor, so the slopes of $\bar\ell$ are averages too, over the same five points:
+#
+# $$\frac{\partial \bar\ell}{\partial m} = \frac{\mathbb E[\epsilon\,\ell]}{\sqrt P}, \qquad
+# \frac{\partial \bar\ell}{\partial P} = \frac{\mathbb E[(\epsilon^2 - 1)\,\ell]}{2P}.$$
 
 
-def gap(m, P, G, u):
+# %%
+def ell_bar(m, P, G, u):
     """The mean of ell, and its slopes in m and P."""
     x = m + np.sqrt(P) * eps
     ell = (f(x) + G * x - u) ** 2 / (2 * D)
     return w @ ell, w @ (eps * ell) / np.sqrt(P), w @ ((eps**2 - 1) * ell) / (2 * P)
 
 
-K, seen = 800, np.round(t_obs / dt).astype(int)  # the number of steps, and those that have a reading
+seen = np.round(t_obs / dt).astype(int)  # the steps that have a reading
 
 # %% [markdown] tags=["slide"]
 # ### The free energy, in code
@@ -234,7 +260,7 @@ K, seen = 800, np.round(t_obs / dt).astype(int)  # the number of steps, and thos
 def free_energy(m0, P0, G, u):
     m, P = forward(m0, P0, G, u)
     start = ((P0 + (m0 - mu0) ** 2) / Sigma0 - 1 - np.log(P0 / Sigma0)) / 2
-    bending = sum(gap(m[k], P[k], G[k], u[k])[0] for k in range(K)) * dt
+    bending = sum(ell_bar(m[k], P[k], G[k], u[k])[0] for k in range(K)) * dt
     misfit = np.sum(((y - m[seen]) ** 2 + P[seen]) / R + np.log(2 * np.pi * R)) / 2
     return start + bending + misfit
 
@@ -243,44 +269,51 @@ G, u = np.ones(K), np.zeros(K)  # a first guess: a spring tied to zero
 print(f"C = {free_energy(mu0, Sigma0, G, u):.1f}, and its floor is {-exact.loglik:.1f}")
 
 # %% [markdown]
-# The term `start` is the KL between two Gaussians, as in lesson 10. We have a long way to fall,
-# and 1,600 numbers to adjust. Each of them changes $m$ and $P$ at every later time. You
-# have seen this before: $(m_k, P_k)$ is the state of a recurrent network, and $C$ adds up a cost along the way. So
-# count children. The mean $m_k$ is read by $\bar\ell_k$, by $m_{k+1}$, and by a reading if there is one. So is the variance.
+# The term `start` is the KL between two Gaussians, as in lesson 10. We have a long way to fall, and 1,600 numbers to
+# adjust. Each of them changes $m$ and $P$ at every later time. You have seen this before.
 
 # %% [markdown] tags=["slide"]
 # ## The backward pass, again
 #
-# Let $\lambda_k = \partial C/\partial m_k$ and $\Psi_k = \partial C/\partial P_k$. From the last step to the first,
+# $(m_k, P_k)$ is the state of a recurrent network, and $C$ adds up a cost along the way. So count children.
+
+# %% tags=["more"]
+# Figure: the flow graph of the free energy
+moment_graph()
+
+# %% [markdown] tags=["slide"]
+# ### Three children, three terms
+#
+# Let $\lambda_k = \partial C/\partial m_k$ and $\Psi_k = \partial C/\partial P_k$. Ask the next state, the bending and the misfit:
 #
 # $$\lambda_k = {\color{#D55E00}A_k\,\lambda_{k+1}} + \frac{\partial \bar\ell_k}{\partial m}\,\Delta t + \Big[\frac{m_k - y_n}{R}\Big],
 # \qquad \Psi_k = {\color{#D55E00}A_k^2\,\Psi_{k+1}} + \frac{\partial \bar\ell_k}{\partial P}\,\Delta t + \Big[\frac{1}{2R}\Big].$$
 #
 # The bracketed **jumps** appear only at a reading. At the last step there is nothing else.
-
-# %% [markdown]
-# The papers reach the same equations by another road. They treat the updates of $m$ and $P$ as *constraints*, and
-# add them to the cost with Lagrange multipliers: $\lambda_{k+1}(A_k m_k + u_k \Delta t - m_{k+1})$, and likewise
-# with $\Psi$. Set the derivative in $m_k$ to zero, and out comes our recursion. A multiplier is a back-propagated
-# gradient. (Ignore `revise` for the moment.)
+#
+# Think of $\lambda$ and $\Psi$ as **prices**: what one more unit of mean, or of variance, would cost from here on.
 
 
 # %%
-def backward(m, P, G, u, revise=None):
-    lam, Psi = np.zeros(K + 1), np.zeros(K + 1)
-    lam[seen], Psi[seen] = (m[seen] - y) / R, 1 / (2 * R)
-    for k in reversed(range(K)):
-        lam_next = lam[k + 1]
-        if revise:
-            G[k], u[k], lam_next = revise(m[k], P[k], G[k], u[k], lam_next, Psi[k + 1])
-        A, (_, dl_dm, dl_dP) = 1 - G[k] * dt, gap(m[k], P[k], G[k], u[k])
-        lam[k] += A * lam_next + dl_dm * dt
-        Psi[k] += A**2 * Psi[k + 1] + dl_dP * dt
-    return lam, Psi
+def jumps(m):
+    prices = np.zeros((K + 1, 2))  # row k holds λ and Ψ
+    prices[seen, 0], prices[seen, 1] = (m[seen] - y) / R, 1 / (2 * R)
+    return prices
 
 
+def step_back(m, P, G, u, lam, Psi):
+    _, dl_dm, dl_dP = ell_bar(m, P, G, u)
+    A = 1 - G * dt
+    return A * lam + dl_dm * dt, A**2 * Psi + dl_dP * dt
+
+
+# %%
 m, P = forward(mu0, Sigma0, G, u)
-lam, Psi = backward(m, P, G, u)
+prices = jumps(m)
+for k in reversed(range(K)):
+    prices[k] += step_back(m[k], P[k], G[k], u[k], *prices[k + 1])
+lam, Psi = prices.T
+
 measured = (free_energy(mu0 + 1e-5, Sigma0, G, u) - free_energy(mu0 - 1e-5, Sigma0, G, u)) / 2e-5
 print(f"dC/dm_0 is {lam[0]:.5f} by the backward pass, and {measured:.5f} by nudging")
 
@@ -307,32 +340,44 @@ fig
 # Early on $\lambda$ is positive: raising $m$ would raise the cost, so the future says *go down*. Later it says
 # *go up*. And $\Psi$ is positive throughout: *be narrower*.
 #
-# We could now take small gradient steps, but we can do far better. The spring at step $k$ touches the cost in three
-# places: $\bar\ell_k$, $m_{k+1}$ and $P_{k+1}$. The multipliers put prices on the last two.
+# The papers call $\lambda$ and $\Psi$ **Lagrange multipliers**. They treat the forward pass as a list of constraints, and add
+#
+# $$\lambda_{k+1}\,(A_k m_k + u_k \Delta t - m_{k+1}) + \Psi_{k+1}\,(A_k^2 P_k + D\,\Delta t - P_{k+1})$$
+#
+# to the cost for each step. Set the derivatives in $m_k$ and $P_k$ to zero, and out comes our recursion. A multiplier is a
+# back-propagated gradient. We could now take small gradient steps, but we can do far better.
 
 # %% [markdown] tags=["slide"]
 # ## The best spring
 #
-# The spring at step $k$ should minimise its bill,
+# In the graph, the spring at step $k$ has two children: the bending, and the next state. The prices tell us what
+# that state will cost. So the spring should minimise its **bill**,
 #
 # $$\bar\ell_k\,\Delta t + \lambda_{k+1}\, m_{k+1} + \Psi_{k+1}\, P_{k+1}.$$
+
+# %% [markdown] tags=["slide"]
+# ### The bill is a quadratic
 #
-# Split $f$ into its best line under $q$ and a remainder, with $\bar f = \mathbb E_q[f]$ and $J = \mathbb E[\epsilon f]/\sqrt P$:
+# The best line through $f$, under $q$, has the height $\bar f = \mathbb E_q[f]$ and the slope $J = \mathbb E[\epsilon f]/\sqrt P$. So
 #
-# $$f = \bar f + J\,(x - m) + \text{rest}, \qquad r = (\bar f + G m - u) + (J + G)(x - m) + \text{rest}.$$
+# $$r = \underbrace{\bar f + J\,(x - m) + \text{rest}}_{f} + G x - u = (\bar f + G m - u) + (J + G)(x - m) + \text{rest}.$$
+#
+# The three parts are uncorrelated, so their mean squares add:
+#
+# $$2D\,\bar\ell = (\bar f + G m - u)^2 + (J + G)^2 P + \mathbb E_q[\text{rest}^2].$$
 
 # %% [markdown]
-# By the rule for slopes above, $J$ is also the mean slope $\mathbb E_q[f']$. The three parts of $r$ are uncorrelated, so
-# their mean squares add, and the third does not depend on the spring. The bill is therefore a quadratic in $G$ and $u$.
+# We drew three such lines through the cubic above. By the rule for the slope of an average, $J$ is also the
+# mean slope $\mathbb E_q[f']$. No spring can change the last term, so we leave it out.
 
 # %% [markdown] tags=["slide"]
 # ### SymPy minimises the bill
 
 # %% tags=["more"]
-G_, u_, m_, P_, f_bar_, J_, lam_, Psi_ = sp.symbols(r"G u m P \bar{f} J lambda Psi")
-ell_bar = ((f_bar_ + G_ * m_ - u_) ** 2 + (J_ + G_) ** 2 * P_) / (2 * D_)
+G_, u_, f_bar_, J_, lam_, Psi_ = sp.symbols(r"G u \bar{f} J lambda Psi")
+ell_bar_ = ((f_bar_ + G_ * m_ - u_) ** 2 + (J_ + G_) ** 2 * P_) / (2 * D_)
 A_ = 1 - G_ * dt_
-bill = ell_bar * dt_ + lam_ * (A_ * m_ + u_ * dt_) + Psi_ * (A_**2 * P_ + D_ * dt_)
+bill = ell_bar_ * dt_ + lam_ * (A_ * m_ + u_ * dt_) + Psi_ * (A_**2 * P_ + D_ * dt_)
 
 (best_u,) = sp.solve(bill.diff(u_), u_)
 (best_G,) = sp.solve(bill.subs(u_, best_u).diff(G_), G_)
@@ -348,20 +393,46 @@ show({G_: best_G, u_: best_u}, columns=2)
 # also replaces $f$ by a line, but it takes the tangent at a mean that knows only the past. We fit the line over the
 # whole width of a posterior that knows the future too.
 #
-# One refinement makes this fast. If the new spring shifts $m_{k+1}$ by $\delta$, the price $\lambda_{k+1}$ is out
-# of date. By how much? Adding $\delta^2$ to the variance is like shifting the mean by $\pm\delta$ at random, so
-# the cost's curvature in $m$ is $2\Psi$, and the new price is $\lambda + 2\Psi\delta$. Putting that into the equation
-# for $u$ brings in the same denominator as $G$ has. The first state is settled likewise, against its own KL:
-# $1/P_0 = 1/\Sigma_0 + 2\Psi_0$, and a Newton step for $m_0$.
+# One danger remains. Every spring hears the same complaint from the future, and knows nothing of what the others do about it.
+# If we change them all at the old prices, the cost falls at first, and then bounces about.
+
+# %% [markdown] tags=["slide"]
+# ### Prices move when we do
+#
+# If a new spring shifts $m_{k+1}$ by $\delta$, the price there becomes $\lambda + 2\Psi\delta$.
+#
+# The mean has the speed $v = u - G m$, and we found that the best speed is $\bar f - D\lambda$. At the new price,
+#
+# $$v + \frac{\delta}{\Delta t} = \bar f - D\,(\lambda + 2\Psi\delta), \qquad \text{so} \qquad
+# \delta = \frac{\bar f - D\lambda - v}{1 + 2D\Psi\,\Delta t}\,\Delta t .$$
+
+# %% [markdown]
+# Why $2\Psi$? Shift the mean by $\pm\delta$, on the toss of a coin. On average that costs
+# $\frac12 \delta^2\,\partial^2 C/\partial m^2$. But all that we have done is add $\delta^2$ to the variance, which costs
+# $\Psi\delta^2$. So $2\Psi$ is the curvature in $m$, which is the slope of $\lambda$.
+#
+# So we revise each spring *during* the backward pass, and hand back the new price. Earlier springs then hear only what is left
+# of the complaint.
 
 
 # %%
 def best_spring(m, P, G, u, lam, Psi):
     values = f(m + np.sqrt(P) * eps)
-    f_bar, J = w @ values, w @ (eps * values) / np.sqrt(P)
+    f_bar, J, v = w @ values, w @ (eps * values) / np.sqrt(P), u - G * m
     new_G = (2 * D * Psi - J) / (1 + 2 * D * Psi * dt)
-    push = (f_bar - D * lam - (u - G * m)) / (1 + 2 * D * Psi * dt)  # the change in the mean's speed
-    return new_G, u + push + (new_G - G) * m, lam + 2 * Psi * push * dt
+    delta = (f_bar - D * lam - v) / (1 + 2 * D * Psi * dt) * dt
+    return new_G, v + delta / dt + new_G * m, delta
+
+
+# %% [markdown]
+# The first state has a bill too. If $m_0$ moves by $\delta$, it pays `start` plus $\lambda\delta + \Psi\delta^2 + \Psi P_0$.
+# Setting both slopes to zero gives two more lines.
+
+
+# %%
+def best_start(m0, lam, Psi):
+    P0 = 1 / (1 / Sigma0 + 2 * Psi)
+    return m0 - P0 * (lam + (m0 - mu0) / Sigma0), P0
 
 
 # %% [markdown] tags=["slide"]
@@ -371,9 +442,12 @@ def best_spring(m, P, G, u, lam, Psi):
 m0, P0, G, u = mu0, Sigma0, np.ones(K), np.zeros(K)
 for _ in range(13):
     m, P = forward(m0, P0, G, u)
-    lam, Psi = backward(m, P, G, u, revise=best_spring)
-    P0 = 1 / (1 / Sigma0 + 2 * Psi[0])
-    m0 = m0 - P0 * (lam[0] + (m0 - mu0) / Sigma0)
+    prices = jumps(m)
+    for k in reversed(range(K)):
+        lam_next, Psi_next = prices[k + 1]
+        G[k], u[k], delta = best_spring(m[k], P[k], G[k], u[k], lam_next, Psi_next)
+        prices[k] += step_back(m[k], P[k], G[k], u[k], lam_next + 2 * Psi_next * delta, Psi_next)
+    m0, P0 = best_start(m0, *prices[0])
 
 q = vgpa.fit(model, t_obs, y, dt=dt, start=0, progress=False)
 print(f"C = {free_energy(m0, P0, G, u):.4f} by our sweeps, and {q.cost:.4f} by the library")
@@ -383,7 +457,7 @@ print(f"C = {free_energy(m0, P0, G, u):.4f} by our sweeps, and {q.cost:.4f} by t
 # to its best, and halves $\omega$ whenever the cost would rise. `q.converged` says whether the cost has settled.
 #
 # **Predict, then press Start.** How many sweeps until the band has found the crossing? Will the cost reach its floor,
-# $-\log p(y)$? And will paths drawn from $q$ be smooth, like its mean?
+# $-\log p(y)$? And will paths drawn from $q$ be smooth, like its mean? Tick the box to see some.
 
 # %% [markdown] tags=["slide"]
 # ### Watch it converge
@@ -393,9 +467,17 @@ explore.sweeps()
 
 # %% [markdown]
 # The first sweep is timid, because its lines were fitted under a band that covered both valleys. As the band narrows the
-# lines improve, and after four sweeps there is little left to do. After the first reading, the mean is typically 0.005 from the
-# exact one, and the standard deviation is typically 7% too small. The cost stops 2.4 nats above its floor. That is the
+# lines improve, and after four sweeps there is little left to do.
+#
+# From the first reading on, the mean is typically 0.005 from the exact one,
+# and the standard deviation is typically 7% too small. The cost stops 2.4 nats above its floor. That is the
 # KL from $q$ to the posterior, and no sweep can remove it. The paths are as rough as the prior's, since they share its $D$.
+#
+# Now let the steps shrink. Put $A_k = 1 - G_k \Delta t$ into the recursion for $\lambda$, and between readings it says
+#
+# $$\frac{\lambda_{k+1} - \lambda_k}{\Delta t} = G_k\,\lambda_{k+1} - \frac{\partial \bar\ell_k}{\partial m}.$$
+#
+# That is an ODE which runs backwards, like lesson 09's adjoint. For a vector it takes a transpose, as in BPTT.
 
 # %% [markdown] tags=["slide"]
 # ## Any dimension
@@ -411,38 +493,36 @@ explore.sweeps()
 
 # %% [markdown]
 # Going back past a reading, $\lambda$ gains $B^\top R^{-1}(B m - y_n)$ and $\Psi$ gains $\frac12 B^\top R^{-1} B$. Now
-# $J$ is the mean Jacobian matrix. As in BPTT, the backward pass uses the transpose. The cubature needs at least $5^d$ points in
-# $d$ dimensions, so the library stops at three.
+# $J$ is the mean Jacobian matrix. The cubature needs at least $5^d$ points in $d$ dimensions, so the library stops at three.
 #
-# Here is a test that we must pass. If $f$ is linear, the posterior is itself a linear SDE, so the gap should close.
+# Here is a test that we must pass. If $f$ is linear, the posterior is itself a linear SDE, so $C$ should reach its floor.
 # We try a scalar Ornstein-Uhlenbeck process, and a rotating one that would expose a wrong transpose.
 
 
 # %%
-def gaps(F, y, steps):
+def excess(F, t, y, dt):
     """C + log p(y) for the drift F x, with the likelihood from lesson 12's exact smoother."""
-    d, t = len(F), np.arange(1, 11) / 2
-    loglik = linear_sde.smooth(
-        linear_sde.Model(-F, 0, 1, np.eye(d), 0.1, np.zeros(d), 1, t0=0), t, y(t)
-    ).loglik
-    linear = vgpa.Model(lambda x: x @ F.T, D=1, R=0.1, mu0=np.zeros(d), Sigma0=1)
-    return [vgpa.fit(linear, t, y(t), dt=step, start=0, progress=False).cost + loglik for step in steps]
+    zero, I = np.zeros(len(F)), np.eye(len(F))
+    truth = linear_sde.smooth(linear_sde.Model(-F, 0, 1, B=I, R=0.1, m0=zero, P0=I, t0=0), t, y)
+    linear = vgpa.Model(lambda x: x @ F.T, D=1, R=0.1, mu0=zero, Sigma0=I)
+    return vgpa.fit(linear, t, y, dt, start=0, progress=False).cost + truth.loglik
 
 
-steps = 0.02 / 2 ** np.arange(5)
-scalar = gaps(np.array([[-1.0]]), np.sin, steps)
-rotating = gaps(np.array([[-0.5, -3], [3, -0.5]]), lambda t: np.c_[np.cos(3 * t), np.sin(3 * t)], steps)
+t, steps = np.arange(1, 11) / 2, 0.02 / 2 ** np.arange(5)
+spin, ring = np.array([[-0.5, -3], [3, -0.5]]), np.c_[np.cos(3 * t), np.sin(3 * t)]
+scalar = [excess(-np.eye(1), t, np.sin(t), step) for step in steps]
+rotating = [excess(spin, t, ring, step) for step in steps]
 
 # %% [markdown] tags=["slide"]
 # ### For a linear drift, only the time step is in the way
 
 # %% tags=["more"]
-# Figure: the gap against the time step
+# Figure: the excess cost against the time step
 fig, ax = figure(
-    "On logarithmic axes, both gaps fall along lines of slope one as the step shrinks.", size=(9, 3)
+    "On logarithmic axes, both excesses fall along lines of slope one as the step shrinks.", size=(9, 3)
 )
 ax.loglog(steps, rotating, "s-", color=ORANGE, label="rotating, two dimensions")
-ax.loglog(steps, scalar, "o-", color=BLUE, label="scalar")
+ax.loglog(steps, scalar, "o-", label="scalar")
 ax.minorticks_off()
 ax.set_xticks(steps, [f"{step:g}" for step in steps])
 ax.set_yticks([0.025, 0.05, 0.1, 0.2, 0.4, 0.8], ["0.025", "0.05", "0.1", "0.2", "0.4", "0.8"])
@@ -451,7 +531,7 @@ ax.legend()
 fig
 
 # %% [markdown]
-# Halve the step and the gap halves. On a grid, a true posterior step is slightly less noisy than $D\,\Delta t$, and ours
+# Halve the step and the excess halves. On a grid, a true posterior step is slightly less noisy than $D\,\Delta t$, and ours
 # cannot be. In the limit we have the Kalman smoother, by a new route.
 #
 # ## Counting hares by counting lynx
@@ -533,7 +613,9 @@ fig
 # %% [markdown]
 # It picks one. At $\sqrt R = 2$ the exact posterior has a second, fainter ribbon, and $q$ sits in one at a time, with a third of the
 # true standard deviation. We saw why: $\mathrm{KL}(q \,\|\, p)$ charges for going where the posterior is not, and
-# hardly notices a place that $q$ leaves out. Cut the readings to four as well, and the sweeps settle on the ridge, where
+# hardly notices a place that $q$ leaves out.
+#
+# Cut the readings to four as well, and the sweeps settle on the ridge, where
 # the particle seldom is. That is a local minimum, and it reports convergence like any other.
 #
 # More readings ease both faults. But without the exact answer beside it, **a narrow band is no proof that you know

@@ -13,9 +13,9 @@ from course_lib.data import systems
 from course_lib.explore import unknown_equations as explore
 from course_lib.models import dictionary, linear_sde, ode, svise, svise_linear
 from course_lib.numerics import splines
-from course_lib.plots import BAND, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots import BAND, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
 from course_lib.plots.source import source
-from course_lib.plots.unknown_equations import ESTIMATE, fitted_path, term_axis
+from course_lib.plots.unknown_equations import ESTIMATE, fitted_path, same_marginals, term_axis
 from course_lib.symbolic import show
 
 sigma = 0.2
@@ -121,17 +121,26 @@ fig
 # %% [markdown]
 # Two things are new: the bending is averaged over $\theta$, and $\theta$ has a KL of its own. That KL is not a penalty
 # added for good measure. It fell out of the same line as the rest, and without it there is no bound.
-#
-# Try the smallest case: $dx = \theta\,dt + d\beta$ from 0, with $\theta \sim \mathcal N(0, 1)$, $R = 0.1$ and one reading,
-# $y(1) = 2$. Let $q(\theta) = \mathcal N(\mu, v)$. Then $\mathbb E(\theta - g)^2 = (\mu - g)^2 + v$, so the bending is that of a known drift $\mu$,
-# plus $v/2$. With a known linear drift the best $q(x)$ is exact, and costs $-\log \mathcal N(2;\ \mu,\ 1.1)$.
 
-# %%
+# %% [markdown] tags=["slide"]
+# ### The smallest case
+#
+# Let $dx = \theta\,dt + d\beta$ from 0, with $\theta \sim \mathcal N(0, 1)$. We read $y = 2$ at $t = 1$, with $R = 0.1$.
+# For $q(\theta) = \mathcal N(\mu, v)$ and the best $q(x)$,
+#
+# $$C = \underbrace{-\log \mathcal N(2;\ \mu,\ 1 + R)}_{\text{if } \theta \text{ were } \mu}
+# + \underbrace{v/2}_{\text{extra bending}} + \underbrace{\tfrac12(\mu^2 + v - 1 - \log v)}_{\text{parameters}} .$$
+
+# %% [markdown]
+# Why? Since $\mathbb E(\theta - g)^2 = (\mu - g)^2 + v$, the bending is that of a known drift $\mu$, plus $v/2$. And for a known
+# linear drift, lesson 13's bound is tight. We know the evidence too: $y$ adds up $\theta$, $\beta(1)$ and the noise, so its variance is 2.1.
+
+# %% tags=["more"]
 mu_, v_ = sp.symbols("mu v", positive=True)
 path_cost = (2 - mu_) ** 2 / (2 * 1.1) + sp.log(2 * sp.pi * 1.1) / 2 + v_ / 2
 whole = path_cost + (mu_**2 + v_ - 1 - sp.log(v_)) / 2
 best = sp.solve([whole.diff(mu_), whole.diff(v_)], dict=True)[0]
-print(f"log p(y)           {-(2**2) / (2 * 2.1) - np.log(2 * np.pi * 2.1) / 2:.3f}")  # y ~ N(0, 1 + 1 + 0.1)
+print(f"log p(y)           {-(2**2) / (2 * 2.1) - np.log(2 * np.pi * 2.1) / 2:.3f}")
 print(f"best ELBO          {-float(whole.subs(best)):.3f}")
 print(f"without the KL     {-float(path_cost.subs({mu_: 2, v_: 0})):.3f}")
 
@@ -145,17 +154,17 @@ print(f"without the KL     {-float(path_cost.subs({mu_: 2, v_: 0})):.3f}")
 #
 # $$m' = -G m + u, \qquad P' = -2GP + D.$$
 #
-# Turn it round. **Choose any curves $m(t)$ and $P(t) = s(t)^2$, and solve for $G$ and $u$.** That is only algebra.
+# Turn it round. **Choose any curves $m(t)$ and $P(t) = s(t)^2$, and solve for $G$ and $u$.** Here is the drift at $x = m + s\,\epsilon$.
 
 # %% tags=["more"]
 m_, dm_, ds_, eps_, G_, u_ = sp.symbols("m m' s' epsilon G u", real=True)
 s_, D_ = sp.symbols("s D", positive=True)
 solved = sp.solve([dm_ + G_ * m_ - u_, 2 * s_ * ds_ + 2 * G_ * s_**2 - D_], [G_, u_])
-g_ = (-G_ * (m_ + s_ * eps_) + u_).subs(solved)  # the drift at x = m + s ε
+g_ = (-G_ * (m_ + s_ * eps_) + u_).subs(solved)
 show({"G": solved[G_].expand(), "g": sp.collect(g_.expand(), eps_)}, columns=2)
 
 # %% [markdown]
-# Read $g$ aloud: move with the mean, spread as $s$ spreads, and pull inwards just enough to undo the
+# As before, $\epsilon$ counts standard deviations from the mean. Read $g$ aloud: move with the mean, spread as $s$ spreads, and pull inwards just enough to undo the
 # diffusion. It sounds too easy, so let us draw a tube at whim, and simulate the SDE that it implies.
 
 # %%
@@ -185,94 +194,63 @@ fig
 # %% [markdown]
 # The curves are smooth, the paths are rough, and they agree. We will never need to simulate $q$ again. The cost asks
 # only for averages at single times, and $x = m + s\,\epsilon$ supplies those, at any time and in any order.
-
-# %% [markdown] tags=["slide"]
-# ## Several dimensions: the Kronecker sum
 #
-# Now $G P + P G^\top = D - P'$ has too many unknowns. Ask for a *symmetric* $G$, and stack its entries in a vector:
-#
-# $$(P \oplus P)\,\operatorname{vec} G = \operatorname{vec}(D - P'), \qquad P \oplus P = P \otimes I + I \otimes P .$$
-#
-# In the eigenvectors of $P$, whose eigenvalues are $p_i$, entry $(i, j)$ is just divided by $p_i + p_j$.
-
-# %% tags=["more"]
-source(svise_linear.symmetric_G)
-
-# %% [markdown]
-# The Kronecker product $A \otimes M$ replaces each entry $A_{ij}$ by the block $A_{ij} M$; here it only rewrites $GP + PG$ as a matrix times a vector.
-# For a diagonal $P$ and $D$ we get the scalar formula, once for each coordinate. But we made a choice. Add
-# $\Omega P^{-1}$ to $G$, where $\Omega = -\Omega^\top$ is any skew matrix. Then $G P + P G^\top$ gains $\Omega + \Omega^\top = 0$.
-# The extra drift stirs the Gaussian round its own contours, so the marginals cannot see it. The KL can.
-#
-# Take a prior that spirals inwards, $f = Jx$ with $J = \left(\begin{smallmatrix} -1/2 & -w \\ w & -1/2 \end{smallmatrix}\right)$ and $D = I$.
-# It settles at $P = I$. With no data, the posterior is the prior itself. We approximate it by $P = pI$, and give $q$ a spin of its own.
-# The symmetric $G$ has spin 0.
-#
-# **Predict, then slide.** Leave $q$'s spin at 0 and raise $w$. Will the best $p$ be too large or too small? What spin will repair it?
-
-# %% [markdown] tags=["slide"]
-# ### A spin that the marginals cannot see
-
-# %% tags=["more"]
-explore.hidden_spin()
-
-# %% [markdown]
-# A $q$ that cannot turn pays for the missing rotation in proportion to its squared distance from the centre. So it
-# huddles: the blue disc shrinks inside the true circle. Match the spins, and the cost falls to zero at the true variance.
-# For the symmetric $G = I/2p$, the gap is $r = (J + G)\,x$, and SymPy finds the bottom of the curve.
-
-# %%
-p_, w_ = sp.symbols("p w", positive=True)
-gap = sp.Matrix([[-sp.S.Half, -w_], [w_, -sp.S.Half]]) + sp.eye(2) / (2 * p_)
-ell_bar = sp.expand(p_ * (gap.T * gap).trace() / 2)
-show({r"\bar\ell": ell_bar, r"\text{best } p": sp.solve(ell_bar.diff(p_), p_)[0]}, columns=2)
-
-# %% [markdown]
-# Do data help? We add ten readings, and fit $m(t)$ and a full $P(t)$. The model is linear, so lesson 12 has the exact answer.
-# We try the symmetric $G$, and also the best one. That is lesson 13's optimum, $G = -J + D\Lambda$, with the symmetric
-# $\Lambda$ that gives the chosen $P'$.
-
-# %%
-t_ring = np.arange(1, 11) / 2
-y_ring, I, rows = np.c_[np.cos(3 * t_ring), np.sin(3 * t_ring)], np.eye(2), {}
-for w in (0, 1, 3):
-    J = np.array([[-0.5, -w], [w, -0.5]])
-    exact = linear_sde.smooth(linear_sde.Model(-J, [0, 0], I, I, 0.1, [0, 0], I), t_ring, y_ring, at=[2.25])
-    for name in ("symmetric", "best"):
-        q = svise_linear.fit(J, t_ring, y_ring, R=0.1, best=name == "best")
-        errors = abs(q.mean([2.25]) - exact.means).max(), q.covariance([2.25])[0, 0, 0] / exact.covs[0, 0, 0]
-        rows[name, w] = exact.loglik + q.cost, *errors
-
-# %% [markdown] tags=["slide"]
-# ### Always a bound, but loose when the flow rotates
-
-# %% tags=["more"]
-columns = ["log p(y) − ELBO", "error in m(2.25)", "P(2.25) / truth"]
-pd.DataFrame(rows, columns).T.rename_axis(["G", "w"]).sort_index().round(4)
-
-# %% [markdown]
-# The best $G$ is tight every time. The symmetric one loses 5.7 nats at $w = 3$, and a quarter of the variance. Yet its mean is right,
-# and the mean is what reveals the equations. So from here on we take the cheap road, with $P$ and $D$ diagonal, and remember that the
-# bands may be too narrow.
+# With several coordinates, we take $P$ and $D$ diagonal and use this formula for each. We shall see later what that costs.
 
 # %% [markdown] tags=["slide"]
 # ## Given the path, the equations are a regression
 #
-# The bending is quadratic in $\theta_i$. With priors $\theta_{ij} \sim \mathcal N(0, 1/\alpha_{ij})$, the best $q(\theta_i)$ is $\mathcal N(\mu_i, \Sigma_i)$:
+# Start with one equation and one term. The bending is a parabola in $\theta$:
 #
-# $$\Gamma = \int \mathbb E_q[\xi\,\xi^\top]\,dt, \qquad \Sigma_i = \big(\operatorname{diag} \alpha_i + \Gamma / D_i\big)^{-1},
-# \qquad \mu_i = \Sigma_i \int \mathbb E_q[\xi\, g_i]\,dt \,/\, D_i .$$
+# $$\int \mathbb E_q \frac{(\theta\,\xi - g)^2}{2D}\,dt = \tfrac12 a\,\theta^2 - b\,\theta + \text{const}, \qquad
+# a = \frac1D \int \mathbb E_q[\xi^2]\,dt, \quad b = \frac1D \int \mathbb E_q[\xi\,g]\,dt .$$
 #
-# Each term has a prior precision of its own. The best one is $\alpha_{ij} = 1 / (\mu_{ij}^2 + \Sigma_{i,jj})$.
+# Average it over $q(\theta) = \mathcal N(\mu, \Sigma)$, and add the KL to a prior $\mathcal N(0, 1/\alpha)$.
+
+# %% tags=["more"]
+a_, b_, alpha_, Sigma_ = sp.symbols("a b alpha Sigma", positive=True)
+square = mu_**2 + Sigma_  # the mean of θ²
+cost = a_ * square / 2 - b_ * mu_ + (alpha_ * square - 1 - sp.log(alpha_ * Sigma_)) / 2
+optimum = {v: sp.solve(cost.diff(v), v)[0] for v in (mu_, Sigma_, alpha_)}
+show(optimum, columns=3)
 
 # %% [markdown]
-# To see this, collect the parts of $C$ that hold $\theta_i$. They are $\mathbb E_q[\log q(\theta_i)]$ plus the mean of a quadratic,
-# $\frac12 \theta_i^\top \Sigma_i^{-1} \theta_i - \theta_i^\top \Sigma_i^{-1} \mu_i$. Up to a constant, that is the KL from $q(\theta_i)$ to
-# $\mathcal N(\mu_i, \Sigma_i)$. So the short cut had the right idea, with the wrong ingredients: we should regress $q$'s drift on $q$'s states.
+# Least squares would give $b/a$, with the standard error $1/\sqrt a$. The prior's precision $\alpha$ shrinks that towards zero. So the
+# short cut had the right idea, with the wrong ingredients: we should regress $q$'s drift on $q$'s states.
 #
-# As for $\alpha$, it enters $C$ only through $\frac12(\alpha\,\mathbb E\,\theta^2 - \log \alpha)$, which is least at $\alpha = 1/\mathbb E\,\theta^2$.
-# This makes a feedback loop. A weak coefficient earns a tight prior, which makes it weaker still, until it vanishes. The loop is called
-# **automatic relevance determination**.
+# The third formula fits the prior itself, and that makes a feedback loop. Let us run it.
+
+# %% [markdown] tags=["slide"]
+# ### A weak coefficient earns a tight prior, which makes it weaker still
+
+# %% tags=["more"]
+# Figure: the three formulas in turn, for a = 1 and four values of b
+fig, ax = figure(
+    "Coefficients that start above one settle. Those that start below it sink to zero.", size=(9, 2.8)
+)
+for b, colour in ((2.5, GREEN), (1.5, GREEN), (0.8, ORANGE), (0.4, ORANGE)):
+    alpha, means = 0, []
+    for _ in range(31):
+        means.append(b / (1 + alpha))
+        alpha = 1 / (means[-1] ** 2 + 1 / (1 + alpha))
+    ax.plot(means, "o-", color=colour, markersize=3, linewidth=1)
+ax.annotate("kept", (30.5, 1.4), color=GREEN)
+ax.annotate("fading", (30.5, 0.05), color=ORANGE)
+ax.set(xlabel=r"updates of $\alpha$", ylabel=r"$\mu$, in standard errors", xlim=(-0.5, 33), ylim=(0, 2.7))
+fig
+
+# %% [markdown]
+# A term that starts within one standard error of zero fades away, while a stronger one shrinks and then settles. This is called
+# **automatic relevance determination**. It gives us the zeros that we hoped for.
+
+# %% [markdown] tags=["slide"]
+# ### Many terms: the same formulas, with matrices
+#
+# Equation $i$ has $q(\theta_i) = \mathcal N(\mu_i, \Sigma_i)$, and its term $j$ has a precision $\alpha_{ij}$ of its own.
+#
+# $$\Gamma = \int \mathbb E_q[\xi\,\xi^\top]\,dt, \qquad \Sigma_i = \Big(\operatorname{diag} \alpha_i + \frac{\Gamma}{D_i}\Big)^{-1},$$
+#
+# $$\mu_i = \frac{\Sigma_i}{D_i} \int \mathbb E_q[\xi\, g_i]\,dt, \qquad \alpha_{ij} = \frac{1}{\mu_{ij}^2 + \Sigma_{i,jj}} .$$
 
 # %% [markdown] tags=["slide"]
 # ## Curves from bumps
@@ -306,7 +284,9 @@ fig
 
 # %% [markdown]
 # $C$ is nearly a sum of squares, so first derivatives give us its curvature: that is the Gauss-Newton method. Curvature matters here,
-# because with a small $D$ neither the path nor the equations can move unless the other moves too. Step 3 finishes what the feedback
+# because with a small $D$ neither the path nor the equations can move unless the other moves too.
+#
+# Step 3 finishes what the feedback
 # loop began. Its price says that, before seeing data, we give each term odds of $e^{-3}$, or about 1 to 20.
 #
 # Has the backward pass gone? It is inside step 2. A bump overlaps only its neighbours, so the curvature is a banded matrix. We solve it
@@ -335,25 +315,32 @@ print(f"{fit.message}; the path is off by {np.sqrt(np.mean((fit.state(t_obs)[0] 
 fit.equations()
 
 # %% [markdown]
-# These are the four true terms, and the path is about five times as accurate as a reading. Let us rebuild the cost from the formulas, at the
-# fitted splines, to see that nothing is hidden. For the integral we use three nodes in each interval of the spline. For the average over
-# $\epsilon$ we use four points that have the mean and covariance of $\mathcal N(0, I)$.
+# These are the four true terms, each ± one standard error. The path is about five times as accurate as a reading.
+#
+# Let us rebuild the cost at the fitted splines, to see that nothing is hidden. Every $\int \mathbb E_q[\,\cdot\,]\,dt$ becomes a
+# weighted sum over points. We take three times in each interval of the spline. At each we take four values of $\epsilon$, at
+# $\pm\sqrt2$ along each axis, which have the mean and covariance of $\mathcal N(0, I)$.
 
 # %% [markdown] tags=["slide"]
 # ### Inside: states and drifts, with no solver
 
 # %% tags=["more"]
-intervals, D = fit.grid.intervals, fit.D
-nodes, weights = splines.quadrature(0, 20, intervals)
-bumps = splines.basis(nodes, 0, 20, intervals)
-m, log_s = np.hsplit(bumps.value(fit.path), 2)
+intervals, D, I = fit.grid.intervals, fit.D, np.eye(2)
+times, weights = splines.quadrature(0, 20, intervals)
+bumps = splines.basis(times, 0, 20, intervals)
+m, log_s = np.hsplit(bumps.value(fit.path), 2)  # fit.path holds the heights of the bumps
 dm, dlog_s = np.hsplit(bumps.slope(fit.path), 2)
-s, eps = np.exp(log_s), np.sqrt(2) * np.r_[I, -I][:, None]
+s, ds = np.exp(log_s), np.exp(log_s) * dlog_s
 
-terms = xi.values(m + s * eps).reshape(-1, 10)  # one row for each ε and node
-g = (dm + (s * dlog_s - D / (2 * s)) * eps).reshape(-1, 2)
+four = np.sqrt(2) * np.vstack([I, -I])
+terms = np.vstack([xi.values(m + s * eps) for eps in four])  # one row for each point
+g = np.vstack([dm + (ds - D / (2 * s)) * eps for eps in four])
 weight = np.tile(weights / 4, 4)
 Gamma = terms.T * weight @ terms
+
+# %% [markdown]
+# Next comes the regression for equation `i`, on the terms that were `kept`. As in the scalar case, doubt about $\theta$ adds to the bending:
+# the trace is our $\frac12 a\Sigma$. And once $\alpha\,(\mu^2 + \Sigma) = 1$, only the logarithm is left of the KL.
 
 # %% [markdown] tags=["slide"]
 # ### Inside: the regression and its two costs
@@ -371,6 +358,9 @@ def regress(i, kept):
     parameters = -(np.log(alpha).sum() + np.linalg.slogdet(Sigma)[1]) / 2  # the KL, at this alpha
     return bending + parameters
 
+
+# %% [markdown]
+# The misfit and the start are as in lesson 13.
 
 # %%
 m, s = fit.state(t_obs)
@@ -415,12 +405,12 @@ for seed in range(3):
 
 # %%
 scores = {
-    key: {
-        "exactly the true terms": np.array_equal(found.theta != 0, theta != 0),
+    (name, f"draw {seed}"): {
+        "terms missed or invented": np.sum((found.theta != 0) != (theta != 0)),
         "error in θ": f"{np.linalg.norm(found.theta - theta) / np.linalg.norm(theta):.1%}",
         "error in path / noise": f"{np.std(found.state(seen.t)[0] - seen.x) / np.std(seen.y - seen.x):.2f}",
     }
-    for key, (seen, found, theta) in sorted(runs.items())
+    for (name, seed), (seen, found, theta) in sorted(runs.items())
 }
 
 # %% [markdown] tags=["slide"]
@@ -452,13 +442,19 @@ runs["Lorenz", 0][1].equations()
 
 # %% [markdown]
 # Every run finds exactly the true terms, with an overall error below 1%. Lorenz's constants are 10, 28 and 8/3. Chaos did no harm, because we
-# never integrated the equations: we only asked that slopes match, one moment at a time. These records are generous, though. With twice the noise and
+# never integrated the equations: we only asked that slopes match, one moment at a time.
+#
+# These records are generous, though. With twice the noise and
 # half the readings, some draws of Lorenz's system come back with a wrong term.
 #
 # ## Other sensors, other words
 #
-# Sensors rarely report one coordinate each. Only the misfit knows about $B$, through $\mathbb E_q \lVert y_n - Bx \rVert^2 = \lVert y_n - Bm \rVert^2 + \operatorname{tr}(B P B^\top)$.
-# Let three sensors each mix the angle and the speed of a damped pendulum, $dx/dt = y$ and $dy/dt = -\sin x - 0.2\,y$. Our dictionary has no sine. What will it say?
+# Sensors rarely report one coordinate each. Only the misfit knows about $B$, through
+#
+# $$\mathbb E_q \lVert y_n - Bx \rVert^2 = \lVert y_n - Bm \rVert^2 + \operatorname{tr}(B P B^\top).$$
+#
+# Let three sensors each mix the angle and the speed of a damped pendulum, $dx/dt = y$ and $dy/dt = -\sin x - 0.2\,y$.
+# Our dictionary has no sine. What will it say?
 
 # %% [markdown] tags=["slide"]
 # ### A pendulum, through three mixed sensors
@@ -470,14 +466,22 @@ mixed = swing.x @ B.T + 0.05 * rng.normal(size=(200, 3))
 cubic = svise.fit(swing.t, mixed, 0.05, xi, B=B, progress=False)
 cubic.equations()
 
+# %% [markdown]
+# It spells the sine as best it can, with $x$ and $x^3$, and patches the rest with a false term. Its error bars are tight, and its
+# law is wrong.
+
+# %% [markdown] tags=["slide"]
+# ### The same pendulum, with a sine in the dictionary
+
 # %% tags=["more"]
 with_sine = svise.fit(swing.t, mixed, 0.05, xi.plus(sp.sin(x_)), B=B, progress=False)
 print(f"C falls by {cubic.cost - with_sine.cost:.0f} nats")
 with_sine.equations()
 
 # %% [markdown]
-# The first fit spells the sine as best it can, with $x$ and $x^3$, and patches the rest with a false term. Its error bars are tight, and its law is wrong. Offered the right word, the method takes it, and $C$ tells us
-# which dictionary is better. But $B$ must have full column rank. A coordinate that no sensor sees could be stretched or warped, giving other equations
+# Offered the right word, the method takes it, and $C$ tells us which dictionary is better.
+#
+# The sensors must see every direction, so $B$ needs full column rank. A hidden coordinate could be warped, giving other equations
 # and the same readings, so the library refuses to guess.
 
 # %% [markdown] tags=["slide"]
@@ -519,7 +523,9 @@ axes[1].legend(ncols=3, loc="upper center", columnspacing=1)
 fig
 
 # %% [markdown]
-# The free run cycles, but its second peaks come most of a year early. The fit put that delay down to diffusion. Do not mistake this for a discovery in ecology. We have only two cycles
+# The free run cycles, but its second peaks come most of a year early. The fit put that delay down to diffusion.
+#
+# Do not mistake this for a discovery in ecology. We have only two cycles
 # from a much longer record, and pelts count trappers' luck as well as animals. We also helped, by offering only quadratics. Offer cubics too.
 
 # %% [markdown] tags=["slide"]
@@ -533,6 +539,111 @@ rival.equations()
 # %% [markdown]
 # A quite different law comes out, with error bars as confident as before. Its cost is higher, although the dictionary still holds the old answer.
 # Our search is greedy: it dropped a good term early, and never looked back. With so few readings, try several dictionaries and compare $C$.
+
+# %% [markdown] tags=["slide"]
+# ## One Gaussian, many drifts
+#
+# In one dimension, $m$ and $P$ fix the drift. In two they do not. Each of these flows holds the same Gaussian still.
+
+# %% tags=["more"]
+# Figure: three drifts with the same marginals
+same_marginals()
+
+# %% [markdown]
+# It is time to ask what our simple $q$ has cost us. For a full covariance, $G$ must solve
+#
+# $$G P + P G^\top = D - P'.$$
+#
+# Both sides are symmetric, so in two dimensions this is three equations for four unknowns. The freedom that is left is a **spin**.
+# Add $\Omega P^{-1}$ to $G$, where $\Omega = -\Omega^\top$, and the left side gains $\Omega + \Omega^\top = 0$. The extra drift only
+# stirs the Gaussian round its own contours.
+
+# %% [markdown] tags=["slide"]
+# ### The Kronecker sum picks one
+#
+# To solve $G P + P G^\top = D - P'$, ask for a *symmetric* $G$, and turn the axes so that $P$ is diagonal, with eigenvalues $p_i$.
+
+# %% tags=["more"]
+G11, G12, G22, p1, p2 = sp.symbols("G_11 G_12 G_22 p_1 p_2")
+G_sym, P_diag = sp.Matrix([[G11, G12], [G12, G22]]), sp.diag(p1, p2)
+show({"G P + P G": (G_sym * P_diag + P_diag * G_sym).applyfunc(sp.factor)})
+
+# %% [markdown] tags=["more"]
+# Entry $(i, j)$ is just multiplied by $p_i + p_j$. So divide $D - P'$ by that, and turn the axes back.
+
+# %%
+source(svise_linear.symmetric_G)
+
+# %% [markdown]
+# The papers write this as one linear system. Let $\operatorname{vec}$ stack a matrix's entries in a vector, and let $A \otimes M$
+# replace each $A_{ij}$ by the block $A_{ij} M$.
+
+# %% [markdown] tags=["more"]
+# The matrix of this system is the **Kronecker sum** $P \oplus P$:
+#
+# $$(P \oplus P)\,\operatorname{vec} G = \operatorname{vec}(D - P'), \qquad P \oplus P = P \otimes I + I \otimes P .$$
+
+# %% [markdown]
+# For a diagonal $P$ and $D$ this is the formula that we have used all along. But was it wise to choose no spin? The marginals cannot
+# see a spin, but the bending can. Take a prior that spirals inwards,
+#
+# $$f = Jx, \qquad J = \begin{pmatrix} -1/2 & -w \\ w & -1/2 \end{pmatrix}, \qquad D = I .$$
+#
+# It settles at $P = I$, and with no data that is the posterior too. We approximate it by $P = pI$, with a spin of our choice.
+#
+# **Predict, then slide.** Leave $q$'s spin at 0 and raise $w$. Will the best $p$ be too large or too small? What spin will repair it?
+
+# %% [markdown] tags=["slide"]
+# ### A spin that the marginals cannot see
+
+# %% tags=["more"]
+explore.hidden_spin()
+
+# %% [markdown]
+# A $q$ that cannot turn pays for the missing rotation in proportion to its squared distance from the centre. So it
+# huddles: the blue disc shrinks inside the true circle. Match the spins, and the cost falls to zero at the true variance.
+#
+# With no spin, $G = I/2p$ holds the variance still, and the gap is $r = (J + G)\,x$. SymPy finds the bottom of the curve.
+
+# %%
+p_, w_ = sp.symbols("p w", positive=True)
+gap = sp.Matrix([[-sp.S.Half, -w_], [w_, -sp.S.Half]]) + sp.eye(2) / (2 * p_)
+ell_bar = sp.expand(p_ * (gap.T * gap).trace() / 2)  # the mean of |r|²/2, when x has covariance p I
+show({r"\bar\ell": ell_bar, r"\text{best } p": sp.solve(ell_bar.diff(p_), p_)[0]}, columns=2)
+
+# %% [markdown]
+# Do data help? We add ten readings, and fit $m(t)$ and a full $P(t)$. The model is linear, so lesson 12 has the exact answer.
+# We try the symmetric $G$, and also the best one. That has lesson 13's form, $G = -J + 2D\Psi$, with the symmetric
+# $\Psi$ that gives the chosen $P'$.
+
+# %%
+t_ring, middle = np.arange(1, 11) / 2, [2.25]
+y_ring = np.c_[np.cos(3 * t_ring), np.sin(3 * t_ring)]
+
+
+def against_exact(w, best):
+    J = np.array([[-0.5, -w], [w, -0.5]])
+    prior = linear_sde.Model(-J, [0, 0], I, B=I, R=0.1, m0=[0, 0], P0=I)
+    exact = linear_sde.smooth(prior, t_ring, y_ring, at=middle)
+    q = svise_linear.fit(J, t_ring, y_ring, R=0.1, best=best)
+    return {
+        "C + log p(y)": q.cost + exact.loglik,
+        "error in the mean": abs(q.mean(middle) - exact.means).max(),
+        "variance / truth": q.covariance(middle)[0, 0, 0] / exact.covs[0, 0, 0],
+    }
+
+
+# %% [markdown] tags=["slide"]
+# ### Always a bound, but loose when the flow rotates
+
+# %% tags=["more"]
+kinds = {"symmetric G": False, "best G": True}
+table = {(name, f"w = {w}"): against_exact(w, kinds[name]) for name in kinds for w in (0, 1, 3)}
+pd.DataFrame(table).map("{:.2f}".format)
+
+# %% [markdown]
+# The best $G$ is tight every time. The symmetric one loses 5.7 nats at $w = 3$, and a quarter of the variance between two readings. Yet its
+# mean is right, and the mean is what reveals the equations. So our cheap road was a fair one, but its bands may be too narrow.
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks
@@ -549,16 +660,19 @@ coarse.equations()
 # The false terms look significant, and the warning is in $C$. So refine the spline until the answer stops changing.
 #
 # The second trap is $q(\theta)$ itself. We made it independent of the path, so $\Sigma_i$ is the uncertainty that we would have *if the path were known*.
-# The bars that we have printed come from the inverse of the joint curvature, which lets the path give way. Measure the spiral's errors in both units.
+# The bars that we have printed come from the curvature of $C$ in $\theta$ and the path together, which lets the path give way. Measure the spiral's errors in both units.
 
 # %%
-spirals = [runs["spiral", seed][1] for seed in range(3)]
-for name in ("q_std", "std"):
-    errors = [(found.theta - theta)[theta != 0] / getattr(found, name)[theta != 0] for found in spirals]
-    print(f"root mean square of error / {name}: {np.sqrt(np.mean(np.square(errors))):.1f}")
+spirals, true = [runs["spiral", seed][1] for seed in range(3)], theta != 0
+errors = np.array([(one.theta - theta)[true] for one in spirals])
+units = {"q(θ)": [one.q_std[true] for one in spirals], "the printed bars": [one.std[true] for one in spirals]}
+for name, unit in units.items():
+    print(f"typical error, in standard deviations of {name}: {np.sqrt(np.mean((errors / unit) ** 2)):.1f}")
 
 # %% [markdown]
-# An honest bar scores about 1, and $q(\theta)$ claims far too much. Even the wider bars assume that the list of terms is right. Last, our simulations had no process noise,
+# An honest bar scores about 1, and $q(\theta)$ claims far too much. Even the wider bars assume that the list of terms is right.
+#
+# Last, our simulations had no process noise,
 # yet their fitted $D$ is not zero. It absorbs the looseness of the bound, so do not report it as physics.
 
 # %% [markdown] tags=["slide"]
@@ -579,8 +693,8 @@ for name in ("q_std", "std"):
 #
 # - One use of Jensen's inequality gives the whole cost: misfit, start, bending, and the KL of the parameters.
 # - Choose $m(t)$ and $P(t)$, and the drift of $q$ follows by algebra. No SDE is solved.
-# - The Kronecker sum picks the symmetric $G$. The bound holds, but it is loose where the flow rotates.
 # - Given the path, the equations are a regression. Given the equations, the path is a smoothing problem.
+# - The Kronecker sum picks the symmetric $G$. The bound holds, but it is loose where the flow rotates.
 # - The answer is only as good as the dictionary and the spline.
 
 # %% [markdown]

@@ -7,12 +7,11 @@
 # %%
 import numpy as np
 import pandas as pd
-import sympy as sp
 
 from course_lib import data
 from course_lib.data import light_sensors, systems
 from course_lib.explore import amortised_sdes as explore
-from course_lib.models import arma, kalman, latent_sde, ode, rnn, vgpa
+from course_lib.models import arma, kalman, latent_sde, rnn, vgpa
 from course_lib.models.latent_sde_costs import amortised_cost, encode, net, simulate
 from course_lib.models.latent_sde_effort import measure
 from course_lib.numerics import splines
@@ -20,7 +19,6 @@ from course_lib.numerics.cubature import gauss_hermite
 from course_lib.plots import BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.amortised_sdes import COLOURS, Pass, backward_passes, two_routes
 from course_lib.plots.source import source
-from course_lib.symbolic import show
 
 world = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(651) / 10, sigma=0.05)
 t, y = world.t[:501], world.y[:501]  # the rest is held out
@@ -37,7 +35,9 @@ fig
 # %% [markdown]
 # These are simulated Lotka-Volterra populations, but we will not tell the model so. Lesson 13 was given the drift, and
 # lesson 14 a dictionary of terms. Now $f$ is a small tanh network, which makes $dx = f(x)\,dt + L\,d\beta$ a
-# **neural SDE**. A network needs thousands of gradient steps, so each step had better be cheap. In both of those lessons a
+# **neural SDE**.
+#
+# A network needs thousands of gradient steps, so each step had better be cheap. In the last two lessons a
 # step visited the whole series, and every stretch of time had parameters of its own. After this lesson you can
 #
 # - estimate the free energy in two ways, with a solver and without, and measure what each costs;
@@ -71,24 +71,19 @@ fig
 # Either simulate $dx = (f + \Delta f)\,dt + L\,d\beta$, or draw $x = m(t) + s(t)\,\epsilon$ wherever we need it.
 
 # %% tags=["more"]
+# Figure: the two routes
 two_routes()
 
 # %% [markdown]
-# The second route is to **sample** the marginals directly (Course and Nair 2023). Recall lesson 14's move: choose the mean
-# $m(t)$ and the standard deviation $s(t)$ first, and ask which linear drift $g = -Gx + u$ would produce them. SymPy solves
-# the two moment equations for $G$ and $u$, and evaluates $g$ at the point $x = m + s\,\epsilon$.
+# The second route is to **sample** the marginals directly (Course and Nair 2023).
 
 # %% [markdown] tags=["slide"]
 # ## The drift of $q$, with no solver
-
-# %% tags=["more"]
-t_, G_, u_, D_, eps_ = sp.symbols("t G u D epsilon")
-m_, s_ = sp.Function("m")(t_), sp.Function("s")(t_)
-moments = [sp.Eq(m_.diff(t_), -G_ * m_ + u_), sp.Eq((s_**2).diff(t_), -2 * G_ * s_**2 + D_)]
-g = (-G_ * (m_ + s_ * eps_) + u_).subs(sp.solve(moments, [G_, u_]))
-show({"g": sp.collect(sp.expand(g), eps_)})
-
-# %% [markdown] tags=["more"]
+#
+# Choose the mean $m(t)$ and the standard deviation $s(t)$ first. In lesson 14, SymPy found the linear drift that produces them:
+#
+# $$x = m + s\,\epsilon, \qquad g = \frac{dm}{dt} + \Big(\frac{ds}{dt} - \frac{D}{2s}\Big)\,\epsilon .$$
+#
 # Pick a time and draw $\epsilon$. Then $x$, $g$, $f(x)$ and $\ell$ follow at once, whatever happened earlier.
 
 # %% [markdown]
@@ -129,7 +124,9 @@ fig
 # To **amortise** a cost is to spread it over many uses. The encoder's weights are shared over time, just as an RNN's are, so
 # their number does not depend on the length of the series. We start it off as a local average plus a small learned
 # correction, which is why this untrained curve already looks sensible. Course and Nair interpolate with a learned kernel
-# where we use a spline. With $m$ and $s$ in hand, $\ell$ takes a few lines.
+# where we use a spline.
+#
+# With $m$ and $s$ in hand, $\ell$ takes a few lines. The call `net(params.drift, x)` is our $f(x)$.
 
 
 # %%
@@ -147,22 +144,51 @@ def ell(times, eps):
 
 
 # %% [markdown]
-# The misfit has lesson 13's closed form. For the integral we use three points in each interval of the spline, and 25
-# Gauss-Hermite points for $\epsilon$.
+# The misfit has lesson 13's closed form, once we return to the units of the data. For the bending we use three times in each
+# interval of the spline, and $5 \times 5$ Gauss-Hermite points for $\epsilon$.
 
 # %%
 m, s, _, _ = curves(t)
-misfit = np.sum(((series.y - m) ** 2 + s**2) / series.sigma**2 + np.log(2 * np.pi * 0.05**2)) / 2
+squares = (y - series.centre - series.scale * m) ** 2 + (series.scale * s) ** 2
+misfits = np.sum(squares / 0.05**2 + np.log(2 * np.pi * 0.05**2), axis=1) / 2  # one for each observation
+
+
+def ell_bar(times):
+    return sum(w * ell(times, eps) for eps, w in zip(*gauss_hermite(2)))
+
+
 nodes, weights = splines.quadrature(0, 50, 500)
-integral = sum(w * weights @ ell(nodes, eps) for eps, w in zip(*gauss_hermite(2)))
-C = misfit + integral
+C = misfits.sum() + weights @ ell_bar(nodes)
 print(f"C = {C:.1f}, from {25 * len(nodes):,} values of the drift")
 
 # %% [markdown]
-# That is the free energy, by careful quadrature over all of time. (It is negative because a density can exceed 1.) But a gradient step does not need a careful answer. It
-# needs one that is *right on average*. An integral is a length times an average, so $\tau\,\ell(t, \epsilon)$ at a random
-# time in a stretch of length $\tau$ is an unbiased estimate of that stretch's integral. Likewise, a sum over many stretches is
-# their number times their average.
+# That is the free energy, by careful quadrature over all of time. (It is negative because a density can exceed 1.) But a gradient
+# step does not need a careful answer. It needs one that is *right on average*.
+
+# %% [markdown] tags=["slide"]
+# ### An integral is a length times an average
+#
+# In each strip, draw one time and one $\epsilon$. On average, the bar has the area under the curve.
+
+# %% tags=["more"]
+# Figure: the bending of one unit of time, and two estimates of it
+alt = "Twice, ten bars of random height stand over the same curve. Their area is near the area under it."
+fig, axes = figure(alt, ncols=2, size=(9, 2.8), sharey=True)
+fine, strips, dice = np.linspace(2, 3, 300), 2 + np.arange(10) / 10, np.random.default_rng(0)
+for ax in axes:
+    drawn = strips + dice.random(10) / 10
+    heights = ell(drawn, dice.normal(size=(10, 2)))
+    ax.bar(strips, heights, 0.1, align="edge", color=BLUE, alpha=0.2, edgecolor="white")
+    ax.plot(drawn, heights, "o", color=BLUE, markersize=4, label=r"$\ell$ at one draw")
+    ax.plot(fine, ell_bar(fine), **TRUTH, label=r"$\mathbb{E}_q[\ell]$")
+    areas = heights.mean(), np.trapezoid(ell_bar(fine), fine)
+    ax.set(xlabel="time $t$", title="area of the bars {:.1f}, under the curve {:.1f}".format(*areas))
+axes[0].set_ylabel("nats per unit time")
+axes[0].legend()
+fig
+
+# %% [markdown]
+# The same trick works once more. A sum over many stretches of time is their number times their average, so we need only visit a few.
 
 # %% [markdown] tags=["slide"]
 # ## A few windows stand for them all
@@ -174,26 +200,38 @@ print(f"C = {C:.1f}, from {25 * len(nodes):,} values of the drift")
 # + \frac{\tau}{10} \sum_{j=1}^{10} \ell(t_j, \epsilon_j) \Big], \qquad \mathbb E[\hat C] = C .$$
 
 # %% [markdown]
-# Here it is in the library, where `SLOT` is $\tau/10$. Only the windows drawn are encoded. You will recognise `r`.
+# Our series has $N_w = 50$ windows, with $\tau = 1$. The very first observation lies in none of them, so we add it separately.
+
 
 # %%
-source(amortised_cost)
+def estimate(windows, rng):
+    strips = (10 * windows[:, None] + np.arange(10)).ravel()  # strip k ends at observation k + 1
+    times, eps = (strips + rng.random(len(strips))) / 10, rng.normal(size=(len(strips), 2))
+    return misfits[0] + 50 / len(windows) * np.sum(misfits[strips + 1] + ell(times, eps) / 10)
+
+
+# %% [markdown]
+# The library's `amortised_cost` does the same on lesson 02's tape, and runs the encoder only on the windows that were drawn.
 
 # %% [markdown] tags=["slide"]
 # ### Is it really unbiased?
 
 # %% tags=["more"]
 rng = np.random.default_rng(0)
-estimates = np.array([amortised_cost(params, series, rng.integers(50, size=16), rng) for _ in range(2000)])
-print(f"one estimate:   {estimates[0]:.0f}, from 160 values of the drift")
-print(f"2,000 of them:  {estimates.mean():.0f} ± {estimates.std() / np.sqrt(2000):.0f}")
-print(f"by quadrature:  {C:.0f}")
+batches = rng.integers(50, size=(2000, 16))
+ours = np.array([estimate(windows, rng) for windows in batches])
+library = np.array([amortised_cost(params, series, windows, rng) for windows in batches])
+print(f"by quadrature:              {C:.0f}")
+print(f"one estimate:               {ours[0]:.0f}, from 160 values of the drift")
+for name, values in (("ours", ours), ("the library's", library)):
+    print(f"{'mean of ' + name + ':':27} {values.mean():.0f} ± {values.std() / np.sqrt(2000):.0f}")
 
 # %% [markdown]
-# One estimate is well off, and their average is right. Do not mistake the windows for the idea, though. They are only a way to
-# sample a sum. Neighbouring windows share the bumps at their border, so there is still *one* continuous $q$, and $C$ still
-# bounds $-\log p(y)$. If each window could start wherever it liked, the path could jump for free, and the bound would be lost.
-# Our simulated method does just that, to keep its loops short.
+# One estimate is well off, and the average of 2,000 is right, within its error.
+#
+# The windows are only a way to sample a sum. Neighbours share the bumps at their border, so there is still *one* continuous
+# $q$, and $C$ still bounds $-\log p(y)$. If each window could start wherever it liked, the path could jump for free, and the
+# bound would be lost.
 #
 # **Predict, then slide.** The parameters stay fixed here. If a step draws four times as many windows, how much less will its
 # estimates scatter? With a single window, will their average still find $C$?
@@ -223,9 +261,10 @@ fit = latent_sde.fit(t, y, sigma=0.05)
 forecast = fit.model.forecast(world.t[501:])  # solves dx/dt = f(x) from the last mean
 
 true_drift = systems.lotka_volterra(world.x[:501])
-print(f"converged: {fit.converged}; error of the state {rms(fit.m - world.x[:501]):.3f}", end=", ")
-print(f"of the drift {rms(fit.model.drift(world.x[:501]) - true_drift) / rms(true_drift):.0%}", end=", ")
-print(f"of the forecast {rms(forecast - world.x[501:]):.3f}")
+print("The fit has converged." if fit.converged else "The fit has not converged.")
+print(f"error of the state     {rms(fit.m - world.x[:501]):.3f}, against a noise of 0.05")
+print(f"error of the drift     {rms(fit.model.drift(world.x[:501]) - true_drift) / rms(true_drift):.0%}")
+print(f"error of the forecast  {rms(forecast - world.x[501:]):.3f}")
 
 # %% [markdown] tags=["slide"]
 # ### It was never solved, and yet it forecasts
@@ -252,13 +291,16 @@ fig
 #
 # ## Which route is cheaper?
 #
-# For comparison, here is the heart of the simulated method. It uses the same windows, and the encoder gives each its first state.
-# Li et al. save memory with a stochastic version of lesson 09's adjoint. Our windows are short enough for the tape.
+# For comparison, here is the heart of the simulated method. The encoder gives each window its first state, so the windows do not
+# join up: we give up the bound to keep the loop short. Read just that loop. The `correction` is $\Delta f$, which sees the state and the
+# observations `ahead`, and the next line is an Euler-Maruyama step.
 
 # %%
 source(simulate)
 
 # %% [markdown]
+# Li et al. save memory with a stochastic version of lesson 09's adjoint. Our windows are short enough for the tape.
+#
 # We measure one step of each method, from the same untrained drift. To see how noisy a gradient is, we compute it 30 times with
 # fresh draws, and add up the variances of its entries for the drift's weights.
 
@@ -266,11 +308,10 @@ source(simulate)
 # ### The price of one step
 
 # %% tags=["more"]
-efforts = {
-    method: measure(latent_sde.init(series, method), series, 30) for method in ("amortised", "simulated")
-}
+methods = "amortised", "simulated"
+efforts = {name: measure(latent_sde.init(series, name), series, repeats=30) for name in methods}
 rows = ["parameters", "calls of f, in turn", "values of f", "milliseconds", "gradient variance"]
-pd.DataFrame(efforts, index=rows).map("{:,.4g}".format)
+pd.DataFrame(efforts, index=rows).map(lambda value: f"{value:,.0f}" if value > 10 else f"{value:.2g}")
 
 # %% [markdown]
 # The simulation needs twice the values of $f$, and as many again of $\Delta f$. Worse, it needs them in twenty calls, one after
@@ -294,7 +335,7 @@ explore.race()
 # Now let us check the promise about long series.
 
 # %%
-lengths, scaling = [500, 5_000, 50_000, 500_000], {"amortised": [], "simulated": []}
+lengths, scaling = [500, 5_000, 50_000, 500_000], {name: [] for name in methods}
 for N in lengths:
     repeated = np.resize(y, (N, 2))
     longer = latent_sde.prepare(np.arange(N) / 10, repeated, sigma=0.05)
@@ -350,15 +391,8 @@ for side, colour, name in ((1, GREEN, "lamp going up"), (-1, PURPLE, "lamp going
     left.plot(*hidden.m[side * lamp.x[:501, 1] > 0].T, "o", color=colour, markersize=2.5, label=name)
 left.set(xlabel="first hidden state", ylabel="second hidden state")
 left.legend(loc="center", handletextpad=0, markerscale=2)
-right.imshow(
-    np.r_[lamp.y[430:501], pictures].T,
-    cmap="gray",
-    vmin=0,
-    vmax=1,
-    aspect="auto",
-    origin="lower",
-    extent=(85.9, 114.1, 0.5, 12.5),
-)
+film, extent = np.r_[lamp.y[430:501], pictures].T, (85.9, 114.1, 0.5, 12.5)
+right.imshow(film, cmap="gray", vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent)
 right.plot(lamp.t[501:], 6.5 + 2.2 * lamp.x[501:, 0], color=ORANGE, linewidth=1.4, label="true position")
 right.axvline(100.1, color="white")
 right.set(xlabel="time $t$", ylabel="sensor", title="observed")
@@ -431,8 +465,7 @@ fig
 # new places because it assumes more. A network assumes less, and must be shown.
 #
 # The speed has its price too. Our $q$ is a Gaussian, so it inherits lesson 13's trouble with two valleys, where a simulated posterior need
-# not. And the encoder knows only its 17 observations. It cannot bridge a long gap, and if we film the lamp twice as fast, it may see too little
-# of a swing to learn the loop.
+# not. And the encoder sees only a short stretch of the series, so it cannot bridge a long gap.
 
 # %% [markdown]
 # ## Looking back
@@ -446,22 +479,35 @@ times, readings = np.array([1.0, 2.0]), np.array([1.2, -0.8])
 steps, target = np.arange(1, 21) / 10, np.full(20, np.nan)
 target[[9, 19]] = readings
 
+# %% [markdown]
+# Lesson 03's neuron gets one pulse, and back-propagates its errors.
+
+# %%
 network, pulse = rnn.Params(a=0, b=1, c=0, d=0.95, e=1), 2 * np.eye(20, 1)
 h = rnn.forward(network, pulse).h[:, 0]
 dC_dh = rnn.backward(network, pulse, np.nan_to_num(h - target)).dC_dh[:, 0]
 
+# %% [markdown]
+# Lesson 07's smoother moves each predicted mean to $m^s = m^- - P^- \lambda$, so we can read off its $\lambda$.
+
+# %%
 chain = kalman.Model(A=0.9, B=1, Q=0.05, R=0.5, m0=1, P0=0.1)
 filtered, smoothed = kalman.filter(chain, target), kalman.smooth(chain, target)
-m_pred, P_pred = np.r_[1, 0.9 * filtered.means[:-1, 0]], np.r_[0.1, 0.81 * filtered.covs[:-1, 0, 0] + 0.05]
+m_pred = np.r_[chain.m0, chain.A * filtered.means[:-1, 0]]
+P_pred = np.r_[chain.P0, chain.A**2 * filtered.covs[:-1, 0, 0] + chain.Q]
 dC_dm = (m_pred - smoothed.means[:, 0]) / P_pred
 
-clock = np.linspace(0, 2, 201)
-z = ode.solve(lambda t, z: -z, 1.0, clock)  # so the adjoint obeys dλ/dt = λ
-adjoint = sum((z[100 * n] - y_n) * np.exp(clock - n) * (clock <= n) for n, y_n in zip((1, 2), readings))
+# %% [markdown]
+# For $dz/dt = -z$, lesson 09's adjoint obeys $d\lambda/dt = \lambda$, so each error fades exponentially into the past.
+# And lesson 13's fit returns its multipliers.
 
-q = vgpa.fit(
-    vgpa.Model(lambda x: -x, D=0.5, R=0.5, mu0=1, Sigma0=0.1), times, readings, start=0, progress=False
-)
+# %%
+clock = np.linspace(0, 2, 201)
+z, errors = np.exp(-clock), np.exp(-times) - readings
+adjoint = sum(error * np.exp(clock - t_n) * (clock <= t_n) for t_n, error in zip(times, errors))
+
+decay = vgpa.Model(lambda x: -x, D=0.5, R=0.5, mu0=1, Sigma0=0.1)
+q = vgpa.fit(decay, times, readings, start=0, progress=False)
 
 # %% [markdown] tags=["slide"]
 # ### One idea, four times

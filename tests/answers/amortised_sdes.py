@@ -14,7 +14,8 @@ wrong("linear_drift_price", "wrong without a drift")(lambda *symbols: 2 * by_var
 
 right("window_variance")(lambda n, b, v: n**2 * v / b * (n - b) / (n - 1))
 wrong("window_variance", "draws taken as independent")(lambda n, b, v: n**2 * v / b)
-wrong("window_variance", "wrong for one window")(lambda n, b, v: n**2 * v / b * (1 - b / n))
+wrong("window_variance", "sample variance")(lambda n, b, v: n**2 * v / b * (1 - b / n))
+wrong("window_variance", "wrong for one window")(lambda n, b, v: n * v / b * (n - b) / (n - 1))
 wrong("window_variance", "wrong in between")(lambda n, b, v: n**2 * v * (n - b) / (n - 1))
 
 

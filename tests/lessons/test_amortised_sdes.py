@@ -106,7 +106,8 @@ def test_must_show_c1_the_simulated_method_gets_there_with_more_steps(lesson):
 
 @pytest.mark.slow
 def test_the_numbers_of_the_lesson(lesson):
-    assert abs(lesson.estimates.mean() - lesson.C) < 2 * lesson.estimates.std() / np.sqrt(2000)
+    for estimates in (lesson.ours, lesson.library):
+        assert abs(estimates.mean() - lesson.C) < 2 * estimates.std() / np.sqrt(2000)
     assert 0.05 / rms(lesson.fit.m - lesson.world.x[:501]) == pytest.approx(3, abs=0.5)
     away = lesson.fit.model.forecast(50 + lesson.t[:301], x0=[1.0, 0.35])
     assert away[:, 0].max() > 1.7

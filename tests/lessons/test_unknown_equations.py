@@ -130,6 +130,9 @@ def test_the_numbers_of_the_derivation():
     assert float(at.path_cost.subs({at.mu_: 2, at.v_: 0})) == pytest.approx(0.967, abs=1e-3)
     assert sp.solve(at.ell_bar.diff(at.p_), at.p_) == [1 / sp.sqrt(4 * at.w_**2 + 1)]
     np.testing.assert_allclose(np.std(at.x, axis=1), 0.3 + 0.2 * np.cos(2 * at.t), rtol=0.12)
+    assert at.optimum[at.mu_] == at.b_ / (at.a_ + at.alpha_)
+    assert at.optimum[at.alpha_] == 1 / at.square
+    assert at.table["symmetric G", "w = 3"]["C + log p(y)"] == pytest.approx(5.7, abs=0.05)
     assert at.ours == pytest.approx(at.fit.cost, abs=0.01)
 
 
@@ -140,7 +143,8 @@ def test_the_numbers_of_the_experiments():
     np.testing.assert_array_equal(at.fit.theta != 0, at.true_theta != 0)
     assert 4.4 < 0.2 / np.sqrt(np.mean((at.fit.state(at.t_obs)[0] - at.truth) ** 2)) < 5.6
     assert all(
-        row["exactly the true terms"] and float(row["error in θ"][:-1]) < 1 for row in at.scores.values()
+        row["terms missed or invented"] == 0 and float(row["error in θ"][:-1]) < 1
+        for row in at.scores.values()
     )
     assert list(np.flatnonzero(at.cubic.theta[1])) == [1, 2, 6, 7]
     assert list(np.flatnonzero(at.with_sine.theta[1])) == [2, 10] and at.with_sine.cost < at.cubic.cost - 10

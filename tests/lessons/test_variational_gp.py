@@ -84,8 +84,7 @@ def test_the_lessons_own_sweeps_agree_with_the_library(lesson):
     assert lesson.free_energy(lesson.m0, lesson.P0, lesson.G, lesson.u) == pytest.approx(
         lesson.q.cost, abs=1e-5
     )
-    G, u = np.ones(800), np.zeros(800)
-    lam, Psi = lesson.backward(*lesson.forward(0, 1, G, u), G, u)
+    lam, Psi = lesson.lam, lesson.Psi
     assert lam[0] == pytest.approx(lesson.measured)
     assert lam[:300].min() > 0 > lam[400:].max() and Psi.min() > 0
 
@@ -95,6 +94,32 @@ def test_sympy_finds_the_kl_and_the_best_spring(lesson):
     assert sp.simplify(n.kl.subs(n.Dq_, n.D_) - (n.f_ - n.g_) ** 2 * n.dt_ / (2 * n.D_)) == 0
     assert sp.simplify(n.best_G.subs(n.dt_, 0) - (2 * n.D_ * n.Psi_ - n.J_)) == 0
     assert sp.simplify(n.best_u - (n.f_bar_ + n.G_ * n.m_ - n.D_ * n.lam_)) == 0
+
+
+def test_sympy_finds_the_slopes_of_the_density(lesson):
+    eps, P = lesson.eps_, lesson.P_
+    for found, stated in zip(lesson.slopes.values(), (eps / sp.sqrt(P), (eps**2 - 1) / (2 * P))):
+        assert sp.simplify(found - stated) == 0
+
+
+def test_the_curvature_in_the_mean_is_twice_psi(lesson):
+    def to_come(m0):
+        return lesson.free_energy(m0, 1, np.ones(800), np.zeros(800)) - m0**2 / 2
+
+    curvature = (to_come(1e-3) - 2 * to_come(0) + to_come(-1e-3)) / 1e-6
+    assert curvature == pytest.approx(2 * lesson.Psi[0], rel=1e-4)
+
+
+def test_at_the_old_prices_the_cost_falls_and_then_bounces(lesson):
+    G, u, costs = np.ones(800), np.zeros(800), []
+    for _ in range(13):
+        m, P = lesson.forward(0, 1, G, u)
+        prices = lesson.jumps(m)
+        for k in reversed(range(800)):
+            prices[k] += lesson.step_back(m[k], P[k], G[k], u[k], *prices[k + 1])
+        G, u, _ = np.transpose(list(map(lesson.best_spring, m, P, G, u, *prices[1:].T)))
+        costs.append(lesson.free_energy(0, 1, G, u))
+    assert np.diff(costs)[:5].max() < 0 and np.diff(costs).max() > 0.2
 
 
 def test_the_gaps_in_the_figure_halve(lesson):
