@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.data import systems
+from course_lib.numerics.limits import as_rising_times
 from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_vector
 
-M = np.array([[-0.1, 2.0], [-2.0, -0.1]])
-M.flags.writeable = False
+M = systems.SPIRAL
 
 
 class Path(NamedTuple):
@@ -18,16 +19,12 @@ class Path(NamedTuple):
 
 def cubic(M: ArrayLike = M, y0: ArrayLike = (2, 0), t: ArrayLike | None = None) -> Path:
     """The solution of dy/dt = y³ M for a row y. By default, torchdiffeq's demo: 1000 times on [0, 25]."""
-    from scipy.integrate import solve_ivp
-
     matrix, start = as_matrix("M", M, (2, 2)), as_vector("y0", y0, 2)
-    t = np.linspace(0, 25, 1000) if t is None else as_vector("t", t)
-    if len(t) < 2 or (np.diff(t) <= 0).any():
-        raise ValueError("t must hold at least two times, in rising order.")
-    solution = solve_ivp(lambda _, y: y**3 @ matrix, t[[0, -1]], start, "DOP853", t, rtol=1e-10, atol=1e-12)
-    if not solution.success:
-        raise ValueError("M must give a spiral that stays finite over the times t.")
-    return Path(t, np.ascontiguousarray(solution.y.T))
+    t = np.linspace(0, 25, 1000) if t is None else as_rising_times("t", t)
+    try:
+        return Path(t, systems.path(lambda y: y**3 @ matrix, start, t, rtol=1e-10))
+    except ValueError:
+        raise ValueError("M must give a spiral that stays finite over the times t.") from None
 
 
 class Spirals(NamedTuple):

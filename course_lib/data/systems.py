@@ -6,12 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.numerics.limits import as_rising_times
 from course_lib.numerics.validate import Array, as_positive, as_vector
+
+SPIRAL = np.array([[-0.1, 2.0], [-2.0, -0.1]])
+SPIRAL.flags.writeable = False
 
 
 def spiral(x: Array) -> Array:
     """The cubic spiral: x' = −0.1x³ − 2y³, y' = 2x³ − 0.1y³. Try it from (2, 0)."""
-    return (x * x * x) @ np.array([[-0.1, 2.0], [-2.0, -0.1]])
+    return (x * x * x) @ SPIRAL
 
 
 def lorenz(x: Array) -> Array:
@@ -48,15 +52,17 @@ def observe(
     drift: Callable[[Array], Array], x0: ArrayLike, t: ArrayLike, sigma: float, seed: int = 0
 ) -> Observed:
     """Solve x' = drift(x) from x(t[0]) = x0, and add independent N(0, sigma²) noise at the rising times t."""
+    times, sigma = as_rising_times("t", t), as_positive("sigma", sigma, or_zero=True)
+    x = path(drift, as_vector("x0", x0), times)
+    return Observed(times, x, x + sigma * np.random.default_rng(seed).normal(size=x.shape))
+
+
+def path(drift: Callable[[Array], Array], x0: Array, t: Array, rtol: float = 1e-9) -> Array:
+    """The solution of x' = drift(x), by SciPy alone, so that it can judge the course's own solvers."""
     from scipy.integrate import solve_ivp
 
-    start, times = as_vector("x0", x0), as_vector("t", t)
-    sigma = as_positive("sigma", sigma, or_zero=True)
-    if len(times) < 2 or (np.diff(times) <= 0).any():
-        raise ValueError("t must hold at least two times, each later than the one before.")
-    span = times[0], times[-1]
-    solution = solve_ivp(lambda _, x: drift(x), span, start, "DOP853", times, rtol=1e-9, atol=1e-11)
+    atol = rtol * min(np.abs(x0).max() or 1.0, 0.01)  # a state in tiny units needs a tiny tolerance
+    solution = solve_ivp(lambda _, x: drift(x), t[[0, -1]], x0, "DOP853", t, rtol=rtol, atol=atol)
     if not solution.success:
-        raise ValueError(f"drift has no solution from x0 up to t = {times[-1]:g}: {solution.message}")
-    x = np.ascontiguousarray(solution.y.T)
-    return Observed(times, x, x + sigma * np.random.default_rng(seed).normal(size=x.shape))
+        raise ValueError(f"drift has no solution from x0 up to t = {t[-1]:g}: {solution.message}")
+    return np.ascontiguousarray(solution.y.T)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from course_lib.models import ode, rk4_network
 from course_lib.numerics import networks
 from course_lib.numerics.lbfgs import lbfgs
+from course_lib.numerics.limits import as_rising_times
 from course_lib.numerics.progress import reported
 from course_lib.numerics.rmsprop import rmsprop
 from course_lib.numerics.validate import Array, as_array, as_count, as_series, as_vector
@@ -205,9 +206,7 @@ class _Units(NamedTuple):
 
 def _as_path(t: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     states = as_series("y", y)
-    times = as_vector("t", t, len(states))
-    if len(times) < 2 or (np.diff(times) <= 0).any():
-        raise ValueError("t must hold at least two times, each later than the last.")
+    times = as_rising_times("t", t, len(states))
     return times - times[0], states
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from course_lib.numerics.limits import as_readings
 from course_lib.numerics.validate import (
     Array,
     as_array,
@@ -13,7 +14,6 @@ from course_lib.numerics.validate import (
     as_matrix,
     as_positive,
     as_scalar,
-    as_series,
     as_vector,
 )
 
@@ -65,9 +65,7 @@ def on_grid(model: Model, t: ArrayLike, y: ArrayLike, dt: float | None, start: f
     the first time, to the last. Without dt, it has about 1,000 steps, or 20 an observation if more.
     """
     model, t = _checked(model), as_vector("t", t)
-    y = as_series("y", y, len(model.B), missing=True)
-    if len(y) != len(t):
-        raise ValueError(f"y must have one row for each of the {len(t)} times in t, got {len(y)}.")
+    y = as_readings(y, t, len(model.B))
     start = t.min() if start is None else as_scalar("start", start)
     if start > t.min():
         raise ValueError(f"start must not come after the first time in t, {t.min():g}; got {start:g}.")
