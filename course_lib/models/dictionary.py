@@ -34,6 +34,16 @@ class Dictionary(NamedTuple):
             rows.append([shares[term] for term in self.terms])
         return np.array(rows, dtype=float)
 
+    def about(self, origin: Array) -> "Dictionary":
+        """The same functions, spelt in x − origin. A term that would need new ones, like sin x, stays."""
+        centres = {u: int(c) if c.is_integer() else c for u, c in zip(self.symbols, origin.tolist()) if c}
+        shift = {u: sp.Add(u, -c, evaluate=False) for u, c in centres.items()}  # to print in this order
+        terms = []
+        for term in self.terms:
+            moved = term.xreplace(shift)
+            terms.append(moved if set(sp.expand(moved).as_coefficients_dict()) <= set(self.terms) else term)
+        return Dictionary(self.symbols, tuple(terms))
+
     def values(self, x: Array) -> Array:
         """ξ at states (..., d): shape (..., terms)."""
         return _compiled(self, False)(x)

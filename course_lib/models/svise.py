@@ -3,6 +3,7 @@
 dx = θ ξ(x) dt + √D dβ is seen as y_n = B x(t_n) + N(0, σ²). A fit finds the path, D and a sparse θ.
 """
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class Fit(NamedTuple):
 
     theta: Array  # (d, terms): the mean of q(θ), zero where a term was removed
     covariance: Array  # of theta.ravel(), allowing for the uncertainty of the path
-    q_std: Array  # the standard deviations of q(θ), which do not allow for it, and are too small
+    Sigma: Array  # (d, terms, terms): the covariance of each row under q(θ), which does not allow for it
     D: Array  # (d,)
     cost: float  # −ELBO
     converged: bool
@@ -38,11 +39,19 @@ class Fit(NamedTuple):
     xi: Dictionary
     grid: Grid
     path: Array  # the splines' coefficients; read them through `state`
+    centred: "Fit | None" = (
+        None  # this fit in terms of x − c, if it was found in them; theta multiplies it out
+    )
 
     @property
     def std(self) -> Array:
         """The error bars of theta."""
         return np.sqrt(self.covariance.diagonal()).reshape(self.theta.shape)
+
+    @property
+    def q_std(self) -> Array:
+        """The standard deviations of q(θ), which are too small."""
+        return np.sqrt(self.Sigma.diagonal(axis1=1, axis2=2))
 
     def state(self, t: ArrayLike) -> tuple[Array, Array]:
         """The mean m and standard deviation s of x(t), each (len(t), d). NaN in a long gap or outside."""
@@ -55,11 +64,13 @@ class Fit(NamedTuple):
         x = as_array("x", x)
         if x.shape[-1:] != self.D.shape:
             raise ValueError(f"x must have shape (..., {len(self.D)}), got {x.shape}.")
-        return self.xi.values(x) @ self.theta.T
+        law = self.centred or self  # multiplied out, its terms are huge and nearly cancel
+        return law.xi.values(x) @ law.theta.T
 
     def equations(self) -> Equations:
         """The drift in SymPy, with error bars."""
-        return dictionary.equations(self.xi, self.theta, self.std)
+        law = self.centred or self
+        return dictionary.equations(law.xi, law.theta, law.std)
 
     def __repr__(self) -> str:
         return f"{self.equations()}\ncost {self.cost:.1f}; {self.message}"
@@ -113,13 +124,50 @@ def train(
     """`fit`, one state at a time: the start, each step of the descent, each removal, and the result."""
     price, max_steps = as_positive("price", price, or_zero=True), as_count("max_steps", max_steps)
     problem = prepare(t, y, sigma, xi, B, intervals, max_gap)
+    centred = problem.xi.about(problem.origin)
+    if centred != problem.xi:
+        return _search_about_both_origins(problem, centred, price, max_steps)
     return _search(problem, _start(problem), price, max_steps)
+
+
+def _search_about_both_origins(
+    problem: Problem, centred: Dictionary, price: float, max_steps: int
+) -> Iterator[Fit]:
+    """Far from zero, 1, x and x² look alike, and a search among them goes astray. Powers of x − c do not.
+
+    Yet the law may be shorter about zero, as Lotka and Volterra's is. So we try both, and keep the cheaper.
+    """
+    moved, spelling = problem._replace(xi=centred), _spelling(problem.xi, centred)
+    for state in _search(moved, _start(moved), price, max_steps):
+        best = _multiplied_out(state, problem.xi, spelling)
+        yield best._replace(converged=False, message=f"about the centre: {state.message}")
+    with contextlib.suppress(Diverged, ValueError):  # about zero, the terms may be too alike to compute with
+        to_beat = state.cost + price * np.count_nonzero(state.theta)
+        for state in _search(problem, _start(problem), price, max_steps):
+            yield state._replace(converged=False, message=f"about zero: {state.message}")
+        if state.cost + price * np.count_nonzero(state.theta) < to_beat:
+            best = state
+    yield best
+
+
+def _spelling(xi: Dictionary, centred: Dictionary) -> Array:
+    """Row k holds the coefficients, in xi, of term k of `centred`."""
+    same = zip(np.eye(len(xi.terms)), xi.terms, centred.terms)
+    return np.array([row if moved == term else xi.coefficients(moved)[0] for row, term, moved in same])
+
+
+def _multiplied_out(found: Fit, xi: Dictionary, spelling: Array) -> Fit:
+    each_row = np.kron(np.eye(len(found.D)), spelling)
+    covariance, q_covariance = each_row.T @ found.covariance @ each_row, spelling.T @ found.Sigma @ spelling
+    return found._replace(
+        theta=found.theta @ spelling, covariance=covariance, Sigma=q_covariance, xi=xi, centred=found
+    )
 
 
 def _search(problem: Problem, point: _Point, price: float, max_steps: int) -> Iterator[Fit]:
     def report(point: _Point, message: str, converged: bool = False) -> Fit:
         params, at = point.params, point.at
-        found = params.mu, point.covariance, np.sqrt(at.variances), np.exp(params.log_D), at.cost
+        found = params.mu, point.covariance, at.Sigma, np.exp(params.log_D), at.cost
         return Fit(*found, converged, message, problem.xi, problem.grid, params.path)
 
     yield report(point, "smoothed, then regressed")
@@ -198,7 +246,7 @@ def _step(problem: Problem, point: _Point) -> _Point:
     try:
         step, inverse = bordered.solve(diagonals, border, corner, -gradient)
     except np.linalg.LinAlgError:
-        raise Diverged("The curvature is singular. Check sigma; centre y, or try fewer terms.") from None
+        raise Diverged("The curvature is singular. Check sigma, or try fewer terms.") from None
     path, log_D, coefficients = np.split(step, [params.path.size, params.path.size + d])
     mu, covariance, kept = np.zeros_like(params.mu), np.zeros_like(point.covariance), params.kept.ravel()
     mu[params.kept], covariance[np.ix_(kept, kept)] = coefficients, inverse[d:, d:]

@@ -1,5 +1,6 @@
 """Observations made ready for lesson 14's bound: checked, whitened and placed on the spline's grid."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from scipy.sparse import csr_array
 
 from course_lib.models.dictionary import Dictionary, polynomials
 from course_lib.numerics import splines
+from course_lib.numerics.limits import as_noise
 from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_series, as_vector
 
 MAX_STATES = 6
 MAX_ENTRIES = 100_000_000  # of all the arrays of one step
 LONG_GAP = 10  # in typical spacings
+FAR = 3  # from zero, in standard deviations of the record
 
 
 class Grid(NamedTuple):
@@ -66,6 +69,7 @@ class Problem(NamedTuple):
     start_constant: float
     spacing: float  # the typical time between observations
     noise: Array  # (d,), how well one row of readings fixes each coordinate
+    origin: Array  # (d,), a second origin for the terms, where the record is far from zero
 
 
 def prepare(
@@ -79,9 +83,7 @@ def prepare(
 ) -> Problem:
     """Check the arguments of `svise.fit`, and compute all that does not change during a fit."""
     y = as_series("y", y, missing=True)
-    t, sigma = as_vector("t", t, len(y)), as_vector("sigma", sigma)
-    if len(sigma) not in (1, y.shape[1]) or (sigma <= 0).any():
-        raise ValueError(f"sigma must be one positive number, or one for each of y's {y.shape[1]} columns.")
+    t, sigma = as_vector("t", t, len(y)), as_noise(sigma, y.shape[1])
     B = np.eye(y.shape[1]) if B is None else as_matrix("B", B)
     d = B.shape[1]
     if len(B) != y.shape[1]:
@@ -102,7 +104,9 @@ def prepare(
         raise ValueError(f"intervals: {grid.intervals} is too many for this dictionary. Use fewer of either.")
 
     # The first state's prior is broad: the mean and spread of the whole record.
-    recover = np.linalg.pinv(B * present.any(axis=0, keepdims=True).T)
+    working = B * present.any(axis=0)[:, None]
+    lengths = np.linalg.norm(working, axis=0)  # divided out, since the coordinates may differ in their units
+    recover = np.linalg.pinv(working / lengths) / lengths[:, None]
     average = np.nansum(y, axis=0) / np.maximum(present.sum(axis=0), 1)
     rough, noise = np.where(present, y, average) @ recover.T, np.linalg.norm(recover, axis=1)
     centre, spread = rough.mean(axis=0), np.hypot(rough.std(axis=0), noise)
@@ -114,7 +118,16 @@ def prepare(
     seen, _ = grid.basis(np.r_[t, grid.starts])
     pairs = (seen.values[:, :, None] * seen.values[:, None]).reshape(-1, 16)
     gathers = _gather(seen, seen.values), _gather(seen, pairs)
-    return Problem(grid, xi, readings, maps, seen, *grid.nodes(), *gathers, *constants, spacing, noise)
+    origin = _origin(centre, spread)
+    return Problem(
+        grid, xi, readings, maps, seen, *grid.nodes(), *gathers, *constants, spacing, noise, origin
+    )
+
+
+def _origin(centre: Array, spread: Array) -> Array:
+    """A round number near the centre of each coordinate that stays far from zero, and 0 for the others."""
+    rounded = [round(c, -math.floor(math.log10(s))) for c, s in zip(centre.tolist(), spread)]
+    return np.where(np.abs(centre) > FAR * spread, rounded, 0.0)
 
 
 def _gather(seen: splines.Basis, factors: Array) -> csr_array:

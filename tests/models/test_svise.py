@@ -140,6 +140,36 @@ def test_units_change_nothing(plain):
     np.testing.assert_allclose(scaled.drift(1e-8 * truth) * 1e14, plain.drift(truth), atol=1e-4)
 
 
+def test_each_coordinate_may_have_its_own_units(plain):
+    units = np.array([1e12, 1e-9])
+    scaled = fit(t, units * y, 0.1 * units)
+    np.testing.assert_allclose(scaled.drift(units * truth) / units, plain.drift(truth), atol=1e-4)
+
+
+@pytest.mark.parametrize("shift", [(100, 100), pytest.param((0, -1e6 - 0.3), marks=pytest.mark.slow)])
+def test_a_record_far_from_zero_gives_the_shifted_law(shift):
+    u, v = x_ - shift[0], y_ - shift[1]
+    found, theta = fit(t, y + shift, 0.1), CUBIC.coefficients(v, v - u - u**2 * v)
+    assert found.converged and found.xi == CUBIC
+    np.testing.assert_array_equal(found.theta != 0, theta != 0)
+    assert (abs(found.theta - theta) <= 3 * found.std).all()
+    np.testing.assert_allclose(found.drift(truth + shift), systems.van_der_pol(truth), atol=0.4)
+    assert f"(y {'- 100' if shift[0] else '+ 1000000'})" in repr(found)
+
+
+def test_far_from_zero_the_law_may_still_be_shortest_about_zero():
+    times = np.linspace(0, 10, 40)
+    seen = systems.observe(lambda x: -x * x / 2000, [100], times, 0.05)
+    states = list(svise.train(times, seen.y, 0.05, dictionary.polynomials("x", 2)))
+    assert [state.converged for state in states] == [False] * (len(states) - 1) + [True]
+    np.testing.assert_allclose(states[-1].theta, [[0, 0, -1 / 2000]], rtol=0.02)
+
+
+def test_only_terms_that_the_dictionary_can_spell_are_centred():
+    xi = dictionary.of("x y", [1, x_, x_**2, x_ * y_, sp.sin(x_)]).about(np.array([5.0, 0.0]))
+    np.testing.assert_allclose(xi.values(np.array([7.0, 3.0])), [1, 2, 4, 21, np.sin(7)])
+
+
 def test_mixed_sensors_of_unequal_noise():
     B, sigma = np.array([[1, 1], [1, -2], [0, 3]]), np.array([0.05, 0.1, 1.0])
     found = fit(t, truth @ B.T + sigma * np.random.default_rng(0).normal(size=(100, 3)), sigma, B=B)
