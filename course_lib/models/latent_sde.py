@@ -4,6 +4,7 @@
 and differentiates through Euler-Maruyama steps.
 """
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -33,6 +34,7 @@ METHODS = ("amortised", "simulated")
 HIDDEN = 32
 MAX_BATCH = 1024
 RESTART, SETTLED = 100, 0.01  # steps, and the nats that they may gain for each observed number
+HORIZON = 30  # of the forecasts that test a fit, in the encoder's rows
 
 
 class Learned(NamedTuple):
@@ -86,7 +88,7 @@ class Learned(NamedTuple):
 
     @property
     def _pace(self) -> float:
-        return SLOT * (len(self.series.t) - 1) / np.ptp(self.series.t)
+        return self.series.dt * (len(self.series.t) - 1) / np.ptp(self.series.t)
 
     @property
     def _centre(self) -> Any:
@@ -141,9 +143,18 @@ def cost_and_gradient(
 def train(
     series: Series, method: str = "amortised", steps: int = 2000, batch: int = 16, seed: int = 0
 ) -> Iterator[Step]:
-    """Yield the start and each step of Adam, whose rate falls from 0.01 to 0.0002."""
-    params, rng = init(series, method, seed), np.random.default_rng([seed, 1])
-    return adam(lambda p: cost_and_gradient(p, series, rng, batch), params, steps, 1e-2, 2e-4)
+    """Yield the start and each step of Adam, whose rate falls from 0.01 to 0.0002.
+
+    Dense observations would fix the path before the drift had any say in its shape. So for half the steps
+    each of the encoder's rows weighs as one observation, and in the next quarter they regain their weight.
+    """
+    params, rng, done = init(series, method, seed), np.random.default_rng([seed, 1]), itertools.count()
+
+    def objective(params: Params) -> tuple[float, Params]:
+        lightness = min(max(3 - 4 * next(done) / max(steps, 1), 0), 1)
+        return cost_and_gradient(params, series._replace(weight=series.stride**-lightness), rng, batch)
+
+    return adam(objective, params, steps, 1e-2, 2e-4)
 
 
 def fit(
@@ -158,21 +169,52 @@ def fit(
 ) -> Fit:
     """Learn the drift, the noise and the path. `prepare` explains the first four arguments.
 
-    A falling rate freezes any fit, good or bad. So we restart Adam for a few more steps, on a copy, and
-    call the fit converged if they gain next to nothing.
+    A fit has converged if more training gains next to nothing, and its drift can follow its own path.
     """
     series, steps, costs = prepare(t, y, sigma, n_latent), as_count("steps", steps), []
     for step in reported(train(series, method, steps, seed=seed), "Training", steps + 1, progress):
         costs.append(step.cost)
-    rng = np.random.default_rng([seed, 2])
-    *_, restarted = adam(lambda p: cost_and_gradient(p, series, rng), step.params, RESTART, 5e-3, 2e-4)
     model, cost = Learned(series, step.params), free_energy(step.params, series)
+    m, s = model.states()
+    complaint = _still_falling(model, cost, seed) or _astray(model, m)
+    if complaint:
+        warnings.warn(f"The fit has not converged: {complaint}", RuntimeWarning, stacklevel=2)
+    return Fit(model, series.t, m, s, cost, np.array(costs), not complaint)
+
+
+def _still_falling(model: Learned, cost: float, seed: int) -> str:
+    """A falling rate freezes any fit, good or bad. So we restart Adam for a few more steps, on a copy."""
+    series, rng = model.series, np.random.default_rng([seed, 2])
+    *_, restarted = adam(lambda p: cost_and_gradient(p, series, rng), model.params, RESTART, 5e-3, 2e-4)
     gain = cost - free_energy(restarted.params, series)
-    converged = bool(gain < SETTLED * series.counts.sum())
-    if not converged:
-        message = f"The fit has not converged: {RESTART} more steps lower C by {gain:.3g}. Raise steps."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return Fit(model, series.t, *model.states(), cost, np.array(costs), converged)
+    if gain < SETTLED * series.counts.sum():
+        return ""
+    return f"{RESTART} more steps lower C by {gain:.3g}. Raise steps."
+
+
+def _astray(model: Learned, m: Array) -> str:
+    """C sees only short steps, so a drift that stalls at one point of a cycle costs little. A long run tells.
+
+    Noise spoils any forecast, so we compare with a linear one, from the path now and a little earlier.
+    """
+    x, stride = model._standard(m), model.series.stride
+    rows = min(HORIZON, len(x) // (3 * stride))
+    lag, ahead = stride * (rows // 6), stride * rows
+    now = np.unique(np.linspace(2 * lag, len(x) - ahead - 1, 200).astype(int))
+    known, future = np.c_[x[now], x[now - lag], x[now - 2 * lag], np.ones(len(now))], x[now + ahead]
+    if len(now) < 4 * known.shape[1]:  # the regression would know so few by heart
+        return ""
+    linear = known @ np.linalg.lstsq(known, future)[0]
+    free = ode.unroll(
+        ode.rk4_step, lambda _, x: net(model.params.drift, x), x[now], SLOT * np.arange(rows + 1)
+    )
+    ours, theirs = (np.mean((guess - future) ** 2) / x.var(axis=0).mean() for guess in (free[-1], linear))
+    if ours < 2 * theirs + 0.1:  # a forecast that never fades to the mean may fairly be twice as bad
+        return ""
+    return (
+        f"left to itself for {ahead} slots, the drift strays from the path (its squared error is {ours:.0%} of "
+        f"the variance, and a linear forecast's {theirs:.0%}). Try another seed, more steps or more hidden states."
+    )
 
 
 def _in_batches(series: Series) -> list[Any]:

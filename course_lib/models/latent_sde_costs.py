@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from course_lib.models.windows import SLOT, Series
+from course_lib.models.windows import Series
 from course_lib.numerics import networks, splines, tape
 from course_lib.numerics.validate import Array
 
@@ -33,7 +33,7 @@ def net(layers: Any, x: Any) -> Any:
 
 
 def encode(params: Params, series: Series, slots: Any) -> tuple[Any, Any]:
-    """Coefficients of m and log s at these slots, each from the 17 nearest observations."""
+    """Coefficients of m and log s at these slots, each from the 17 rows around it."""
     near, d = series.near(slots), series.guess.shape[1]
     output = net(params.encoder, near)
     return near @ series.guess + 0.2 * output[..., :d], np.log(0.04) + output[..., d:]
@@ -42,19 +42,19 @@ def encode(params: Params, series: Series, slots: Any) -> tuple[Any, Any]:
 def amortised_cost(params: Params, series: Series, windows: Any, rng: Generator) -> Any:
     """An unbiased estimate of C, if the windows are drawn uniformly. Nothing is solved."""
     coef_m, coef_log_s = encode(params, series, series.slots(windows, beyond=1))
-    times = SLOT * (np.arange(series.window) + rng.random((len(windows), series.window)))
-    values, slopes = splines.basis(times, 0, series.window * SLOT, series.window).matrices()
+    times = series.dt * (np.arange(series.window) + rng.random((len(windows), series.window)))
+    values, slopes = splines.basis(times, 0, series.window * series.dt, series.window).matrices()
     m, s, D = values @ coef_m, tape.exp(values @ coef_log_s), tape.exp(params.log_D)
     dm_dt, ds_dt, eps = slopes @ coef_m, s * (slopes @ coef_log_s), rng.normal(size=m.shape)
     r = net(params.drift, m + s * eps) - dm_dt - (ds_dt - D / (2 * s)) * eps
-    gap = SLOT * (series.inside(windows) * r * r / D).sum() / 2
+    gap = series.dt * (series.inside(windows) * r * r / D).sum() / 2
     misfit = expected_misfit(params, series, windows, coef_m, coef_log_s, rng)
     return (misfit + gap) * (series.n_windows / len(windows))
 
 
 def simulate(params: Params, series: Series, windows: Any, rng: Generator) -> tuple[Any, Any]:
     """One path of dx = (f + Δf) dt + L dβ in each window: x at its slots, and ½ ∫ Δfᵀ D⁻¹ Δf dt."""
-    slots, dt, D = series.slots(windows), SLOT / SUBSTEPS, tape.exp(params.log_D)
+    slots, dt, D = series.slots(windows), series.dt / SUBSTEPS, tape.exp(params.log_D)
     m, log_s = encode(params, series, slots[:, 0])
     x = m + tape.exp(log_s) * rng.normal(size=m.shape)
     ahead, spread = series.near(slots[:, 1:]), (D * dt) ** 0.5

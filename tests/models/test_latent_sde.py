@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 
 from course_lib.data import light_sensors, systems
-from course_lib.models import latent_sde, linear_sde
+from course_lib.models import latent_sde, linear_sde, sde
 from course_lib.models.latent_sde_costs import estimate
 from course_lib.numerics import tape
 from course_lib.numerics.trees import flatten, unflatten
@@ -118,6 +119,23 @@ def test_bad_input_is_named(t, y, options, message):
         latent_sde.fit(t, y, progress=False, **options)
 
 
+def test_the_encoder_strides_over_fine_samples_unless_that_would_blur_them():
+    t, noise = np.arange(3000), 0.1 * np.random.default_rng(0).normal(size=3000)
+    slow = np.sin(2 * np.pi * t / 300)
+    series = latent_sde.prepare(t, slow + noise, n_latent=2)
+    assert series.stride == 10
+    seen = series.centre + series.scale * series.near(np.array([1000, 2999]))[:, ::2]
+    np.testing.assert_allclose(seen, slow[np.array([[1000], [899]]) + 10 * np.arange(-8, 9)], atol=0.25)
+    assert latent_sde.prepare(t, slow + 0.5 * np.sin(t / 1.5) + noise, n_latent=2).stride <= 3
+
+
+def test_a_drift_that_cannot_follow_the_path_is_not_called_converged(monkeypatch):
+    monkeypatch.setattr(latent_sde, "_still_falling", lambda *args: "")
+    t = np.arange(200) / 5
+    with pytest.warns(RuntimeWarning, match="strays from the path"):
+        assert not latent_sde.fit(t, np.c_[np.sin(t), np.cos(t)], steps=1, progress=False).converged
+
+
 def test_progress_and_failure_to_converge_are_reported(capsys):
     with pytest.warns(RuntimeWarning, match="not converged"):
         fit = latent_sde.fit(T, Y, steps=5)
@@ -136,9 +154,31 @@ def test_defaults_on_other_systems_with_gaps(drift, x0):
     assert fit.converged
     assert rms(fit.m - x) < 0.025
     assert rms(fit.model.drift(x) - drift(x)) < 0.12 * rms(drift(x))
-    np.testing.assert_allclose(
-        fit.model.sigma, 0.05, rtol=0.2
-    )  # it comes out low: the encoder fits some noise
+    np.testing.assert_allclose(fit.model.sigma, np.nanstd(y - x, axis=0), rtol=0.12)
+
+
+@pytest.mark.slow
+def test_the_learned_noise_is_that_of_the_exact_likelihood_for_a_linear_sde():
+    t, rng = np.arange(2000) / 10, np.random.default_rng(0)
+    x = sde.simulate(lambda t, x: -0.2 * x, lambda t, x: 0.3, 0, t, substeps=5)[:, 0]
+    y = x + 0.3 * rng.normal(size=len(t))
+
+    def cost(logs):
+        rate, L, sigma = np.exp(logs)
+        return -linear_sde.filter(linear_sde.stationary(rate, 0, L, 1, sigma**2), t, y).loglik
+
+    exact = np.exp(minimize(cost, np.log([0.2, 0.3, 0.3])).x[2])
+    fit = latent_sde.fit(t, y, progress=False)
+    assert fit.converged and fit.model.sigma == pytest.approx(exact, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_finely_sampled_cycle_is_forecast_too():
+    t, x, y = light_sensors.watch(np.arange(1281) / 20, seed=6)
+    fit = latent_sde.fit(t[:1001], y[:1001], n_latent=2, progress=False)
+    clean = light_sensors.brightness(x[1001:, 0])
+    assert fit.converged
+    assert rms(fit.model.decode(fit.model.forecast(t[1001:])) - clean) < 0.5 * clean.std(0).mean()
 
 
 @pytest.mark.slow
