@@ -30,7 +30,8 @@ def double_well(n_paths=1000, steps=1000, dt=0.01):
     t = dt * np.arange(steps + 1)
 
     def numpy_loop():
-        noise = np.random.default_rng(0).normal(0, np.sqrt(dt), (steps, n_paths))
+        noise = np.random.Generator(np.random.SFC64(0)).standard_normal((steps, n_paths))
+        noise *= np.sqrt(dt)
         x = np.zeros((steps + 1, n_paths))
         for k in range(steps):
             x[k + 1] = x[k] + drift(t[k], x[k]) * dt + diffusion(t[k], x[k]) * noise[k]

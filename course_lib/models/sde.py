@@ -68,32 +68,32 @@ def simulate(
         raise ValueError("x0 is empty: expected at least one number.")
     _require_room(len(t), shape, substeps)
 
-    paths = np.empty((len(t), *shape))
-    paths[0] = x0
-    x = paths[0].copy()
+    paths, work = np.empty((len(t), *shape)), np.empty((3, *shape))
+    x, f, L = work  # views. Assigning to f or L converts and broadcasts whatever the functions return
+    x[:] = paths[0] = x0
+    flat_work, flat_paths = work.reshape(3, -1), paths.reshape(len(t), -1)
     dts = np.repeat(np.diff(t) / substeps, substeps)
     starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
     with np.errstate(all="ignore"):  # an overflow is reported below, with its time
         noise_shape = _noise_shape(drift, diffusion, t[0], x, matrix)
         dbetas = _draw(dts, noise_shape, seed) if noise is None else _given(noise, (len(dts), *noise_shape))
-        flat_x = x.ravel()  # a view, which the step moves
-        for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas), 1):
+        for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas)):
             # Both are taken at the left end, and get copies in case they write into their argument.
-            f, L = drift(now, x.copy()), diffusion(now, x.copy())
+            f[...] = drift(now, x.copy())
             if matrix:
-                L, dbeta = 1.0, np.einsum("...ij,...j->...i", L, dbeta)
-            elif method == "milstein" and dt > 0:
-                L, nudge = np.array(L), 1e-6 * math.sqrt(dt)
+                L[...], dbeta = 1.0, np.einsum("...ij,...j->...i", diffusion(now, x.copy()), dbeta)
+            else:
+                L[...] = diffusion(now, x.copy())
+            if method == "milstein" and dt > 0:
+                nudge = 1e-6 * math.sqrt(dt)
                 L_dL = (diffusion(now, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
-                f = f + 0.5 * L_dL * (dbeta * dbeta / dt - 1)
-            if not _step(flat_x, _flat(f, shape), dt, _flat(L, shape), dbeta.ravel()):
+                f += 0.5 * L_dL * (dbeta * dbeta / dt - 1)
+            if not _step(flat_work, dt, dbeta.ravel(), flat_paths[k // substeps + 1]):
                 raise Diverged(
                     f"Path {np.argwhere(~np.isfinite(x))[0, 0]} is no longer finite at t = {now + dt:.6g}. "
                     "Either the solution blows up or leaves the domain of drift or diffusion, "
                     f"or the step of {dt:.3g} is too long: try more substeps."
                 )
-            if k % substeps == 0:
-                paths[k // substeps] = x
     return paths
 
 
@@ -162,14 +162,6 @@ def _noise_shape(drift: Field, diffusion: Field, t: float, x: Array, matrix: boo
     return (len(x), value.shape[-1])
 
 
-def _flat(value: Any, shape: tuple[int, ...]) -> Array:
-    """A vector with an entry for each entry of the state, or with one entry for all."""
-    array = np.asarray(value, dtype=np.float64)
-    if not (array.flags.writeable and array.shape in (shape, ())):
-        array = np.broadcast_to(array, shape).copy()
-    return array.ravel()
-
-
 def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
     dbetas = as_array("noise", noise)
     if dbetas.shape != shape:
@@ -187,10 +179,11 @@ def _draw(dts: Array, shape: tuple[int, ...], seed: int) -> Iterator[Array]:
 
 
 @kernel
-def _step(x: Array, f: Array, dt: float, L: Array, dbeta: Array) -> bool:
-    """One Euler-Maruyama step, in place. True if x is still finite."""
-    finite, one_f, one_L = True, len(f) == 1, len(L) == 1
+def _step(work: Array, dt: float, dbeta: Array, kept: Array) -> bool:
+    """One Euler-Maruyama step, written to both x and `kept`. True if x is still finite."""
+    x, f, L = work[0], work[1], work[2]
+    finite = True
     for i in range(len(x)):
-        x[i] += (f[0] if one_f else f[i]) * dt + (L[0] if one_L else L[i]) * dbeta[i]
-        finite &= abs(x[i]) < math.inf
+        x[i] = kept[i] = moved = x[i] + (f[i] * dt + L[i] * dbeta[i])
+        finite &= abs(moved) < math.inf
     return finite

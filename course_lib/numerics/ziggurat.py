@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.validate import Array
@@ -27,33 +26,37 @@ def _widths() -> Array:
 
 
 _WIDTHS = _widths()
+_HEIGHTS = np.exp(-_WIDTHS * _WIDTHS / 2)  # of the bell, at each box's lower corners
+_GRAINS = _WIDTHS * 2.0**-52
 
 
 def normal_rows(rng: Generator, stds: Array, size: int) -> Array:
     """A row of `size` draws from N(0, std²) for each std. The generator must make 64 bits at a time."""
-    draws = rng.bit_generator.random_raw((len(stds), size))
-    _from_bits(draws.view(np.int64), stds, _WIDTHS, rng, draws.view(np.float64))  # in place
-    return draws.view(np.float64)
+    draws = rng.bit_generator.random_raw((len(stds), size)).view(np.float64)
+    _from_bits(draws, stds, rng)
+    return draws
 
 
 @kernel
-def _from_bits(bits: NDArray[np.int64], stds: Array, widths: Array, rng: Generator, draws: Array) -> None:
-    for k in range(len(bits)):
-        for i in range(bits.shape[1]):
-            layer = bits[k, i] & (_LAYERS - 1)
-            x = (bits[k, i] >> 11) * 2.0**-52 * widths[layer]  # uniform across the box
-            if abs(x) >= widths[layer + 1]:  # rarely, the point may lie above the bell
-                x = _at_the_edge(x, widths[layer], widths[layer + 1], rng)
-            draws[k, i] = stds[k] * x
+def _from_bits(draws: Array, stds: Array, rng: Generator) -> None:
+    """In place: 8 bits of each entry pick a box, and 53 more a point across it."""
+    for k in range(len(draws)):
+        row, std = draws[k], stds[k]
+        bits = row.view(np.int64)
+        for i in range(len(row)):
+            layer = bits[i] & (_LAYERS - 1)
+            x = (bits[i] >> 11) * _GRAINS[layer]
+            if abs(x) >= _WIDTHS[layer + 1]:  # rarely, the point may lie above the bell
+                x = _at_the_edge(x, layer, rng)
+            row[i] = std * x
 
 
 @kernel
-def _at_the_edge(x: float, width: float, width_above: float, rng: Generator) -> float:
-    if width > _TAIL:
+def _at_the_edge(x: float, layer: int, rng: Generator) -> float:
+    if layer == 0:
         beyond = rng.standard_exponential() / _TAIL
         while 2 * rng.standard_exponential() < beyond * beyond:
             beyond = rng.standard_exponential() / _TAIL
         return math.copysign(_TAIL + beyond, x)
-    floor, ceiling = math.exp(-width * width / 2), math.exp(-width_above * width_above / 2)
-    under_the_bell = floor + rng.random() * (ceiling - floor) < math.exp(-x * x / 2)
-    return x if under_the_bell else rng.standard_normal()
+    height = _HEIGHTS[layer] + rng.random() * (_HEIGHTS[layer + 1] - _HEIGHTS[layer])
+    return x if height < math.exp(-x * x / 2) else rng.standard_normal()

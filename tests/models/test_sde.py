@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from course_lib.models import fokker_planck, sde
+from course_lib.numerics import limits
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.ziggurat import normal_rows
 
@@ -107,6 +108,16 @@ def test_a_blow_up_names_its_time():
     assert float(re.search(r"t = ([\d.]+\d)", str(error.value))[1]) == pytest.approx(1, abs=0.05)
     with pytest.raises(Diverged, match=r"t = 0\.5\b"):
         sde.simulate(pull, lambda t, x: np.sqrt(x), -1, [0, 0.5, 1])
+
+
+def test_a_containers_memory_limit_is_respected(tmp_path, monkeypatch):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(limits, "CONTAINER_LIMITS", [tmp_path / "absent", limit])
+    limit.write_text("max\n")
+    assert sde.brownian([0, 1], 300_000).shape == (2, 300_000)
+    limit.write_text("20000000\n")
+    with pytest.raises(ValueError, match="GB of memory"):
+        sde.brownian([0, 1], 300_000)
 
 
 def test_more_paths_than_memory_holds_are_refused_before_any_work():
