@@ -1,5 +1,6 @@
 """The continuous-discrete extended Kalman filter: a nonlinear model, linearised at the mean (lesson 12)."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import kalman
 from course_lib.models.linear_sde import Posterior, diffusion_matrix, propagate
-from course_lib.numerics.limits import as_ordered_times
-from course_lib.numerics.validate import Array, as_covariance, as_scalar, as_series, as_vector
+from course_lib.numerics.limits import as_ordered_times, as_readings
+from course_lib.numerics.validate import Array, as_covariance, as_scalar, as_vector
 
 
 def extended_filter(
@@ -29,22 +30,21 @@ def extended_filter(
     Both functions get several states at once, as the rows of x. A row of NaN in y gives the prediction
     at that time. The result is exact if both functions are linear, and otherwise has no guarantee.
     """
-    t, y, m = as_ordered_times("t", t), as_series("y", y, missing=True), as_vector("m0", m0)
+    t, m = as_ordered_times("t", t), as_vector("m0", m0)
+    y = as_readings(y, t)
     n, d, now = len(m), y.shape[1], as_scalar("t0", t0)
     P, R, D = as_covariance("P0", P0, n), as_covariance("R", R, d), diffusion_matrix(L, n)
-    if len(y) != len(t):
-        raise ValueError(f"y must have a row for each of the {len(t)} times, got {len(y)}.")
     if t[0] < now:
         raise ValueError(f"t must not come before t0 = {now:g}, got {t[0]:g}.")
 
-    def local(time: float, mean: Array) -> tuple[Array, Array, Array]:
-        return *_linearise("drift", lambda x: drift(time, x), mean, n), D
+    def local(time: float, mean: Array, cov: Array) -> tuple[Array, Array, Array]:
+        return *_linearise("drift", lambda x: drift(time, x), mean, cov, n), D
 
     means, covs, loglik, done = np.empty((len(t), n)), np.empty((len(t), n, n)), 0.0, 0
     for k in np.union1d(np.flatnonzero(~np.isnan(y).all(axis=1)), [len(t) - 1]):
-        ahead = propagate(local, m, P, np.append(now, t[done : k + 1]), rtol=1e-7)
+        ahead = propagate(local, m, P, np.append(now, t[done : k + 1]), rtol=1e-6)
         means[done : k + 1], covs[done : k + 1] = ahead.means[1:], ahead.covs[1:]
-        expected, B = _linearise("observe", observe, means[k], d)
+        expected, B = _linearise("observe", observe, means[k], covs[k], d)
         # One update of lesson 07's filter, on the state's distance from its predicted mean.
         linear = kalman.Model(np.eye(n), B, 0.0, R, np.zeros(n), _nearest_covariance(covs[k]))
         update = kalman.filter(linear, [y[k] - expected])
@@ -53,10 +53,19 @@ def extended_filter(
     return Posterior(means, covs, loglik)
 
 
-def _linearise(name: str, function: Callable[[Array], Any], m: Array, width: int) -> tuple[Array, Array]:
+@functools.cache
+def _stencil(n: int) -> Array:
+    """No move, then one forwards along each axis, then one backwards."""
+    return np.vstack([np.zeros(n), np.eye(n), -np.eye(n)])
+
+
+def _linearise(
+    name: str, function: Callable[[Array], Any], m: Array, P: Array, width: int
+) -> tuple[Array, Array]:
     """The value and the Jacobian at m, by central differences in one call."""
-    n, sizes = len(m), 1e-5 * np.maximum(np.abs(m), 1.0)
-    values = np.asarray(function(m + np.vstack([np.zeros(n), np.diag(sizes), -np.diag(sizes)])), dtype=float)
+    # Nudges far below the spread, in any units, and above the rounding of m. If both are 0, J is not needed.
+    n, sizes = len(m), 1e-4 * np.sqrt(np.abs(P.diagonal())) + 1e-8 * np.abs(m) + 1e-100
+    values = np.asarray(function(m + sizes * _stencil(n)), dtype=float)
     values = values[:, None] if values.ndim == 1 else values
     if values.shape != (2 * n + 1, width):
         raise ValueError(

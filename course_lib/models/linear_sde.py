@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import kalman, ode
-from course_lib.numerics.limits import as_ordered_times, require_memory
+from course_lib.numerics.limits import as_ordered_times, as_readings, require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import (
     Array,
@@ -17,7 +17,6 @@ from course_lib.numerics.validate import (
     as_matrix,
     as_positive,
     as_scalar,
-    as_series,
     as_vector,
 )
 
@@ -70,7 +69,7 @@ def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) 
         A, c, Q = _transitions(*_coefficients(G, u, L, len(m0)), t - t[0], t)
         return Moments(A @ m0 + c, A @ P0 @ A.mT + Q)
 
-    def linear(now: float, m: Array) -> tuple[Array, Array, Array]:
+    def linear(now: float, m: Array, P: Array) -> tuple[Array, Array, Array]:
         G_t, u_t, L_t = (part(now) if callable(part) else part for part in (G, u, L))
         G_t, u_t, D = _coefficients(G_t, u_t, L_t, len(m))
         return u_t - G_t @ m, -G_t, D
@@ -79,20 +78,27 @@ def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) 
 
 
 def propagate(
-    local: Callable[[float, Array], tuple[Array, Array, Array]],
+    local: Callable[[float, Array, Array], tuple[Array, Array, Array]],
     m0: Array,
     P0: Array,
     t: Array,
-    **options: Any,
+    rtol: float = ode.RTOL,
 ) -> Moments:
-    """Solve dm/dt = f and dP/dt = J P + P Jᵀ + D, where (f, J, D) = local(t, m). Nothing is checked."""
+    """Solve dm/dt = f and dP/dt = J P + P Jᵀ + D, where (f, J, D) = local(t, m, P). Nothing is checked."""
+    # The solver has one tolerance for all entries, so we move to units in which m and P are about 1.
+    f, _, D = local(t[0], m0, P0)
+    spread = np.sqrt(P0.diagonal() + D.diagonal() * np.ptp(t))
+    spread = np.where(spread > 0, spread, spread.max() or np.abs(f).max() * np.ptp(t) or 1.0)
+    origin, units = np.vstack([m0 - spread, 0 * P0]), np.vstack([spread, np.outer(spread, spread)])
 
-    def slopes(now: float, state: Array) -> Array:
-        f, J, D = local(now, state[0])
+    def slopes(now: float, scaled: Array) -> Array:
+        state = origin + units * scaled
+        f, J, D = local(now, state[0], state[1:])
         JP = J @ state[1:]
-        return np.vstack([f, JP + JP.T + D])
+        return np.concatenate([f[None], JP + JP.T + D]) / units
 
-    states = ode.solve(slopes, np.vstack([m0, P0]), t, **options)
+    scaled = ode.solve(slopes, np.vstack([spread, P0]) / units, t, rtol=rtol, atol=rtol / 1000)
+    states = origin + units * scaled
     return Moments(states[:, 0], states[:, 1:])
 
 
@@ -212,9 +218,7 @@ def _through(
     t, m0 = as_ordered_times("t", t), as_vector("m0", model.m0)
     n, B = len(m0), np.atleast_2d(as_array("B", model.B))
     B, P0 = as_matrix("B", B, (len(B), n)), as_covariance("P0", model.P0, n)
-    y = as_series("y", y, len(B), missing=True)
-    if len(y) != len(t):
-        raise ValueError(f"y must have a row for each of the {len(t)} times, got {len(y)}.")
+    y = as_readings(y, t, len(B))
 
     asked = np.concatenate([t, [] if at is None else as_vector("at", at)])
     start = asked.min() if model.t0 is None else as_scalar("t0", model.t0)

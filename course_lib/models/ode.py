@@ -80,7 +80,8 @@ def solve(
         for solver in _adaptive_steps(f, y0, t[0], t[-1], method, rtol, atol):
             reached, steps = np.searchsorted(ahead, sign * solver.t, "right"), steps + 1
             if reached > done:
-                path[done:reached] = solver.dense_output()(t[done:reached]).T
+                landed = t[done] == solver.t  # interpolating costs three more slopes
+                path[done:reached] = solver.y if landed else solver.dense_output()(t[done:reached]).T
                 done, steps = reached, 0
             elif steps >= max_steps:
                 raise _stuck(solver.t, max_steps)

@@ -132,6 +132,23 @@ def test_the_extended_filter_linearises_at_the_predicted_mean():
     )
 
 
+@pytest.mark.parametrize(("unit", "zero", "second"), [(1e-9, 0, 1e4), (1e6, 0, 1e-5), (1, 1e4, 1)])
+def test_the_extended_filter_does_not_mind_the_units(unit, zero, second):
+    def well(t, x):
+        return 4 * x * (1 - x * x)
+
+    def moved(t, x):
+        return unit / second * well(t, (x - zero) / unit)
+
+    t, y = np.array([0.3, 0.5, 1.5]), np.array([0.4, 1.1, 0.8])
+    plain = sde.extended_filter(well, 1, 0.1, 0, 1, t, y)
+    got = sde.extended_filter(
+        moved, unit / second**0.5, 0.1 * unit**2, zero, unit**2, second * t, zero + unit * y
+    )
+    np.testing.assert_allclose((got.means - zero) / unit, plain.means, atol=1e-5)
+    np.testing.assert_allclose(got.covs / unit**2, plain.covs, rtol=1e-4)
+
+
 def test_the_ou_fit_at_uneven_times_is_a_maximum_of_the_filters_likelihood():
     rng = np.random.default_rng(0)
     t = np.sort(rng.uniform(0, 60, 150))
@@ -155,7 +172,7 @@ OU = sde.Model(1, 0, 1, 1, 0.1, 0, 0.5)
     ("call", "message"),
     [
         (lambda: sde.smooth(OU, [1, 0], [0, 0]), "t must not decrease"),
-        (lambda: sde.smooth(OU, [0, 1], [0]), "y must have a row"),
+        (lambda: sde.smooth(OU, [0, 1], [0]), "y must have one row"),
         (lambda: sde.smooth(OU, [0], [0], at=[-1]), "t0"),
         (lambda: sde.smooth(OU._replace(P0=-1), [0], [0]), "P0"),
         (lambda: sde.smooth(OU._replace(R=-1), [0], [0]), "R"),
