@@ -22,7 +22,7 @@ from course_lib.publish.execute import execute
 from course_lib.publish.folder import require_ours, write_files
 from course_lib.publish.materials import Files, materials
 from course_lib.publish.start_page import start_page
-from course_lib.syllabus import Lesson
+from course_lib.syllabus import LESSONS, Lesson
 
 ASSETS = Path(__file__).with_name("assets")
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"
@@ -46,7 +46,8 @@ def _output(output: NotebookNode, stem: str, files: Files) -> str:
             if f"image/{kind}" in data:
                 files[f"{stem}.{kind}"] = base64.b64decode(data[f"image/{kind}"])
         moving = f'<source srcset="{name}.gif" media="(prefers-reduced-motion: no-preference)">'
-        image = f'<img src="{name}.png" alt="{escape(about.get("alt", ""))}">'
+        width = f' width="{about["width"]}"' if "width" in about else ""
+        image = f'<img src="{name}.png" alt="{escape(about.get("alt", ""))}"{width}>'
         picture = f'<a href="{name}.png"><picture>{moving * ("image/gif" in data)}{image}</picture></a>'
         label = "A recording of the explorer." if "image/gif" in data else "One frame of the explorer."
         caption = f"<figcaption><b>{label}</b> {escape(about.get('caption', ''))}</figcaption>"
@@ -97,6 +98,8 @@ def build_site(folder: Path, lessons: Sequence[Lesson]) -> list[str]:
 
     def page(stem: str, title: str, body: str, **neighbours: Lesson | None) -> None:
         up = "../" * stem.count("/")
+        for absent in set(LESSONS) - set(lessons):
+            body = re.sub(rf'<a href="[^"]*{absent.name}\.html">(.*?)</a>', r"\1", body, flags=re.DOTALL)
         files[f"{stem}.html"] = template.render(title=title, body=body, up=up, **neighbours).encode()
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
