@@ -91,7 +91,7 @@ def overfitting() -> Trainer:
     )
     ax.set(xlabel="training step", ylabel="yearly Sharpe ratio", xlim=(0, steps), ylim=(-0.5, 6.5))
     ax.axhline(0, color=GREY, linewidth=0.6)
-    (inside,) = ax.plot([], [], color=GREY, label="in sample", animated=True)
+    (inside,) = ax.plot([], [], color=ORANGE, label="in sample", animated=True)
     (outside,) = ax.plot([], [], "--", color=BLUE, label="out of sample", animated=True)
     (bound,) = ax.plot([], [], **TRUTH, label="the filter, out of sample", animated=True)
     ax.legend(loc="upper left", ncols=3)
