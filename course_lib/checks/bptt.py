@@ -23,7 +23,7 @@ class Params(NamedTuple):
 
 
 def random_params(rng: Generator, n_in: int = 4, n_hidden: int = 3, n_out: int = 2) -> Params:
-    shapes = [n_out, (n_out, n_hidden), n_hidden, (n_hidden, n_hidden), (n_hidden, n_in)]
+    shapes: list[Any] = [n_out, (n_out, n_hidden), n_hidden, (n_hidden, n_hidden), (n_hidden, n_in)]
     return Params(*(rng.normal(0, 0.5, shape).round(2) for shape in shapes))
 
 
@@ -198,7 +198,7 @@ def check_free_run_gradient(answer: Answer, rng: Generator) -> str:
         def as_if_given(x: Array, y: Array = y, got: Params = got) -> bool:
             return not _off(got, slopes(lambda theta: _run(theta, x, y)[0], params))
 
-        if not (off := _off(got, slopes(lambda theta, y=y: _free_cost(theta, x1, y)[0], params))):
+        if not (off := _off(got, slopes(lambda theta, y=y: _free_cost(theta, x1, y)[0], params))):  # type: ignore[misc]
             continue
         if T == 1:
             hint = f"Off in {off} for T = 1, where nothing is fed back yet and the plain equations hold."

@@ -89,7 +89,7 @@ def check_solve_rules(answer: Answer, rng: Generator) -> str:
         W = (W + W.T) / 2 + 3 * np.eye(3) if symmetric else W + 3 * np.eye(3)
         example = {"W": W, "v": np.linalg.solve(W, u), "g": g}
         dC_dW, dC_du = arrays(answer(*example.values()), dC_dW=(3, 3), dC_du=(3,))
-        for_W, for_u = slopes(lambda Wu, g=g: g @ np.linalg.solve(*Wu), (W, u))
+        for_W, for_u = slopes(lambda Wu, g=g: g @ np.linalg.solve(*Wu), (W, u))  # type: ignore[misc]
         if close(dC_du, for_u) and close(dC_dW, for_W):
             continue
         if not symmetric:
