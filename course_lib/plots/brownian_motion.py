@@ -73,7 +73,8 @@ class Fan:
 
     def _show_landscape(self, drift: Callable[[Array], Any], positions: Array, colours: Array) -> None:
         """The ground whose downhill slope is the drift, on its side so that it shares the paths' axis."""
-        x = np.linspace(*self.ax.get_ylim(), 200)
+        low, high = self.ax.get_ylim()
+        x = np.linspace(low, high, 200)
         with np.errstate(all="ignore"):
             slope = -np.nan_to_num(drift(x) + 0 * x, posinf=0, neginf=0)
         height = slope.cumsum() - slope / 2

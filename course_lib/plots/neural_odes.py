@@ -100,7 +100,7 @@ class Portrait:
         track: Any = (
             {"colors": 0.3 * colours + 0.7, "lw": 5.5} if training else {"colors": colours, "lw": 2.2}
         )
-        self.dashes = []
+        self.dashes: list[Any] = []
         for ax, pieces in zip((*strips, phase), self._views(y)):
             ax.add_collection(LineCollection(pieces, capstyle="round", **track), autolim=False)
             dashes = LineCollection([], colors=colours, lw=2, animated=True)
