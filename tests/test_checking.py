@@ -92,6 +92,14 @@ def test_an_exception_is_reported_as_text():
     assert "<script>" not in verdict._repr_html_()
 
 
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [("(u ^ 2)", "**"), ("__import__('numpy').exp(u)", "sp.exp"), ("__import__('math').exp(u)", "sp.exp")],
+)
+def test_a_slip_of_python_gets_advice(slip, advice):
+    assert advice in check(defined(RIGHT.format(slip))).message
+
+
 def test_a_misspelt_name_or_a_call_gets_advice():
     with pytest.raises(ValueError, match="Did you mean fork_slope"):
         find_exercise("fork_slop")

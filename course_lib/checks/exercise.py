@@ -3,6 +3,7 @@
 import copy
 import dis
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -15,6 +16,10 @@ from course_lib.checks.verdict import Mistake, Verdict
 Answer = Callable[..., Any]
 Check = Callable[[Answer, np.random.Generator], str]
 Kind = Literal["derive", "rebuild", "extend"]
+_ADVICE = {
+    r"for \^|bitwise_xor|expecting bool or Boolean": "In Python a power is written **, not ^.",
+    "has no callable|Cannot convert expression to float": "On symbols, use SymPy's functions: sp.exp, sp.sqrt.",
+}
 
 
 class _NotStarted(Exception):
@@ -63,7 +68,8 @@ class Exercise(NamedTuple):
 
 def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
     """The mistake of an answer that raised an exception when called with `args`."""
-    return Mistake(f"raises {kind}", f"Your function raised {kind}: {message[:500]}", arguments=args)
+    advice = "".join(f" {text}" for sign, text in _ADVICE.items() if re.search(sign, message[:500]))
+    return Mistake(f"raises {kind}", f"Your function raised {kind}: {message[:500]}{advice}", arguments=args)
 
 
 def exercise(title: str, kind: Kind, marks: int = 0) -> Callable[[Check], Exercise]:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numba
 import platformdirs
@@ -37,7 +37,7 @@ def _digest(function: Callable[..., Any]) -> str:
     return _digests[function.__module__]
 
 
-def _compiled(function: Function, inline: str) -> Function:
+def _compiled(function: Function, inline: Literal["never", "always"]) -> Function:
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, str(cache_root() / _digest(function))
     try:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from course_lib.numerics.validate import Array
 from course_lib.plots import BACKWARD, FORWARD, Picture
 from course_lib.plots.graphs import GraphDrawing, blank, columns_of
 from course_lib.symbolic.flow_graph import FlowGraph
@@ -28,9 +31,21 @@ def draw(graph: FlowGraph, parameters: Iterable[Any] = (), edges: bool = False, 
     plate = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
     for (u, v), curve in drawing.curves.items() if edges else ():
         text = f"${latex(graph.local[v, u])}$"
-        middle = (curve[(len(curve) - 1) // 2] + curve[len(curve) // 2]) / 2
-        fig.axes[0].text(*middle, text, color=BACKWARD, size=13, ha="center", va="center", bbox=plate)
+        x, y = _clear_spot(curve, [other for other in drawing.curves.values() if other is not curve])
+        fig.axes[0].text(x, y, text, color=BACKWARD, size=13, ha="center", va="center", bbox=plate)
     return fig
+
+
+def _clear_spot(curve: Array, others: list[Array]) -> Array:
+    """The point nearest the curve's middle that keeps clear of the other curves."""
+
+    def along(line: Array, shares: Any) -> Array:
+        return np.column_stack([np.interp(shares, np.linspace(0, 1, len(line)), axis) for axis in line.T])
+
+    spots = along(curve, [0.5, 0.6, 0.4, 0.68, 0.32])
+    crowd = np.vstack([[np.inf, np.inf], *(along(other, np.linspace(0, 1, 40)) for other in others)])
+    room = np.linalg.norm(spots[:, None] - crowd, axis=2).min(axis=1)
+    return spots[np.minimum(room, 0.22).argmax()]
 
 
 def two_sweeps(graph: FlowGraph, parameters: Iterable[Any]) -> Picture:

@@ -487,10 +487,10 @@ with_sine.equations()
 # %% [markdown] tags=["slide"]
 # ## Hares and lynxes
 #
-# Twenty-one years of hare ($H$) and lynx ($L$) pelts, in thousands. Nobody knows the noise, so we try several values.
+# Twenty-one years of hare ($x$) and lynx ($y$) pelts, in thousands. Nobody knows the noise, so we try several values.
 
 # %% tags=["more"]
-pelts, quadratic = data.hare_lynx(), dictionary.polynomials("H L", 2)
+pelts, quadratic = data.hare_lynx(), dictionary.polynomials("x y", 2)
 fits = {noise: svise.fit(pelts.index, pelts, noise, quadratic, progress=False) for noise in (1, 2, 4, 8)}
 print("; ".join(f"σ = {noise}: C = {found.cost:.1f}" for noise, found in fits.items()))
 ecology = min(fits.values(), key=lambda found: found.cost)
@@ -532,7 +532,7 @@ fig
 # ### The same counts, and a larger dictionary
 
 # %% tags=["more"]
-rival = svise.fit(pelts.index, pelts, 2, dictionary.polynomials("H L", 3), progress=False)
+rival = svise.fit(pelts.index, pelts, 2, dictionary.polynomials("x y", 3), progress=False)
 print(f"C = {rival.cost:.1f}, against {ecology.cost:.1f}")
 rival.equations()
 

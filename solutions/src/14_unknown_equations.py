@@ -163,7 +163,7 @@ fig = None
 if passed(doubtful_forecast):
     pelts = data.hare_lynx()
     past = pelts.loc[:1913]
-    fit = svise.fit(past.index, past, 2, dictionary.polynomials("H L", 2), progress=False)
+    fit = svise.fit(past.index, past, 2, dictionary.polynomials("x y", 2), progress=False)
     print(fit)
     m, s = fit.state([1913])
     x0 = m + s * np.random.default_rng(1).normal(size=(500, 2))
