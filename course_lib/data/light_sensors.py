@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
-from course_lib.numerics.validate import Array, as_count, as_positive
+from course_lib.numerics.validate import Array, as_array, as_count, as_positive
 
 
-def brightness(position: Array, n_sensors: int = 12) -> Array:
+def brightness(position: ArrayLike, n_sensors: int = 12) -> Array:
     """What sensors spread over [−2.5, 2.5] read, without noise: shape (*position.shape, n_sensors)."""
+    position = as_array("position", position)
     places = np.linspace(-2.5, 2.5, as_count("n_sensors", n_sensors))
     return np.exp(-0.5 * (position[..., None] - places) ** 2)
 

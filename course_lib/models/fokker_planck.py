@@ -1,5 +1,6 @@
 """The density of a scalar SDE, from ∂p/∂t = −∂(f p)/∂x + ½ ∂²(L² p)/∂x² on a grid (lesson 11)."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,8 @@ from course_lib.numerics.limits import as_ordered_times, require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_scalar, as_vector
 
+MIN_STEPS = 200
+
 
 def density(
     drift: Callable[[float, Array], Any],
@@ -21,13 +24,16 @@ def density(
 ) -> Array:
     """The density of dx = drift dt + diffusion dβ from x0, at times t and evenly spaced x: (len(t), len(x)).
 
-    It takes one step from each time to the next. The ends of the grid reflect, so put them out of reach.
+    It steps from each time to the next, in equal parts if there are under 200 such steps.
+    The ends of the grid reflect, so put them out of reach.
     """
     t, x, x0 = as_ordered_times("t", t), as_vector("x", x), as_scalar("x0", x0)
     if len(x) < 3 or x[1] <= x[0] or not np.allclose(np.diff(x), x[1] - x[0], rtol=1e-6, atol=0):
         raise ValueError("x must hold at least 3 rising, evenly spaced points.")
     if not x[0] <= x0 <= x[-1]:
         raise ValueError(f"x0 must lie on the grid, between {x[0]:g} and {x[-1]:g}; got {x0:g}.")
+    parts = math.ceil(MIN_STEPS / max(len(t) - 1, 1))
+    t = np.interp(np.arange((len(t) - 1) * parts + 1) / parts, np.arange(len(t)), t)
     require_memory(4 * len(t) * len(x), f"{len(t):,} times of {len(x):,} points", "Use a coarser t or x.")
     dx, middles = x[1] - x[0], (t[:-1] + t[1:]) / 2
     f, L = np.empty((2, len(middles), len(x)))
@@ -40,7 +46,7 @@ def density(
     p = np.empty((len(t), len(x)))
     p[0] = np.maximum(1 - np.abs(x - x0) / dx, 0) / dx  # all at x0, shared by its two neighbours
     _evolve(f, L, np.diff(t), dx, p)
-    return np.maximum(p, 0.0, out=p)
+    return np.maximum(p[::parts], 0.0)
 
 
 @kernel

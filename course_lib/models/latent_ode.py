@@ -6,6 +6,7 @@ An RNN reads a series and its times backwards, and returns q(z(0)) = N(m, diag(s
 `encode`, `generate` and `negative_elbo` work in standard units: times in [0, 1], and y of spread 1.
 """
 
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -169,6 +170,22 @@ def fit(
     seed: int = 0,
     progress: bool = True,
 ) -> Fit:
-    """Learn from series y (series, N, N_y) at times t (series, N): the last state of `train`."""
+    """Learn from series y (series, N, N_y) at times t (series, N): the last state of `train`.
+
+    Warns if what the fitted paths leave over does not look like noise. A trial of under 10 steps is not judged.
+    """
     total = as_count("steps", steps, minimum=0) + 1
-    return deque(reported(train(t, y, decoder, n_z, steps, seed), "Fitting", total, progress), maxlen=1)[0]
+    (last,) = deque(reported(train(t, y, decoder, n_z, steps, seed), "Fitting", total, progress), maxlen=1)
+    times, seen = (part[:256] for part in as_irregular(t, y))
+    times, seen = last.units.times(times), last.units.standardise(seen)
+    miss = seen - generate(last.params, encode(last.params, times, seen)[0], times)
+    # Noise is new at each reading, while a path that is wrong stays wrong from one reading to the next.
+    lasting = (miss[:, 1:] * miss[:, :-1]).sum() / max(miss[:, 1:].size, 1)
+    if steps >= 10 and lasting > max(0.2 * (miss * miss).mean(), 0.01):
+        warnings.warn(
+            f"The fit has not converged: beyond the noise, its paths miss {lasting:.0%} of the variance. "
+            "Raise steps or n_z. If the series hold more than a turn or two, cut them into pieces.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return last

@@ -146,9 +146,13 @@ def _adaptive_steps(
     import scipy.integrate
 
     slope, rtol = _guarded(f, y0.shape), as_positive("rtol", rtol)
-    atol = as_positive("atol", 1e-3 * rtol * (np.abs(y0).max() or 1.0) if atol is None else atol)
-    if not np.isfinite(slope(start, y0)).all():  # SciPy would try steps of length NaN for ever
+    speed = np.abs(slope(start, y0)).max()
+    if not np.isfinite(speed):  # SciPy would try steps of length NaN for ever
         raise _blown_up(start, "f(t, y0) holds NaN or infinity.")
+    size = np.abs(y0).max()
+    if size == 0:  # only the slope can tell us that y comes in tiny units
+        size = min(speed * abs(end - start), 1.0) or 1.0
+    atol = as_positive("atol", 1e-3 * rtol * size if atol is None else atol)
     solver = getattr(scipy.integrate, ADAPTIVE[method])(slope, start, y0.ravel(), end, rtol=rtol, atol=atol)
     while solver.status == "running":
         solver.step()

@@ -104,7 +104,7 @@ def prepare(
         raise ValueError(f"intervals: {grid.intervals} is too many for this dictionary. Use fewer of either.")
 
     # The first state's prior is broad: the mean and spread of the whole record.
-    working = B * present.any(axis=0)[:, None]
+    working = B * present.any(axis=0, keepdims=True).T
     lengths = np.linalg.norm(working, axis=0)  # divided out, since the coordinates may differ in their units
     recover = np.linalg.pinv(working / lengths) / lengths[:, None]
     average = np.nansum(y, axis=0) / np.maximum(present.sum(axis=0), 1)

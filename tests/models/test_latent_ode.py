@@ -90,3 +90,9 @@ def test_the_baseline_can_continue_a_clean_and_evenly_spaced_spiral():
 def test_bad_arguments_are_named(call, name):
     with pytest.raises(ValueError, match=name):
         call()
+
+
+def test_paths_that_miss_the_signal_are_reported():
+    many_turns = spirals.noisy(20, 30, noise=0.1, span=5)
+    with pytest.warns(RuntimeWarning, match="not converged"):
+        latent_ode.fit(many_turns.t, many_turns.y, steps=10, progress=False)

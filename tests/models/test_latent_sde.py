@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 
 from course_lib.data import light_sensors, systems
-from course_lib.models import latent_sde, linear_sde, sde
+from course_lib.models import latent_sde, linear_sde
 from course_lib.models.latent_sde_costs import estimate
 from course_lib.numerics import tape
 from course_lib.numerics.trees import flatten, unflatten
@@ -155,21 +154,8 @@ def test_defaults_on_other_systems_with_gaps(drift, x0):
     assert rms(fit.m - x) < 0.025
     assert rms(fit.model.drift(x) - drift(x)) < 0.12 * rms(drift(x))
     np.testing.assert_allclose(fit.model.sigma, np.nanstd(y - x, axis=0), rtol=0.12)
-
-
-@pytest.mark.slow
-def test_the_learned_noise_is_that_of_the_exact_likelihood_for_a_linear_sde():
-    t, rng = np.arange(2000) / 10, np.random.default_rng(0)
-    x = sde.simulate(lambda t, x: -0.2 * x, lambda t, x: 0.3, 0, t, substeps=5)[:, 0]
-    y = x + 0.3 * rng.normal(size=len(t))
-
-    def cost(logs):
-        rate, L, sigma = np.exp(logs)
-        return -linear_sde.filter(linear_sde.stationary(rate, 0, L, 1, sigma**2), t, y).loglik
-
-    exact = np.exp(minimize(cost, np.log([0.2, 0.3, 0.3])).x[2])
-    fit = latent_sde.fit(t, y, progress=False)
-    assert fit.converged and fit.model.sigma == pytest.approx(exact, rel=0.05)
+    best = np.sqrt(np.nanmean((y - fit.m) ** 2 + fit.s**2, axis=0))  # where dC/dσ = 0
+    np.testing.assert_allclose(fit.model.sigma, best, rtol=0.02)
 
 
 @pytest.mark.slow

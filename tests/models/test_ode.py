@@ -105,3 +105,8 @@ def test_a_stiff_equation_is_named_and_then_solved():
 def test_bad_arguments_are_named(change, name):
     with pytest.raises(ValueError, match=name):
         ode.solve(**{"f": decay, "y0": [1, 2], "t": [0, 1]} | change)
+
+
+def test_a_start_at_zero_in_tiny_units():
+    path = ode.solve(lambda t, y: 1e-15 * np.cos(t), 0, [0, 50])
+    assert 1e15 * path[-1] == pytest.approx(np.sin(50), rel=1e-6)

@@ -213,3 +213,9 @@ def test_the_kernels_run_without_the_compiler():
         [sys.executable, "-W", "error::RuntimeWarning", "-c", code], env=environment
     )
     assert float(printed) == pytest.approx(sde.brownian(range(9), 500)[-1].sum())
+
+
+def test_fokker_planck_is_right_when_asked_for_one_late_time():
+    x = np.linspace(-5, 5, 201)
+    p = fokker_planck.density(pull, constant(1), 0, [0, 1], x)
+    assert p.shape == (2, 201) and 0.05 * p[1] @ x**2 == pytest.approx((1 - np.exp(-2)) / 2, rel=1e-3)
