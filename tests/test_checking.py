@@ -8,7 +8,7 @@ import sympy as sp
 
 from course_lib import check, passed
 from course_lib.checks import find_exercise
-from course_lib.checks.compare import close, numbers
+from course_lib.checks.compare import close, numbers, parts
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.verdict import Mistake
 
@@ -44,6 +44,11 @@ def test_n6_nothing_is_broadcast(result):
     assert not close(result, [2, 2, 2])
     with pytest.raises(Mistake, match=r"shape \(3,\)"):
         numbers(result, (3,))
+
+
+def test_a_pair_may_come_in_any_container():
+    for pair in ((p, r), [p, r], np.array([p, r]), sp.Matrix([p, r])):
+        assert parts(pair, "p", "r") == (p, r)
 
 
 def test_n6_nan_is_not_an_answer():

@@ -30,7 +30,7 @@ def numbers(result: Any, shape: tuple[int, ...] = (), what: str = "Your result")
 
 def parts(result: Any, *names: str) -> tuple[Any, ...]:
     """A result that should be several things, such as `parts(result, "m", "P")`."""
-    if isinstance(result, np.ndarray) and result.ndim:
+    if getattr(result, "shape", ()):  # a NumPy array or a SymPy matrix
         result = list(result)
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise Mistake("wrong number of results", f"Return {len(names)} things: ({', '.join(names)}).")

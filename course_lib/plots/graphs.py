@@ -1,8 +1,11 @@
 """Drawing flow graphs: nodes as discs, edges as arrows, and labels that can change cheaply."""
 
 import functools
+import itertools
+import random
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -40,23 +43,40 @@ def columns_of(parents: Parents) -> tuple[list[list[Hashable]], dict[tuple[Any, 
     if len(depth) > MAX_NODES:
         raise ValueError(f"A graph of {len(depth)} nodes is too large to draw; the limit is {MAX_NODES}.")
     columns: list[list[Hashable]] = [[] for _ in range(max(depth.values()) + 1)]
-    routes, before, after = {}, defaultdict(list), defaultdict(list)
     for u, column in depth.items():
         columns[column].append(u)
+    routes = {}
     for v, us in parents.items():
         for u in us:
             routes[u, v] = route = [u, *[(u, v, k) for k in range(depth[u] + 1, depth[v])], v]
             for slot in route[1:-1]:
                 columns[slot[2]].append(slot)
-            for left, right in zip(route, route[1:]):
-                before[right].append(left)
-                after[left].append(right)
-    for neighbours, order in [(before, columns), (after, columns[::-1])] * 2:  # fewer crossings each pass
+    links = [link for route in routes.values() for link in itertools.pairwise(route)]
+    shuffle = random.Random(0).sample
+    starts = [columns, *([shuffle(slots, len(slots)) for slots in columns] for _ in range(8))]
+    return min(
+        (_untangled(start, links) for start in starts), key=lambda order: _crossings(order, links)
+    ), routes
+
+
+def _untangled(columns: list[list[Hashable]], links: list[tuple[Any, Any]]) -> list[list[Hashable]]:
+    """Move each slot towards the mean height of its neighbours, passing to and fro."""
+    before, after = defaultdict(list), defaultdict(list)
+    for left, right in links:
+        before[right].append(left)
+        after[left].append(right)
+    height = {u: k - len(slots) / 2 for slots in columns for k, u in enumerate(slots)}
+    for neighbours, order in [(before, columns), (after, columns[::-1])] * 2:
         for slots in order:
-            height = {u: k - len(slots) / 2 for slots in columns for k, u in enumerate(slots)}
-            pull = {u: np.mean([height[n] for n in neighbours[u]] or height[u]) for u in slots}
-            slots.sort(key=pull.__getitem__)
-    return columns, routes
+            slots.sort(key={u: fmean(height[n] for n in neighbours[u] or [u]) for u in slots}.__getitem__)
+            height |= {u: k - len(slots) / 2 for k, u in enumerate(slots)}
+    return columns
+
+
+def _crossings(columns: list[list[Hashable]], links: list[tuple[Any, Any]]) -> int:
+    place = {u: (n, k) for n, slots in enumerate(columns) for k, u in enumerate(slots)}
+    n, left, right = np.array([(*place[u], place[v][1]) for u, v in links]).reshape(-1, 3).T
+    return int(np.sum((n == n[:, None]) & (left < left[:, None]) & (right > right[:, None])))
 
 
 class GraphDrawing:
