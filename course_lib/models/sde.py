@@ -72,6 +72,7 @@ def simulate(
     x, f, L = work  # views. Assigning to f or L converts and broadcasts whatever the functions return
     x[:] = paths[0] = x0
     flat_work, flat_paths = work.reshape(3, -1), paths.reshape(len(t), -1)
+    constant: object = ...  # the number that L is filled with, if any
     dts = np.repeat(np.diff(t) / substeps, substeps)
     starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
     with np.errstate(all="ignore"):  # an overflow is reported below, with its time
@@ -80,10 +81,11 @@ def simulate(
         for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas)):
             # Both are taken at the left end, and get copies in case they write into their argument.
             f[...] = drift(now, x.copy())
+            value = diffusion(now, x.copy())
             if matrix:
-                L[...], dbeta = 1.0, np.einsum("...ij,...j->...i", diffusion(now, x.copy()), dbeta)
-            else:
-                L[...] = diffusion(now, x.copy())
+                value, dbeta = 1.0, np.einsum("...ij,...j->...i", value, dbeta)
+            if value is not constant:  # most diffusions are one number, which L need only be told once
+                L[...], constant = value, value if isinstance(value, (float, int)) else ...
             if method == "milstein" and dt > 0:
                 nudge = 1e-6 * math.sqrt(dt)
                 L_dL = (diffusion(now, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
