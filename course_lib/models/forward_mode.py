@@ -25,8 +25,7 @@ class Price(NamedTuple):
 
 
 class _Window(NamedTuple):
-    x: Array
-    h: Array  # from the state before the window to its last
+    u: Array  # the rows (h, x, 1) of `rnn_passes`, from the state before the window to its last
     cost: float
     dC_dy_hat: Array
 
@@ -41,26 +40,25 @@ def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[fl
     for inputs, targets in _sequences(params, x, y, cost):
         M = np.zeros((N_h, N_h * N_u))  # h_0 depends on no weight
         for window in _windows(params, inputs, targets, cost, BLOCK):
-            h, dC_dy_hat = window.h[:, 0], window.dC_dy_hat[:, 0]
-            u = np.hstack([np.ones((len(window.x), 1)), h[:-1], window.x[:, 0]])
-            dC_dw += _carry(params.d, M, u, h[1:], dC_dy_hat @ params.b).reshape(N_h, N_u)
+            u, dC_dy_hat = window.u[:, 0], window.dC_dy_hat[:, 0]
+            dC_dw += _carry(params.d, M, u, dC_dy_hat @ params.b).reshape(N_h, N_u)
             dC_da += dC_dy_hat.sum(axis=0)
-            dC_db += dC_dy_hat.T @ h[1:]
+            dC_db += dC_dy_hat.T @ u[1:, :N_h]
             total += window.cost
-    return total, Params(dC_da, dC_db, dC_dw[:, 0], dC_dw[:, 1 : 1 + N_h], dC_dw[:, 1 + N_h :])
+    return total, Params(dC_da, dC_db, dC_dw[:, -1], dC_dw[:, :N_h], dC_dw[:, N_h:-1])
 
 
 @kernel
-def _carry(d: Array, M: Array, u: Array, h: Array, dCt_dh: Array) -> Array:
+def _carry(d: Array, M: Array, u: Array, dCt_dh: Array) -> Array:
     """Advance the influence M = dh/dw in place, where p_t = w u_t. Returns these steps' share of dC/dw."""
-    N_h, N_u = h.shape[1], u.shape[1]
+    N_h, N_u = len(d), u.shape[1]
     dp_dw, dC_dw = np.empty_like(M), np.zeros(M.shape[1])
-    for t in range(len(h)):
+    for t in range(len(u) - 1):
         np.dot(d, M, dp_dw)  # through the previous state
         for j in range(N_h):
             for l in range(N_u):
                 dp_dw[j, j * N_u + l] += u[t, l]  # directly, for the weights in row j
-            slope, weight = 1 - h[t, j] * h[t, j], dCt_dh[t, j]
+            slope, weight = 1 - u[t + 1, j] * u[t + 1, j], dCt_dh[t, j]
             for n in range(len(dC_dw)):
                 M[j, n] = slope * dp_dw[j, n]
                 dC_dw[n] += weight * M[j, n]
@@ -76,9 +74,7 @@ def truncated_bptt(
     for inputs, targets in _sequences(params, x, y, cost):
         for piece in _windows(params, inputs, targets, cost, window):
             total += piece.cost
-            for array, share in zip(
-                gradient, backward_pass(params.b, params.d, piece.x, piece.h, piece.dC_dy_hat)
-            ):
+            for array, share in zip(gradient, backward_pass(params.b, params.d, piece.u, piece.dC_dy_hat)):
                 array += share
     return total, gradient
 
@@ -108,9 +104,9 @@ def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Ite
         _require_a_sum(cost, forward_pass(*params, x[:BLOCK].copy(), h0)[1], y[:BLOCK])
     for start in range(0, len(x), length):
         inputs, targets = x[start : start + length].copy(), y[start : start + length]
-        h, y_hat = forward_pass(*params, inputs, h0)
-        yield _Window(inputs, h, *cost_of(cost, y_hat, targets))
-        h0 = h[-1, 0]
+        u, y_hat = forward_pass(*params, inputs, h0)
+        yield _Window(u, *cost_of(cost, y_hat, targets))
+        h0 = u[-1, 0, : len(h0)]
 
 
 def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:

@@ -83,21 +83,23 @@ def train(
 
 def forward(params: Params, x: ArrayLike, h0: ArrayLike | None = None) -> Forward:
     """The states and outputs of one sequence."""
-    _, _, h, y_hat = _one_sequence(params, x, h0)
-    return Forward(h[1:, 0], y_hat[:, 0])
+    params, u, y_hat = _one_sequence(params, x, h0)
+    return Forward(u[1:, 0, : len(params.c)].copy(), y_hat[:, 0])
 
 
 def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike | None = None) -> Backward:
     """The gradient, and dC/dh_t at every step, of any cost whose dC/dŷ on this one sequence is given."""
-    params, x, h, y_hat = _one_sequence(params, x, h0)
+    params, u, y_hat = _one_sequence(params, x, h0)
     dC_dy_hat = as_series("dC_dy_hat", dC_dy_hat, len(params.a))
-    if len(dC_dy_hat) != len(x):
-        raise ValueError(f"dC_dy_hat must have a row for each of x's {len(x)} steps, got {len(dC_dy_hat)}.")
+    if len(dC_dy_hat) != len(y_hat):
+        raise ValueError(
+            f"dC_dy_hat must have a row for each of x's {len(y_hat)} steps, got {len(dC_dy_hat)}."
+        )
     at_y = dC_dy_hat.reshape(y_hat.shape)
-    dC_dp = sweep_back(params.b, params.d, h[1:], at_y, np.zeros_like(h[0]))
+    dC_dp = sweep_back(params.b, params.d, u[1:], at_y, np.zeros((1, len(params.c))))
     dC_dh = dC_dy_hat @ params.b
     dC_dh[:-1] += dC_dp[1:, 0] @ params.d
-    return Backward(Params(*backward_pass(params.b, params.d, x, h, at_y)), dC_dh)
+    return Backward(backward_pass(params.b, params.d, u, at_y), dC_dh)
 
 
 def _cost_and_gradient(
@@ -105,17 +107,17 @@ def _cost_and_gradient(
 ) -> tuple[float, Params]:
     total, gradient = 0.0, None
     for x, y in examples:
-        h, y_hat = forward_pass(*params, x.values, np.zeros(len(params.c)))
+        u, y_hat = forward_pass(*params, x.values, np.zeros(len(params.c)))
         C, dC_dy_hat = cost_of(cost, y_hat, y.values)
-        shares = backward_pass(params.b, params.d, x.values, h, dC_dy_hat)
-        total, gradient = total + C, shares if gradient is None else tuple(map(np.add, gradient, shares))
+        shares = backward_pass(params.b, params.d, u, dC_dy_hat)
+        total, gradient = total + C, shares if gradient is None else Params(*map(np.add, gradient, shares))
     assert gradient is not None
-    return total, Params(*gradient)
+    return total, gradient
 
 
-def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array, Array]:
+def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array]:
     params = as_params(params)
     steps = as_series("x", x, params.e.shape[1])
     steps = steps.reshape(len(steps), 1, -1)
     start = np.zeros(len(params.c)) if h0 is None else as_vector("h0", h0, len(params.c))
-    return params, steps, *forward_pass(*params, steps, start)
+    return params, *forward_pass(*params, steps, start)

@@ -1,6 +1,9 @@
 """The recurrent network's parameters and its two passes, which `rnn` and `forward_mode` share.
 
-Here an array has shape (T, sequences, N), so that one product advances many sequences.
+Here an array has shape (T, sequences, N), so that one product advances many sequences. And as in
+lesson 04, all that a step reads is stacked in one row, so that one product with w = [d e c] gives the next p:
+
+    u[t] = (h_t, x_(t+1), 1)        p_(t+1) = w u[t]
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +12,7 @@ import numpy as np
 
 from course_lib.models.costs import Cost, squared_error
 from course_lib.numerics.batches import Batch, as_batches, paired
-from course_lib.numerics.jit import kernel
+from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.tanh import tanh_inplace
 from course_lib.numerics.validate import Array, as_matrix, as_vector
 
@@ -28,61 +31,83 @@ class Params(NamedTuple):
 def forward_pass(
     a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h0: Array
 ) -> tuple[Array, Array]:
-    """h_0 to h_T, and ŷ. Only the product with d has to wait for the step before."""
-    (T, S, _), N = x.shape, len(c)
-    h, memory, d_T = np.empty((T + 1, S, N)), np.empty((S, N)), d.T.copy()
-    np.dot(_rows(x), e.T, _rows(h[1:]))
-    for s in range(S):
+    """The T + 1 rows u, which hold h_0 to h_T, and ŷ."""
+    (T, S, N_x), N = x.shape, len(c)
+    w_T, readout = np.empty((N + N_x + 1, N)), np.zeros((N + N_x + 1, len(a)))
+    for j in range(N):
+        for k in range(N + N_x):
+            w_T[k, j] = d[j, k] if k < N else e[j, k - N]
+        w_T[-1, j] = c[j]
+    for i in range(len(a)):
         for j in range(N):
-            h[0, s, j] = h0[j]
-    steps = h.reshape(T + 1, S * N)
-    for t in range(1, T + 1):
-        np.dot(h[t - 1], d_T, memory)
+            readout[j, i] = b[i, j]
+        readout[-1, i] = a[i]
+    u, h = np.empty((T + 1, S, N + N_x + 1)), np.empty((S, N))
+    entries = h.reshape(S * N)
+    for n in range(S * N):
+        entries[n] = h0[n % N]
+    for t in range(T + 1):
         for s in range(S):
             for j in range(N):
-                h[t, s, j] += c[j] + memory[s, j]  # p_t
-        tanh_inplace(steps[t])
-    return h, (_rows(h[1:]) @ b.T + a).reshape(T, S, len(a))
+                u[t, s, j] = h[s, j]
+            for l in range(N_x):
+                u[t, s, N + l] = x[t, s, l] if t < T else 0.0
+            u[t, s, N + N_x] = 1.0
+        _multiply(u[t], w_T, h)  # the next p
+        tanh_inplace(entries)
+    return u, (_rows(u[1:]) @ readout).reshape(T, S, len(a))
 
 
 @kernel
-def sweep_back(b: Array, d: Array, h: Array, dC_dy_hat: Array, future: Array) -> Array:
-    """dC/dp for the steps whose states are h. `future` is what p_(t+1) sends to h_t, and is updated."""
-    T, S, N = h.shape
+def sweep_back(b: Array, d: Array, u: Array, dC_dy_hat: Array, future: Array) -> Array:
+    """dC/dp for the steps whose states are in u. `future` is what p_(t+1) sends to h_t, and is updated."""
+    (T, S, _), N = u.shape, len(d)
     dC_dp = (_rows(dC_dy_hat) @ b).reshape(T, S, N)  # so far, only the share of the child ŷ_t
-    slopes, states, later = dC_dp.reshape(T, S * N), h.reshape(T, S * N), future.reshape(S * N)
     for t in range(T - 1, -1, -1):
-        for j in range(S * N):
-            slopes[t, j] = (slopes[t, j] + later[j]) * (1 - states[t, j] * states[t, j])
-        np.dot(dC_dp[t], d, future)
+        for s in range(S):
+            for j in range(N):
+                dC_dp[t, s, j] = (dC_dp[t, s, j] + future[s, j]) * (1 - u[t, s, j] * u[t, s, j])
+        _multiply(dC_dp[t], d, future)
     return dC_dp
 
 
+def backward_pass(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> Params:
+    """The five gradients, given the rows u of the forward pass."""
+    N, (to_y, to_p) = len(d), _heads_times_tails(b, d, u, dC_dy_hat)
+    return Params(a=to_y[:, -1], b=to_y[:, :N], c=to_p[:, -1], d=to_p[:, :N], e=to_p[:, N:-1])
+
+
 @kernel
-def backward_pass(b: Array, d: Array, x: Array, h: Array, dC_dy_hat: Array) -> tuple[Array, ...]:
-    """The five gradients, given h_0 to h_T. Each sum over a stretch of time is one product."""
-    (T, S, N_x), (N_y, N) = x.shape, b.shape
-    da, db, dc, dd, de = np.zeros(N_y), np.zeros((N_y, N)), np.zeros(N), np.zeros((N, N)), np.zeros((N, N_x))
-    future, length = np.zeros((S, N)), max(1, STRETCH // S)
+def _heads_times_tails(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> tuple[Array, Array]:
+    """The derivative at each weight's head times the value at its tail, summed over time and sequences."""
+    T, S, N_y = dC_dy_hat.shape
+    to_y, to_p = np.zeros((N_y, u.shape[2])), np.zeros((len(d), u.shape[2]))
+    future, length = np.zeros((S, len(d))), max(1, STRETCH // S)
     for end in range(T, 0, -length):
         start = max(0, end - length)
-        before, after, at_y = h[start:end], h[start + 1 : end + 1], dC_dy_hat[start:end]
+        before, after, at_y = u[start:end], u[start + 1 : end + 1], dC_dy_hat[start:end]
         at_p = sweep_back(b, d, after, at_y, future)
-        ones = np.ones((end - start, S, 1))
-        _add_products(da.reshape(N_y, 1), at_y, ones)
-        _add_products(db, at_y, after)
-        _add_products(dc.reshape(N, 1), at_p, ones)
-        _add_products(dd, at_p, before)
-        _add_products(de, at_p, x[start:end])
-    return da, db, dc, dd, de
+        to_y = to_y + _rows(at_y).T @ _rows(after)
+        to_p = to_p + _rows(at_p).T @ _rows(before)
+    return to_y, to_p
 
 
-@kernel
-def _add_products(gradient: Array, head: Array, tail: Array) -> None:
-    """Add the derivative at a weight's head times the value at its tail, summed over time and sequences."""
-    total, share = gradient.reshape(-1), (_rows(head).T @ _rows(tail)).reshape(-1)
-    for n in range(len(total)):
-        total[n] += share[n]
+@inlined
+def _multiply(rows: Array, matrix: Array, out: Array) -> None:
+    """out = rows @ matrix. For a small product, calling BLAS would take longer than the arithmetic."""
+    (S, K), N = rows.shape, out.shape[1]
+    if S * K * N > 400 or N % 4:
+        np.dot(rows, matrix, out)
+        return
+    for s in range(S):
+        for j in range(0, N, 4):  # four sums at once, so that none waits for its last addition
+            first = second = third = fourth = 0.0
+            for k in range(K):
+                first += rows[s, k] * matrix[k, j]
+                second += rows[s, k] * matrix[k, j + 1]
+                third += rows[s, k] * matrix[k, j + 2]
+                fourth += rows[s, k] * matrix[k, j + 3]
+            out[s, j], out[s, j + 1], out[s, j + 2], out[s, j + 3] = first, second, third, fourth
 
 
 @kernel
@@ -106,7 +131,7 @@ def cost_of(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
 
 def as_params(params: Any) -> Params:
     """Five finite arrays whose shapes fit each other."""
-    if not isinstance(params, tuple | list) or len(params) != 5:
+    if not isinstance(params, (tuple, list)) or len(params) != 5:
         raise ValueError("params must be the five arrays (a, b, c, d, e), as rnn.init returns them.")
     a, b, c, d, e = params
     a, c, e = as_vector("a", a), as_vector("c", c), as_matrix("e", e)
