@@ -10,7 +10,7 @@ from pathlib import Path
 os.environ |= dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 os.environ |= {"JAX_ENABLE_X64": "1", "JAX_PLATFORMS": "cpu"}
 
-from benchmarks.harness import best_times  # noqa: E402
+from benchmarks.harness import Race  # noqa: E402
 
 
 def ms(seconds: float) -> str:
@@ -42,7 +42,8 @@ def report(name: str) -> None:
     if hasattr(module, "calls"):
         print("\n| Call | ms |\n|---|--:|")
         for label, call in module.calls():
-            print(f"| {label} | {ms(best_times({label: call}, 0.3, rounds=3)[label])} |", flush=True)
+            seconds = Race(label, call, {}).run(0.3)["ours"]
+            print(f"| {label} | {ms(seconds)} |", flush=True)
 
 
 CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()

@@ -63,6 +63,8 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
         return text
 
     last = len(forwards) + len(backwards)
+    for step in range(last + 1):  # typesets every label now, so that no frame waits for one
+        draw(step)
     return Explorer(fig, draw, step=slider("step", len(forwards) + 2, 0, last))
 
 

@@ -118,6 +118,8 @@ def _as_expression(formula: Any) -> sp.Expr:
 
 
 def _derivative(formula: sp.Expr, u: sp.Symbol) -> sp.Expr:
-    # A plain symbol may be complex, and SymPy then cannot differentiate abs.
+    if not formula.has(sp.Abs, sp.sign):
+        return formula.diff(u)
+    # A plain symbol may be complex, and SymPy then cannot differentiate those two.
     real = {s: sp.Dummy(s.name, real=True) for s in formula.free_symbols if not s.is_real}
     return formula.xreplace(real).diff(real.get(u, u)).xreplace({r: s for s, r in real.items()})
