@@ -42,3 +42,9 @@ def test_conda_and_pip_install_the_same_things():
     listed = {re.sub(r"^(matplotlib)-base", r"\1", line) for line in from_conda + from_pip["pip"]}
     assert environment["channels"] == ["conda-forge", "nodefaults"]
     assert listed == {*project["dependencies"], f"python{project['requires-python']}", "pip", "-e .[test]"}
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
+        for target in re.findall(r"\]\(([\w./-]+\.\w+|LICENSE)\)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
