@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
-from course_lib.numerics.limits import as_rising_times
-from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_vector
+from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_rising_times, as_vector
 
 M = systems.SPIRAL
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.limits import as_rising_times
-from course_lib.numerics.validate import Array, as_positive, as_vector
+from course_lib.numerics.validate import Array, as_positive, as_rising_times, as_vector
 
 SPIRAL = np.array([[-0.1, 2.0], [-2.0, -0.1]])
 SPIRAL.flags.writeable = False

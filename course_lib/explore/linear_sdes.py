@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import gaussian_process, sde
-from course_lib.numerics.limits import as_ordered_times
-from course_lib.numerics.validate import Array, as_vector
+from course_lib.numerics.validate import Array, as_ordered_times, as_vector
 from course_lib.plots import BAND, BLUE, GREY, INK, OBSERVED, PREDICTION, SKY, TRUTH, figure
 from course_lib.plots.linear_sdes import ellipse, outline
 

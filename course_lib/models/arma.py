@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike
 from course_lib.models import arma_recursion as recursion
 from course_lib.models.arma_recursion import Indices
 from course_lib.models.arma_search import Search
-from course_lib.numerics.sequences import as_sequences
-from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_vector
+from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_sequences, as_vector
 
 MAX_LAGS = 400  # of a model; the stationary start costs their cube
 MAX_ORDER = 30  # of p and of q in a fit

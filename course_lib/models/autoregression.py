@@ -10,8 +10,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.sequences import as_sequences
-from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_series, as_vector
+from course_lib.numerics.validate import (
+    Array,
+    as_count,
+    as_positive,
+    as_scalar,
+    as_sequences,
+    as_series,
+    as_vector,
+)
 
 MAX_ORDER = 500
 

@@ -9,8 +9,14 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import kalman
 from course_lib.models.linear_sde import Posterior, diffusion_matrix, propagate
-from course_lib.numerics.limits import as_ordered_times, as_readings
-from course_lib.numerics.validate import Array, as_covariance, as_scalar, as_vector
+from course_lib.numerics.validate import (
+    Array,
+    as_covariance,
+    as_ordered_times,
+    as_readings,
+    as_scalar,
+    as_vector,
+)
 
 
 def extended_filter(

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.limits import as_ordered_times, require_memory
+from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.validate import Array, as_scalar, as_vector
+from course_lib.numerics.validate import Array, as_ordered_times, as_scalar, as_vector
 
 MIN_STEPS = 200
 

@@ -16,9 +16,8 @@ from course_lib.models.kalman_model import Model, as_arrays, as_roots
 from course_lib.models.kalman_passes import backward, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.progress import reported
-from course_lib.numerics.sequences import as_sequences
 from course_lib.numerics.small_matrices import multiply, regress, roots_of
-from course_lib.numerics.validate import Array, as_count, as_positive
+from course_lib.numerics.validate import Array, as_count, as_positive, as_sequences
 
 COLLAPSE = (
     "The next step was lost to rounding, so this is the last sound model. Usually a variance is collapsing "

@@ -23,10 +23,9 @@ from course_lib.models.latent_sde_costs import (
 )
 from course_lib.models.windows import SLOT, Series, prepare
 from course_lib.numerics import networks, tape
-from course_lib.numerics.limits import as_ordered_times
 from course_lib.numerics.optimise import Step, adam
 from course_lib.numerics.progress import reported
-from course_lib.numerics.validate import Array, as_array, as_count, as_vector
+from course_lib.numerics.validate import Array, as_array, as_count, as_ordered_times, as_vector
 
 __all__ = ["Fit", "Learned", "cost_and_gradient", "fit", "free_energy", "init", "prepare", "train"]
 

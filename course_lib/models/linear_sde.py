@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import kalman, ode
-from course_lib.numerics.limits import as_ordered_times, as_readings, require_memory
+from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import (
     Array,
     as_array,
     as_covariance,
     as_matrix,
+    as_ordered_times,
     as_positive,
+    as_readings,
     as_scalar,
     as_vector,
 )

@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike
 from course_lib.models import ode, rk4_network
 from course_lib.numerics import networks
 from course_lib.numerics.lbfgs import lbfgs
-from course_lib.numerics.limits import as_rising_times
 from course_lib.numerics.progress import reported
 from course_lib.numerics.rmsprop import rmsprop
-from course_lib.numerics.validate import Array, as_array, as_count, as_series, as_vector
+from course_lib.numerics.validate import Array, as_array, as_count, as_rising_times, as_series, as_vector
 
 STAGES = ((0.01, 1000), (0.05, 200), (0.25, 150), (1.0, 120))  # (window / series, most iterations)
 GOOD_ENOUGH = 1e-7  # a mean squared error that ends a stage, in units where the states reach ±2

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from course_lib.numerics.limits import as_readings
 from course_lib.numerics.validate import (
     Array,
     as_array,
     as_covariance,
     as_matrix,
     as_positive,
+    as_readings,
     as_scalar,
     as_vector,
 )

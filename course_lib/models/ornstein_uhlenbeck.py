@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.linear_sde import discretise
-from course_lib.numerics.limits import as_ordered_times
-from course_lib.numerics.validate import Array, as_vector
+from course_lib.numerics.validate import Array, as_ordered_times, as_vector
 
 
 class Fit(NamedTuple):

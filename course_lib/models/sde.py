@@ -19,9 +19,9 @@ from course_lib.models.linear_sde import moments as moments
 from course_lib.models.linear_sde import smooth as smooth
 from course_lib.models.ornstein_uhlenbeck import fit_ou as fit_ou
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.limits import as_ordered_times, require_memory
+from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.validate import Array, as_array, as_count, as_scalar
+from course_lib.numerics.validate import Array, as_array, as_count, as_ordered_times, as_scalar
 from course_lib.numerics.ziggurat import normal_rows
 
 Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once

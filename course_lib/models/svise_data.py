@@ -9,8 +9,15 @@ from scipy.sparse import csr_array
 
 from course_lib.models.dictionary import Dictionary, polynomials
 from course_lib.numerics import splines
-from course_lib.numerics.limits import as_noise
-from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_series, as_vector
+from course_lib.numerics.validate import (
+    Array,
+    as_count,
+    as_matrix,
+    as_noise,
+    as_positive,
+    as_series,
+    as_vector,
+)
 
 MAX_STATES = 6
 MAX_ENTRIES = 100_000_000  # of all the arrays of one step

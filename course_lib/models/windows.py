@@ -11,8 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.limits import as_noise, as_readings
-from course_lib.numerics.validate import Array, as_count, as_vector
+from course_lib.numerics.validate import Array, as_count, as_noise, as_readings, as_vector
 
 SLOT = 0.1
 REACH = 8  # the encoder sees this many rows on each side

@@ -4,6 +4,7 @@ Every array returned is a C-contiguous copy: inputs are never changed, and kerne
 """
 
 import math
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -114,3 +115,54 @@ def as_series(name: str, value: ArrayLike, width: int | None = None, *, missing:
     if series.size == 0:
         raise ValueError(f"{name} is empty: expected at least one time step.")
     return series
+
+
+def as_sequences(name: str, sequences: Sequence[ArrayLike], width: int) -> list[Array]:
+    """Each as a (T, width) array, with NaN where missing. A lone sequence is called `name` in errors."""
+    if not sequences:
+        raise ValueError(f"sequences is empty: pass at least one series {name}.")
+    if len(sequences) > 1:
+        return [as_series(f"sequences[{k}]", x, width, missing=True) for k, x in enumerate(sequences)]
+    x = sequences[0]
+    try:
+        return [as_series(name, x, width, missing=True)]
+    except ValueError as error:
+        if isinstance(x, list | tuple) and x and np.iterable(x[0]):
+            raise ValueError(f"{error} If it is a list of sequences, unpack it: *{name}.") from None
+        raise
+
+
+def as_ordered_times(name: str, value: ArrayLike) -> Array:
+    """At least one time, and none earlier than the one before it."""
+    t = as_vector(name, value)
+    if len(t) == 0:
+        raise ValueError(f"{name} is empty: expected at least one time.")
+    backwards = np.flatnonzero(t[1:] < t[:-1])
+    if len(backwards):
+        k = backwards[0]
+        raise ValueError(f"{name} must not decrease, but {name}[{k}] = {t[k]:g} is followed by {t[k + 1]:g}.")
+    return t
+
+
+def as_rising_times(name: str, value: ArrayLike, size: int | None = None) -> Array:
+    """The times of a path: at least two, and no repeats."""
+    t = as_vector(name, value, size)
+    if len(t) < 2 or (np.diff(t) <= 0).any():
+        raise ValueError(f"{name} must hold at least two times, each later than the last.")
+    return t
+
+
+def as_readings(y: ArrayLike, t: Array, width: int | None = None) -> Array:
+    """y with a row for each time. NaN is missing."""
+    rows = as_series("y", y, width, missing=True)
+    if len(rows) != len(t):
+        raise ValueError(f"y must have one row for each of the {len(t)} times in t, got {len(rows)}.")
+    return rows
+
+
+def as_noise(sigma: ArrayLike, columns: int) -> Array:
+    """Standard deviations for the columns of y."""
+    values = as_vector("sigma", sigma)
+    if len(values) not in (1, columns) or (values <= 0).any():
+        raise ValueError(f"sigma must be one positive number, or one for each of the {columns} columns of y.")
+    return values
