@@ -10,6 +10,7 @@ from course_lib.data import market
 from course_lib.explore.base import Explorer, choice, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import portfolio, rnn
+from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_series
 from course_lib.plots import BLUE, GREY, ORANGE, TRUTH, figure
 from course_lib.plots.costs import mark_split
@@ -26,8 +27,8 @@ def trading_cost(y: ArrayLike | None = None) -> Explorer:
 
     @functools.cache
     def trained(kappa: float, head_start: bool) -> rnn.Params:
-        *_, last = portfolio.train(trained(0.0, False) if head_start else start, returns[:split], kappa, 150)
-        return last.params
+        first = trained(0.0, False) if head_start else start
+        return final(portfolio.train(first, returns[:split], kappa, 150)).params
 
     def equity(r: Array) -> Array:
         return np.cumsum(r) / r[:split].std() / 252**0.5  # so that curves of any leverage can be compared

@@ -13,6 +13,7 @@ from course_lib.explore.base import Explorer, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import grid_smoother, vgpa
 from course_lib.models.observed_sde import on_grid
+from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_vector
 from course_lib.plots import BACKWARD, BLUE, PREDICTION, TRUTH, figure
 from course_lib.plots.variational_gp import READINGS, shade, shades
@@ -105,7 +106,7 @@ def breaking_point(
         times, values = (all_t[kept], all_y[kept]) if own else double_well.readings(n)
         noisy = model._replace(R=sigma**2)
         exact = grid_smoother.smooth(noisy, times, values, states, **grid)
-        *_, q = vgpa.sweeps(noisy, times, values, **grid, order=None if own else 5, tol=1e-3)
+        q = final(vgpa.sweeps(noisy, times, values, **grid, order=None if own else 5, tol=1e-3))
         image.set_data(shades(exact.t, exact.density))
         dots.set_data(times, values)
         exact_mean.set_data(exact.t, exact.mean)

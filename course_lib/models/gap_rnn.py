@@ -1,6 +1,5 @@
 """The baseline of lesson 10: a plain RNN that predicts each observation from the last and the gap to it."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from course_lib.models import rnn
 from course_lib.models.irregular import Units, as_irregular
 from course_lib.numerics import optimise
+from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_vector
 
 
@@ -52,5 +52,5 @@ def fit(t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed:
         return rnn.cost_and_gradient(params, x[rows, skip:], seen[rows, skip + 1 :])
 
     start = rnn.init(x.shape[2], n_hidden, seen.shape[2], seed)
-    (last,) = deque(optimise.adam(objective, start, steps, rate=0.01, final_rate=0.001), maxlen=1)
+    last = final(optimise.adam(objective, start, steps, rate=0.01, final_rate=0.001))
     return Fit(last.params, units, gaps.mean())

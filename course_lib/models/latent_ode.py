@@ -7,7 +7,6 @@ An RNN reads a series and its times backwards, and returns q(z(0)) = N(m, diag(s
 """
 
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from course_lib.models import ode
 from course_lib.models.irregular import Units, as_irregular
 from course_lib.numerics import networks, optimise, tape
 from course_lib.numerics.networks import Layers
-from course_lib.numerics.progress import reported
+from course_lib.numerics.progress import final, reported
 from course_lib.numerics.validate import Array, as_count, as_vector
 
 GRID = np.linspace(0, 1, 13)  # the solver's steps: enough for a turn or two in the data's span
@@ -175,7 +174,7 @@ def fit(
     Warns if what the fitted paths leave over does not look like noise. A trial of under 10 steps is not judged.
     """
     total = as_count("steps", steps, minimum=0) + 1
-    (last,) = deque(reported(train(t, y, decoder, n_z, steps, seed), "Fitting", total, progress), maxlen=1)
+    last = final(reported(train(t, y, decoder, n_z, steps, seed), "Fitting", total, progress))
     times, seen = (part[:256] for part in as_irregular(t, y))
     times, seen = last.units.times(times), last.units.standardise(seen)
     miss = seen - generate(last.params, encode(last.params, times, seen)[0], times)

@@ -24,7 +24,7 @@ from course_lib.models.latent_sde_costs import (
 from course_lib.models.windows import SLOT, Series, prepare
 from course_lib.numerics import networks, tape
 from course_lib.numerics.optimise import Step, adam
-from course_lib.numerics.progress import reported
+from course_lib.numerics.progress import final, reported
 from course_lib.numerics.validate import Array, as_array, as_count, as_ordered_times, as_vector
 
 __all__ = ["Fit", "Learned", "cost_and_gradient", "fit", "free_energy", "init", "prepare", "train"]
@@ -184,7 +184,7 @@ def fit(
 def _still_falling(model: Learned, cost: float, seed: int) -> str:
     """A falling rate freezes any fit, good or bad. So we restart Adam for a few more steps, on a copy."""
     series, rng = model.series, np.random.default_rng([seed, 2])
-    *_, restarted = adam(lambda p: cost_and_gradient(p, series, rng), model.params, RESTART, 5e-3, 2e-4)
+    restarted = final(adam(lambda p: cost_and_gradient(p, series, rng), model.params, RESTART, 5e-3, 2e-4))
     gain = cost - free_energy(restarted.params, series)
     if gain < SETTLED * series.counts.sum():
         return ""

@@ -4,7 +4,6 @@ The gradient here goes back through the solver's stages. `adjoint` has the conti
 """
 
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 from course_lib.models import ode, rk4_network
 from course_lib.numerics import networks
 from course_lib.numerics.lbfgs import lbfgs
-from course_lib.numerics.progress import reported
+from course_lib.numerics.progress import final, reported
 from course_lib.numerics.rmsprop import rmsprop
 from course_lib.numerics.validate import Array, as_array, as_count, as_rising_times, as_series, as_vector
 
@@ -168,7 +167,7 @@ def fit(
     """
     times, states = _as_path(t, y)
     fits = train(times, states, features, seed, n_hidden)
-    (last,) = deque(reported(fits, "Fitting", sum(steps for _, steps in STAGES) + 1, progress), maxlen=1)
+    last = final(reported(fits, "Fitting", sum(steps for _, steps in STAGES) + 1, progress))
     moves = np.ptp(states, axis=0) > 0
     unexplained = ((last.predict(states[0], times) - states) ** 2).mean(0)[moves] / states.var(0)[moves]
     if (unexplained > 0.1).any():

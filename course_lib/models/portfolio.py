@@ -16,6 +16,7 @@ from course_lib.models import rnn
 from course_lib.models.costs import Cost, as_targets
 from course_lib.models.rnn_passes import as_params
 from course_lib.numerics import optimise
+from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_count, as_positive, as_series, as_vector
 
 
@@ -105,7 +106,7 @@ def backtest(
     y, split = as_series("y", y), as_count("split", split, minimum=3)
     if split >= len(y):
         raise ValueError(f"split must leave some of y's {len(y)} days for the test, got {split}.")
-    *_, last = train(rnn.init(y.shape[1], n_hidden, y.shape[1], seed), y[:split], kappa, steps)
+    last = final(train(rnn.init(y.shape[1], n_hidden, y.shape[1], seed), y[:split], kappa, steps))
     return weights(last.params, y)
 
 

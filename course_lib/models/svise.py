@@ -4,7 +4,6 @@ dx = θ ξ(x) dt + √D dβ is seen as y_n = B x(t_n) + N(0, σ²). A fit finds 
 """
 
 import contextlib
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from course_lib.models.svise_data import Grid, Problem, prepare
 from course_lib.models.svise_slopes import observation_terms, quadratic
 from course_lib.numerics import bordered
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.progress import reported
+from course_lib.numerics.progress import final, reported
 from course_lib.numerics.validate import Array, as_array, as_count, as_positive, as_vector
 
 TOLERANCE = 0.05  # nats: a step that gains less than this ends a descent
@@ -106,7 +105,7 @@ def fit(
     states = train(
         t, y, sigma, xi, B=B, intervals=intervals, max_gap=max_gap, price=price, max_steps=max_steps
     )
-    return deque(reported(states, "Fitting equations", show=progress), maxlen=1).pop()
+    return final(reported(states, "Fitting equations", show=progress))
 
 
 def train(

@@ -5,7 +5,6 @@ nonlinear SDE. Both are Euler chains on one grid, so the cost is a true bound fo
 """
 
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from course_lib.models import sde, vgpa_kernels
 from course_lib.models.observed_sde import Chain, Model, on_grid
 from course_lib.numerics.cubature import Rule, gauss_hermite
 from course_lib.numerics.limits import require_memory
-from course_lib.numerics.progress import reported
+from course_lib.numerics.progress import final, reported
 from course_lib.numerics.validate import Array, as_count, as_positive
 
 __all__ = ["Model", "Posterior", "fit", "sample", "sweeps"]
@@ -74,7 +73,7 @@ def fit(
 ) -> Posterior:
     """Sweep until the cost settles, and warn if it does not. The arguments are those of `sweeps`."""
     states = sweeps(model, t, y, dt, start, order, tol, max_iter)
-    q = deque(reported(states, "Sweeps", show=progress), maxlen=1)[0]
+    q = final(reported(states, "Sweeps", show=progress))
     if not q.converged:
         advice = "Raise max_iter." if q.iteration == max_iter else "Try a smaller dt or a higher order."
         message = f"The fit has not converged after {q.iteration} sweeps. {advice}"

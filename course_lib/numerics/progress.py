@@ -1,6 +1,7 @@
-"""One way for every fit to report its progress."""
+"""One way for every fit to run its steps, and report its progress."""
 
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -21,3 +22,8 @@ def reported(
             bar.update()
             yield state
         bar.total = bar.n  # a fit that converged early is complete
+
+
+def final(states: Iterable[State]) -> State:
+    """Run a trainer to its end and return its last state, without keeping the earlier ones."""
+    return deque(states, maxlen=1).pop()
