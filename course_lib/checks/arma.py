@@ -4,7 +4,7 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers
+from course_lib.checks.compare import arrays, close, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, value_at
 from course_lib.checks.verdict import Mistake
@@ -25,12 +25,6 @@ def _echoes(a: float, b: float, T: int) -> Array:
 def _covariance(a: float, b: float, sigma2: float, T: int) -> Array:
     echoes = _echoes(a, b, T)
     return sigma2 * echoes @ echoes.T
-
-
-def _log_density(covariance: Array, x: Array) -> float:
-    seen = ~np.isnan(x)
-    matrix = covariance[np.ix_(seen, seen)]
-    return -(np.linalg.slogdet(2 * np.pi * matrix)[1] + x[seen] @ np.linalg.solve(matrix, x[seen])) / 2
 
 
 def _model(rng: Generator) -> tuple[float, float, float]:
@@ -107,7 +101,8 @@ def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
         (a, b, gappy, "wrong at a gap", "Right without gaps. In a gap, both the mean and the doubt move on."),
     ]
     for u, v, values, misconception, hint in trials:
-        expected = _log_density(_covariance(u, v, sigma2, len(values)), values)
+        seen = ~np.isnan(values)
+        expected = log_density(values[seen], 0, _covariance(u, v, sigma2, len(values))[np.ix_(seen, seen)])
         got = answer(u, v, sigma2, values)
         if values is not gappy and close(numbers(got), -expected):
             raise Mistake("cost for likelihood", "That is the cost C. The log-likelihood has the other sign.")

@@ -57,3 +57,9 @@ def slopes(cost: Callable[[Any], Any], params: Any, step: float = 1e-5) -> Any:
         for nudge in step * np.eye(theta.size)
     ]
     return unflatten(np.array(rises, dtype=float) / (2 * step), params)
+
+
+def log_density(x: Array, mean: Any, covariance: Array) -> float:
+    """log N(x; mean, covariance) by one dense solve, which shares nothing with the recursion that it checks."""
+    miss = x - mean
+    return -(miss @ np.linalg.solve(covariance, miss) + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers
+from course_lib.checks.compare import arrays, close, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.verdict import Mistake
@@ -41,7 +41,7 @@ def _last_state(model: Model, x: Array) -> tuple[Array, Array, float]:
     seen, state = np.flatnonzero(~np.isnan(x.ravel())), slice(x.size, None)
     miss, among, between = x.ravel()[seen] - mean[seen], cov[np.ix_(seen, seen)], cov[state, seen]
     weights = np.linalg.inv(among)
-    loglik = -(miss @ weights @ miss + np.linalg.slogdet(2 * np.pi * among)[1]) / 2
+    loglik = log_density(miss, 0, among)
     return mean[state] + between @ weights @ miss, cov[state, state] - between @ weights @ between.T, loglik
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import close, numbers
+from course_lib.checks.compare import close, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.verdict import Mistake
@@ -58,11 +58,6 @@ def check_decoded_velocity(answer: Answer, rng: Generator) -> str:
     )
 
 
-def _log_density(x: Array, mean: Any, covariance: Array) -> float:
-    miss = x - mean
-    return -(miss @ np.linalg.solve(covariance, miss) + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
-
-
 class _Linear(NamedTuple):
     """y = B z + noise, six numbers from two. B's columns are orthogonal, so the posterior is diagonal."""
 
@@ -78,11 +73,11 @@ class _Linear(NamedTuple):
         B, y, noise = np.linalg.qr(rng.normal(size=(6, 2))).Q * [1.5, 0.8], rng.normal(size=6), 0.6
         V = B @ B.T + noise**2 * np.eye(6)
         gain = np.linalg.solve(V, B).T
-        return cls(B, y, noise, _log_density(y, 0, V), gain @ y, np.sqrt(1 - np.diag(gain @ B)))
+        return cls(B, y, noise, log_density(y, 0, V), gain @ y, np.sqrt(1 - np.diag(gain @ B)))
 
     def slack(self, z: Array, m: Array, s: Array) -> float:
         """log q(z) - log p(z | y)."""
-        return _log_density(z, m, np.diag(s * s)) - _log_density(z, self.m, np.diag(self.s**2))
+        return log_density(z, m, np.diag(s * s)) - log_density(z, self.m, np.diag(self.s**2))
 
 
 @exercise("The bound from one draw", "rebuild")
@@ -96,7 +91,7 @@ def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
 
     m, s = rng.uniform(0.5, 1, 2).round(1), rng.uniform(0.2, 0.6, 2).round(1)
     blind = averaged(0 * m, 0 * s + 1, lambda z: 0 * y)
-    if not close(blind, _log_density(model.y, 0, model.noise**2 * np.eye(6))):
+    if not close(blind, log_density(model.y, 0, model.noise**2 * np.eye(6))):
         hint = "Off even when q is the prior and the path is zero. Check the sign, the sum and the constants."
         raise Mistake("wrong likelihood", hint, y=y, noise=model.noise)
     ignorant = model._replace(m=0 * m, s=0 * s + 1)
@@ -117,7 +112,7 @@ def check_importance_bound(answer: Answer, rng: Generator) -> str:
 
     def estimate(m: Array, s: Array, eps: Array, shift: float = 0.0) -> Any:
         noise = model.noise**2 * np.eye(6)
-        return answer(m, s, eps, lambda z: _log_density(model.y, model.B @ z, noise) + shift)
+        return answer(m, s, eps, lambda z: log_density(model.y, model.B @ z, noise) + shift)
 
     m, s = (model.m + 0.4).round(1), (1.5 * model.s).round(1)
     singles = np.array([numbers(estimate(m, s, one[None])) for one in eps])

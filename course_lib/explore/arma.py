@@ -7,7 +7,19 @@ from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.models import arma
 from course_lib.numerics.validate import as_series
-from course_lib.plots import BAND, BLUE, GREY, INK, MIST, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots import (
+    BAND,
+    BLUE,
+    GREY,
+    INK,
+    MIST,
+    OBSERVED,
+    ORANGE,
+    PREDICTION,
+    TRUTH,
+    band_corners,
+    figure,
+)
 from course_lib.plots.arma import unit_circle
 
 LAGS = 25
@@ -94,7 +106,7 @@ def orders(series: ArrayLike | None = None) -> Explorer:
         fit = arma.fit(x, p=p, q=q)
         centre, std = arma.forecast(fit.model, x, len(ahead))
         line.set_data(ahead, centre)
-        band.set_xy(np.c_[np.r_[ahead, ahead[::-1]], np.r_[centre - 1.96 * std, (centre + 1.96 * std)[::-1]]])
+        band.set_xy(band_corners(ahead, centre, 1.96 * std))
         density.set_data(FREQUENCIES, (arma.spectrum(fit.model, FREQUENCIES) / variance).clip(1e-12))
         bars.set_data(*_stems(arma.sample_autocorrelation(arma.residuals(fit.model, x), lags)[1:], 1))
         tried[p, q] = fit.aic

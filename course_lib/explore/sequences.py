@@ -7,7 +7,7 @@ from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.models import autoregression
 from course_lib.numerics.validate import as_series
-from course_lib.plots import BAND, BLUE, GREY, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots import BAND, BLUE, GREY, ORANGE, PREDICTION, TRUTH, band_corners, figure
 
 
 @explorer
@@ -30,7 +30,7 @@ def be_the_forecaster() -> Explorer:
         model = autoregression.Model(0.0, [1 + momentum, -momentum], spread**2)
         means = autoregression.predict(model, y)[shown]
         line.set_data(years, means)
-        band.set_xy(np.c_[np.r_[years, years[::-1]], np.r_[means - 2 * spread, means[::-1] + 2 * spread]])
+        band.set_xy(band_corners(years, means, 2 * spread))
         scores.append(autoregression.log_densities(model, y)[shown].mean())
         inside = np.mean(np.abs(y[shown] - means) < 2 * spread)
         return f"Score {scores[-1]:.2f} (your best: {max(scores):.2f}). The band holds {inside:.0%} of the years."

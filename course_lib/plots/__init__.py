@@ -4,9 +4,12 @@ import io
 from typing import Any
 
 import matplotlib
+import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+
+from course_lib.numerics.validate import Array
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -54,3 +57,8 @@ def figure(
     picture.alt = alt
     FigureCanvasAgg(picture)
     return picture, picture.subplots(nrows, ncols, **options)
+
+
+def band_corners(t: Array, centre: Array, reach: Array | float) -> Array:
+    """The polygon round centre ± reach, (2 len(t), 2): along its top, and back along its bottom."""
+    return np.c_[np.r_[t, t[::-1]], np.r_[centre + reach, (centre - reach)[::-1]]]

@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, INK, OBSERVED, PREDICTION, TRUTH, Picture, figure
+from course_lib.plots import (
+    BACKWARD,
+    BAND,
+    FORWARD,
+    GREY,
+    INK,
+    OBSERVED,
+    PREDICTION,
+    TRUTH,
+    Picture,
+    band_corners,
+    figure,
+)
 
 
 def ellipse(m: Array, P: Array) -> Array:
@@ -17,8 +29,7 @@ def ellipse(m: Array, P: Array) -> Array:
 
 def ribbon(t: Array, means: Array, covs: Array) -> Array:
     """The outline of the band two standard deviations either side of the first coordinate."""
-    reach = 2 * np.sqrt(covs[:, 0, 0])
-    return np.c_[np.r_[t, t[::-1]], np.r_[means[:, 0] - reach, (means[:, 0] + reach)[::-1]]]
+    return band_corners(t, means[:, 0], 2 * np.sqrt(covs[:, 0, 0]))
 
 
 def draw_voyage(ax: Any, track: Array, fixes: Array) -> None:

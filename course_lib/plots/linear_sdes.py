@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BAND, BLUE, PREDICTION
+from course_lib.plots import BAND, BLUE, PREDICTION, band_corners
 
 
 def band(
@@ -18,8 +18,7 @@ def band(
 
 def outline(t: Array, mean: Array, variance: Array) -> Array:
     """The corners of a band of two standard deviations: along its top, and back along its bottom."""
-    reach = 2 * np.sqrt(np.maximum(variance, 0))
-    return np.c_[np.r_[t, t[::-1]], np.r_[mean + reach, (mean - reach)[::-1]]]
+    return band_corners(t, mean, 2 * np.sqrt(np.maximum(variance, 0)))
 
 
 def ellipse(m: Array, P: Array) -> Array:
