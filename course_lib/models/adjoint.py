@@ -39,7 +39,9 @@ def gradient_through_solver(
 def gradient_by_adjoint(
     f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], rebuild: bool = False
 ) -> tuple[float, Any]:
-    """The cost of the exact path and its gradient, by solving dλ/dt = -λ ∂f/∂y backwards.
+    """The cost of the exact path and its gradient, by solving the adjoint equation backwards.
+
+        dλ/dt = −Jᵀ λ, where J = ∂f/∂y        ∂C/∂θ = ∫ (∂f/∂θ)ᵀ λ dt
 
     Between two times, y is solved forwards again and remembered. With `rebuild` it is solved backwards
     from the later time instead, which can be unstable: Diverged is raised if it misses the earlier state.
@@ -47,17 +49,23 @@ def gradient_by_adjoint(
     params, t = _as_arrays(params), as_vector("t", t)
     field = partial(f, params)
     path = ode.solve(field, y0, t)
-    value, direct = tape.value_and_gradient(cost, path)
+    value, jumps = tape.value_and_gradient(cost, path)  # the cost's own share of λ at each time
     shape, n_y = path[0].shape, path[0].size
     carried = np.zeros(n_y + flatten(params).size)  # λ, then the gradient so far
 
     def slope(y_at: Callable[[float], Array], time: float, carried: Array) -> Array:
+        """The rates −Jᵀ λ and −(∂f/∂θ)ᵀ λ. Both are gradients of the one number λᵀ f."""
         lam = carried[:n_y].reshape(shape)
-        _, pulled = tape.value_and_gradient(lambda u: (lam * f(u[1], time, u[0])).sum(), (y_at(time), params))
-        return -flatten(pulled)
+
+        def lam_dot_f(y_and_params: tuple[Any, Any]) -> Any:
+            y, theta = y_and_params
+            return (lam * f(theta, time, y)).sum()
+
+        _, gradients = tape.value_and_gradient(lam_dot_f, (y_at(time), params))
+        return -flatten(gradients)
 
     for n in range(len(t) - 1, 0, -1):
-        carried[:n_y] += direct[n].ravel()
+        carried[:n_y] += jumps[n].ravel()
         if rebuild:
             y_at = ode.interpolant(field, path[n], t[n], t[n - 1])
             miss = np.abs(y_at(t[n - 1]) - path[n - 1]).max()

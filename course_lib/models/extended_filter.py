@@ -44,10 +44,13 @@ def extended_filter(
         raise ValueError(f"t must not come before t0 = {now:g}, got {t[0]:g}.")
 
     def local(time: float, mean: Array, cov: Array) -> tuple[Array, Array, Array]:
+        """f and J at the mean, and D."""
         return *_linearise("drift", lambda x: drift(time, x), mean, cov, n), D
 
     means, covs, loglik, done = np.empty((len(t), n)), np.empty((len(t), n, n)), 0.0, 0
-    for k in np.union1d(np.flatnonzero(~np.isnan(y).all(axis=1)), [len(t) - 1]):
+    with_a_reading = np.flatnonzero(~np.isnan(y).all(axis=1))
+    for k in np.union1d(with_a_reading, [len(t) - 1]):
+        # Predict up to row k, by dm/dt = f(m) and dP/dt = J P + P Jᵀ + D.
         ahead = propagate(local, m, P, np.append(now, t[done : k + 1]), rtol=1e-6)
         means[done : k + 1], covs[done : k + 1] = ahead.means[1:], ahead.covs[1:]
         expected, B = _linearise("observe", observe, means[k], covs[k], d)

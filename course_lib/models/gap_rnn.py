@@ -46,9 +46,8 @@ def fit(t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed:
 
     def objective(params: rnn.Params) -> tuple[float, rnn.Params]:
         rows = rng.integers(len(x), size=32)
-        skip = rng.integers(
-            x.shape[1] * 3 // 4 + 1
-        )  # or it would count its steps, and be lost after the last
+        # Start each batch at a random point, or the RNN would count its steps and be lost after the last.
+        skip = rng.integers(x.shape[1] * 3 // 4 + 1)
         return rnn.cost_and_gradient(params, x[rows, skip:], seen[rows, skip + 1 :])
 
     start = rnn.init(x.shape[2], n_hidden, seen.shape[2], seed)

@@ -33,7 +33,10 @@ def matern_kernel(nu: float, length: float, std: float = 1.0) -> Kernel:
 
 
 def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> Regression:
-    """A process of mean 0 and covariance k at the times `at`, given y = x(t) + N(0, R). NaN is missing."""
+    """A process of mean 0 and covariance k at the times `at`, given y = x(t) + N(0, R). NaN is missing.
+
+    m(t*) = k*ᵀ (Σ + R I)⁻¹ y        P(t*) = k(t*, t*) − k*ᵀ (Σ + R I)⁻¹ k*
+    """
     from scipy.linalg import solve_triangular
 
     t, at, R = as_vector("t", t), as_vector("at", at), as_positive("R", R, or_zero=True)
@@ -44,6 +47,7 @@ def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> R
         root = np.linalg.cholesky(k(t[:, None], t) + R * np.eye(len(t)))
     except np.linalg.LinAlgError:
         raise ValueError("k(t, t') + R I must be positive definite. Try a larger R.") from None
+    # With root rootᵀ = Σ + R I, both formulas are dot products of z = root⁻¹ y and cross = root⁻¹ k*.
     white = solve_triangular(root, np.column_stack([y, k(t[:, None], at)]), lower=True)
     z, cross = white[:, 0], white[:, 1:]
     loglik = -0.5 * (z @ z + len(t) * math.log(2 * math.pi)) - np.log(root.diagonal()).sum()

@@ -54,8 +54,10 @@ def smooth(
 
     @functools.lru_cache(maxsize=2)
     def transition(step: float) -> Array:
+        """Row j: where one Euler step from state j lands, N(x_j + f Δt, D Δt)."""
         return dx * _normal(x, x[:, None] + step * f, step * D)
 
+    # p(readings at step k | state), over its peak so that it cannot underflow.
     evidence = np.zeros((len(chain.t), len(x)))
     np.add.at(evidence, chain.step, -0.5 * (chain.y[:, None] - chain.b * x) ** 2)
     peaks = evidence.max(axis=1, keepdims=True)
@@ -69,14 +71,13 @@ def smooth(
             alpha[k] = predicted * evidence[k] / totals[k]
         for k in range(len(alpha) - 1, 0, -1):
             lam = transition(steps[k - 1]) @ (evidence[k] * lam) / totals[k]
-            alpha[k - 1] *= lam
+            alpha[k - 1] *= lam  # filtered becomes smoothed
     if not np.isfinite(alpha).all() or alpha[:, [0, -1]].max() > 1e-3:
         raise ValueError("states must cover the posterior, but it reaches their ends or the data lie beyond.")
     mean = alpha @ x
     std = np.sqrt((alpha * (x - mean[:, None]) ** 2).sum(axis=1))
-    return Exact(
-        chain.t, x, alpha / dx, mean, std, float(np.log(totals).sum() + peaks.sum() - chain.constant)
-    )
+    loglik = np.log(totals).sum() + peaks.sum() - chain.constant
+    return Exact(chain.t, x, alpha / dx, mean, std, float(loglik))
 
 
 def _normal(x: Array, mean: Array | float, variance: float) -> Array:

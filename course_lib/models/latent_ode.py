@@ -119,7 +119,8 @@ class Fit(NamedTuple):
         if when.size == 0 or (np.diff(when) < 0).any():
             raise ValueError("times must hold at least one time, and be in rising order.")
         solve = partial(ode.solve, partial(field, self.params), method="rk4", dt=GRID[1])
-        return np.moveaxis(solve(solve(z0, [0, when[0]])[1], when), 0, -2)
+        first = solve(z0, [0, when[0]])[1]  # z0 belongs to time 0, which need not be among the times
+        return np.moveaxis(solve(first, when), 0, -2)
 
     def decode(self, z: Array) -> Array:
         """The noiseless observation of each row of z."""
@@ -152,11 +153,13 @@ def train(
         nonlocal kept
         kept = int(rng.integers(1, n_points + 1)) if rng.random() < 0.25 else n_points
         rows = rng.integers(n_series, size=(BATCH, 1))
-        batch = rows, np.sort(rng.random((BATCH, n_points)).argsort()[:, :kept])
+        shuffled = rng.random((BATCH, n_points)).argsort()
+        batch = rows, np.sort(shuffled[:, :kept])  # `kept` random points of each series, in time order
         eps = rng.normal(size=(BATCH, n_z))
         return tape.value_and_gradient(negative_elbo, params, times[batch], seen[batch], eps)
 
-    for step in optimise.adam(objective, init(n_y, n_z, decoder, seed), steps, 0.008, 0.0005, 5 * n_points):
+    start = init(n_y, n_z, decoder, seed)
+    for step in optimise.adam(objective, start, steps, rate=0.008, final_rate=0.0005, max_norm=5 * n_points):
         yield Fit(step.params, units, step.iteration, step.cost / kept)
 
 

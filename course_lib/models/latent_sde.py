@@ -73,6 +73,7 @@ class Learned(NamedTuple):
                 parts.append([paths.mean(axis=0), paths.std(axis=0)])
             else:
                 parts.append(list(marginals(series, *encode(self.params, series, series.slots(windows, 1)))))
+        # Join the windows. Each starts on the slot where the last one ended, so only the first keeps its start.
         m, s = (np.vstack([w[0, 0], *w[:, 1:]])[: len(series.t)] for w in np.concatenate(parts, axis=1))
         return self._centre + self._scale * m, self._scale * s
 
@@ -87,6 +88,7 @@ class Learned(NamedTuple):
 
     @property
     def _pace(self) -> float:
+        """The networks' units of time in one of the user's."""
         return self.series.dt * (len(self.series.t) - 1) / np.ptp(self.series.t)
 
     @property
@@ -98,6 +100,7 @@ class Learned(NamedTuple):
         return 1.0 if self.series.decoded else self.series.scale
 
     def _standard(self, x: ArrayLike) -> Array:
+        """States in the networks' units."""
         x, d = as_array("x", x), len(self.params.log_D)
         if x.shape[-1:] != (d,) or x.size == 0:
             raise ValueError(f"x must hold states, in shape (..., {d}); got {x.shape}.")
@@ -150,10 +153,10 @@ def train(
     params, rng, done = init(series, method, seed), np.random.default_rng([seed, 1]), itertools.count()
 
     def objective(params: Params) -> tuple[float, Params]:
-        lightness = min(max(3 - 4 * next(done) / max(steps, 1), 0), 1)
+        lightness = min(max(3 - 4 * next(done) / max(steps, 1), 0), 1)  # 1 up to half way, 0 from 3/4
         return cost_and_gradient(params, series._replace(weight=series.stride**-lightness), rng, batch)
 
-    return adam(objective, params, steps, 1e-2, 2e-4)
+    return adam(objective, params, steps, rate=1e-2, final_rate=2e-4)
 
 
 def fit(

@@ -33,23 +33,31 @@ def net(layers: Any, x: Any) -> Any:
 
 
 def encode(params: Params, series: Series, slots: Any) -> tuple[Any, Any]:
-    """Coefficients of m and log s at these slots, each from the 17 rows around it."""
+    """Coefficients of m and log s at these slots, each from the 17 rows around it.
+
+    m is a fixed linear guess, such as a local average, plus a small learned correction.
+    """
     near, d = series.near(slots), series.guess.shape[1]
     output = net(params.encoder, near)
     return near @ series.guess + 0.2 * output[..., :d], np.log(0.04) + output[..., d:]
 
 
 def amortised_cost(params: Params, series: Series, windows: Any, rng: Generator) -> Any:
-    """An unbiased estimate of C, if the windows are drawn uniformly. Nothing is solved."""
+    """An unbiased estimate of C, if the windows are drawn uniformly. Nothing is solved.
+
+    In each strip between two slots we draw one time and one ε, and find ℓ = ½ rᵀ D⁻¹ r from
+
+        x = m + s ε        g = dm/dt + (ds/dt − D / 2s) ε        r = f(x) − g
+    """
     coef_m, coef_log_s = encode(params, series, series.slots(windows, beyond=1))
     times = series.dt * (np.arange(series.window) + rng.random((len(windows), series.window)))
     values, slopes = splines.basis(times, 0, series.window * series.dt, series.window).matrices()
     m, s, D = values @ coef_m, tape.exp(values @ coef_log_s), tape.exp(params.log_D)
     dm_dt, ds_dt, eps = slopes @ coef_m, s * (slopes @ coef_log_s), rng.normal(size=m.shape)
     r = net(params.drift, m + s * eps) - dm_dt - (ds_dt - D / (2 * s)) * eps
-    gap = series.dt * (series.inside(windows) * r * r / D).sum() / 2
+    bending = series.dt * (series.inside(windows) * r * r / D).sum() / 2
     misfit = expected_misfit(params, series, windows, coef_m, coef_log_s, rng)
-    return (misfit + gap) * (series.n_windows / len(windows))
+    return (misfit + bending) * (series.n_windows / len(windows))
 
 
 def simulate(params: Params, series: Series, windows: Any, rng: Generator) -> tuple[Any, Any]:
@@ -70,9 +78,9 @@ def simulate(params: Params, series: Series, windows: Any, rng: Generator) -> tu
 
 def simulated_cost(params: Params, series: Series, windows: Any, rng: Generator) -> Any:
     """The cost of Li et al. (2020) on each window. The windows start freely, so their sum is no bound."""
-    x, gap = simulate(params, series, windows, rng)
+    x, bending = simulate(params, series, windows, rng)
     misfit = _misfit(params, series, windows, net(params.decoder, x) if series.decoded else x, 0.0)
-    return (misfit + gap) * (series.n_windows / len(windows))
+    return (misfit + bending) * (series.n_windows / len(windows))
 
 
 def estimate(params: Params, series: Series, windows: Any, rng: Generator) -> Any:
@@ -102,6 +110,7 @@ def _at_slots(window: int) -> Array:
 
 
 def _misfit(params: Params, series: Series, windows: Any, mean: Any, variance: Any) -> Any:
+    """Σ ((y − mean)² + variance) / 2σ² + log(σ √2π). Readings that share a slot come as a count and a scatter."""
     y, counts, scatter = series.owned(windows)
     log_sigma = params.log_sigma if series.sigma is None else np.log(series.sigma)
     miss = mean - y

@@ -91,6 +91,7 @@ def propagate(
     f, _, D = local(t[0], m0, P0)
     spread = np.sqrt(P0.diagonal() + D.diagonal() * np.ptp(t))
     spread = np.where(spread > 0, spread, spread.max() or np.abs(f).max() * np.ptp(t) or 1.0)
+    # The solver's state holds m in its first row, and P below.
     origin, units = np.vstack([m0 - spread, 0 * P0]), np.vstack([spread, np.outer(spread, spread)])
 
     def slopes(now: float, scaled: Array) -> Array:
@@ -187,30 +188,40 @@ def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Tran
         len(gaps) * (8 * n * n + 2 * _TERMS), f"{len(gaps):,} times of {n} states", "Ask for fewer."
     )
     gaps, which = np.unique(gaps, return_inverse=True)
+    # The longest step that the Taylor series can take.
     unit = 0.25 / (max(np.linalg.norm(G, 1), np.linalg.norm(G, np.inf)) or 0.25)
     halvings = np.maximum(np.frexp(gaps / unit)[1], 0)
 
-    # The moment equations give each Taylor coefficient from the one before. E is A − I, whose small
-    # entries would lose their digits beside a 1.
-    terms = [(-G * unit, u[:, None] * unit, D * unit)]
-    for k in range(2, _TERMS + 1):
-        E, c, Q = (-G * (unit / k) @ term for term in terms[-1])
-        terms.append((E, c, Q + Q.T))
-    powers = np.vander(np.ldexp(gaps / unit, -halvings), _TERMS + 1, increasing=True)[:, 1:]
-    E, c, Q = (np.tensordot(powers, np.array(series), 1) for series in zip(*terms))
+    E, c, Q = _short_steps(G, u, D, unit, np.ldexp(gaps / unit, -halvings))
 
+    # Two equal steps make one with A², A c + c and A Q Aᵀ + Q. The gaps are sorted, so in each round those
+    # still to double are the last ones, from `first` on.
+    firsts = np.searchsorted(np.where(gaps > 0, halvings, 0), range(halvings.max(initial=0)), "right")
     with np.errstate(all="ignore"):
-        for first in np.searchsorted(
-            np.where(gaps > 0, halvings, 0), range(halvings.max(initial=0)), "right"
-        ):
-            A = np.eye(n) + E[first:]  # the gaps are sorted, so those still to double come last
+        for first in firsts:
+            A = np.eye(n) + E[first:]
             Q[first:] += A @ Q[first:] @ A.mT
             c[first:] += A @ c[first:]
-            E[first:] += A @ E[first:]
+            E[first:] += A @ E[first:]  # A² − I = E + A E
         broken = ~np.isfinite(E + Q + c).all(axis=(1, 2))[which]
     if broken.any():
         raise Diverged(f"The moments are no longer finite at t = {ends[broken][0]:.6g}: the model blows up.")
     return Transition((np.eye(n) + E)[which], c[which, :, 0], ((Q + Q.mT) / 2)[which])
+
+
+def _short_steps(G: Array, u: Array, D: Array, unit: float, fractions: Array) -> tuple[Array, Array, Array]:
+    """E = A − I, c and Q for steps of Δt = fractions × unit. Beside a 1, E's small entries would lose digits.
+
+    The first terms of the Taylor series are Euler's: −G Δt, u Δt and D Δt. The moment equations give term k
+    from the one before: multiply by −G Δt / k, and for Q add the transpose.
+    """
+    terms = [(-G * unit, u[:, None] * unit, D * unit)]
+    for k in range(2, _TERMS + 1):
+        E, c, Q = (-G * (unit / k) @ term for term in terms[-1])
+        terms.append((E, c, Q + Q.T))
+    powers = np.vander(fractions, _TERMS + 1, increasing=True)[:, 1:]
+    E, c, Q = (np.tensordot(powers, np.array(series), 1) for series in zip(*terms))
+    return E, c, Q
 
 
 def _through(
@@ -228,18 +239,17 @@ def _through(
         raise ValueError(f"t and at must not come before the model's t0 = {start:g}, got {asked.min():g}.")
     times = np.concatenate([[start], asked])
     order = np.argsort(times, kind="stable")  # at a tie, the observation comes before the question
-    row = np.empty_like(order)
+    row = np.empty_like(order)  # where each of the times stands once they are sorted
     row[order] = np.arange(len(order))
-    x = np.full((len(times), len(B)), np.nan)
-    x[row[1 : len(t) + 1]] = y
+    readings = np.full((len(times), len(B)), np.nan)
+    readings[row[1 : len(t) + 1]] = y
 
-    A, c, Q = _transitions(
-        *_coefficients(model.G, model.u, model.L, n), np.diff(times[order]), times[order[1:]]
-    )
+    G, u, D = _coefficients(model.G, model.u, model.L, n)
+    A, c, Q = _transitions(G, u, D, gaps=np.diff(times[order]), ends=times[order[1:]])
     if c.any():  # the filter has no offset, so c multiplies one more state, which is always 1
         A, Q = (np.pad(stack, ((0, 0), (0, 1), (0, 1))) for stack in (A, Q))
         A[:, :n, n], A[:, n, n] = c, 1.0
         B, m0, P0 = np.pad(B, ((0, 0), (0, 1))), np.append(m0, 1.0), np.pad(P0, (0, 1))
-    result = run(kalman.Model(A, B, Q, model.R, m0, P0), x)
+    result = run(kalman.Model(A, B, Q, model.R, m0, P0), readings)
     wanted = row[1:] if at is None else row[len(t) + 1 :]
     return Posterior(result.means[wanted, :n], result.covs[wanted, :n, :n], result.loglik)

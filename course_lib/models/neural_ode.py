@@ -132,21 +132,24 @@ def train_demo(
 def train(
     t: ArrayLike, y: ArrayLike, features: str | None = None, seed: int = 0, n_hidden: int = 50
 ) -> Iterator[Fit]:
-    """L-BFGS on the squared error of windows that tile the series: short ones first, then longer."""
+    """Growing windows: L-BFGS on the squared error of short windows that tile the series, then of longer ones."""
     times, states = _as_path(t, y)
     units = _Units.of(times, states, _is_cube(features))
-    s, x = times / units.time, (states - units.centre) / units.scale
-    substeps = max(1, int(np.ceil(np.abs(np.diff(x, axis=0)).max() / LONGEST_MOVE)))
+    scaled_t, scaled_y = times / units.time, (states - units.centre) / units.scale
+    substeps = max(1, int(np.ceil(np.abs(np.diff(scaled_y, axis=0)).max() / LONGEST_MOVE)))
     dt = times[-1] / (len(times) - 1) / substeps
-    params, done = init(x.shape[1], n_hidden, seed), 0
+    params, done = init(states.shape[1], n_hidden, seed), 0
     for share, iterations in STAGES:
-        window = max(round(share * len(s)), 2)
-        batch = tiles(len(s), window)
-        objective = partial(cost_and_gradient, t=s[batch], y=x[batch], features=features, substeps=substeps)
+        window = max(round(share * len(times)), 2)
+        batch = tiles(len(times), window)
+        objective = partial(
+            cost_and_gradient, t=scaled_t[batch], y=scaled_y[batch], features=features, substeps=substeps
+        )
         # Short windows of a short series are soon learned by heart, by a field that derails a longer path.
-        for step in lbfgs(objective, params, min(iterations, 2 * len(s)) if share < 1 else iterations):
+        most = min(iterations, 2 * len(times)) if share < 1 else iterations
+        for step in lbfgs(objective, params, most):
             params = step.params
-            if step.iteration or not done:
+            if step.iteration or not done:  # a later stage starts from the weights that we last yielded
                 yield Fit(units.restore(params), features, dt, done, window, step.cost)
                 done += 1
             if step.cost < GOOD_ENOUGH:

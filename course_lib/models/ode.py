@@ -73,19 +73,7 @@ def solve(
     with np.errstate(all="ignore"):  # an overflow is reported with its time
         if method in FIXED:
             return _fixed(FIXED[method], _guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
-        path = np.tile(y0.ravel(), (len(t), 1))
-        sign = 1 if t[-1] >= t[0] else -1
-        ahead = sign * t
-        done, steps = np.searchsorted(ahead, ahead[0], "right"), 0
-        for solver in _adaptive_steps(f, y0, t[0], t[-1], method, rtol, atol):
-            reached, steps = np.searchsorted(ahead, sign * solver.t, "right"), steps + 1
-            if reached > done:
-                landed = t[done] == solver.t  # interpolating costs three more slopes
-                path[done:reached] = solver.y if landed else solver.dense_output()(t[done:reached]).T
-                done, steps = reached, 0
-            elif steps >= max_steps:
-                raise _stuck(solver.t, max_steps)
-        return path.reshape(len(t), *y0.shape)
+        return _adaptive(f, y0, t, method, rtol, atol, max_steps)
 
 
 def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[float], Array]:
@@ -128,6 +116,7 @@ def _guarded(f: Field, shape: tuple[int, ...]) -> Field:
 
 
 def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) -> Array:
+    """Step along the grid, and keep the states at the places `asked`."""
     path = np.empty((len(asked), *y.shape))
     path[0] = y
     for n in range(1, len(asked)):
@@ -137,6 +126,25 @@ def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) ->
                 raise _blown_up(end, "Either it blows up, or the step is too long.")
         path[n] = y
     return path
+
+
+def _adaptive(
+    f: Field, y0: Array, t: Array, method: str, rtol: float, atol: float | None, max_steps: int
+) -> Array:
+    """The solver chooses its own steps. After each, we read off the states at the times that it has passed."""
+    path = np.tile(y0.ravel(), (len(t), 1))
+    sign = 1 if t[-1] >= t[0] else -1
+    rising = sign * t
+    done, steps = np.searchsorted(rising, rising[0], "right"), 0  # rows filled, and steps since the last
+    for solver in _adaptive_steps(f, y0, t[0], t[-1], method, rtol, atol):
+        reached, steps = np.searchsorted(rising, sign * solver.t, "right"), steps + 1
+        if reached > done:
+            landed = t[done] == solver.t  # interpolating costs three more slopes
+            path[done:reached] = solver.y if landed else solver.dense_output()(t[done:reached]).T
+            done, steps = reached, 0
+        elif steps >= max_steps:
+            raise _stuck(solver.t, max_steps)
+    return path.reshape(len(t), *y0.shape)
 
 
 def _adaptive_steps(

@@ -38,9 +38,7 @@ class Fit(NamedTuple):
     xi: Dictionary
     grid: Grid
     path: Array  # the splines' coefficients; read them through `state`
-    centred: "Fit | None" = (
-        None  # this fit in terms of x − c, if it was found in them; theta multiplies it out
-    )
+    centred: "Fit | None" = None  # this fit in x − c, if it was found so; theta multiplies it out
 
     @property
     def std(self) -> Array:
@@ -76,6 +74,8 @@ class Fit(NamedTuple):
 
 
 class _Point(NamedTuple):
+    """Where the search stands: the parameters, the bound `at` them, and the covariance of θ."""
+
     params: Params
     at: Bound
     covariance: Array
@@ -164,6 +164,8 @@ def _multiplied_out(found: Fit, xi: Dictionary, spelling: Array) -> Fit:
 
 
 def _search(problem: Problem, point: _Point, price: float, max_steps: int) -> Iterator[Fit]:
+    """Steps 2 and 3 of the lesson's algorithm: descend, then remove each term that does not pay its price."""
+
     def report(point: _Point, message: str, converged: bool = False) -> Fit:
         params, at = point.params, point.at
         found = params.mu, point.covariance, at.Sigma, np.exp(params.log_D), at.cost
@@ -175,18 +177,15 @@ def _search(problem: Problem, point: _Point, price: float, max_steps: int) -> It
         yield report(point, "descending")
         if point.settled:
             break
-        crushed = point.params.mu**2 < 0.01 * point.at.variances  # by their own prior
+        crushed = point.params.mu**2 < 0.01 * point.at.variances  # by the feedback loop of α
         if k > 5 and crushed.any():
             point = _without(problem, point, crushed)
     else:
         yield report(point, f"not converged: the cost was still falling after {max_steps} steps")
         return
 
-    while (kept := point.params.kept).any():
-        weakest = np.zeros_like(kept)
-        strength = point.params.mu[kept] ** 2 / point.covariance.diagonal()[kept.ravel()]
-        weakest.flat[np.flatnonzero(kept)[strength.argmin()]] = True
-        trial = _descend(problem, _without(problem, point, weakest), TRIAL_STEPS)
+    while point.params.kept.any():
+        trial = _descend(problem, _without(problem, point, _weakest(point)), TRIAL_STEPS)
         if trial.at.cost > point.at.cost + price:
             break
         point = trial
@@ -195,20 +194,48 @@ def _search(problem: Problem, point: _Point, price: float, max_steps: int) -> It
     yield report(point, "converged" if point.settled else "not converged after pruning", point.settled)
 
 
+def _weakest(point: _Point) -> NDArray[np.bool_]:
+    """A mask for the kept term that is smallest beside its error bar."""
+    kept = point.params.kept
+    strength = point.params.mu[kept] ** 2 / point.covariance.diagonal()[kept.ravel()]
+    weakest = np.zeros_like(kept)
+    weakest.flat[np.flatnonzero(kept)[strength.argmin()]] = True
+    return weakest
+
+
 def _start(problem: Problem) -> _Point:
-    """A lightly smoothed spline through the data, and the regression of its slope on the dictionary."""
+    """Step 1 of the lesson's algorithm: start from a lightly smoothed path, and regress."""
     d, terms, noise = len(problem.noise), len(problem.xi.terms), problem.noise
     path, ones = np.zeros((problem.seen.size, 2 * d)), np.ones((d, terms))
-    params = Params(path, np.log(0.1 * noise**2 / problem.spacing), 0 * ones, ones, ones > 0)
-    gradient, blocks = observation_terms(problem, params)
-    bend = np.diff(np.eye(4), 2, axis=0)
+    log_D = np.log(0.1 * noise**2 / problem.spacing)
+    blank = Params(path, log_D, mu=0 * ones, alpha=ones, kept=ones > 0)
+    m = _smoothed(problem, blank)
+    path[:, :d], path[:, d:] = m, np.log(noise / 3)
+    mu, alpha = _regressed(problem, m)
+    params = blank._replace(path=path, mu=mu, alpha=alpha)
+    if (at := _tried(problem, params)) is None:
+        raise ValueError("xi must be finite all round the path, and its terms distinct there.")
+    return _Point(params, at, np.diag(at.variances.ravel()))
+
+
+def _smoothed(problem: Problem, blank: Params) -> Array:
+    """The coefficients of m that minimise the misfit plus a small penalty on their second differences.
+
+    Both are quadratic, so one Newton step from the `blank` path of zeros lands on the answer.
+    """
+    d = len(problem.noise)
+    gradient, blocks = observation_terms(problem, blank)
+    second = np.diff(np.eye(4), 2, axis=0)
     stiffness = 0.005 * max(1, problem.spacing / problem.grid.width) ** 3 * problem.weights.any(axis=1)
-    penalty = stiffness.reshape(-1, 1, 1) * np.kron(bend.T @ bend, np.diag(noise**-2))
+    penalty = stiffness.reshape(-1, 1, 1) * np.kron(second.T @ second, np.diag(problem.noise**-2))
     diagonals = bordered.band(blocks[:, :, :d, :, :d].reshape(penalty.shape) + penalty)
     diagonals[0] *= 1 + 1e-9  # a stretch of one reading has no slope
-    m = solveh_banded(diagonals, -bordered.overlap(gradient)[:, :d].ravel(), lower=True).reshape(-1, d)
-    path[:, :d], path[:, d:] = m, np.log(noise / 3)
+    return solveh_banded(diagonals, -bordered.overlap(gradient)[:, :d].ravel(), lower=True).reshape(-1, d)
 
+
+def _regressed(problem: Problem, m: Array) -> tuple[Array, Array]:
+    """mu from least squares of m' on ξ(m), and an α so broad that any one term could explain all of m'."""
+    d, terms, noise = len(problem.noise), len(problem.xi.terms), problem.noise
     root = np.sqrt(problem.weights / problem.weights.sum()).reshape(-1, 1)
     with np.errstate(all="ignore"):
         xi = root * problem.xi.values(problem.nodes.value(m)).reshape(-1, terms)
@@ -217,10 +244,7 @@ def _start(problem: Problem) -> _Point:
     slope = root * problem.nodes.slope(m).reshape(-1, d)
     speed2 = (slope * slope).sum(axis=0) + noise**2 / problem.weights.sum() ** 2
     mu = np.linalg.lstsq(xi / size, slope, rcond=1e-6)[0].T / size
-    params = params._replace(mu=mu, alpha=size**2 / speed2.reshape(d, 1))
-    if (at := _tried(problem, params)) is None:
-        raise ValueError("xi must be finite all round the path, and its terms distinct there.")
-    return _Point(params, at, np.diag(at.variances.ravel()))
+    return mu, size**2 / speed2.reshape(d, 1)
 
 
 def _require_usable(xi: Dictionary, size: Array) -> None:
@@ -246,15 +270,16 @@ def _step(problem: Problem, point: _Point) -> _Point:
         step, inverse = bordered.solve(diagonals, border, corner, -gradient)
     except np.linalg.LinAlgError:
         raise Diverged("The curvature is singular. Check sigma, or try fewer terms.") from None
-    path, log_D, coefficients = np.split(step, [params.path.size, params.path.size + d])
-    mu, covariance, kept = np.zeros_like(params.mu), np.zeros_like(point.covariance), params.kept.ravel()
-    mu[params.kept], covariance[np.ix_(kept, kept)] = coefficients, inverse[d:, d:]
+    path_step, log_D_step, kept_step = np.split(step, [params.path.size, params.path.size + d])
+    mu_step, covariance, kept = np.zeros_like(params.mu), np.zeros_like(point.covariance), params.kept.ravel()
+    mu_step[params.kept] = kept_step
+    covariance[np.ix_(kept, kept)] = inverse[d:, d:]  # the error bars: the curvature's inverse, in mu
     promised = float(-gradient @ step) / 2  # a short step gains little too, so the gain alone proves nothing
     for length in 0.5 ** np.arange(30):
-        new_mu = params.mu + length * mu
-        alpha = 1 / np.where(params.kept, new_mu**2 + at.variances, 1)
-        new_path = params.path + length * path.reshape(params.path.shape)
-        trial = Params(new_path, params.log_D + length * log_D, new_mu, alpha, params.kept)
+        mu = params.mu + length * mu_step
+        alpha = 1 / np.where(params.kept, mu**2 + at.variances, 1)  # automatic relevance determination
+        path = params.path + length * path_step.reshape(params.path.shape)
+        trial = Params(path, params.log_D + length * log_D_step, mu, alpha, params.kept)
         there = _tried(problem, trial)
         if there and there.cost < at.cost:
             return _Point(trial, there, covariance, max(at.cost - there.cost, promised / 10) < TOLERANCE)

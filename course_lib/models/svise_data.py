@@ -111,24 +111,40 @@ def prepare(
         raise ValueError(f"intervals: {grid.intervals} is too many for this dictionary. Use fewer of either.")
 
     # The first state's prior is broad: the mean and spread of the whole record.
+    centre, spread, noise = _rough_state(y, present, B)
+    (n, sensors), stretches = y.shape, len(grid.starts)
+    readings, maps = np.zeros((n + stretches, sensors + d)), np.zeros((n + stretches, sensors + d, d))
+    readings[:n, :sensors], maps[:n, :sensors] = np.nan_to_num(y), present[..., None] * B
+    readings[n:, sensors:], maps[n:, sensors:] = centre / spread, np.diag(1 / spread)
+    seen, _ = grid.basis(np.r_[t, grid.starts])
+    pairs = (seen.values[:, :, None] * seen.values[:, None]).reshape(-1, 16)
+    nodes, weights = grid.nodes()
+    return Problem(
+        grid=grid,
+        xi=xi,
+        y=readings,
+        B=maps,
+        seen=seen,
+        nodes=nodes,
+        weights=weights,
+        gather=_gather(seen, seen.values),
+        gather_pairs=_gather(seen, pairs),
+        misfit_constant=(present * np.log(2 * np.pi * sigma**2)).sum() / 2,
+        start_constant=(np.log(spread) - 0.5).sum(),
+        spacing=spacing,
+        noise=noise,
+        origin=_origin(centre, spread),
+    )
+
+
+def _rough_state(y: Array, present: Array, B: Array) -> tuple[Array, Array, Array]:
+    """Solve each row of readings for x by least squares: the results' mean and spread, and their noise."""
     working = B * present.any(axis=0, keepdims=True).T
     lengths = np.linalg.norm(working, axis=0)  # divided out, since the coordinates may differ in their units
     recover = np.linalg.pinv(working / lengths) / lengths[:, None]
     average = np.nansum(y, axis=0) / np.maximum(present.sum(axis=0), 1)
     rough, noise = np.where(present, y, average) @ recover.T, np.linalg.norm(recover, axis=1)
-    centre, spread = rough.mean(axis=0), np.hypot(rough.std(axis=0), noise)
-    (n, sensors), stretches = y.shape, len(grid.starts)
-    readings, maps = np.zeros((n + stretches, sensors + d)), np.zeros((n + stretches, sensors + d, d))
-    readings[:n, :sensors], maps[:n, :sensors] = np.nan_to_num(y), present[..., None] * B
-    readings[n:, sensors:], maps[n:, sensors:] = centre / spread, np.diag(1 / spread)
-    constants = (present * np.log(2 * np.pi * sigma**2)).sum() / 2, (np.log(spread) - 0.5).sum()
-    seen, _ = grid.basis(np.r_[t, grid.starts])
-    pairs = (seen.values[:, :, None] * seen.values[:, None]).reshape(-1, 16)
-    gathers = _gather(seen, seen.values), _gather(seen, pairs)
-    origin = _origin(centre, spread)
-    return Problem(
-        grid, xi, readings, maps, seen, *grid.nodes(), *gathers, *constants, spacing, noise, origin
-    )
+    return rough.mean(axis=0), np.hypot(rough.std(axis=0), noise), noise
 
 
 def _origin(centre: Array, spread: Array) -> Array:
@@ -138,6 +154,7 @@ def _origin(centre: Array, spread: Array) -> Array:
 
 
 def _gather(seen: splines.Basis, factors: Array) -> csr_array:
+    """The matrix that multiplies each row by its `factors`, and adds it to the interval that holds its time."""
     rows, width = factors.shape
     places = (width * seen.bumps[:, :1] + np.arange(width)).ravel(), np.repeat(np.arange(rows), width)
     return csr_array((factors.ravel(), places), shape=(width * (seen.size - 3), rows))
@@ -160,6 +177,7 @@ def _require_enough(t: Array, present: Array, B: Array, terms: int) -> None:
 
 
 def _grid(times: Array, spacing: float, intervals: int | None, max_gap: float | None) -> Grid:
+    """Break the record at its long gaps, and cut the stretches into intervals of one width."""
     gaps = np.diff(times)
     # Not the median: readings that come in bursts would make every pause look long.
     typical = float(np.mean(np.minimum(gaps, np.quantile(gaps, 0.95, method="lower"))))

@@ -50,6 +50,7 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
     first, seen, values, slopes = bumps([0.0]), bumps(t), bumps(nodes), bumps(nodes, nu=1)
 
     # For a linear drift the cost splits into a part in m, which is quadratic, and a part in P.
+    # The first is least squares, with rows for the misfit (m − y), the start (m) and the bending (m' − J m).
     gap = np.kron(root * slopes, eye) - np.kron(root * values, J)
     design = np.r_[np.kron(seen, eye) / np.sqrt(R), np.kron(first, eye), gap]
     target = np.r_[y.ravel() / np.sqrt(R), np.zeros(len(design) - y.size)]
@@ -66,10 +67,13 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
         S, dS_dt = factor(value), factor(slope)
         P, dP_dt = S @ S.mT, dS_dt @ S.mT + S @ dS_dt.mT
         G = best_G(P, dP_dt, eye, J) if best else symmetric_G(P, dP_dt, eye)
+        # Twice the start's KL is Σ S_ij² below the diagonal, and Σ (s² − 1 − 2 log s) on it.
         s = abs(S[0].diagonal())
         start = np.tril(S[0], -1) + np.diag(np.sign(s - 1) * np.sqrt(abs(s * s - 1 - 2 * np.log(s))))
         n = len(t) + 1
-        return np.r_[start[None], S[1:n] / np.sqrt(R), root[..., None] * ((G + J) @ S)[n:]].reshape(-1, d * d)
+        misfit = S[1:n] / np.sqrt(R)  # tr P / R
+        bending = root[..., None] * ((G + J) @ S)[n:]  # E‖(G + J)(x − m)‖², times each node's weight
+        return np.r_[start[None], misfit, bending].reshape(-1, d * d)
 
     by_value = np.r_[first, seen, values]
     by_slope = np.r_[0 * first, 0 * seen, slopes]

@@ -147,7 +147,7 @@ def _first_guess(chain: Chain, rule: Rule) -> _Trial:
 
 @np.errstate(all="ignore")  # a step that overflows is refused, and tried again at half the length
 def _forward(chain: Chain, rule: Rule, G: Array, u: Array, m0: Array, P0: Array) -> _Trial | None:
-    """The moments and the cost of a linear SDE; None if they are not finite, or P is no covariance."""
+    """m, P and C = start + bending + misfit; None if they are not finite, or P is no covariance."""
     _, D, _, mu0, Sigma0, _ = chain.model
     dt, m, P = np.diff(chain.t), np.tile(m0, (len(chain.t), 1)), np.tile(P0, (len(chain.t), 1, 1))
     vgpa_kernels.forward(dt, D, G, u, m, P)
@@ -158,21 +158,37 @@ def _forward(chain: Chain, rule: Rule, G: Array, u: Array, m0: Array, P0: Array)
     if not np.isfinite(x).all():
         return None
     f = chain.drift(x)
-    ratio, shift = np.linalg.solve(Sigma0, P0), m0 - mu0
-    initial = ratio.trace() - len(D) - np.linalg.slogdet(ratio)[1] + shift @ np.linalg.solve(Sigma0, shift)
-    misses = chain.y - (chain.b * m[chain.step]).sum(axis=1)
-    misfit = misses @ misses + np.einsum("ni,nij,nj->", chain.b, P[chain.step], chain.b)
-    gap = vgpa_kernels.mean_gap(dt, np.linalg.inv(D), G, u, rule.weights, x, f)
-    cost = float(initial / 2 + gap + misfit / 2 + chain.constant)
+    bending = vgpa_kernels.mean_gap(dt, np.linalg.inv(D), G, u, rule.weights, x, f)
+    cost = float(_start(m0, P0, mu0, Sigma0) + bending + _misfit(chain, m, P) + chain.constant)
     return _Trial(G, u, m, P, x, f, cost) if np.isfinite(cost) else None
 
 
-def _backward(chain: Chain, rule: Rule, q: _Trial, omega: float) -> tuple[Array, Array, Array, Array]:
-    """New G and u, with λ and Ψ. At ω = 0 nothing moves, and λ and Ψ are the gradients of the cost."""
-    G, u, lam, Psi = q.G.copy(), q.u.copy(), np.zeros_like(q.m), np.zeros_like(q.P)
-    misses = (chain.b * q.m[chain.step]).sum(axis=1) - chain.y
+def _start(m0: Array, P0: Array, mu0: Array, Sigma0: Array) -> float:
+    """The KL from N(m0, P0) to the first state's prior, N(mu0, Sigma0)."""
+    ratio, shift = np.linalg.solve(Sigma0, P0), m0 - mu0
+    twice = ratio.trace() - len(m0) - np.linalg.slogdet(ratio)[1] + shift @ np.linalg.solve(Sigma0, shift)
+    return twice / 2
+
+
+def _misfit(chain: Chain, m: Array, P: Array) -> float:
+    """½ Σ (y − b·m)² + ½ Σ bᵀ P b. The chain has scaled each reading to have R = 1."""
+    misses = chain.y - (chain.b * m[chain.step]).sum(axis=1)
+    return (misses @ misses + np.einsum("ni,nij,nj->", chain.b, P[chain.step], chain.b)) / 2
+
+
+def _jumps(chain: Chain, m: Array, P: Array) -> tuple[Array, Array]:
+    """The misfit's slopes in m and P. Each reading adds b (b·m − y) to λ, and ½ b bᵀ to Ψ."""
+    lam, Psi = np.zeros_like(m), np.zeros_like(P)
+    misses = (chain.b * m[chain.step]).sum(axis=1) - chain.y
     np.add.at(lam, chain.step, chain.b * misses[:, None])
     np.add.at(Psi, chain.step, chain.b[:, :, None] * chain.b[:, None, :] / 2)
+    return lam, Psi
+
+
+def _backward(chain: Chain, rule: Rule, q: _Trial, omega: float) -> tuple[Array, Array, Array, Array]:
+    """New springs G and u, with the prices λ and Ψ. At ω = 0 nothing moves, and the prices are gradients."""
+    G, u = q.G.copy(), q.u.copy()
+    lam, Psi = _jumps(chain, q.m, q.P)
     D, dt = chain.model.D, np.diff(chain.t)
     vgpa_kernels.backward(omega, dt, D, np.linalg.inv(D), rule.weights, q.x, q.f, q.m, q.P, G, u, lam, Psi)
     return G, u, lam, Psi
@@ -180,14 +196,18 @@ def _backward(chain: Chain, rule: Rule, q: _Trial, omega: float) -> tuple[Array,
 
 @np.errstate(all="ignore")
 def _sweep(chain: Chain, rule: Rule, q: _Trial, omega: float) -> _Trial | None:
-    """Backwards for a better drift, then a better first state, then forwards."""
+    """Backwards for better springs, then a better first state, then forwards.
+
+    At ω = 1 the first state is the lesson's `best_start`: P0⁻¹ = Σ0⁻¹ + 2Ψ, and m0 moves by
+    −P0 (λ + Σ0⁻¹ (m0 − μ0)).
+    """
     G, u, lam, Psi = _backward(chain, rule, q, omega)
-    prior = np.linalg.inv(chain.model.Sigma0)
+    Sigma0_inv = np.linalg.inv(chain.model.Sigma0)
     try:
-        P0 = np.linalg.inv((1 - omega) * np.linalg.inv(q.P[0]) + omega * (prior + 2 * Psi[0]))
+        P0 = np.linalg.inv((1 - omega) * np.linalg.inv(q.P[0]) + omega * (Sigma0_inv + 2 * Psi[0]))
     except np.linalg.LinAlgError:
         return None
-    m0 = q.m[0] - omega * P0 @ (lam[0] + prior @ (q.m[0] - chain.model.mu0))
+    m0 = q.m[0] - omega * P0 @ (lam[0] + Sigma0_inv @ (q.m[0] - chain.model.mu0))
     return _forward(chain, rule, G, u, m0, (P0 + P0.T) / 2)
 
 

@@ -11,7 +11,7 @@ from course_lib.numerics.validate import Array
 
 @kernel
 def forward(dt: Array, D: Array, G: Array, u: Array, m: Array, P: Array) -> None:
-    """Fill m and P from their first rows."""
+    """Fill m and P from their first rows, by m ← A m + dt u and P ← A P Aᵀ + dt D."""
     d = len(D)
     A, work = np.empty((d, d)), np.empty((d, d))
     for k in range(len(dt)):
@@ -26,7 +26,7 @@ def forward(dt: Array, D: Array, G: Array, u: Array, m: Array, P: Array) -> None
 
 @kernel
 def mean_gap(dt: Array, D_inv: Array, G: Array, u: Array, weights: Array, x: Array, f: Array) -> float:
-    """Σ dt E[ℓ], from the drift f at each step's cubature points x."""
+    """The bending, Σ dt E[ℓ], from the drift f at each step's cubature points x."""
     total, r, ell = 0.0, np.empty(len(D_inv)), np.empty(len(weights))
     for k in range(len(dt)):
         _gaps(D_inv, G[k], u[k], x[k], f[k], r, ell)
@@ -43,15 +43,23 @@ def backward(
     """Carry λ and Ψ from the last step to the first, moving G and u a fraction ω of the way to their best.
 
     lam and Psi come in holding the observations' jumps. They, G and u are changed in place.
+    Each step is the lesson's `best_spring` and then its `step_back`, with the prices of step k + 1:
+
+        best G = (I + 2 dt D Ψ)⁻¹ (2 D Ψ − J)
+        δ / dt = (I + 2 dt D Ψ)⁻¹ (E[f] − D λ − v), where v = u − G m is the speed of the mean
+        λ_k += Aᵀ (λ + 2 Ψ δ) + dt ∂E[ℓ]/∂m        Ψ_k += Aᵀ Ψ A + dt ∂E[ℓ]/∂P
+
+    With the score P⁻¹ (x − m), every slope is an average over the cubature points:
+
+        J = E[f scoreᵀ]        ∂E[ℓ]/∂m = E[ℓ score]        ∂E[ℓ]/∂P = ½ E[ℓ (score scoreᵀ − P⁻¹)]
     """
     n_points, d = x.shape[1], len(D)
-    r, ell, score, ahead = np.empty(d), np.empty(n_points), np.empty((n_points, d)), np.empty(d)
+    r, ell, score, new_lam = np.empty(d), np.empty(n_points), np.empty((n_points, d)), np.empty(d)
     A, work, P_inv, target = np.empty((d, d)), np.empty((d, d)), np.empty((d, d)), np.empty((d, d + 1))
     for k in range(len(dt) - 1, -1, -1):
         _scores(m[k], P[k], x[k], work, P_inv, score)
 
-        # One solve with I + 2 dt D Ψ gives the best G, from 2 D Ψ − J, and the best change of the mean
-        # drift, from E[f] − D λ − (u − G m), which is the last column.
+        # The best spring. One solve leaves the best G in `target`, and δ / dt in its last column.
         for i in range(d):
             target[i, d] = -u[k, i]
             for j in range(d):
@@ -66,22 +74,24 @@ def backward(
                 for j in range(d):
                     target[i, j] -= weights[n] * f[k, n, i] * score[n, j]
         _solve(work, target)
+
+        # Move a fraction ω of the way there. u makes up for the change in G, so that δ alone moves the mean.
         for i in range(d):
             u[k, i] += omega * target[i, d]
-            ahead[i] = lam[k + 1, i]
+            new_lam[i] = lam[k + 1, i]
             for j in range(d):
                 change = omega * (target[i, j] - G[k, i, j])
                 G[k, i, j] += change
                 u[k, i] += change * m[k, j]
-                ahead[i] += 2 * dt[k] * Psi[k + 1, i, j] * omega * target[j, d]  # λ where the mean now lands
+                new_lam[i] += 2 * dt[k] * Psi[k + 1, i, j] * omega * target[j, d]  # λ + 2 Ψ δ
 
-        # What comes back through the new step, and this step's own share.
+        # Step back: what the next state says through the new spring, and then the bending's share.
         _transition(dt[k], G[k], work)
         _gaps(D_inv, G[k], u[k], x[k], f[k], r, ell)
         for i in range(d):
             for j in range(d):
                 A[i, j] = work[j, i]  # the transpose
-                lam[k, i] += A[i, j] * ahead[j]
+                lam[k, i] += A[i, j] * new_lam[j]
         _add_sandwich(A, Psi[k + 1], work, Psi[k])
         for n in range(n_points):
             share = dt[k] * weights[n] * ell[n]
