@@ -203,7 +203,7 @@ def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Tran
             Q[first:] += A @ Q[first:] @ A.mT
             c[first:] += A @ c[first:]
             E[first:] += A @ E[first:]  # A² − I = E + A E
-        broken = ~np.isfinite(E + Q + c).all(axis=(1, 2))[which]
+        broken = ~np.all(np.isfinite(E + Q + c), axis=(1, 2))[which]
     if broken.any():
         raise Diverged(f"The moments are no longer finite at t = {ends[broken][0]:.6g}: the model blows up.")
     return Transition((np.eye(n) + E)[which], c[which, :, 0], ((Q + Q.mT) / 2)[which])

@@ -59,6 +59,6 @@ def figure(
     return picture, picture.subplots(nrows, ncols, **options)
 
 
-def band_corners(t: Array, centre: Array, reach: Array | float) -> Array:
+def band_corners(t: np.ndarray, centre: Array, reach: Array | float) -> Array:
     """The polygon round centre ± reach, (2 len(t), 2): along its top, and back along its bottom."""
     return np.c_[np.r_[t, t[::-1]], np.r_[centre + reach, (centre - reach)[::-1]]]
