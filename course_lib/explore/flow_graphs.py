@@ -73,7 +73,7 @@ def seasons(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
     """Shift a yearly wave along a series with times t in years: by default, four years of CO₂."""
     if t is None or y is None:
         co2 = data.co2().dropna().loc["1990":"1993"]
-        t, y = co2.index.year + co2.index.dayofyear / 365.25, co2
+        t, y = co2.index.year + co2.index.day_of_year / 365.25, co2
     years = as_vector("t", t)
     level = as_vector("y", y, len(years))
     wiggle = level - np.polynomial.Polynomial.fit(years, level, 1)(years)

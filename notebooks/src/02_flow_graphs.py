@@ -394,7 +394,7 @@ print("dC/dW =", dC_dW.round(4).tolist())
 
 # %%
 co2 = data.co2().dropna()
-years = (co2.index.year + co2.index.dayofyear / 365.25).to_numpy() - 1980
+years = (co2.index.year + co2.index.day_of_year / 365.25).to_numpy() - 1980
 level = (co2.to_numpy() - 300) / 10
 
 

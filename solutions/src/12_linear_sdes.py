@@ -193,7 +193,7 @@ if passed(multiply_processes):
     )
 
     co2 = data.co2()
-    year = (co2.index.year + co2.index.dayofyear / 365.25).to_numpy()
+    year = (co2.index.year + co2.index.day_of_year / 365.25).to_numpy()
     past, shown = year < 1996, year > 1990
     means, covs, _ = sde.smooth(total, year[past], co2[past] - 340, at=year[shown])
     fig, ax = figure(
