@@ -37,7 +37,9 @@ def _assignment(source: Path) -> NotebookNode:
     cells = []
     for number, cell in enumerate(from_source(source, "nbgrader").cells, 1):
         cell.source = re.sub(r"\[([^]]+)\]\(\.\./[^)]+\)", r"\1", cell.source)  # the lessons are elsewhere
-        cells.append(_role(cell, f"answer-{number}", solution=True) if BEGIN in cell.source else cell)
+        cells.append(cell)
+        if BEGIN in cell.source:  # nbgrader insists on points for a written answer
+            _role(cell, f"answer-{number}", solution=True, points=0 if cell.cell_type == "markdown" else None)
         if checked := re.fullmatch(r"check\((\w+)\)", cell.source):
             name = checked[1]
             cell.source = f'from course_lib.checks import require\n\nrequire("{name}", {name})'

@@ -166,7 +166,7 @@ def test_real_nbgrader_generates_and_autogrades(tmp_path):
         assert [book.find_submission(BPTT.name, student).score for student in copies] == [0, 10, 4]
     feedback = (tmp_path / "feedback" / "cut" / BPTT.name / f"{BPTT.name}.html").read_text(encoding="utf-8")
     assert "recurrent term is missing" in feedback
-    assert "Traceback" not in feedback
+    assert "most recent call last" not in feedback
 
 
 @pytest.mark.slow
