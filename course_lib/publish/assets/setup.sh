@@ -8,9 +8,10 @@ if ! python3 -m venv "$home/tools" || ! ldconfig -p | grep libseccomp.so.2; then
     apt-get install -y python3-venv libseccomp2
     python3 -m venv --clear "$home/tools"
 fi
-# The image's Python may be older than 3.11. If so, uv fetches one.
+# The image's Python may be older than 3.11. If so, uv fetches one. It must not lie in root's home folder,
+# since without Landlock the marking goes on as another user.
 "$home/tools/bin/pip" install uv
 export UV_PYTHON_INSTALL_DIR="$home/python" NUMBA_CACHE_DIR="$home/kernels"
-"$home/tools/bin/uv" venv --no-project --python ">=3.11" --seed "$home/env"
+PATH=/usr/local/bin:/usr/bin:/bin "$home/tools/bin/uv" venv --no-project --python ">=3.11" --seed "$home/env"
 "$home/env/bin/pip" install "$home/source"
 "$home/env/bin/course" warm
