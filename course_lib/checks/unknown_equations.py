@@ -93,7 +93,7 @@ def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
     Xi, g = rng.normal(size=(n, d, K)), rng.normal(size=(n, d))
 
     def require(weights: Array, D: Array, alpha: Array, misconception: str, hint: str) -> None:
-        def energy(theta: Array) -> float:
+        def energy(theta: Array) -> Any:
             r = Xi @ theta - g
             return (weights @ (r * np.linalg.solve(D, r.T).T).sum(axis=1) + alpha @ theta**2) / 2
 

@@ -49,7 +49,7 @@ def extended_filter(
 
     means, covs, loglik, done = np.empty((len(t), n)), np.empty((len(t), n, n)), 0.0, 0
     with_a_reading = np.flatnonzero(~np.isnan(y).all(axis=1))
-    for k in np.union1d(with_a_reading, [len(t) - 1]):
+    for k in np.union1d(with_a_reading, [len(t) - 1]).tolist():
         # Predict up to row k, by dm/dt = f(m) and dP/dt = J P + P Jᵀ + D.
         ahead = propagate(local, m, P, np.append(now, t[done : k + 1]), rtol=1e-6)
         means[done : k + 1], covs[done : k + 1] = ahead.means[1:], ahead.covs[1:]
