@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+ASSETS = PACKAGE / "publish" / "assets"
 
 
 def checkout() -> Path | None:

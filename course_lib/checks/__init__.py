@@ -37,14 +37,17 @@ def find_exercise(name: str) -> Exercise:
 def check_in_notebook(answer: Answer) -> Verdict:
     if not callable(answer):
         raise ValueError("check takes the function itself, not its result: check(name), without a call.")
-    exercise = find_exercise(getattr(answer, "__name__", repr(answer)))
-    return with_note_on_globals(exercise.judge(answer), leaned_on(answer))
+    return _judged(getattr(answer, "__name__", repr(answer)), answer)
+
+
+def _judged(name: str, answer: Answer) -> Verdict:
+    return with_note_on_globals(find_exercise(name).judge(answer), leaned_on(answer))
 
 
 def require(name: str, answer: Answer) -> None:
     """A check for nbgrader, which gives a cell its marks unless it raises or writes to standard error."""
     with contextlib.redirect_stderr(io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-        verdict = with_note_on_globals(find_exercise(name).judge(answer), leaned_on(answer))
+        verdict = _judged(name, answer)
     if not verdict:
         raise NotYet(repr(verdict))
     print(repr(verdict))

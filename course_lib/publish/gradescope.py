@@ -5,11 +5,10 @@ import zipfile
 from collections.abc import Collection
 from pathlib import Path
 
+from course_lib.paths import ASSETS
 from course_lib.publish.folder import write_files
 from course_lib.publish.materials import library
 from course_lib.syllabus import Lesson
-
-ASSETS = Path(__file__).with_name("assets")
 
 
 def export_gradescope(folder: Path, lessons: Collection[Lesson]) -> list[str]:

@@ -9,12 +9,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from course_lib.paths import PACKAGE, checkout
+from course_lib.paths import ASSETS, PACKAGE, checkout
 from course_lib.publish.folder import write_files
 from course_lib.publish.materials import coursework
 from course_lib.syllabus import Lesson
 
-ASSETS = Path(__file__).with_name("assets")
 _DECK_SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none", "codeCellConfig": {"lineWrap": True}},

@@ -72,10 +72,14 @@ def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS, *, installab
     files["start.ipynb"] = as_bytes(stamped(start_page(available)))
     if not installable:
         return {name: content for name, content in files.items() if name not in _SET_UP}
-    return files | library()
+    return files | _package()
 
 
 def library() -> Files:
     """The package, with what pip needs to install it."""
     set_up = {name: content for name, content in materials().items() if name in _SET_UP}
-    return set_up | {f"course_lib/{name}": content for name, content in _read(PACKAGE, _LIBRARY).items()}
+    return set_up | _package()
+
+
+def _package() -> Files:
+    return {f"course_lib/{name}": content for name, content in _read(PACKAGE, _LIBRARY).items()}

@@ -18,13 +18,13 @@ from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 from tqdm import tqdm
 
+from course_lib.paths import ASSETS
 from course_lib.publish.execute import execute
 from course_lib.publish.folder import require_ours, write_files
 from course_lib.publish.materials import Files, materials
 from course_lib.publish.start_page import start_page
 from course_lib.syllabus import LESSONS, Lesson
 
-ASSETS = Path(__file__).with_name("assets")
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"
 _INVITATION = """
 This book is the course as it looks when run. To move the sliders and check your answers, open it in

@@ -17,7 +17,6 @@ def export_student(folder: Path, lessons: Collection[Lesson]) -> list[str]:
     require_ours(folder, files)
     start = folder / "start.ipynb"
     if state_of(start, nbformat.reads(files[start.name].decode(), 4)) == "behind":
-        start.unlink(
-            missing_ok=True
-        )  # JupyterLab has saved it, but nobody wrote in it, and it needs new links
+        # JupyterLab may have saved it, but nobody wrote in it, and it needs new links.
+        start.unlink(missing_ok=True)
     return write_files(folder, files)
