@@ -13,9 +13,9 @@ from course_lib.data import systems
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.explore.trainer import Trainer
 from course_lib.models import latent_sde, ode
+from course_lib.models.latent_sde.windows import Series
 from course_lib.models.latent_sde_costs import amortised_cost
 from course_lib.models.latent_sde_effort import clock
-from course_lib.models.windows import Series
 from course_lib.numerics.validate import Array
 from course_lib.plots import BLUE, OBSERVED, PREDICTION, SKY, TRUTH, figure
 from course_lib.plots.amortised_sdes import COLOURS

@@ -12,7 +12,7 @@ from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.explore.kalman import times_and_values
 from course_lib.explore.trainer import Trainer
 from course_lib.models import kalman
-from course_lib.models.kalman_em import Iterate
+from course_lib.models.kalman.learning import Iterate
 from course_lib.numerics.validate import Array
 from course_lib.plots import BAND, GREY, INK, OBSERVED, PARAMETER, PREDICTION, PURPLE, figure
 from course_lib.plots.kalman import ribbon

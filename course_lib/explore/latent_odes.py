@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from course_lib.data import spirals
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import latent_ode
-from course_lib.models.irregular import as_irregular
+from course_lib.models.latent_ode.irregular import as_irregular
 from course_lib.numerics.validate import Array
 from course_lib.plots import FORWARD, PREDICTION, TRUTH, figure
 from course_lib.plots.latent_odes import Fan, square

@@ -12,7 +12,7 @@ from course_lib.data import double_well
 from course_lib.explore.base import Explorer, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import grid_smoother, vgpa
-from course_lib.models.observed_sde import on_grid
+from course_lib.models.vgpa.chain import on_grid
 from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_vector
 from course_lib.plots import BACKWARD, BLUE, PREDICTION, TRUTH, figure

@@ -1,1 +1,1 @@
-"""The mathematics of the course, one model to a file."""
+"""The mathematics of the course: one module or package for each model that a lesson imports."""

@@ -1,20 +1,10 @@
-"""Two gradients that do not keep the whole past (lesson 04): forward mode, and truncated BPTT.
+"""Forward mode and truncated BPTT (lesson 04), and what a gradient costs in each direction."""
 
-Both walk through a sequence a window at a time, so both need a cost that is a sum over time.
-"""
+from typing import NamedTuple
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from course_lib.models.costs import Cost, squared_error
-from course_lib.models.rnn_passes import Params, as_examples, as_params, backward_pass, cost_of, forward_pass
-from course_lib.numerics.jit import kernel
-from course_lib.numerics.limits import require_memory
-from course_lib.numerics.validate import Array, as_count
-
-BLOCK = 128  # steps that forward mode hands to its kernel at once; the result does not depend on it
+from course_lib.models.rnn.windowed import rtrl as rtrl
+from course_lib.models.rnn.windowed import truncated_bptt as truncated_bptt
+from course_lib.numerics.validate import as_count
 
 
 class Price(NamedTuple):
@@ -22,61 +12,6 @@ class Price(NamedTuple):
 
     multiplications: int  # in products with a matrix; the few entrywise ones are left out
     memory: int  # numbers that are kept, the gradient included and the data not
-
-
-class _Window(NamedTuple):
-    u: Array  # the rows (h, x, 1) of `rnn_passes`, from the state before the window to its last
-    cost: float
-    dC_dy_hat: Array
-
-
-def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
-    """The result of `rnn.cost_and_gradient` by real-time recurrent learning, in time order."""
-    params = as_params(params)
-    (N_h, N_x), N_y = params.e.shape, len(params.a)
-    N_u = 1 + N_h + N_x
-    require_memory(2 * N_h * N_h * N_u, f"params with {N_h} hidden units", "Use rnn.cost_and_gradient.")
-    total, dC_da, dC_db, dC_dw = 0.0, np.zeros(N_y), np.zeros((N_y, N_h)), np.zeros((N_h, N_u))
-    for inputs, targets in _sequences(params, x, y, cost):
-        M = np.zeros((N_h, N_h * N_u))  # h_0 depends on no weight
-        for window in _windows(params, inputs, targets, cost, BLOCK):
-            u, dC_dy_hat = window.u[:, 0], window.dC_dy_hat[:, 0]
-            dC_dw += _carry(params.d, M, u, dC_dy_hat @ params.b).reshape(N_h, N_u)
-            dC_da += dC_dy_hat.sum(axis=0)
-            dC_db += dC_dy_hat.T @ u[1:, :N_h]
-            total += window.cost
-    return total, Params(dC_da, dC_db, dC_dw[:, -1], dC_dw[:, :N_h], dC_dw[:, N_h:-1])
-
-
-@kernel
-def _carry(d: Array, M: Array, u: Array, dCt_dh: Array) -> Array:
-    """Advance the influence M = dh/dw in place, where p_t = w u_t. Returns these steps' share of dC/dw."""
-    N_h, N_u = len(d), u.shape[1]
-    dp_dw, dC_dw = np.empty_like(M), np.zeros(M.shape[1])
-    for t in range(len(u) - 1):
-        np.dot(d, M, dp_dw)  # through the previous state
-        for j in range(N_h):
-            for l in range(N_u):
-                dp_dw[j, j * N_u + l] += u[t, l]  # directly, for the weights in row j
-            slope, weight = 1 - u[t + 1, j] * u[t + 1, j], dCt_dh[t, j]
-            for n in range(len(dC_dw)):
-                M[j, n] = slope * dp_dw[j, n]
-                dC_dw[n] += weight * M[j, n]
-    return dC_dw
-
-
-def truncated_bptt(
-    params: Params, x: Any, y: Any, window: int, cost: Cost = squared_error
-) -> tuple[float, Params]:
-    """The exact cost, and a biased gradient: the state crosses from window to window, but no slope does."""
-    params, window = as_params(params), as_count("window", window)
-    total, gradient = 0.0, Params(*map(np.zeros_like, params))
-    for inputs, targets in _sequences(params, x, y, cost):
-        for piece in _windows(params, inputs, targets, cost, window):
-            total += piece.cost
-            for array, share in zip(gradient, backward_pass(params.b, params.d, piece.u, piece.dC_dy_hat)):
-                array += share
-    return total, gradient
 
 
 def prices(n_in: int, n_hidden: int, n_out: int, T: int) -> dict[str, Price]:
@@ -89,38 +24,3 @@ def prices(n_in: int, n_hidden: int, n_out: int, T: int) -> dict[str, Price]:
         "BPTT": Price(T * (shared + N_h**2 + weights), gradient + T * N_h),
         "RTRL": Price(T * (shared + N_h**2 * weights + N_h * weights), gradient + N_h + N_h * weights),
     }
-
-
-def _sequences(params: Params, x: Any, y: Any, cost: Cost) -> Iterator[tuple[Array, Array]]:
-    for inputs, targets in as_examples(params, x, y, cost):
-        for s in range(inputs.values.shape[1]):
-            yield inputs.values[:, s : s + 1], targets.values[:, s : s + 1]
-
-
-def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Iterator[_Window]:
-    """Run forwards through one sequence. Only the last state passes from one window to the next."""
-    h0 = np.zeros(len(params.c))
-    if cost is not squared_error:
-        _require_a_sum(cost, forward_pass(*params, x[:BLOCK].copy(), h0)[1], y[:BLOCK])
-    for start in range(0, len(x), length):
-        inputs, targets = x[start : start + length].copy(), y[start : start + length]
-        u, y_hat = forward_pass(*params, inputs, h0)
-        yield _Window(u, *cost_of(cost, y_hat, targets))
-        h0 = u[-1, 0, : len(h0)]
-
-
-def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
-    """A sum over time has the same slopes in two halves as in one piece. Any other cost would go wrong."""
-    if len(y) < 2:
-        return
-    whole, half = cost_of(cost, y_hat, y)[1], len(y) // 2
-    refusal = ValueError(
-        "cost must be a sum over time of terms in ŷ_t and y_t alone, which a mean or a Sharpe ratio is not. "
-        "rnn.cost_and_gradient takes any cost."
-    )
-    try:
-        halves = np.vstack([cost_of(cost, y_hat[s], y[s])[1] for s in (slice(half), slice(half, None))])
-    except ValueError as error:
-        raise refusal from error
-    if np.abs(halves - whole).max() > 1e-9 * np.abs(whole).max():
-        raise refusal

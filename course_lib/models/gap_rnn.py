@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import rnn
-from course_lib.models.irregular import Units, as_irregular
+from course_lib.models.latent_ode.irregular import Units, as_irregular
 from course_lib.numerics import optimise
 from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_vector

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.observed_sde import Model, on_grid
+from course_lib.models.vgpa.chain import Model, on_grid
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import Array, as_vector
 
@@ -34,7 +34,7 @@ def smooth(
     dt: float | None = None,
     start: float | None = None,
 ) -> Exact:
-    """p(x(t) | y) at evenly spaced `states`. `observed_sde.on_grid` explains t, y, dt and start."""
+    """p(x(t) | y) at evenly spaced `states`. `vgpa.chain.on_grid` explains t, y, dt and start."""
     chain, x = on_grid(model, t, y, dt, start), as_vector("states", states)
     if len(chain.model.mu0) != 1:
         raise ValueError(f"mu0 must have one entry for a grid of states, got {len(chain.model.mu0)}.")

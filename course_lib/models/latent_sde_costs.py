@@ -3,15 +3,19 @@
 The prior is dx = f(x) dt + L dβ, with a network for f and a diagonal D. The code runs on the tape or off it.
 """
 
+from __future__ import annotations
+
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from course_lib.models.windows import Series
 from course_lib.numerics import networks, splines, tape
 from course_lib.numerics.validate import Array
+
+if TYPE_CHECKING:  # `latent_sde` imports this module
+    from course_lib.models.latent_sde.windows import Series
 
 SUBSTEPS = 2  # Euler steps a slot
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from course_lib.models.latent_sde import cost_and_gradient
+from course_lib.models.latent_sde.windows import Series
 from course_lib.models.latent_sde_costs import Params, estimate
-from course_lib.models.windows import Series
 from course_lib.numerics.trees import flatten
 from course_lib.numerics.validate import Array, as_count
 

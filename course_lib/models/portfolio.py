@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import rnn
 from course_lib.models.costs import Cost, as_targets
-from course_lib.models.rnn_passes import as_params
+from course_lib.models.rnn.passes import as_params
 from course_lib.numerics import optimise
 from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_count, as_positive, as_series, as_vector

@@ -7,7 +7,7 @@ import sympy as sp
 from course_lib.data import double_well
 from course_lib.explore import variational_gp as explore
 from course_lib.models import grid_smoother, linear_sde, vgpa
-from course_lib.models.observed_sde import on_grid
+from course_lib.models.vgpa.chain import on_grid
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.syllabus import find_lesson
 from tests.support import names_of, solutions_of

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from course_lib.data import recall
 from course_lib.models import costs, forward_mode, portfolio, rnn
+from course_lib.models.rnn import windowed
 from course_lib.numerics.trees import flatten, unflatten
 from tests.support import assert_trees_close, complex_step
 
@@ -30,7 +31,7 @@ def plain_cost(params, x, y, window=None, frozen=None):
     return total
 
 
-@given(st.integers(1, 3 * forward_mode.BLOCK), sizes, sizes, sizes, st.integers(0, 99))
+@given(st.integers(1, 3 * windowed.BLOCK), sizes, sizes, sizes, st.integers(0, 99))
 def test_rtrl_equals_bptt(T, N_x, N_h, N_y, seed):
     case = problem(T, N_x, N_h, N_y, seed)
     assert_trees_close(rnn.rtrl(*case), rnn.cost_and_gradient(*case))

@@ -10,9 +10,9 @@ from scipy.linalg import solve_continuous_lyapunov
 from course_lib.checks.compare import slopes
 from course_lib.data import systems
 from course_lib.models import dictionary, linear_sde, svise, svise_linear
-from course_lib.models.svise_bound import Params, bound
-from course_lib.models.svise_data import prepare
-from course_lib.models.svise_slopes import quadratic
+from course_lib.models.svise.cost import Params, bound
+from course_lib.models.svise.problem import prepare
+from course_lib.models.svise.slopes import quadratic
 from course_lib.numerics import bordered
 
 CUBIC = dictionary.polynomials("x y", 3)

@@ -13,7 +13,7 @@ them for three others:
 The reading reveals u_t, the standardised innovation: the second row is then the filter. Later readings speak
 of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is the smoother and the sampler.
 The table does not depend on the readings' values, and is reused while it and the gaps stay the same.
-Exact sensors need one more precaution, which is in `kalman_rounding`.
+Exact sensors need one more precaution, which is in `kalman.rounding`.
 """
 
 import math
@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman_model import Roots
-from course_lib.models.kalman_rounding import (
+from course_lib.models.kalman.model import Roots
+from course_lib.models.kalman.rounding import (
     EPSILON,
     ILL_CONDITIONED,
     IMPOSSIBLE,

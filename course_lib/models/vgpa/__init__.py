@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models import sde, vgpa_kernels
-from course_lib.models.observed_sde import Chain, Model, on_grid
+from course_lib.models import sde
+from course_lib.models.vgpa import passes
+from course_lib.models.vgpa.chain import Chain, Model, on_grid
 from course_lib.numerics.cubature import Rule, gauss_hermite
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.progress import final, reported
@@ -93,7 +94,7 @@ def sweeps(
 ) -> Iterator[Posterior]:
     """Yield a first guess, then q after each sweep. The cost never rises.
 
-    `observed_sde.on_grid` explains t, y, dt and start. Averages use `order` points along each axis:
+    `vgpa.chain.on_grid` explains t, y, dt and start. Averages use `order` points along each axis:
     by default 30, 8 or 5 in one, two or three dimensions.
     """
     chain = on_grid(model, t, y, dt, start)
@@ -150,7 +151,7 @@ def _forward(chain: Chain, rule: Rule, G: Array, u: Array, m0: Array, P0: Array)
     """m, P and C = start + bending + misfit; None if they are not finite, or P is no covariance."""
     _, D, _, mu0, Sigma0, _ = chain.model
     dt, m, P = np.diff(chain.t), np.tile(m0, (len(chain.t), 1)), np.tile(P0, (len(chain.t), 1, 1))
-    vgpa_kernels.forward(dt, D, G, u, m, P)
+    passes.forward(dt, D, G, u, m, P)
     try:
         x = rule.around(m[:-1], P[:-1])
     except np.linalg.LinAlgError:
@@ -158,7 +159,7 @@ def _forward(chain: Chain, rule: Rule, G: Array, u: Array, m0: Array, P0: Array)
     if not np.isfinite(x).all():
         return None
     f = chain.drift(x)
-    bending = vgpa_kernels.mean_gap(dt, np.linalg.inv(D), G, u, rule.weights, x, f)
+    bending = passes.mean_gap(dt, np.linalg.inv(D), G, u, rule.weights, x, f)
     cost = float(_start(m0, P0, mu0, Sigma0) + bending + _misfit(chain, m, P) + chain.constant)
     return _Trial(G, u, m, P, x, f, cost) if np.isfinite(cost) else None
 
@@ -190,7 +191,7 @@ def _backward(chain: Chain, rule: Rule, q: _Trial, omega: float) -> tuple[Array,
     G, u = q.G.copy(), q.u.copy()
     lam, Psi = _jumps(chain, q.m, q.P)
     D, dt = chain.model.D, np.diff(chain.t)
-    vgpa_kernels.backward(omega, dt, D, np.linalg.inv(D), rule.weights, q.x, q.f, q.m, q.P, G, u, lam, Psi)
+    passes.backward(omega, dt, D, np.linalg.inv(D), rule.weights, q.x, q.f, q.m, q.P, G, u, lam, Psi)
     return G, u, lam, Psi
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import ode
+from course_lib.models.latent_sde.windows import SLOT, Series, prepare
 from course_lib.models.latent_sde_costs import (
     Params,
     encode,
@@ -21,7 +22,6 @@ from course_lib.models.latent_sde_costs import (
     net,
     simulate,
 )
-from course_lib.models.windows import SLOT, Series, prepare
 from course_lib.numerics import networks, tape
 from course_lib.numerics.optimise import Step, adam
 from course_lib.numerics.progress import final, reported

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from course_lib.models.arma_climb import climb, measure, multiplied, scan
-from course_lib.models.arma_recursion import Indices, ar_coefficients, is_stationary
+from course_lib.models.arma.climb import climb, measure, multiplied, scan
+from course_lib.models.arma.recursion import Indices, ar_coefficients, is_stationary
 from course_lib.numerics.validate import Array
 
 THOROUGH = 10  # up to this p + q, every smaller model is a starting point
@@ -23,7 +23,7 @@ ONE = np.ones(1)  # the factor that adds no root
 
 
 class Summit(NamedTuple):
-    theta: Array  # laid out as in arma_climb
+    theta: Array  # laid out as in `climb`
     cost: float
     converged: bool
 

@@ -1,7 +1,7 @@
 """ARMA models (lesson 06): X_t − μ = ε_t + Σ a_i (X_t−i − μ) + Σ b_j ε_t−j, with ε_t ~ N(0, σ²).
 
 Every sequence starts from the stationary distribution, and NaN is a missing value. The likelihood's loop is
-in `arma_recursion`; `fit` finds its maximum with `arma_search`.
+in `arma.recursion`; `fit` finds its maximum with `arma.search`.
 """
 
 import math
@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models import arma_recursion as recursion
-from course_lib.models.arma_recursion import Indices
-from course_lib.models.arma_search import Search
+from course_lib.models.arma import recursion
+from course_lib.models.arma.recursion import Indices
+from course_lib.models.arma.search import Search
 from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_sequences, as_vector
 
 MAX_LAGS = 400  # of a model; the stationary start costs their cube

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models import ode, rk4_network
+from course_lib.models import ode
+from course_lib.models.neural_ode import rk4_network
 from course_lib.numerics import networks
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.progress import final, reported

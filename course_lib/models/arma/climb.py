@@ -7,7 +7,7 @@ That is n/2 log Σ e² for the errors e = v/√V × (Π V)^(1/2n), so the fit is
 
 import numpy as np
 
-from course_lib.models.arma_recursion import (
+from course_lib.models.arma.recursion import (
     Indices,
     ar_coefficients,
     partial_correlations,

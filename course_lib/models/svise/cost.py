@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from course_lib.models.svise_data import Problem
+from course_lib.models.svise.problem import Problem
 from course_lib.numerics.validate import Array
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.kalman_model import Model, as_arrays, as_roots
-from course_lib.models.kalman_passes import backward, forward
+from course_lib.models.kalman.model import Model, as_arrays, as_roots
+from course_lib.models.kalman.passes import backward, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.progress import reported
 from course_lib.numerics.small_matrices import multiply, regress, roots_of

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from course_lib.models.svise_bound import Bound, Cloud, Params, readings, times
-from course_lib.models.svise_data import Problem
+from course_lib.models.svise.cost import Bound, Cloud, Params, readings, times
+from course_lib.models.svise.problem import Problem
 from course_lib.numerics import bordered
 from course_lib.numerics.splines import Basis
 from course_lib.numerics.validate import Array

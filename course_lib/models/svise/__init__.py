@@ -13,9 +13,9 @@ from scipy.linalg import solveh_banded
 
 from course_lib.models import dictionary
 from course_lib.models.dictionary import Dictionary, Equations
-from course_lib.models.svise_bound import Bound, Params, bound
-from course_lib.models.svise_data import Grid, Problem, prepare
-from course_lib.models.svise_slopes import observation_terms, quadratic
+from course_lib.models.svise.cost import Bound, Params, bound
+from course_lib.models.svise.problem import Grid, Problem, prepare
+from course_lib.models.svise.slopes import observation_terms, quadratic
 from course_lib.numerics import bordered
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import final, reported

@@ -2,7 +2,7 @@
 
     p_t = c + d h_(t-1) + e x_t        h_t = tanh(p_t)        ŷ_t = a + b h_t        h_0 = 0
 
-The loops over time are in `rnn_passes`.
+The loops over time are in `rnn.passes`.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.costs import Cost, squared_error
-from course_lib.models.forward_mode import rtrl as rtrl
-from course_lib.models.forward_mode import truncated_bptt as truncated_bptt
-from course_lib.models.rnn_passes import (
+from course_lib.models.rnn.passes import (
     Params,
     as_examples,
     as_params,
@@ -23,6 +21,8 @@ from course_lib.models.rnn_passes import (
     forward_pass,
     sweep_back,
 )
+from course_lib.models.rnn.windowed import rtrl as rtrl
+from course_lib.models.rnn.windowed import truncated_bptt as truncated_bptt
 from course_lib.numerics import optimise
 from course_lib.numerics.batches import Batch, as_batches, restored
 from course_lib.numerics.validate import Array, as_count, as_series, as_vector

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import ode
-from course_lib.models.irregular import Units, as_irregular
+from course_lib.models.latent_ode.irregular import Units, as_irregular
 from course_lib.numerics import networks, optimise, tape
 from course_lib.numerics.networks import Layers
 from course_lib.numerics.progress import final, reported

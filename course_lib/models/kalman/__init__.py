@@ -1,7 +1,7 @@
 """The Kalman filter and smoother (lesson 07), and learning their model by EM (lesson 08).
 
 Data x has shape (T,) or (T, d), with NaN for a missing reading. To forecast, append rows of NaN.
-The recursions are in `kalman_passes`, and EM is in `kalman_em`.
+The recursions are in `kalman.passes`, and EM is in `kalman.learning`.
 """
 
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.kalman_em import Fit as Fit
-from course_lib.models.kalman_em import em as em
-from course_lib.models.kalman_em import em_steps as em_steps
-from course_lib.models.kalman_model import Model as Model
-from course_lib.models.kalman_model import as_arrays, as_roots
-from course_lib.models.kalman_passes import Trail, backward, backward_path, filtered_covs, forward
+from course_lib.models.kalman.learning import Fit as Fit
+from course_lib.models.kalman.learning import em as em
+from course_lib.models.kalman.learning import em_steps as em_steps
+from course_lib.models.kalman.model import Model as Model
+from course_lib.models.kalman.model import as_arrays, as_roots
+from course_lib.models.kalman.passes import Trail, backward, backward_path, filtered_covs, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.validate import Array, as_count, as_series
 
