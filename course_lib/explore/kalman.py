@@ -10,8 +10,20 @@ from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider, switch
 from course_lib.models import kalman
 from course_lib.numerics.validate import Array, as_series
-from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, INK, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
-from course_lib.plots.kalman import ellipse, ribbon
+from course_lib.plots import (
+    BACKWARD,
+    BAND,
+    FORWARD,
+    GREY,
+    INK,
+    OBSERVED,
+    ORANGE,
+    PREDICTION,
+    TRUTH,
+    ellipse,
+    figure,
+)
+from course_lib.plots.kalman import ribbon
 
 
 @explorer

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import gaussian_process, sde
 from course_lib.numerics.validate import Array, as_ordered_times, as_vector
-from course_lib.plots import BAND, BLUE, GREY, INK, OBSERVED, PREDICTION, SKY, TRUTH, figure
-from course_lib.plots.linear_sdes import ellipse, outline
+from course_lib.plots import BAND, BLUE, GREY, INK, OBSERVED, PREDICTION, SKY, TRUTH, ellipse, figure
+from course_lib.plots.linear_sdes import outline
 
 _MOST = 1000  # observations for which the dense route still follows a slider
 
@@ -46,7 +46,7 @@ def cloud() -> Explorer:
         (x, m, P), k = solve(friction, sigma), round(time / t[1])
         dots.set_data(*x[k].T)
         trail.set_data(*m[: k + 1].T)
-        ring.set_data(*ellipse(m[k], P[k]))
+        ring.set_data(*ellipse(m[k], P[k], np.sqrt(-2 * np.log(0.05))).T)
         area.set_xy(outline(t, m[:, 0], P[:, 0, 0]))
         mean.set_data(t, m[:, 0])
         now.set_xdata([t[k], t[k]])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import ode
 from course_lib.numerics import tape
+from course_lib.numerics.clock import subdivide
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.trees import flatten, map_leaves, unflatten
 from course_lib.numerics.validate import Array, as_array, as_vector
@@ -23,7 +24,7 @@ def gradient_through_solver(
     f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], dt: float | None = None
 ) -> tuple[float, Any]:
     """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step."""
-    y0, (grid, asked) = as_array("y0", y0), ode.subdivide(as_vector("t", t), dt, ode.MAX_STEPS)
+    y0, (grid, asked) = as_array("y0", y0), subdivide(as_vector("t", t), dt, ode.MAX_STEPS)
 
     def cost_of(params: Any) -> Any:
         return cost(tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked])

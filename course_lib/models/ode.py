@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.numerics.clock import subdivide
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_count, as_positive, as_scalar, as_vector
 
@@ -89,18 +90,6 @@ def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[
                 raise _stuck(solver.t, MAX_STEPS)
     solution = OdeSolution(times, pieces)
     return lambda time: solution(time).reshape(y0.shape)
-
-
-def subdivide(t: Array, dt: float | None, max_steps: int) -> tuple[Array, np.ndarray]:
-    """A grid that cuts each gap of t into equal steps no longer than dt, and where in it the times t are."""
-    if t.size == 0:
-        raise ValueError("t must hold at least one time.")
-    longest = np.inf if dt is None else as_positive("dt", dt)
-    counts = np.maximum(np.ceil(np.abs(np.diff(t)) / longest - 1e-6), 1)
-    if (counts - 1).sum() > max_steps:
-        raise ValueError(f"t needs {counts.sum():.3g} steps of dt = {longest:.3g}; max_steps is {max_steps}.")
-    asked = np.concatenate([[0], counts.cumsum()]).astype(int)
-    return np.interp(np.arange(asked[-1] + 1), asked, t), asked
 
 
 def _guarded(f: Field, shape: tuple[int, ...]) -> Field:

@@ -138,3 +138,41 @@ def roots_of(covariances: Array) -> tuple[Array, int]:
                 if P[i, i] < 0 or abs(rest[i, j]) > 1e-9 * math.sqrt(abs(P[i, i])) * math.sqrt(abs(P[j, j])):
                     suspect = t if suspect < 0 else suspect
     return roots, suspect
+
+
+@kernel
+def add_sandwich(A: Array, S: Array, work: Array, out: Array) -> None:
+    """out += A S Aᵀ, kept exactly symmetric."""
+    multiply(A, S, work)
+    for i in range(len(A)):
+        for j in range(i + 1):
+            for k in range(len(S)):
+                out[i, j] += work[i, k] * A[j, k]
+            out[j, i] = out[i, j]
+
+
+@kernel
+def solve(M: Array, X: Array) -> None:
+    """X ← M⁻¹ X by elimination with pivots, destroying M. A singular M gives inf or NaN."""
+    n, width = X.shape
+    for i in range(n):
+        pivot = i
+        for row in range(i + 1, n):
+            if abs(M[row, i]) > abs(M[pivot, i]):
+                pivot = row
+        if pivot != i:
+            for j in range(i, n):
+                M[i, j], M[pivot, j] = M[pivot, j], M[i, j]
+            for j in range(width):
+                X[i, j], X[pivot, j] = X[pivot, j], X[i, j]
+        for row in range(i + 1, n):
+            factor = M[row, i] / M[i, i]
+            for j in range(i + 1, n):
+                M[row, j] -= factor * M[i, j]
+            for j in range(width):
+                X[row, j] -= factor * X[i, j]
+    for i in range(n - 1, -1, -1):
+        for j in range(width):
+            for k in range(i + 1, n):
+                X[i, j] -= M[i, k] * X[k, j]
+            X[i, j] /= M[i, i]

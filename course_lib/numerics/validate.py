@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+Seed = int | np.random.Generator | None
 
 
 def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
@@ -61,11 +62,24 @@ def as_positive(name: str, value: ArrayLike, *, or_zero: bool = False) -> float:
     return number
 
 
-def as_count(name: str, value: Any, *, minimum: int = 1) -> int:
-    """A whole number, at least `minimum`."""
+def as_count(name: str, value: Any, *, minimum: int = 1, maximum: int | None = None) -> int:
+    """A whole number from `minimum` to `maximum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number, at least {minimum}; got {value!r}.")
+    if maximum is not None and int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value}.")
     return int(value)
+
+
+def as_rng(seed: Seed, stream: int | None = None) -> np.random.Generator:
+    """Random numbers: the same for the same whole number, fresh for None, or those of a given Generator.
+
+    One seed gives independent numbers to each `stream`.
+    """
+    if seed is None or isinstance(seed, np.random.Generator):
+        return np.random.default_rng(seed)
+    seed = as_count("seed", seed, minimum=0)
+    return np.random.default_rng(seed if stream is None else [seed, stream])
 
 
 def as_vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:

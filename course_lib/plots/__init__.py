@@ -62,3 +62,22 @@ def figure(
 def band_corners(t: np.ndarray, centre: Array, reach: Array | float) -> Array:
     """The polygon round centre ± reach, (2 len(t), 2): along its top, and back along its bottom."""
     return np.c_[np.r_[t, t[::-1]], np.r_[centre + reach, (centre - reach)[::-1]]]
+
+
+def band(ax: Any, t: Any, mean: Array, std: Array, label: str | None = None, color: str = BLUE) -> None:
+    """A dashed mean, with two standard deviations on each side."""
+    ax.fill_between(t, mean - 2 * std, mean + 2 * std, **BAND | {"color": color})
+    ax.plot(t, mean, label=label, **PREDICTION | {"color": color})
+
+
+def ellipse(m: Array, P: Array, reach: float = 2.0) -> Array:
+    """Points (81, 2) that lie `reach` standard deviations from m, in the plane of the first two coordinates."""
+    angle, (variances, axes) = np.linspace(0, 2 * np.pi, 81), np.linalg.eigh(P[:2, :2])
+    radii = reach * np.sqrt(np.maximum(variances, 0))
+    return m[:2] + np.c_[np.cos(angle), np.sin(angle)] * radii @ axes.T
+
+
+def arrow(ax: Any, tail: Any, head: Any, colour: str = INK, gap: float = 20, **style: Any) -> None:
+    """An arrow that stops `gap` points short of both ends."""
+    shape = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.6, "shrinkA": gap, "shrinkB": gap}
+    ax.annotate("", head, tail, arrowprops=shape | style)

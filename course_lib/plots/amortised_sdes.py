@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, OBSERVED, ORANGE, Picture, figure
+from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, OBSERVED, ORANGE, Picture, arrow, figure
 
 COLOURS = {"amortised": BLUE, "simulated": ORANGE}
 
@@ -28,9 +28,8 @@ def two_routes() -> Picture:
     ):
         ax.fill_between(t, m - 2 * s, m + 2 * s, **BAND, label="$q$: mean ± 2 sd")
         ax.set(xlabel="time $t$", title=title)
-    arrow = {"arrowstyle": "-|>", "color": ORANGE, "shrinkA": 2, "shrinkB": 2, "mutation_scale": 9}
     for k in range(20):
-        left.annotate("", (t[k + 1], x[k + 1]), (t[k], x[k]), arrowprops=arrow)
+        arrow(left, (t[k], x[k]), (t[k + 1], x[k + 1]), ORANGE, 2, linewidth=1, mutation_scale=9)
     left.plot(t, x, "o", color=ORANGE, markersize=5)
     left.set_ylabel("state $x$")
     right.plot(times, np.sin(4 * times) + s * rng.normal(size=10), "o", color=BLUE, markersize=6)

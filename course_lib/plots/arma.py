@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from course_lib.plots import FORWARD, GREY, INK, MIST, ORANGE, PARAMETER, Picture, figure
+from course_lib.plots import FORWARD, GREY, MIST, ORANGE, PARAMETER, Picture, arrow, figure
 
 
 def unit_circle(ax: Any) -> None:
@@ -25,9 +25,8 @@ def chain() -> Picture:
         ax.plot(*at, "o", markersize=38, markerfacecolor=face, markeredgecolor=edge, markeredgewidth=1.8)
         ax.text(*at, label, ha="center", va="center", size=14)
 
-    def arrow(tail: tuple[float, float], head: tuple[float, float], weight: str = "") -> None:
-        style = {"arrowstyle": "-|>", "color": INK, "shrinkA": 20, "shrinkB": 20}
-        ax.annotate("", head, tail, arrowprops=style)
+    def edge(tail: tuple[float, float], head: tuple[float, float], weight: str = "") -> None:
+        arrow(ax, tail, head, linewidth=1)
         middle = (tail[0] + head[0]) / 2 + 0.1, 0.72 * tail[1]
         ax.text(*middle, weight, color=PARAMETER, size=14, ha="center", va="center")
 
@@ -37,8 +36,8 @@ def chain() -> Picture:
         state, shock, seen, after = (3 * t, 0), (3 * t + 1.5, 1), (3 * t + 1.5, -1), (3 * t + 3, 0)
         node(shock, rf"$\varepsilon_{t + 1}$", ORANGE)
         node(seen, f"$X_{t + 1}$", GREY, MIST)
-        arrow(state, seen)
-        arrow(shock, seen)
-        arrow(shock, after, "$b$")
-        arrow(seen, after, "$a$")
+        edge(state, seen)
+        edge(shock, seen)
+        edge(shock, after, "$b$")
+        edge(seen, after, "$a$")
     return fig

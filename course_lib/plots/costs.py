@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from course_lib.plots import BACKWARD, FORWARD, GREY, INK, MIST, Picture, figure
+from course_lib.plots import BACKWARD, FORWARD, GREY, INK, MIST, Picture, arrow, figure
 
 
 def one_socket() -> Picture:
@@ -33,7 +33,7 @@ def one_socket() -> Picture:
         ax.text(0.5, y, end, color=colour, **centred)
         ax.text(5.35, y + 0.4, link, color=colour, **centred)
         for start, stop in ((1.0, 2.0), (4.2, 6.5)):
-            ax.annotate("", (stop, y), (start, y), arrowprops={"arrowstyle": way, "color": colour, "lw": 2})
+            arrow(ax, (start, y), (stop, y), colour, 2, arrowstyle=way, linewidth=2)
     ax.fill_between([6.6, 9.9], 0.2, 3.8, color=MIST, linewidth=0)
     rows = (
         "a number: squared error",

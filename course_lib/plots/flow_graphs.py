@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, FORWARD, Picture
+from course_lib.plots import BACKWARD, FORWARD, Picture, arrow
 from course_lib.plots.graphs import GraphDrawing, blank, columns_of
 from course_lib.symbolic.flow_graph import FlowGraph
 from course_lib.symbolic.typeset import latex
@@ -53,9 +53,7 @@ def two_sweeps(graph: FlowGraph, parameters: Iterable[Any]) -> Picture:
     alt = "A flow graph from inputs to a cost. A blue arrow says values flow forwards; a red one, slopes backwards."
     fig, _ = laid_out(graph, alt, parameters, below=0.75)
     for y, colour, style, text in ((0.6, FORWARD, "-|>", "values"), (0.22, BACKWARD, "<|-", "derivatives")):
-        fig.axes[0].annotate(
-            "", (8.4, y), (0.6, y), arrowprops={"arrowstyle": style, "color": colour, "lw": 2}
-        )
+        arrow(fig.axes[0], (0.6, y), (8.4, y), colour, 2, arrowstyle=style, linewidth=2)
         fig.axes[0].text(
             4.5, y, text, color=colour, size=13, ha="center", va="center", backgroundcolor="white"
         )

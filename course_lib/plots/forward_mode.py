@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 
-from course_lib.plots import BACKWARD, FORWARD, GREY, INK, MIST, Picture, figure
+from course_lib.plots import BACKWARD, FORWARD, GREY, INK, MIST, Picture, arrow, figure
 
 
 def two_modes() -> Picture:
@@ -20,22 +20,18 @@ def two_modes() -> Picture:
     ax.set(xlim=(-0.9, 6.4), ylim=(-0.55, 1.75))
     ax.axis("off")
 
-    def arrow(start: float, end: float, y: float, colour: str) -> None:
-        style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.8, "shrinkA": 20, "shrinkB": 20}
-        ax.annotate("", (end, y), (start, y), arrowprops=style)
-
     centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 13}
     for t in range(1, 7):
         for y, held in ((1.4, True), (0.2, t == 4)):
             ring = {"boxstyle": "circle", "facecolor": "white", "edgecolor": FORWARD if held else MIST}
             ax.text(t, y, f"$h_{t}$", color=INK if held else GREY, bbox=ring | {"linewidth": 2}, **centred)
             if t < 6:
-                arrow(t, t + 1, y, FORWARD if held else MIST)
+                arrow(ax, (t, y), (t + 1, y), FORWARD if held else MIST)
         ax.text(t, 0.95, rf"$\lambda_{t}$", color=BACKWARD, **centred)
         ax.text(t, -0.25, f"$M_{t}$", color=FORWARD if t == 4 else GREY, **centred)
         if t < 6:
-            arrow(t + 1, t, 0.95, BACKWARD)
-            arrow(t, t + 1, -0.25, FORWARD if t == 4 else MIST)
+            arrow(ax, (t + 1, 0.95), (t, 0.95), BACKWARD)
+            arrow(ax, (t, -0.25), (t + 1, -0.25), FORWARD if t == 4 else MIST)
     for y, name, note in (
         (1.3, "BPTT", "keep all,\nthen go back"),
         (0.1, "Forward mode", "keep only\nthe present"),

@@ -15,16 +15,11 @@ from course_lib.plots import (
     PREDICTION,
     TRUTH,
     Picture,
+    arrow,
     band_corners,
+    ellipse,
     figure,
 )
-
-
-def ellipse(m: Array, P: Array) -> Array:
-    """Points (61, 2) two standard deviations from the mean, in the plane of the first two coordinates."""
-    variances, directions = np.linalg.eigh(P[:2, :2])
-    angle = np.linspace(0, 2 * np.pi, 61)
-    return m[:2] + 2 * np.c_[np.cos(angle), np.sin(angle)] * np.sqrt(variances.clip(0)) @ directions.T
 
 
 def ribbon(t: Array, means: Array, covs: Array) -> Array:
@@ -63,11 +58,10 @@ def mean_graph() -> Picture:
     places = list(nodes.values())
     edges = ((0, 1, "$-B$"), (0, 2, "$I$"), (1, 2, "$K_t$"), (1, 4, r"$v_t^\top V_t^{-1}$"), (2, 3, "$A$"))
     centred = {"ha": "center", "va": "center", "size": 14}
-    arrow = {"arrowstyle": "-|>", "color": FORWARD, "shrinkA": 24, "shrinkB": 24, "linewidth": 1.6}
     for start, end, label in edges:
-        ax.annotate("", places[end], places[start], arrowprops=arrow)
+        arrow(ax, places[start], places[end], FORWARD, 24)
         ax.text(*np.mean([places[start], places[end]], axis=0), label, **centred, backgroundcolor="white")
-    ax.annotate("", places[4], places[3], arrowprops=arrow | {"color": GREY, "linestyle": ":"})
+    arrow(ax, places[3], places[4], GREY, 24, linestyle=":")
     ax.text(7.15, 0.65, "all later steps", color=GREY, va="center")
     for label, place in nodes.items():
         ax.plot(*place, "o", markersize=42, color="white", markeredgecolor=INK)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BLUE, FORWARD, GREY, INK, OBSERVED, Picture, figure
+from course_lib.plots import BACKWARD, BLUE, FORWARD, GREY, INK, OBSERVED, Picture, arrow, figure
 
 
 def square(ax: Any, reach: float = 3.0) -> None:
@@ -39,26 +39,22 @@ def architecture() -> Picture:
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour, "linewidth": 1.6}
         ax.text(x, height, text, ha="center", va="center", bbox=box, fontsize=12, zorder=3)
 
-    def arrow(tail: tuple[float, float], head: tuple[float, float], colour: str, gap: float = 16) -> None:
-        style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.5, "shrinkA": gap, "shrinkB": gap}
-        ax.annotate("", head, tail, arrowprops=style)
-
     def height(x: Any) -> Any:
         return 3 + 0.25 * np.sin(0.9 * (x + 1.5))
 
     times, x = (0.8, 2.3, 5.6, 7.6), np.linspace(-1.5, 8.6, 100)
     ax.plot(x, height(x), color=FORWARD, linewidth=2.2)
-    arrow((8.5, height(8.5)), (8.8, height(8.8)), FORWARD, 0)
+    arrow(ax, (8.5, height(8.5)), (8.8, height(8.8)), FORWARD, 0)
     for n, (before, time) in enumerate(zip((-1.15, *times), times), 1):
         node(time, 0, f"$h_{n}$", BACKWARD)
         node(time, 1.4, f"$y_{n},\\, t_{n}$", GREY)
         ax.plot(time, height(time), "o", color=FORWARD, markersize=8)
-        arrow((time, 0), (before, 0), BACKWARD)
-        arrow((time, 1.4), (time, 0), GREY, 13)
-        arrow((time, height(time) + 0.25), (time, 1.4), FORWARD, 13)
+        arrow(ax, (time, 0), (before, 0), BACKWARD, 16)
+        arrow(ax, (time, 1.4), (time, 0), GREY, 13)
+        arrow(ax, (time, height(time) + 0.25), (time, 1.4), FORWARD, 13)
     node(-1.5, 0, "$m,\\, s$", BACKWARD)
     node(-1.5, 3, "$z(0)$", FORWARD)
-    arrow((-1.5, 0), (-1.5, 3), INK)
+    arrow(ax, (-1.5, 0), (-1.5, 3), INK, 16)
     ax.text(-1.65, 1.5, "draw", ha="right", va="center")
     for level, words, colour in (
         (3, "the ODE runs forwards", FORWARD),

@@ -1,12 +1,10 @@
 """Drawings for lesson 01."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, INK, MIST, TRUTH, Picture, figure
+from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, INK, MIST, TRUTH, Picture, arrow, figure
 from course_lib.syllabus import PARTS
 
 # For each part: what its memory is, and a few words for each lesson.
@@ -48,11 +46,6 @@ def bells(times: Array, values: Array, means: Array, sigma: float) -> Picture:
     return fig
 
 
-def _arrow(ax: Any, tail: tuple[float, float], head: tuple[float, float], colour: str, gap: float) -> None:
-    style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.8, "shrinkA": gap, "shrinkB": gap}
-    ax.annotate("", head, tail, arrowprops=style)
-
-
 def course_map() -> Picture:
     """The three parts, each with a sketch of its hidden state above its lessons."""
     alt = (
@@ -75,7 +68,7 @@ def course_map() -> Picture:
     for shift in (0, 3):
         ax.plot(steps + shift, heights, "o", color=INK, markersize=8 if shift == 0 else 4)
         for n in range(4):
-            _arrow(ax, (steps[n] + shift, heights[n]), (steps[n + 1] + shift, heights[n + 1]), INK, 6)
+            arrow(ax, (steps[n] + shift, heights[n]), (steps[n + 1] + shift, heights[n + 1]), INK, 6)
     for size in (17, 28):
         ax.plot(steps + 3, heights, "o", color=BLUE, alpha=0.17, markersize=size, markeredgewidth=0)
     t = np.linspace(0.4, 2.6, 150)
@@ -84,8 +77,8 @@ def course_map() -> Picture:
     ax.plot(t + 6, smooth[:, None] + noise, color=BLUE, alpha=0.45, linewidth=0.7)
     ax.plot(t + 6, smooth, **TRUTH)
 
-    _arrow(ax, (0.1, 0.5), (8.9, 0.5), FORWARD, 0)
+    arrow(ax, (0.1, 0.5), (8.9, 0.5), FORWARD, 0)
     ax.text(0.1, 0.58, "forwards: compute a value", color=FORWARD)
-    _arrow(ax, (8.9, 0.32), (0.1, 0.32), BACKWARD, 0)
+    arrow(ax, (8.9, 0.32), (0.1, 0.32), BACKWARD, 0)
     ax.text(8.9, 0.08, "backwards: what the future says about the present", color=BACKWARD, ha="right")
     return fig

@@ -8,6 +8,8 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
+from course_lib.publish.questions import with_questions
+
 Edition = Literal["lesson", "exercises", "solutions", "nbgrader"]
 BEGIN, END = "### BEGIN SOLUTION", "### END SOLUTION"
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
@@ -20,6 +22,8 @@ def from_source(path: Path, edition: Edition) -> NotebookNode:
     for number, cell in enumerate(notebook.cells, 1):
         try:
             cell.source = _with_markers_applied(cell, edition)
+            if cell.cell_type == "markdown":
+                cell.source = with_questions(cell.source)
             cell.metadata = _metadata(cell, edition)
         except ValueError as error:
             raise ValueError(f"{path}, cell {number}: {error}") from None

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models import ode
 from course_lib.models.neural_ode import rk4_network
 from course_lib.numerics import networks
+from course_lib.numerics.clock import subdivide
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.rmsprop import rmsprop
@@ -66,7 +66,7 @@ class Fit(NamedTuple):
     def predict(self, y0: ArrayLike, t: ArrayLike) -> Array:
         """The path from y(t[0]) = y0, of shape (len(t), *y0.shape). y0 is one state, or rows of them."""
         rows = self._states("y0", y0).reshape(-1, len(self.params.bias2))
-        grid, asked = ode.subdivide(as_vector("t", t), self.dt, MAX_STEPS // len(rows))
+        grid, asked = subdivide(as_vector("t", t), self.dt, MAX_STEPS // len(rows))
         dt = np.diff(grid)[:, None].repeat(len(rows), axis=1)
         weights = _for_kernel(self.params, rows.shape[1])
         path = rk4_network.forward(*weights, _is_cube(self.features), rows, dt, False)[0]

@@ -6,6 +6,7 @@ Step k takes x to A x + dt u plus noise of covariance dt D, where A = I − dt G
 import numpy as np
 
 from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import add_sandwich, solve
 from course_lib.numerics.validate import Array
 
 
@@ -21,7 +22,7 @@ def forward(dt: Array, D: Array, G: Array, u: Array, m: Array, P: Array) -> None
             for j in range(d):
                 m[k + 1, i] += A[i, j] * m[k, j]
                 P[k + 1, i, j] = dt[k] * D[i, j]
-        _add_sandwich(A, P[k], work, P[k + 1])
+        add_sandwich(A, P[k], work, P[k + 1])
 
 
 @kernel
@@ -73,7 +74,7 @@ def backward(
                 target[i, d] += weights[n] * f[k, n, i]
                 for j in range(d):
                     target[i, j] -= weights[n] * f[k, n, i] * score[n, j]
-        _solve(work, target)
+        solve(work, target)
 
         # Move a fraction ω of the way there. u makes up for the change in G, so that δ alone moves the mean.
         for i in range(d):
@@ -92,7 +93,7 @@ def backward(
             for j in range(d):
                 A[i, j] = work[j, i]  # the transpose
                 lam[k, i] += A[i, j] * new_lam[j]
-        _add_sandwich(A, Psi[k + 1], work, Psi[k])
+        add_sandwich(A, Psi[k + 1], work, Psi[k])
         for n in range(n_points):
             share = dt[k] * weights[n] * ell[n]
             for i in range(d):
@@ -130,42 +131,10 @@ def _scores(m: Array, P: Array, x: Array, work: Array, P_inv: Array, score: Arra
     for i in range(len(m)):
         for j in range(len(m)):
             work[i, j], P_inv[i, j] = P[i, j], i == j
-    _solve(work, P_inv)
+    solve(work, P_inv)
     for n in range(len(x)):
         for i in range(len(m)):
             total = 0.0
             for j in range(len(m)):
                 total += P_inv[i, j] * (x[n, j] - m[j])
             score[n, i] = total
-
-
-@kernel
-def _add_sandwich(A: Array, S: Array, work: Array, out: Array) -> None:
-    """out += A S Aᵀ, kept exactly symmetric."""
-    for i in range(len(A)):
-        for j in range(len(A)):
-            work[i, j] = 0.0
-            for l in range(len(A)):
-                work[i, j] += A[i, l] * S[l, j]
-        for j in range(i + 1):
-            for l in range(len(A)):
-                out[i, j] += work[i, l] * A[j, l]
-            out[j, i] = out[i, j]
-
-
-@kernel
-def _solve(M: Array, X: Array) -> None:
-    """X ← M⁻¹ X by elimination, destroying M. M is a covariance or close to I, so we need not pivot."""
-    for i in range(len(M)):
-        scale = 1 / M[i, i]
-        for j in range(len(M)):
-            M[i, j] *= scale
-        for j in range(X.shape[1]):
-            X[i, j] *= scale
-        for row in range(len(M)):
-            if row != i:
-                factor = M[row, i]
-                for j in range(len(M)):
-                    M[row, j] -= factor * M[i, j]
-                for j in range(X.shape[1]):
-                    X[row, j] -= factor * X[i, j]
