@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from course_lib.cli import marking, teaching
+from course_lib.cli import authoring, marking, teaching
 
 
 class _Commands(click.Group):
@@ -19,7 +19,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[*teaching.COMMANDS, *marking.COMMANDS])
+@click.group(cls=_Commands, commands=[*teaching.COMMANDS, *marking.COMMANDS, *authoring.COMMANDS])
 def main() -> None:
     """Recurrent statistical models: open, present, check and grade the course.
 
