@@ -44,6 +44,7 @@ PARTS = {
         Lesson("15", "amortised_sdes", "Amortised inference", "Can we train an SDE without solving it?"),
     ),
 }
+PRIMER = "00_primer"  # a page to read before the lessons, with no exercises
 LESSONS = tuple(lesson for part in PARTS.values() for lesson in part)
 
 

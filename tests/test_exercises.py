@@ -5,10 +5,17 @@ import re
 
 import pytest
 
-from course_lib.checks import all_exercises, exercises_of
+from course_lib.assignments import LABS, SETS, assignments
+from course_lib.checks import all_exercises
 from course_lib.checks.exercise import leaned_on
 from tests.answers import RIGHT, WRONG
-from tests.support import each_lesson, notebook_of, solutions_of
+from tests.support import notebook_of, solutions_of
+from tests.test_lessons import run
+
+
+def each(chosen):
+    return pytest.mark.parametrize("assignment", chosen, ids=lambda assignment: assignment.name)
+
 
 each_seed_range = pytest.mark.parametrize(
     "seeds",
@@ -16,12 +23,12 @@ each_seed_range = pytest.mark.parametrize(
 )
 
 
-@each_lesson
+@each(assignments())
 @each_seed_range
-def test_solutions_and_other_right_answers_pass(lesson, seeds):
-    importlib.import_module(f"tests.answers.{lesson.topic}")
-    for exercise in exercises_of(lesson.topic):
-        solution = solutions_of(lesson)[exercise.name]
+def test_solutions_and_other_right_answers_pass(assignment, seeds):
+    importlib.import_module(f"tests.answers.{assignment.topic}")
+    for exercise in assignment.exercises:
+        solution = solutions_of(assignment)[exercise.name]
         assert leaned_on(solution) == []
         assert RIGHT[exercise.name], f"{exercise.name} has no differently written right answer"
         for answer in (solution, *RIGHT[exercise.name]):
@@ -30,11 +37,11 @@ def test_solutions_and_other_right_answers_pass(lesson, seeds):
                 assert verdict, f"seed {seed}, {answer.__name__}: {verdict!r}"
 
 
-@each_lesson
+@each(assignments())
 @each_seed_range
-def test_wrong_answers_get_their_own_hints(lesson, seeds):
-    importlib.import_module(f"tests.answers.{lesson.topic}")
-    for exercise in exercises_of(lesson.topic):
+def test_wrong_answers_get_their_own_hints(assignment, seeds):
+    importlib.import_module(f"tests.answers.{assignment.topic}")
+    for exercise in assignment.exercises:
         assert len({misconception for _, misconception in WRONG[exercise.name]}) >= 2, exercise.name
         for answer, misconception in WRONG[exercise.name]:
             for seed in seeds:
@@ -43,20 +50,17 @@ def test_wrong_answers_get_their_own_hints(lesson, seeds):
                 assert found == ("not yet", misconception), f"seed {seed}, {answer.__name__}: {verdict!r}"
 
 
-@each_lesson
+@each(assignments())
 @pytest.mark.parametrize("result", [0, 1.5, "text", [], (0, 0), {}, float("nan"), None])
-def test_a_constant_earns_nothing(lesson, result):
-    for exercise in exercises_of(lesson.topic):
+def test_a_constant_earns_nothing(assignment, result):
+    for exercise in assignment.exercises:
         assert exercise.judge(lambda *args, **kwargs: result).status == "not yet", exercise.name
 
 
-@each_lesson
-def test_an_exercise_set_has_all_its_parts(lesson):
-    exercises = exercises_of(lesson.topic)
-    assert len(exercises) >= 4
-    assert {exercise.kind for exercise in exercises} == {"derive", "rebuild", "extend"}
-    assert sum(exercise.marks for exercise in exercises) == 10
-    text = "\n".join(cell.source for cell in notebook_of(lesson, "exercises").cells)
+@each(assignments())
+def test_the_statements_agree_with_the_checks(assignment):
+    exercises = assignment.exercises
+    text = "\n".join(cell.source for cell in notebook_of(assignment, "exercises").cells)
     assert re.findall(r"^check\((\w+)\)$", text, re.MULTILINE) == [exercise.name for exercise in exercises]
     for number, exercise in enumerate(exercises, 1):
         marks = f"{exercise.marks} mark{'s' * (exercise.marks > 1)}" if exercise.marks else "practice"
@@ -65,6 +69,25 @@ def test_an_exercise_set_has_all_its_parts(lesson):
     assert text.count("*Your answer here.*") == 2
     assert "if passed(" in text
     assert "SOLUTION" not in text
+
+
+@each(SETS)
+def test_a_set_has_each_kind_of_exercise_and_ten_marks(assignment):
+    assert len(assignment.exercises) >= 4
+    assert {exercise.kind for exercise in assignment.exercises} == {"derive", "rebuild", "extend"}
+    assert assignment.total == 10
+
+
+@each(LABS)
+@pytest.mark.parametrize(("edition", "status"), [("exercises", "not started"), ("solutions", "passed")])
+def test_a_lab_runs_to_its_end(assignment, edition, status, tmp_path):
+    assert 5 <= len(assignment.exercises) <= 7
+    assert assignment.total == 20
+    _, outputs, pictures = run(assignment, edition, tmp_path)
+    texts = [output.get("data", {}).get("text/plain", "") for output in outputs]
+    for exercise in assignment.exercises:
+        assert any(text.startswith(f"{exercise.name}: {status}.") for text in texts), exercise.name
+    assert pictures or edition == "exercises", "the lab does not end in a picture"
 
 
 def test_answer_names_are_unique_in_the_course():

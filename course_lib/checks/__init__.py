@@ -1,35 +1,34 @@
-"""The checks, one module a lesson. They test properties of an answer, and hold no solution."""
+"""The checks, one module an assignment. They test properties of an answer, and hold no solution."""
 
 import contextlib
 import difflib
 import io
 from collections.abc import Iterator
-from importlib import import_module
-from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
 
+from course_lib.assignments import PRIVATE, PUBLIC, assignments, find_assignment, own_assignment
 from course_lib.checks.exercise import Answer, Exercise, leaned_on, with_note_on_globals
 from course_lib.checks.verdict import Verdict
-from course_lib.syllabus import LESSONS
 
 
 def exercises_of(topic: str) -> list[Exercise]:
-    """One lesson's exercises, in order."""
-    name = f"{__name__}.{topic}"
-    members = vars(import_module(name)).values() if find_spec(name) else []
-    return [member for member in members if isinstance(member, Exercise) and member.topic == topic]
+    """One set's or lab's exercises, in order."""
+    return find_assignment(topic).exercises
 
 
 def all_exercises() -> Iterator[Exercise]:
-    for lesson in LESSONS:
-        yield from exercises_of(lesson.topic)
+    for assignment in assignments():
+        yield from assignment.exercises
 
 
 def find_exercise(name: str) -> Exercise:
-    """The exercise that a function of this name answers."""
-    for exercise in all_exercises():
+    """The exercise that a function of this name answers. An instructor's checks lie beside the notebook."""
+    here = own_assignment(Path()).exercises if Path(PUBLIC).is_file() or Path(PRIVATE).is_file() else []
+    for exercise in chain(here, all_exercises()):
         if exercise.name == name:
             return exercise
-    near = difflib.get_close_matches(name, [exercise.name for exercise in all_exercises()], n=1)
+    near = difflib.get_close_matches(name, [exercise.name for exercise in (*here, *all_exercises())], n=1)
     advice = f"Did you mean {near[0]}?" if near else "Keep the name that the stub has."
     raise ValueError(f"No exercise is answered by a function named {name}. {advice}")
 
@@ -41,7 +40,9 @@ def check_in_notebook(answer: Answer) -> Verdict:
 
 
 def _judged(name: str, answer: Answer) -> Verdict:
-    return with_note_on_globals(find_exercise(name).judge(answer), leaned_on(answer))
+    exercise = find_exercise(name)
+    verdict = exercise.judge(lambda *args, **kwargs: exercise.rules.call(answer, args, kwargs))
+    return with_note_on_globals(verdict, leaned_on(answer))
 
 
 def require(name: str, answer: Answer) -> None:

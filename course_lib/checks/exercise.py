@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from course_lib.checks.own_work import NotOwnWork, Rules
 from course_lib.checks.verdict import Mistake, Verdict
 
 Answer = Callable[..., Any]
@@ -28,11 +29,12 @@ class _NotStarted(Exception):
 
 class Exercise(NamedTuple):
     name: str  # of the student's function; unique in the course
-    topic: str  # of its lesson
+    topic: str  # of its assignment
     title: str
     kind: Kind
     marks: int
     check: Check
+    rules: Rules = Rules()
 
     def judge(self, answer: Answer, seed: int = 0) -> Verdict:
         """Run the check. Only what the answer returns counts: not what it prints, warns or changes."""
@@ -45,7 +47,7 @@ class Exercise(NamedTuple):
                 raise _NotStarted from None
             except Mistake:
                 raise
-            except (Exception, SystemExit) as error:
+            except (Exception, SystemExit, NotOwnWork) as error:
                 raise raised(type(error).__name__, str(error), args) from None
             if result is None:
                 raise Mistake("returns nothing", "Your function returned None. Does it end with `return`?")
@@ -68,21 +70,28 @@ class Exercise(NamedTuple):
 
 def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
     """The mistake of an answer that raised an exception when called with `args`."""
+    if kind == NotOwnWork.__name__:
+        return Mistake("not the answer's own work", message[:500])
     advice = "".join(f" {text}" for sign, text in _ADVICE.items() if re.search(sign, message[:500]))
     return Mistake(f"raises {kind}", f"Your function raised {kind}: {message[:500]}{advice}", arguments=args)
 
 
-def exercise(title: str, kind: Kind, marks: int = 0) -> Callable[[Check], Exercise]:
+def exercise(
+    title: str, kind: Kind, marks: int = 0, *, library: str = "", allowed: str = ""
+) -> Callable[[Check], Exercise]:
     """Declare `check_NAME(answer, rng)` as the check of the student's function NAME.
 
-    The check raises a Mistake, or returns a sentence that says what it has confirmed.
+    The check raises a Mistake, or returns a sentence that says what it has confirmed. `library` lists what the
+    answer may not call because it does the job, such as "models.rnn.gradient models.adjoint".
     """
     if (kind == "rebuild") != (marks == 0):
         raise ValueError(f"{title}: derive and extend exercises carry marks; rebuild exercises carry none.")
 
     def declare(check: Check) -> Exercise:
         name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
-        return Exercise(name, topic, title, kind, marks, check)
+        return Exercise(
+            name, topic, title, kind, marks, check, Rules(tuple(library.split()), tuple(allowed.split()))
+        )
 
     return declare
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from course_lib.assignments import find_assignment
 from course_lib.paths import checkout
-from course_lib.syllabus import LESSONS, Lesson, find_lesson, find_lessons
+from course_lib.syllabus import LESSONS, PRIMER, Lesson, find_lessons
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 lessons_option = click.option(
@@ -14,6 +15,13 @@ lessons_option = click.option(
     show_default=True,
     callback=lambda context, option, selection: find_lessons(selection),
     help="Which lessons, such as 01-05,07.",
+)
+own_option = click.option(
+    "--own",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder of an assignment of your own, such as an exam. May be repeated.",
 )
 
 
@@ -27,7 +35,7 @@ def report(kept: list[str], done: str) -> None:
 @click.argument("lessons", nargs=-1)
 @click.option("--check", is_flag=True, help="Write nothing; fail if a notebook is behind its source.")
 def build(lessons: tuple[str, ...], check: bool) -> None:
-    """Write lessons, exercises and solutions from their sources: all, or those of LESSONS.
+    """Write lessons, exercises and solutions from their sources: all, or those of LESSONS (03, lab1).
 
     A notebook whose cells someone has edited is never overwritten.
 
@@ -40,7 +48,8 @@ def build(lessons: tuple[str, ...], check: bool) -> None:
     root = checkout()
     if root is None:
         raise ValueError("course build needs the sources and solutions, which only the repository has.")
-    states = builder.build(root, [find_lesson(key) for key in lessons] or LESSONS, dry_run=check)
+    chosen = [find_assignment(key).lesson for key in lessons if key not in ("0", "00", "primer", PRIMER)]
+    states = builder.build(root, list(filter(None, chosen)) if lessons else LESSONS, dry_run=check)
     advice = {
         "behind": "is behind its source" if check else "written",
         "edited": "is behind its source, but has edits and was kept. Rename it, then build again.",

@@ -13,9 +13,10 @@ from typing import Any, Literal
 import nbformat
 from nbformat import NotebookNode
 
+from course_lib.assignments import assignments_for
 from course_lib.publish.notebooks import Edition, from_source
 from course_lib.publish.start_page import start_page
-from course_lib.syllabus import LESSONS, Lesson
+from course_lib.syllabus import LESSONS, PRIMER, Lesson
 
 State = Literal["current", "behind", "edited"]
 FOLDERS: dict[Edition, tuple[str, str]] = {  # where the source is, and where the notebook goes
@@ -57,12 +58,12 @@ def as_bytes(notebook: NotebookNode) -> bytes:
 
 
 def notebooks_of(root: Path, lessons: Collection[Lesson] = LESSONS) -> Iterator[tuple[Path, NotebookNode]]:
-    """Each notebook that the sources give, and where it belongs."""
-    for lesson in lessons:
+    """Each notebook that the sources give for these lessons and their labs, and where it belongs."""
+    for name in (PRIMER, *(assignment.name for assignment in assignments_for(lessons))):
         for edition, (sources, folder) in FOLDERS.items():
-            source = root / sources / f"{lesson.name}.py"
+            source = root / sources / f"{name}.py"
             if source.exists():
-                yield root / folder / f"{lesson.name}.ipynb", stamped(from_source(source, edition))
+                yield root / folder / f"{name}.ipynb", stamped(from_source(source, edition))
     yield root / "start.ipynb", stamped(start_page())
 
 

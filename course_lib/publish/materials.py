@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from course_lib.assignments import assignments
 from course_lib.paths import PACKAGE, checkout
 from course_lib.publish.build import as_bytes, notebooks_of, stamped
 from course_lib.publish.start_page import start_page
-from course_lib.syllabus import LESSONS, Lesson
+from course_lib.syllabus import LESSONS, PRIMER, Lesson
 
 Files = dict[str, bytes]
 _READING = ("docs/notation.md", "docs/students.md", "docs/library/*.md")
@@ -59,13 +60,14 @@ def materials() -> Files:
     if root := checkout():
         return from_repository(root)
     shipped = PACKAGE / "materials"
-    notebooks = tuple(f"{folder}/{x.name}.ipynb" for folder in ("notebooks", "exercises") for x in LESSONS)
+    names = [PRIMER, *(assignment.name for assignment in assignments())]
+    notebooks = tuple(f"{folder}/{name}.ipynb" for folder in ("notebooks", "exercises") for name in names)
     return _read(shipped if shipped.is_dir() else PACKAGE.parent, _READING + _SET_UP + notebooks)
 
 
 def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS, *, installable: bool = False) -> Files:
     """What to add to a student's folder for these lessons. `installable` adds the library and its set-up."""
-    later = {f"{lesson.name}.ipynb" for lesson in LESSONS if lesson not in lessons}
+    later = {f"{x.name}.ipynb" for x in assignments() if x.lesson not in lessons}
     files = {name: content for name, content in materials().items() if Path(name).name not in later}
     pages = {lesson: f"notebooks/{lesson.name}.ipynb" for lesson in LESSONS}
     available = [lesson for lesson, page in pages.items() if page in files or (folder / page).exists()]

@@ -7,8 +7,8 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from course_lib.assignments import assignments_for
 from course_lib.checks import find_exercise
-from course_lib.paths import checkout
 from course_lib.publish.build import as_bytes
 from course_lib.publish.folder import write_files
 from course_lib.publish.notebooks import BEGIN, assemble, from_source
@@ -49,13 +49,11 @@ def _assignment(source: Path) -> NotebookNode:
 
 def export_nbgrader(folder: Path, lessons: Collection[Lesson]) -> list[str]:
     """Write the course. Returns the files that were kept because they have been changed."""
-    root = checkout()
-    if root is None:
-        raise ValueError(
-            "The nbgrader export needs the solutions, which only the repository has. Run it there."
-        )
     files = {"nbgrader_config.py": _CONFIG.encode()}
-    for lesson in lessons:
-        notebook = _assignment(root / "solutions" / "src" / f"{lesson.name}.py")
-        files[f"source/{lesson.name}/{lesson.name}.ipynb"] = as_bytes(notebook)
+    for assignment in assignments_for(lessons):
+        if assignment.source is None:
+            raise ValueError(
+                "The nbgrader export needs the solutions, which only the repository has. Run it there."
+            )
+        files[f"source/{assignment.name}/{assignment.name}.ipynb"] = as_bytes(_assignment(assignment.source))
     return write_files(folder, files)
