@@ -10,6 +10,7 @@ import nbformat
 import pytest
 from click.testing import CliRunner
 
+from course_lib.assignments import assignments
 from course_lib.checks import NotYet, require
 from course_lib.cli import main
 from course_lib.publish import autograder
@@ -103,7 +104,7 @@ def test_lab_copies_only_what_is_missing(tmp_path):
     (mine := tmp_path / "exercises" / "03_bptt.ipynb").write_text("mine")
     course_folder(tmp_path)
     assert mine.read_text() == "mine"
-    assert len(list(tmp_path.glob("*/*.ipynb"))) == 30
+    assert len(list(tmp_path.glob("*/*.ipynb"))) == 1 + len(LESSONS) + len(assignments())
 
 
 def test_gradescope_results(tmp_path):
@@ -188,7 +189,7 @@ def test_installed_outside_the_checkout(origin, tmp_path):
     (tmp_path / "class" / "ada" / "a.ipynb").write_bytes(as_bytes(notebook_of(BPTT, "solutions")))
     installed = tools / "course"
     with server(tmp_path, "lab", "mine", course=installed):
-        assert len(list(tmp_path.glob("mine/*/*.ipynb"))) == 30
+        assert len(list(tmp_path.glob("mine/*/*.ipynb"))) == 1 + len(LESSONS) + len(assignments())
     with server(tmp_path / "mine", "slides", "03", course=installed) as (about, _):
         assert Path(about["root_dir"]) == tmp_path / "mine"
     assert "03_bptt: 0/10" in run(installed, "check", "mine/exercises/03_bptt.ipynb", cwd=tmp_path)
