@@ -44,15 +44,18 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
     out[i, i] is the standard deviation of variable i given those before it. Where that is at most
     floors[i], column i is zero.
     """
-    height, width = len(out), root.shape[1]
+    height = len(out)
+    width = root.shape[1]
     for i in range(height):
         # Reflecting onto the largest entry keeps small columns accurate beside huge ones.
-        pivot, largest, variance = 0, 0.0, 0.0
+        pivot = 0
+        largest = variance = 0.0
         for k in range(width):
             entry = root[i, k] * root[i, k]
             variance += entry
             if entry > largest:
-                pivot, largest = k, entry
+                pivot = k
+                largest = entry
         std = math.sqrt(variance)
         if std <= floors[i] + UNDERFLOW:
             for j in range(i, height):
@@ -77,10 +80,12 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
 @inlined
 def _least_explained(rest: Array, whole: Array, count: int) -> int:
     """Which of the first `count` variables has the largest share of its variance left; −1 if none has any."""
-    pivot, largest = -1, ROUNDING
+    pivot = -1
+    largest = ROUNDING
     for i in range(count):
         if whole[i, i] > 0 and rest[i, i] > largest * whole[i, i]:
-            pivot, largest = i, rest[i, i] / whole[i, i]
+            pivot = i
+            largest = rest[i, i] / whole[i, i]
     return pivot
 
 
@@ -91,12 +96,14 @@ def regress(moments: Array, count: int) -> tuple[Array, Array]:
     Returns the weights and the second moments of the residuals. A redundant regressor gets no weight.
     """
     n = len(moments)
-    weights, rest = np.zeros((n, count)), moments.copy()
+    weights = np.zeros((n, count))
+    rest = moments.copy()
     for _ in range(count):
         pivot = _least_explained(rest, moments, count)
         if pivot < 0:
             break
-        row, known = rest[pivot].copy(), weights[pivot].copy()
+        row = rest[pivot].copy()
+        known = weights[pivot].copy()
         known[pivot] -= 1
         for i in range(n):
             slope = row[i] / row[pivot]
@@ -113,8 +120,10 @@ def roots_of(covariances: Array) -> tuple[Array, int]:
 
     Cholesky's method with pivots: a singular matrix gets zero columns at the end, whatever its units.
     """
-    n, suspect = covariances.shape[1], -1
-    roots, rest = np.zeros(covariances.shape), np.empty((n, n))
+    n = covariances.shape[1]
+    suspect = -1
+    roots = np.zeros(covariances.shape)
+    rest = np.empty((n, n))
     for t in range(len(covariances)):
         P = covariances[t]
         for i in range(n):

@@ -2,15 +2,15 @@
 
 Lesson 07 builds the textbook form. This one subtracts no covariances and inverts none, so vague priors,
 exact sensors and any units are safe. Given the readings so far, write the state as s_t = m_t + L_t z_t with
-z_t standard normal. One step is linear in three independent standard shocks, and `triangularise` trades
-them for three others:
+z_t standard normal, so that P_t = L_t L_tᵀ. One step is linear in three independent standard shocks, and
+`triangularise` trades them for three others:
 
                  sensor  z_(t−1)  state            u_t   z_t   w_t
     x_t       [   √R     B A L    B √Q  ]       [  √V     0     0  ]
     s_t       [   0       A L      √Q   ]   →   [  K √V  L_t    0  ]
     z_(t−1)   [   0        I       0    ]       [  F      G     H  ]
 
-The reading reveals u_t, the standardised innovation: the second row is then the filter. Later readings speak
+The reading reveals u_t = √V⁻¹ v_t, so the second row is the filter, m_t = m_t⁻ + K v_t. Later readings speak
 of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is the smoother and the sampler.
 The table does not depend on the readings' values, and is reused while it and the gaps stay the same.
 Exact sensors need one more precaution, which is in `kalman.rounding`.
@@ -57,7 +57,7 @@ FAULTS = {
 
 
 class Trail(NamedTuple):
-    """What the forward pass leaves behind. Step t uses L[table[t]], and likewise G and H."""
+    """What the forward pass leaves behind. Step t uses L[table[t]], and likewise G, H and gains."""
 
     means: Array
     shifts: Array  # F u_t
@@ -67,18 +67,27 @@ class Trail(NamedTuple):
     H: Array
     loglik: float
     counted: int  # readings in the likelihood: all but the missing and the exactly predictable
+    u: Array  # (T, d): each reading's standardised error, given the sensors before it too; NaN if not counted
+    log_densities: Array  # (T,): log p(x_t | the past), and 0 in a gap
+    gains: Array  # √V above K √V
 
 
-def forward(roots: Roots, x: Array, smoothing: bool) -> Trail:
-    """Filter. Only when `smoothing` is the third row of the table worked out."""
-    T, n = len(x), len(roots.m0)
-    L, (G, H) = np.empty((T, n, n)), np.empty((2, T * smoothing, n, n))
-    means, shifts, table = np.empty((T, n)), np.empty((T * smoothing, n)), np.empty(T, np.int64)
-    rounding = no_rounding(*roots.B.shape)
-    loglik, counted, verdict, t, sensor = _forward(*roots, x, means, shifts, table, L, G, H, rounding)
+def forward(roots: Roots, x: Array, smoothing: bool, gains: bool = False) -> Trail:
+    """Filter. Only when `smoothing` is the table's third row worked out, and only with `gains` are they kept."""
+    T, d = x.shape
+    n = len(roots.m0)
+    means = np.empty((T, n))
+    shifts = np.empty((T * smoothing, n))
+    table = np.empty(T, np.int64)
+    L = np.empty((T, n, n))
+    G, H = np.empty((2, T * smoothing, n, n))
+    steps = (np.empty((T, d)), np.empty(T), np.empty((T * gains, d + n, d)))
+    loglik, counted, verdict, t, sensor = _forward(
+        *roots, x, means, shifts, table, L, G, H, *steps, no_rounding(d, n)
+    )
     if verdict != SOUND:
         raise ValueError(FAULTS[verdict].format(t=t, sensor=sensor))
-    return Trail(means, shifts, table, L, G, H, float(loglik), counted)
+    return Trail(means, shifts, table, L, G, H, float(loglik), counted, *steps)
 
 
 def filtered_covs(trail: Trail) -> Array:
@@ -88,9 +97,10 @@ def filtered_covs(trail: Trail) -> Array:
 def backward(trail: Trail, lags: bool) -> tuple[Array, Array, Array]:
     """Smoothed means and covariances, and with `lags` Cov(S_(t+1), S_t | x)."""
     T, n = trail.means.shape
-    covs, lag_covs = np.empty((T, n, n)), np.empty(((T - 1) * lags, n, n))
-    _backward_covs(trail.table, trail.L, trail.G, trail.H, covs, lag_covs)
-    return backward_path(trail, np.empty((0, n))), covs, lag_covs
+    P_smooth = np.empty((T, n, n))
+    lag = np.empty(((T - 1) * lags, n, n))
+    _backward_covs(trail.table, trail.L, trail.G, trail.H, P_smooth, lag)
+    return backward_path(trail, np.empty((0, n))), P_smooth, lag
 
 
 def backward_path(trail: Trail, shocks: Array) -> Array:
@@ -122,7 +132,8 @@ def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: A
             total = 0.0
             for k in range(n):
                 total += A[i, k] * L[k, j]
-            work[d + i, d + j], work[d + i, d + n + j] = total, root_Q[i, j]
+            work[d + i, d + j] = total
+            work[d + i, d + n + j] = root_Q[i, j]
         work[d + n + i, d + i] = 1.0
     for i in range(d):
         if not math.isnan(x[i]):
@@ -138,138 +149,173 @@ def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: A
 @kernel
 def _forward(
     A: Array, B: Array, root_Q: Array, root_R: Array, m0: Array, root_P0: Array, x: Array,
-    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array, rounding: Rounding,
+    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array,
+    us: Array, log_densities: Array, gains: Array, rounding: Rounding,
 ) -> tuple[float, int, int, int, int]:  # fmt: skip
-    """Fill the trail. Returns its last two fields, then a verdict, with the row and sensor at fault."""
-    (T, d), n, smoothing = x.shape, len(m0), len(shifts) > 0
+    """Fill the trail's arrays. Returns loglik and counted, then a verdict, with the row and sensor at fault."""
+    T, d = x.shape
+    n = len(m0)
+    smoothing = len(shifts) > 0
     height = d + 2 * n if smoothing else d + n
-    work, step = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((height, height))  # the left and right tables
-    floors, mean, L = np.zeros(height), np.zeros(height), np.zeros((n, n))
+    left = np.zeros((d + 2 * n, d + 2 * n))
+    right = np.zeros((height, height))
+    root_V = right[:d]
+    K_root_V = right[d : d + n]
+    F = right[d + n :]
+    L = np.zeros((n, n))  # the root of P
+    mean = np.zeros(d + n)
+    x_pred = mean[:d]
+    m = mean[d:]
+    floors = np.zeros(height)
     exact = True  # whether R is singular, in which case the last column of its root is zero
     for i in range(d):
         exact &= root_R[i, d - 1] == 0
-    loglik, owed, log_scale, counted = 0.0, 0.0, 0.0, 0  # `owed` is yet to be added to loglik
-    newest, settled = -1, False  # the number of the table in `step`, and whether it will serve again
+    loglik = lost = log_scale = 0.0  # `lost` is what rounding has dropped from loglik
+    counted = 0
+    newest = -1  # the number of the table in `right`
+    settled = False  # whether it will serve again
     for t in range(T):
         k = t - 1 if t > 0 and len(A) > 1 else 0
+
+        # The covariances: V, K and P.
         for i in range(d):
             settled = settled and math.isnan(x[t, i]) == math.isnan(x[t - 1, i])
         if not settled:
             # The first state has no past (L = 0), and its prior plays the part of the state noise.
             move = A[k] if t > 0 else L
             noise = root_Q[t - 1 if len(root_Q) > 1 else 0] if t > 0 else root_P0
-            _fill_table(move, B, L, noise, root_R, x[t], work)
+            _fill_table(move, B, L, noise, root_R, x[t], left)
             if exact:
                 fill_floors(move, B, L, noise, root_R, floors)
-            triangularise(work, floors, step)
-            settled = _replace(L, step, d) and t > 0 and len(A) == 1 and len(root_Q) == 1
-            newest, log_scale = newest + 1, 0.0
+            triangularise(left, floors, right)
+            settled = _replace(L, right, d) and t > 0 and len(A) == 1 and len(root_Q) == 1
+            newest += 1
+            log_scale = 0.0  # ½ log det 2πV
             for i in range(d):
-                if step[i, i] != 0:
-                    log_scale += math.log(math.sqrt(2 * math.pi) * step[i, i])
+                if root_V[i, i] != 0:
+                    log_scale += math.log(math.sqrt(2 * math.pi) * root_V[i, i])
+                for j in range(d + n if len(gains) else 0):
+                    gains[newest, j, i] = right[j, i]
             for i in range(n):
                 for j in range(n):
                     Ls[newest, i, j] = L[i, j]
                     if smoothing:
-                        Gs[newest, i, j] = step[d + n + i, d + j]
-                        Hs[newest, i, j] = step[d + n + i, d + n + j]
+                        Gs[newest, i, j] = right[d + n + i, d + j]
+                        Hs[newest, i, j] = right[d + n + i, d + n + j]
                 if not L[i, i] < 1e154:  # its square, a variance, would overflow
                     return loglik, counted, OVERFLOW, t, 0
         table[t] = newest
 
-        # Predict the mean of (x_t, s_t, z_(t−1)), then let each reading in turn correct what follows it.
+        # Predict: m⁻ = A m, and the reading B m⁻.
         for i in range(n):
-            total = m0[i]
-            if t > 0:
-                total = 0.0
-                for j in range(n):
-                    total += A[k, i, j] * means[t - 1, j]
-            mean[d + i] = total
+            total = m0[i] if t == 0 else 0.0
+            for j in range(n if t > 0 else 0):
+                total += A[k, i, j] * means[t - 1, j]
+            m[i] = total
             if smoothing:
-                mean[d + n + i] = 0.0
+                shifts[t, i] = 0.0
         for i in range(d):
             total = 0.0
             for j in range(n):
-                total += B[i, j] * mean[d + j]
-            mean[i] = total
+                total += B[i, j] * m[j]
+            x_pred[i] = total
+
+        # Update: m = m⁻ + K v, one sensor at a time. Each also corrects the prediction of those after it.
+        log_density = -log_scale
         for i in range(d):
-            if step[i, i] != 0:
-                v, last_digit = x[t, i] - mean[i], EPSILON * abs(x[t, i])
-                if step[i, i] < last_digit and abs(v) < 1000 * last_digit:
+            us[t, i] = math.nan
+            if root_V[i, i] != 0:
+                v = x[t, i] - x_pred[i]
+                last_digit = EPSILON * abs(x[t, i])
+                if root_V[i, i] < last_digit and abs(v) < 1000 * last_digit:
                     return loglik, counted, TOO_FINE, t, i
-                u = v * (1 / step[i, i])  # this way the division need not wait for v
-                owed, counted = owed - 0.5 * u * u, counted + 1
-                for j in range(height):
-                    mean[j] += step[j, i] * u
+                u = v * (1 / root_V[i, i])  # this way the division need not wait for v
+                us[t, i] = u
+                log_density -= 0.5 * u * u
+                counted += 1
+                for j in range(i, d):
+                    x_pred[j] += root_V[j, i] * u
+                for j in range(n):
+                    m[j] += K_root_V[j, i] * u
+                    if smoothing:
+                        shifts[t, j] += F[j, i] * u
         if exact:
-            move, before = (A[k], means[t - 1]) if t > 0 else (np.eye(n), m0)
-            verdict, sensor = correct_rounding(move, B, before, x[t], step, floors, mean, rounding)
+            move = A[k] if t > 0 else np.eye(n)
+            before = means[t - 1] if t > 0 else m0
+            verdict, sensor = correct_rounding(move, B, before, x[t], right, floors, mean, rounding)
             if verdict != SOUND:
                 return loglik, counted, verdict, t, sensor
+
         # Kahan's summation: EM compares log-likelihoods of long series down to their last digits.
-        total = loglik + (owed - log_scale)
-        loglik, owed = total, (owed - log_scale) - (total - loglik)
+        log_densities[t] = log_density
+        total = loglik + (log_density + lost)
+        lost = (log_density + lost) - (total - loglik)
+        loglik = total
         finite = math.isfinite(loglik)
         for i in range(n):
-            means[t, i] = mean[d + i]
-            finite &= math.isfinite(mean[d + i])
-            if smoothing:
-                shifts[t, i] = mean[d + n + i]
+            means[t, i] = m[i]
+            finite &= math.isfinite(m[i])
         if not finite:
             return loglik, counted, OVERFLOW, t, 0
     return loglik, counted, SOUND, 0, 0
 
 
 @kernel
-def _squares(roots: Array) -> Array:
-    covs = np.zeros(roots.shape)
-    for k in range(len(roots)):
-        square(roots[k], covs[k])
-    return covs
+def _squares(L: Array) -> Array:
+    P = np.zeros(L.shape)
+    for k in range(len(L)):
+        square(L[k], P[k])
+    return P
 
 
 @kernel
 def _backward_path(
-    means: Array, shifts: Array, table: Any, L: Array, G: Array, H: Array, shocks: Array, path: Array
+    m: Array, shifts: Array, table: Any, L: Array, G: Array, H: Array, shocks: Array, path: Array
 ) -> None:
     """Run z_(t−1) = F u_t + G z_t + H w_t backwards, and read off s_t = m_t + L z_t."""
-    (T, n), random = means.shape, len(shocks) > 0
+    T, n = m.shape
+    random = len(shocks) > 0
     z = np.zeros((2, n))  # z_t and z_(t−1) take turns in the two rows
     for i in range(n if random else 0):
         z[(T - 1) & 1, i] = shocks[0, i]
     for t in range(T - 1, -1, -1):
-        k, now = table[t], t & 1
+        k = table[t]
+        now = t & 1
         for i in range(n):
-            state, earlier = means[t, i], shifts[t, i]
+            s = m[t, i]
+            earlier = shifts[t, i]
             for j in range(n):
-                state += L[k, i, j] * z[now, j]
+                s += L[k, i, j] * z[now, j]
                 earlier += G[k, i, j] * z[now, j]
             for j in range(n if random else 0):
                 earlier += H[k, i, j] * shocks[t, j]
-            path[t, i], z[1 - now, i] = state, earlier
+            path[t, i] = s
+            z[1 - now, i] = earlier
 
 
 @kernel
-def _backward_covs(table: Any, L: Array, G: Array, H: Array, covs: Array, lag_covs: Array) -> None:
+def _backward_covs(table: Any, L: Array, G: Array, H: Array, P_smooth: Array, lags: Array) -> None:
     """D is a root of the covariance of z_t given all the readings; [G D, H] is then one for z_(t−1).
 
     The states' roots are L D and L G D. Once D has settled, and while the table is the same, nothing changes.
     """
-    T, n = covs.shape[:2]
-    D, earlier, LD, LGD = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
-    work, floors, settled = np.zeros((n, 2 * n)), np.zeros(n), False
-    flat_cov, flat_lag = np.zeros(n * n), np.zeros(n * n)  # most steps only copy these, which is fastest flat
-    cov, lag = flat_cov.reshape(n, n), flat_lag.reshape(n, n)
-    flat, flat_lags = covs.reshape(T, n * n), lag_covs.reshape(len(lag_covs), n * n)
-    for i in range(n):
-        D[i, i] = 1.0
+    T, n = P_smooth.shape[:2]
+    D = np.eye(n)
+    earlier = np.zeros((n, n))
+    LD = np.zeros((n, n))
+    LGD = np.zeros((n, n))
+    P = np.zeros((n, n))
+    lag = np.zeros((n, n))
+    work = np.zeros((n, 2 * n))
+    floors = np.zeros(n)
+    settled = False
     for t in range(T - 1, -1, -1):
         k = table[t]
         if not (settled and t > 0 and table[t - 1] == table[t + 1]):
             multiply(L[k], D, LD)
-            square(LD, cov)
+            square(LD, P)
             multiply(G[k], D, work)
-            if len(lag_covs) and t > 0:
+            if len(lags) and t > 0:
                 multiply(L[table[t - 1]], work[:, :n], LGD)
                 multiply(LD, LGD.T, lag)
             for i in range(n):
@@ -277,7 +323,7 @@ def _backward_covs(table: Any, L: Array, G: Array, H: Array, covs: Array, lag_co
                     work[i, n + j] = H[k, i, j]
             triangularise(work, floors, earlier)
             settled = _replace(D, earlier, 0)
-        for i in range(n * n):
-            flat[t, i] = flat_cov[i]
-        for i in range(n * n if len(lag_covs) and t > 0 else 0):
-            flat_lags[t - 1, i] = flat_lag[i]
+        for i in range(n * n):  # most steps only copy, which is fastest flat
+            P_smooth.flat[t * n * n + i] = P.flat[i]
+        for i in range(n * n if len(lags) and t > 0 else 0):
+            lags.flat[(t - 1) * n * n + i] = lag.flat[i]

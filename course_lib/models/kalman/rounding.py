@@ -64,7 +64,8 @@ def correct_rounding(
 
     Returns a verdict, and the sensor that it concerns.
     """
-    (d, n), (slip, reach, errors, gains) = B.shape, rounding
+    d, n = B.shape
+    slip, reach, errors, gains = rounding
 
     # Predict. The old error moves with A, and each sum adds a new one in proportion to its terms.
     errors[:] = 0.0
