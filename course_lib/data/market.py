@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from course_lib.data import exchange_rates
-from course_lib.numerics.validate import Array, as_count, as_positive
+from course_lib.numerics.validate import Array, Seed, as_count, as_positive, as_rng
 
 PERSISTENCE = 0.95  # of the signal from one day to the next
 DAILY_SPREAD = 0.01  # the standard deviation of a forecast's error
@@ -18,26 +18,34 @@ class Market(NamedTuple):
     forecast: Array  # (T, 1) its expectation given the earlier returns, by the Kalman filter
 
 
-def simulate(days: int, best: float, seed: int = 0) -> Market:
+def simulate(days: int, best: float, seed: Seed = 0) -> Market:
     """One asset whose mean return is a hidden AR(1) series.
 
     The signal is so strong that weights in proportion to `forecast` have the yearly Sharpe ratio `best`.
     """
-    days, best = as_count("days", days), as_positive("best", best, or_zero=True)
+    days = as_count("days", days)
+    best = as_positive("best", best, or_zero=True)
     if best > 8:
         raise ValueError(f"best must be at most 8, got {best:g}.")
     # In units of the forecast's error, a forecast of variance q earns SR² = q / (1 + 2q) a day.
-    A, q = PERSISTENCE, best**2 / (252 - 2 * best**2)
+    A = PERSISTENCE
+    q = best**2 / (252 - 2 * best**2)
     gain = (q * (1 - A * A)) ** 0.5 / A  # the filter's, once it has settled
-    variance, R = q + gain, 1 - gain  # of the signal, and of the noise
+    variance = q + gain  # of the signal
+    R = 1 - gain
     Q = variance * (1 - A * A)
 
-    rng = np.random.default_rng(seed)
-    s, m, P, rows = variance**0.5 * rng.normal(), 0.0, variance, []
+    rng = as_rng(seed)
+    s = variance**0.5 * rng.normal()
+    m, P = 0.0, variance
+    rows = []
     for noise, shock in rng.normal(size=(days, 2)).tolist():
-        y, K = s + R**0.5 * noise, P / (P + R)
+        y = s + R**0.5 * noise
+        K = P / (P + R)
         rows.append((y, s, m))
-        s, m, P = A * s + Q**0.5 * shock, A * (m + K * (y - m)), A * A * (1 - K) * P + Q
+        s = A * s + Q**0.5 * shock
+        m = A * (m + K * (y - m))
+        P = A * A * (1 - K) * P + Q
     return Market(*np.hsplit(DAILY_SPREAD * np.array(rows), 3))
 
 

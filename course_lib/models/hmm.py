@@ -3,8 +3,8 @@
 The sensor is yours to choose. It enters as `log_evidence`, of shape (T, K), whose entry [t, k] is
 log p(x_t | S_t = k). A missing reading is a row of NaN, and −inf rules a state out.
 
-We work with probabilities, rescaled at every step, for as long as that is safe. But a state that falls to
-probability 1e-400 may yet be the only one that fits later, so if one gets faint we start again in logarithms.
+Lesson 07 builds the textbook form. But a state that falls to probability 1e-400 may yet be the only one that
+fits later. So a prediction too faint for a float is stored as its logarithm, which its minus sign gives away.
 """
 
 import math
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.jit import inlined, kernel
-from course_lib.numerics.validate import Array, as_matrix, as_series, as_vector
+from course_lib.numerics.dates import regular
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.validate import Array, as_floats, as_matrix, as_series, as_vector
 
-FAINT = 1e-140  # while no predicted probability is below this, underflow loses under 1e-28 of any
+FAINT = 1e-140  # underflow loses under 1e-28 of a predicted probability that is above this
 
 
 class Model(NamedTuple):
@@ -41,141 +42,104 @@ def forward_backward(model: Model, log_evidence: ArrayLike) -> Beliefs:
     for name, rows in (("initial", initial), ("each row of transition", transition)):
         if (rows < 0).any() or (np.abs(rows.sum(axis=-1) - 1) > 1e-8).any():
             raise ValueError(f"{name} must hold probabilities that sum to 1, got {rows}.")
-    evidence = _as_evidence(log_evidence, len(initial))
+    evidence = _as_evidence(regular(log_evidence, "log_evidence"), len(initial))
     filtered, smoothed = np.empty((2, *evidence.shape))
-    loglik = _rescaled(initial, transition, evidence, filtered, smoothed)
-    if math.isnan(loglik):
-        return _in_logarithms(initial, transition, evidence)
+    loglik, t = _forward_backward(initial, transition, evidence, filtered, smoothed)
+    if t >= 0:
+        raise ValueError(f"Row {t} of log_evidence is impossible: it rules out every state within reach.")
     return Beliefs(filtered, smoothed, float(loglik))
 
 
-def _as_evidence(log_evidence: ArrayLike, states: int) -> Array:
+def _as_evidence(log_evidence: Any, states: int) -> Array:
     """`as_series`, but −inf is allowed, and a missing reading becomes evidence for nothing."""
-    try:
-        ruled_out = np.asarray(log_evidence, dtype=float) == -np.inf
-    except (TypeError, ValueError):
-        ruled_out = np.array(False)  # `as_series` names the fault
-    finite = np.where(ruled_out, 0.0, log_evidence) if ruled_out.any() else log_evidence
-    evidence = as_series("log_evidence", finite, states, missing=True)
+    evidence = as_floats("log_evidence", log_evidence)
+    if evidence.shape[1:] == (states,) and evidence.size and evidence.max() < np.inf:
+        return evidence
+    ruled_out = evidence == -np.inf
+    evidence = as_series("log_evidence", np.where(ruled_out, 0.0, evidence), states, missing=True)
     missing = np.isnan(evidence)
-    if missing.any():
-        if (missing != missing[:, :1]).any():
-            raise ValueError("log_evidence has a row that is partly NaN. A gap is NaN for all states.")
-        evidence[missing] = 0.0
-    if ruled_out.any():
-        evidence[ruled_out.reshape(evidence.shape)] = -np.inf
+    if (missing != missing[:, :1]).any():
+        raise ValueError("log_evidence has a row that is partly NaN. A gap is NaN for all states.")
+    evidence[missing] = 0.0
+    evidence[ruled_out.reshape(evidence.shape)] = -np.inf
     return evidence
 
 
 @kernel
-def _rescaled(
-    initial: Array, transition: Array, log_evidence: Array, filtered: Array, smoothed: Array
-) -> float:
-    """Fill in the beliefs and return log p(x), or NaN as soon as underflow could matter."""
-    T, K = log_evidence.shape
-    predicted, arrivals = smoothed, transition.T.copy()  # the backward pass overwrites each prediction
-    loglik, scale = 0.0, 1.0
+def _forward_backward(
+    initial: Array, M: Array, log_e: Array, alpha: Array, smoothed: Array
+) -> tuple[float, int]:
+    """Fill in the filtered α and the smoothed α λ. Returns log p(x), and the first impossible row or −1."""
+    T, K = log_e.shape
+    predicted = smoothed  # the backward pass overwrites each prediction once it has served
+    arrivals = M.T.copy()
+    shares = np.empty(K)
+    loglik = top = c = 0.0  # p(x_t | the past) is c exp(top)
+    product = 1.0  # of the c that are not yet in loglik: a logarithm is slow, so one serves many steps
     for t in range(T):
-        top, total = -math.inf, 0.0
         for k in range(K):  # predict: a sum
-            prior = initial[k] if t == 0 else 0.0
+            p = initial[k] if t == 0 else 0.0
             for j in range(K if t else 0):
-                prior += filtered[t - 1, j] * arrivals[k, j]
-            predicted[t, k] = prior
-            if prior >= FAINT:
-                top = max(top, log_evidence[t, k])
-            elif prior > 0:
-                return math.nan
-            elif t > 0:  # a true zero is safe: no state that was possible leads here
-                for j in range(K):
-                    if arrivals[k, j] > 0 and predicted[t - 1, j] > 0 and log_evidence[t - 1, j] > -math.inf:
-                        return math.nan
-        if top == -math.inf:
-            return math.nan
-        for k in range(K):  # update: a product
-            filtered[t, k] = predicted[t, k] * math.exp(min(log_evidence[t, k] - top, 0.0))
-            total += filtered[t, k]
+                p += alpha[t - 1, j] * arrivals[k, j]
+            if p < FAINT and t > 0:
+                p = _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares) - top - math.log(c)
+            elif p < FAINT:
+                p = np.log(p)
+            predicted[t, k] = p
+        top = -math.inf
         for k in range(K):
-            filtered[t, k] *= 1 / total
-        loglik, scale = loglik + top, scale * total
-        if scale < FAINT:  # a logarithm is slow, so one serves many steps
-            loglik, scale = loglik + math.log(scale), 1.0
+            top = max(top, log_e[t, k] + min(predicted[t, k], 0.0))
+        if top == -math.inf:
+            return loglik, t
+        c = 0.0
+        for k in range(K):  # update: a product
+            p = predicted[t, k]
+            alpha[t, k] = p * math.exp(log_e[t, k] - top) if p > 0 else math.exp(p + log_e[t, k] - top)
+            c += alpha[t, k]
+        for k in range(K):
+            alpha[t, k] *= 1 / c
+        loglik += top
+        product *= c
+        if not FAINT < product < 1 / FAINT:
+            loglik += math.log(product)
+            product = 1.0
 
-    surprise = np.ones(K)  # smoothed over predicted: what the future says of the next state
     lam = np.ones(K)
+    prior = np.empty(K)
+    rescued = np.zeros(K)  # belief that comes back through faint states, where λ would overflow
     for t in range(T - 1, -1, -1):
         for k in range(K):
-            belief = filtered[t, k] * lam[k]
-            surprise[k] = belief / max(predicted[t, k], FAINT)
-            smoothed[t, k] = belief
-        for j in range(K):
-            total = 0.0
-            for k in range(K):
-                total += transition[j, k] * surprise[k]
-            lam[j] = total
-    return loglik + math.log(scale)
-
-
-def _in_logarithms(initial: Array, transition: Array, log_evidence: Array) -> Beliefs:
-    with np.errstate(divide="ignore"):
-        log_alpha, log_lam, log_steps = _log_passes(np.log(initial), transition, log_evidence)
-    if not np.isfinite(log_steps).all():
-        t = np.flatnonzero(~np.isfinite(log_steps))[0]
-        raise ValueError(f"Row {t} of log_evidence is impossible: it rules out every state within reach.")
-    return Beliefs(np.exp(log_alpha), np.exp(log_alpha + log_lam), float(log_steps.sum()))
-
-
-@inlined
-def _log_sum(terms: Array) -> float:
-    """log Σ exp(terms), without overflow."""
-    top, total = -math.inf, 0.0
-    for k in range(len(terms)):
-        top = max(top, terms[k])
-    if top == -math.inf:
-        return top
-    for k in range(len(terms)):
-        total += 1.0 if terms[k] == top else math.exp(terms[k] - top)
-    return top + math.log(total)
-
-
-@inlined
-def _log_product(matrix: Array, log_vector: Array, work: Array, out: Array) -> None:
-    """out = log(matrix @ exp(log_vector)). A sum too small for a float is added up in logarithms instead."""
-    K, top = len(out), -math.inf
-    for k in range(K):
-        top = max(top, log_vector[k])
-    for k in range(K):
-        work[k] = math.exp(log_vector[k] - top)
-    for j in range(K):
-        out[j] = 0.0
-        for k in range(K):
-            out[j] += matrix[j, k] * work[k]
-    for j in range(K):
-        if out[j] > 1e-290:
-            out[j] = top + math.log(out[j])
-        else:
-            for k in range(K):
-                work[k] = log_vector[k] + math.log(matrix[j, k]) if matrix[j, k] > 0 else -math.inf
-            out[j] = _log_sum(work)
+            prior[k] = predicted[t, k]
+            smoothed[t, k] = alpha[t, k] * lam[k] + rescued[k]
+            lam[k] = rescued[k] = 0.0
+        for k in range(K if t else 0):
+            if prior[k] > 0:
+                weight = smoothed[t, k] / prior[k]  # e λ / c
+                for j in range(K):
+                    lam[j] += arrivals[k, j] * weight
+            elif smoothed[t, k] > 0:
+                _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares)
+                for j in range(K):
+                    rescued[j] += shares[j] * smoothed[t, k]
+    return loglik + math.log(product), -1
 
 
 @kernel
-def _log_passes(log_initial: Array, transition: Array, log_evidence: Array) -> tuple[Array, Array, Array]:
-    """The logarithms of the filtered beliefs, of λ, and of each p(x_t | the past)."""
-    T, K = log_evidence.shape
-    log_alpha, log_lam, log_steps = np.zeros((T, K)), np.zeros((T, K)), np.zeros(T)
-    belief, work = log_initial.copy(), np.zeros(K)
-    for t in range(T):
-        for k in range(K):
-            belief[k] += log_evidence[t, k]  # update: a product
-        log_steps[t] = _log_sum(belief)  # log p(x_t | the past)
-        if log_steps[t] == -math.inf:
-            return log_alpha, log_lam, log_steps
-        for k in range(K):
-            log_alpha[t, k] = belief[k] - log_steps[t]
-        _log_product(transition.T, log_alpha[t], work, belief)  # predict: a sum
-    for t in range(T - 1, 0, -1):
-        for k in range(K):
-            belief[k] = log_evidence[t, k] + log_lam[t, k] - log_steps[t]
-        _log_product(transition, belief, work, log_lam[t - 1])
-    return log_alpha, log_lam, log_steps
+def _routes(predicted: Array, log_e: Array, arrivals: Array, shares: Array) -> float:
+    """log Σ_j predicted(j) e(j) M_jk for one state k, with no underflow. `shares` gets each j's share."""
+    top = -math.inf
+    for j in range(len(shares)):
+        shares[j] = -math.inf
+        if arrivals[j] > 0:
+            p = predicted[j]
+            shares[j] = (math.log(p) if p > 0 else p) + log_e[j] + math.log(arrivals[j])
+            top = max(top, shares[j])
+    if top == -math.inf:
+        return top
+    total = 0.0
+    for j in range(len(shares)):
+        shares[j] = math.exp(shares[j] - top)
+        total += shares[j]
+    for j in range(len(shares)):
+        shares[j] /= total
+    return top + math.log(total)

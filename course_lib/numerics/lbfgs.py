@@ -17,7 +17,8 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
     The curvature is estimated from how the gradient changed over the last `memory` moves.
     It ends early when no step along its direction lowers the cost.
     """
-    steps, memory = as_count("steps", steps, minimum=0), as_count("memory", memory)
+    steps = as_count("steps", steps, minimum=0)
+    memory = as_count("memory", memory)
 
     def evaluate(theta: Array) -> tuple[float, Array]:
         cost, gradient = objective(unflatten(theta, params))
@@ -43,17 +44,21 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
         else:
             return
         if move @ (new_g - g) > 0:  # a pair that saw negative curvature would point uphill
-            moves[stored % memory], changes[stored % memory] = move, new_g - g
+            moves[stored % memory] = move
+            changes[stored % memory] = new_g - g
             stored += 1
-        theta, cost, g = theta + move, new_cost, new_g
+        theta = theta + move
+        cost, g = new_cost, new_g
         yield Step(k, cost, unflatten(theta, params))
 
 
 @kernel
 def _newton(g: Array, moves: Array, changes: Array, stored: int) -> Array:
     """The estimated inverse Hessian times g, by the two-loop recursion over a ring of pairs."""
-    memory, q = len(moves), g.copy()
-    alpha, curvature = np.empty(memory), np.empty(memory)
+    memory = len(moves)
+    q = g.copy()
+    alpha = np.empty(memory)
+    curvature = np.empty(memory)
     for k in range(stored - 1, max(stored - memory, 0) - 1, -1):
         r = k % memory
         curvature[r] = np.dot(moves[r], changes[r])

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from course_lib.numerics.dates import regular
+
 Array = NDArray[np.float64]
 Seed = int | np.random.Generator | None
 
@@ -18,7 +20,7 @@ Seed = int | np.random.Generator | None
 def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
     """Finite real numbers of any shape. With `missing`, NaN is allowed, and masked entries become NaN."""
     array = (
-        value.copy() if type(value) is np.ndarray and value.dtype == np.float64 else _converted(name, value)
+        value.copy() if type(value) is np.ndarray and value.dtype == np.float64 else as_floats(name, value)
     )
     # The sum of squares is finite only if every entry is, and it is the cheapest way to ask.
     if not math.isfinite(np.vdot(array, array)):
@@ -31,9 +33,10 @@ def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
     return array
 
 
-def _converted(name: str, value: ArrayLike) -> Array:
+def as_floats(name: str, value: ArrayLike) -> Array:
+    """Real numbers of any shape, finite or not."""
     try:
-        raw = np.asarray(value)
+        raw = np.asarray(_unmasked(value))
         if raw.dtype.kind in "cmM" or value is None:
             raise TypeError(f"got {'None' if value is None else raw.dtype}")
         if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # pandas' own NA
@@ -41,9 +44,16 @@ def _converted(name: str, value: ArrayLike) -> Array:
         array = np.array(raw, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers ({error}).") from None
-    if isinstance(value, np.ma.MaskedArray):
-        array[np.ma.getmaskarray(value)] = np.nan
     return array
+
+
+def _unmasked(value: Any) -> Any:
+    """NaN for each masked entry, in a list of masked arrays too."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), np.nan, value.data)
+    if isinstance(value, list | tuple) and not set(map(type, value)) <= {float, int, np.float64}:
+        return [_unmasked(part) for part in value]
+    return value
 
 
 def as_scalar(name: str, value: ArrayLike) -> float:
@@ -83,9 +93,10 @@ def as_rng(seed: Seed, stream: int | None = None) -> np.random.Generator:
 
 
 def as_vector(name: str, value: ArrayLike, size: int | None = None, *, missing: bool = False) -> Array:
-    """A one-dimensional array. A number counts as a vector of one entry."""
+    """A one-dimensional array. A number counts as a vector of one entry, and a table of one column as that."""
     array = as_array(name, value, missing=missing)
-    array = array if array.ndim else array.reshape(1)
+    if array.ndim == 0 or (hasattr(value, "columns") and array.shape[1:] == (1,)):
+        array = array.reshape(-1)
     if array.ndim != 1 or size not in (None, len(array)):
         raise ValueError(f"{name} must have shape ({'n' if size is None else size},), got {array.shape}.")
     return array
@@ -131,15 +142,20 @@ def as_series(name: str, value: ArrayLike, width: int | None = None, *, missing:
     return series
 
 
+def as_steps(name: str, value: ArrayLike, width: int | None = None) -> Array:
+    """A series with a row for every step of time, and NaN where missing. Its dates, if any, are honoured."""
+    return as_series(name, regular(value, name), width, missing=True)
+
+
 def as_sequences(name: str, sequences: Sequence[ArrayLike], width: int) -> list[Array]:
-    """Each as a (T, width) array, with NaN where missing. A lone sequence is called `name` in errors."""
+    """Each through `as_steps`. A lone sequence is called `name` in errors."""
     if not sequences:
         raise ValueError(f"sequences is empty: pass at least one series {name}.")
     if len(sequences) > 1:
-        return [as_series(f"sequences[{k}]", x, width, missing=True) for k, x in enumerate(sequences)]
+        return [as_steps(f"sequences[{k}]", x, width) for k, x in enumerate(sequences)]
     x = sequences[0]
     try:
-        return [as_series(name, x, width, missing=True)]
+        return [as_steps(name, x, width)]
     except ValueError as error:
         if isinstance(x, list | tuple) and x and np.iterable(x[0]):
             raise ValueError(f"{error} If it is a list of sequences, unpack it: *{name}.") from None

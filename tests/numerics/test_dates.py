@@ -1,0 +1,120 @@
+"""A dated series means the same as the array with its rows in order and NaN in its gaps."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from course_lib import data
+from course_lib.models import portfolio
+from course_lib.numerics.dates import aligned, in_order, regular
+from course_lib.numerics.validate import as_array, as_steps, as_vector
+
+N = 120
+DAYS = pd.date_range("2021-03-01", periods=N)
+INDEXES = {
+    **{
+        step: pd.date_range("2021-03-01", periods=N, freq=step)
+        for step in (
+            "250ms",
+            "5min",
+            "h",
+            "D",
+            "B",
+            "3D",
+            "W",
+            "4W",
+            "MS",
+            "ME",
+            "BME",
+            "WOM-3FRI",
+            "QE",
+            "YS",
+        )
+    },
+    **{f"periods of {step}": pd.period_range("2021-03", periods=N, freq=step) for step in "hDWMQY"},
+    **{
+        f"{step} through a change of the clocks on {day}": pd.date_range(day, periods=N, freq=step, tz="CET")
+        for step in ("30min", "h", "2h", "6h", "D", "B", "MS")
+        for day in ("2021-03-27", "2021-10-30")
+    },
+    "six hours on the local clock": pd.date_range("2021-03-20", periods=N, freq="6h").tz_localize("CET"),
+    "midnight in UTC, seen from London": DAYS.tz_localize("UTC").tz_convert("Europe/London"),
+    "a logger that is a little late": DAYS + pd.to_timedelta(np.random.default_rng(0).random(N), "h"),
+    "weekly, moved by holidays": pd.date_range("2021", periods=N, freq="W")
+    + pd.to_timedelta(1 * (np.arange(N) % 9 == 4), "D"),
+    "text": DAYS.strftime("%Y-%m-%d"),
+    "text with offsets": pd.date_range("2021-03-27", periods=N, freq="h", tz="CET").astype(str),
+    "date objects": pd.Index(DAYS.date),
+    "durations": DAYS - DAYS[0],
+    "years": pd.Index(range(1900, 1900 + N), name="Year"),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_shuffled_rows_are_sorted_and_absent_ones_become_gaps(index):
+    rng = np.random.default_rng(1)
+    x = pd.Series(rng.normal(size=N), index)
+    assert_array_equal(as_steps("x", x[::-1])[:, 0], x)
+    for share in (0.02, 0.3, 0.6):
+        kept = np.r_[True, rng.random(N - 2) > share, True]
+        assert_array_equal(as_steps("x", x[kept].sample(frac=1, random_state=0))[:, 0], x.where(kept))
+
+
+@pytest.mark.parametrize("kind", ["h", "B", "W", "MS", "ME", "QE", "periods of M", "years"])
+def test_the_rows_put_in_get_their_own_dates(kind):
+    x = pd.Series(1.0, INDEXES[kind])
+    assert list(regular(x.drop(x.index[[3, 4, 50]])).index) == list(x.index)
+
+
+def test_the_bundled_series_keep_their_rows_and_market_holidays_are_gaps():
+    for series in (data.sunspots(), data.nile(), data.el_nino(), data.co2(), data.us_macro()):
+        assert regular(series).equals(series)
+    assert_array_equal(regular(data.co2().dropna()), data.co2())
+    rates = data.exchange_rates()
+    assert regular(rates).index.equals(pd.bdate_range(rates.index[0], rates.index[-1]))
+    assert in_order(rates[::-1]).equals(rates)
+
+
+def test_a_stated_frequency_and_an_index_that_is_no_date_are_left_alone():
+    offices = pd.date_range("2021-03-01", periods=N, freq="bh")
+    for index in (offices, pd.date_range("2021", periods=N, freq="SMS"), np.arange(N)[::-1] ** 2):
+        assert len(regular(pd.Series(1.0, index))) == N
+
+
+@pytest.mark.parametrize(
+    ("index", "cause"),
+    [
+        (DAYS[[0, 1, 1, 2]], "2021-03-02.* more than once"),
+        (DAYS.insert(2, pd.NaT), "missing date"),
+        (DAYS.insert(9, pd.Timestamp("2021-03-09 12:00")), "uneven: 2021-03-09 00:00:00 is followed by"),
+        (DAYS[0] + pd.to_timedelta(np.random.default_rng(0).random(N).cumsum(), "D"), "uneven"),
+        (
+            pd.to_datetime(["2021-01-01 00:00:00.000", "2021-01-01 00:00:00.001", "2201-01-01 00:00:00.000"]),
+            "mistyped",
+        ),
+    ],
+)
+def test_dates_that_fit_no_grid_get_their_cause(index, cause):
+    with pytest.raises(ValueError, match=cause):
+        regular(pd.Series(1.0, index))
+
+
+def test_inputs_and_targets_are_matched_by_date_or_else_by_row():
+    x = pd.Series([0.0, 1, 2, 4], DAYS[[0, 1, 2, 4]])
+    inputs, targets = aligned(x, 10 * x[:0:-1])
+    assert_array_equal(np.c_[inputs, targets].T, [[0, 1, 2, np.nan, 4], [np.nan, 10, 20, np.nan, 40]])
+    for pair in (aligned(x[::-1], [4, 2, 1, 0]), aligned(np.array([4, 2, 1, 0]), x[::-1])):
+        assert_array_equal(*map(np.ravel, pair))
+    for other in (x.shift(freq="1h"), x.tz_localize("UTC"), x.to_period("D")):
+        with pytest.raises(ValueError, match="no date in common"):
+            aligned(x, other)
+
+
+def test_masks_survive_in_a_list_and_a_table_of_one_column_is_a_vector():
+    row = np.ma.masked_equal([1, -999], -999)
+    assert_array_equal(as_array("x", [[row], [row]], missing=True), [[[1, np.nan]]] * 2)
+    assert_array_equal(as_array("x", list(row), missing=True), [1, np.nan])
+    r = pd.DataFrame({"r": np.random.default_rng(0).normal(size=50)})
+    assert as_vector("r", r).shape == (50,)
+    assert_allclose(portfolio.yearly(r), portfolio.yearly(r["r"]))
