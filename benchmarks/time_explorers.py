@@ -48,7 +48,7 @@ def table():
             else:  # its first slider
                 name, control = min(explorer.controls.items(), key=lambda item: not hasattr(item[1], "min"))
             frame = frame_seconds(explorer, control)
-            drawing = min(frame, best_times({"": explorer._render}, 0.05, rounds=1)[""])
+            drawing = min(frame, best_times({"": explorer.render}, 0.05, rounds=1)[""])
             for artist in explorer.figure.findobj(lambda artist: artist.get_animated()):
                 artist.set_animated(False)
             saving = {"": lambda figure=explorer.figure: print_figure(figure, "png", bbox_inches="tight")}

@@ -4,10 +4,12 @@ import itertools
 import sys
 
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 
-from course_lib.explore.base import Explorer, slider
+from course_lib.explore.base import Explorer, choice, slider
 from course_lib.explore.trainer import Trainer
+from course_lib.explore.view import follow
 from course_lib.plots import figure
 
 
@@ -86,3 +88,40 @@ def test_a_run_that_fails_shows_why_and_keeps_its_steps():
     trainer.advance(np.inf)
     assert trainer.history == [0, 0, 1]
     assert "ZeroDivisionError" in trainer.caption.value
+
+
+def reaching(scale="linear", following=False):
+    """A red curve that ends at the height that it is given, in a panel from 0.1 to 1."""
+    fig, ax = figure("A curve.", size=(3, 2))
+    ax.set(xlim=(0, 1), ylim=(0.1, 1), yscale=scale)
+    (line,) = ax.plot([], [], color="red", linewidth=0, animated=True)
+    if following:
+        follow(ax)
+    height = choice("height", [0.5, 7, 1e40, np.inf, 1e-9, 0, -3])
+    return Explorer(fig, lambda height: line.set_data([-1, 0, 0.5, 1], [9, 0.5, 0.5, height]), height=height)
+
+
+@pytest.mark.parametrize("scale", ["linear", "log"])
+def test_a_curve_that_leaves_is_marked_at_that_edge(scale):
+    explorer = reaching(scale)
+    box = explorer.figure.axes[0].bbox
+    for height in (7, 1e40, np.inf, 1e-9, 0, -3, 0.5):
+        explorer.controls["height"].value = height
+        rows, columns = np.nonzero((np.asarray(explorer.picture()) == (255, 0, 0)).all(axis=2))
+        assert ("arrowhead" in explorer.caption.value) == (len(rows) > 0) == (height != 0.5)
+        if len(rows):
+            assert abs(200 - rows.mean() - (box.y1 if height > 1 else box.y0)) < 12
+            assert abs(columns.mean() - box.x1) < 12
+
+
+@pytest.mark.parametrize(("scale", "heights"), [("linear", (7, -3)), ("log", (7, 1e40, 1e-9))])
+def test_a_panel_that_follows_widens_and_comes_back(scale, heights):
+    explorer = reaching(scale, following=True)
+    ax, home = explorer.figure.axes[0], bytes(explorer.image.value)
+    for height in heights:
+        explorer.controls["height"].value = height
+        assert ax.get_ylim()[0] < height < ax.get_ylim()[1] and not explorer.marks
+    for height in (np.inf, 0, 0.5):
+        explorer.controls["height"].value = height
+        assert explorer.error is None
+    assert bytes(explorer.image.value) == home

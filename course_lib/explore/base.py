@@ -2,6 +2,7 @@
 
 import functools
 import io
+import os
 from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any, ParamSpec, TypeVar
@@ -11,10 +12,17 @@ import numpy as np
 from PIL import Image
 
 from course_lib import being_graded
-from course_lib.plots import VERMILION, Picture
+from course_lib.explore import view
+from course_lib.plots import GREY, VERMILION, Picture
 
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built")
+MARKED = "An arrowhead at an edge marks a curve that has left the picture."
+
+
+def recording() -> bool:
+    """True while the book is made. Its frames are shown in any order, so none may speak of earlier moves."""
+    return os.environ.get("COURSE_MODE") == "book"
 
 
 def explorer(build: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
@@ -57,15 +65,21 @@ class Explorer(widgets.VBox):
     `draw(**values)` gets each control's value under its keyword. It changes the figure's artists, and may
     return a line of text to show under the figure. An artist that it changes or adds must be made with
     `animated=True`. The rest is a background, drawn again only when an axis limit or label changes.
+    A curve that leaves its panel is marked at the edge, unless `view.follow` lets the panel widen.
     """
 
     def __init__(self, figure: Picture, draw: Callable[..., str | None], **controls: widgets.Widget) -> None:
-        self.figure, self.draw, self.controls = figure, draw, controls
+        self.figure = figure
+        self.draw = draw
+        self.controls = controls
+        self.marks: list[Any] = []
         self.error: Exception | None = None
         self.frames = 0
         self._frame_of_axes: Any = None
         self.image = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
         self.image.layout.width = f"{round(figure.bbox.width)}px"
+        if os.environ.get("COURSE_MODE") == "slides":
+            figure.set_dpi(200)  # as many pixels as a projector has
         self.caption = widgets.HTML()
         self.panel = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
         super().__init__([self.panel, self.image, self.caption])
@@ -88,25 +102,33 @@ class Explorer(widgets.VBox):
         """Draw one frame. Jupyter hides an exception in a callback, so the caption shows it."""
         try:
             text = self._update()
-            self.image.value = self._render()
+            self.render()
+            self.image.value = self._jpeg()
         except Exception as error:
             self.show_error(error)
         else:
-            self.error, self.text, self.frames = None, text or "", self.frames + 1
+            self.error = None
+            self.text = text or ""
+            self.frames += 1
             # The Image widget has no alt text, so the caption carries it for screen readers.
             alt = f'<span role="img" aria-label="{escape(self.figure.alt)}"></span>'
-            self.caption.value = f'<div style="line-height:1.4">{alt}{escape(self.text)}</div>'
+            note = f' <small style="color:{GREY}">{MARKED}</small>' * bool(self.marks)
+            self.caption.value = f'<div style="line-height:1.4">{alt}{escape(self.text)}{note}</div>'
 
     def show_error(self, error: Exception) -> None:
-        self.error, self.text = error, f"{type(error).__name__}: {error}"
+        self.error = error
+        self.text = f"{type(error).__name__}: {error}"
         self.caption.value = f'<b role="alert" style="color:{VERMILION}">{escape(self.text)}</b>'
 
     def _update(self) -> str | None:
         return self.draw(**self.values())
 
-    def _render(self) -> bytes:
+    def render(self) -> None:
+        """Paint the artists as they stand on the canvas."""
         figure = self.figure
         canvas: Any = figure.canvas
+        for ax in figure.axes:
+            view.widen(ax)
         moving = [a for ax in figure.axes for a in ax.get_children() if a.get_animated() and a.get_visible()]
         frame = [(ax.get_xlim(), ax.get_ylim(), ax.get_xlabel(), ax.get_ylabel()) for ax in figure.axes]
         if frame != self._frame_of_axes:
@@ -116,10 +138,15 @@ class Explorer(widgets.VBox):
             for artist in moving:
                 artist.set_visible(True)
             figure.set_layout_engine("none")  # panels stay put from here on
-            self._background, self._frame_of_axes = canvas.copy_from_bbox(figure.bbox), frame
-        canvas.restore_region(self._background)
-        for artist in sorted(moving, key=lambda artist: artist.get_zorder()):
+            self.background = canvas.copy_from_bbox(figure.bbox)
+            self._frame_of_axes = frame
+        canvas.restore_region(self.background)
+        self.marks = [mark for ax in figure.axes for mark in view.arrowheads(ax)]
+        for artist in [*sorted(moving, key=lambda artist: artist.get_zorder()), *self.marks]:
             figure.draw_artist(artist)
+
+    def _jpeg(self) -> bytes:
+        canvas: Any = self.figure.canvas
         # JPEG encodes five times as fast as PNG, and with full-resolution colour looks the same.
         pixels = Image.frombuffer(
             "RGBX", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX", 0, 1

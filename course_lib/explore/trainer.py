@@ -1,10 +1,8 @@
 """An explorer that trains in short bursts, so that Stop and every other control stay live."""
 
 import asyncio
-import base64
 import io
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,11 +15,6 @@ from course_lib.explore.base import Explorer
 from course_lib.plots import Picture
 
 BURST_SECONDS = 0.05
-
-
-def _for_book() -> bool:
-    """A reader of the book cannot press Start, and is shown a recording."""
-    return os.environ.get("COURSE_MODE") == "book"
 
 
 class Trainer(Explorer):
@@ -42,7 +35,10 @@ class Trainer(Explorer):
         pace: float = math.inf,
         **settings: widgets.Widget,
     ) -> None:
-        self.run, self.settings, self.views, self.pace = run, settings, views or {}, pace
+        self.run = run
+        self.settings = settings
+        self.views = views or {}
+        self.pace = pace
         self.history: list[Any] = []
         self.task: asyncio.Task[None] | None = None
         self._states: Iterator[Any] | None = None
@@ -58,8 +54,6 @@ class Trainer(Explorer):
         self.stop_button.on_click(lambda _: self.stop())
         self.reset_button.on_click(lambda _: self.reset())
         self.scrub.observe(self._scrubbed, "value")
-        if _for_book():
-            self.advance(math.inf)
 
     @property
     def finished(self) -> bool:
@@ -68,7 +62,8 @@ class Trainer(Explorer):
     def reset(self) -> None:
         """Go back to the untrained state."""
         self.stop()
-        self.history, self._states = [], self._new_run()
+        self.history = []
+        self._states = self._new_run()
         self.advance(0)
 
     def _new_run(self) -> Iterator[Any]:
@@ -76,7 +71,8 @@ class Trainer(Explorer):
 
     def advance(self, seconds: float, most: float = math.inf) -> None:
         """Take one step, and more while the seconds last, up to `most`; then draw the newest."""
-        deadline, failure = time.perf_counter() + seconds, None
+        deadline = time.perf_counter() + seconds
+        failure = None
         try:
             for taken, state in enumerate(self._states or (), 1):
                 self.history.append(state)
@@ -85,7 +81,8 @@ class Trainer(Explorer):
             else:
                 self._states = None
         except Exception as error:
-            self._states, failure = None, error
+            self._states = None
+            failure = error
         self._following = True
         self.scrub.max = max(len(self.history) - 1, 0)
         self.scrub.value = self.scrub.max
@@ -110,7 +107,8 @@ class Trainer(Explorer):
 
     async def _train(self) -> None:
         while not self.finished and self.error is None:
-            start, before = time.perf_counter(), len(self.history)
+            start = time.perf_counter()
+            before = len(self.history)
             self.advance(BURST_SECONDS, most=self.pace * BURST_SECONDS)
             early = start + (len(self.history) - before) / self.pace - time.perf_counter()
             await asyncio.sleep(max(0.01, early))  # sleep(0) would not let a click through in time
@@ -129,7 +127,8 @@ class Trainer(Explorer):
 
     def animation(self, frames: int = 36) -> bytes:
         """The steps taken so far as a GIF. It dwells on the early ones, where most happens."""
-        last, pictures = self.scrub.max, []
+        last = self.scrub.max
+        pictures = []
         for step in np.unique(np.round(np.linspace(0, 1, frames) ** 1.5 * last)):
             self.scrub.value = int(step)
             self.refresh()
@@ -142,12 +141,6 @@ class Trainer(Explorer):
         gif = io.BytesIO()
         first.save(gif, "gif", save_all=True, append_images=rest, duration=[140] * len(rest) + [3000], loop=0)
         return gif.getvalue()
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> Any:
-        data, metadata = super()._repr_mimebundle_(**kwargs)
-        if _for_book() and self.error is None:
-            data["image/gif"] = base64.b64encode(self.animation()).decode()
-        return data, metadata
 
     def _update(self) -> str | None:
         views = {name: control.value for name, control in self.views.items()}

@@ -8,6 +8,7 @@ from nbclient import NotebookClient
 from nbformat import NotebookNode
 
 CELL_SECONDS = 600
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def execute(notebook: NotebookNode, folder: Path, *, for_book: bool = False) -> NotebookNode:
@@ -24,5 +25,5 @@ def execute(notebook: NotebookNode, folder: Path, *, for_book: bool = False) -> 
     client.execute(env=os.environ | {"COURSE_MODE": "book" if for_book else ""}, stderr=subprocess.DEVNULL)
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
-            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+            output.get("data", {}).pop(WIDGET, None)
     return notebook

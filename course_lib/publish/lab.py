@@ -8,8 +8,10 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from course_lib.paths import ASSETS, PACKAGE, checkout
+from course_lib.publish.execute import WIDGET
 from course_lib.publish.folder import write_files
 from course_lib.publish.materials import coursework
 from course_lib.syllabus import Lesson
@@ -31,12 +33,24 @@ def course_folder(chosen: Path | None) -> Path:
     return folder
 
 
+def keep_stills(model: dict[str, Any], **_: Any) -> None:
+    """Save each explorer as its picture. A saved widget outlives its kernel, and reopens as an error."""
+    advice = "*A still picture. To bring back its controls, choose **Run ▸ Run All Cells**.*"
+    note = {"output_type": "display_data", "data": {"text/markdown": advice}, "metadata": {}}
+    for cell in model["content"]["cells"] if model.get("type") == "notebook" else ():
+        for output in list(cell.get("outputs", ())):
+            about = output.get("metadata", {}).get("image/png", {})
+            if about.get("explorer") and output["data"].pop(WIDGET, None):
+                cell["outputs"].append(note)
+
+
 def serve(folder: Path, page: str, options: Sequence[str], env: dict[str, str] | None = None) -> int:
     """Run JupyterLab until it is stopped. It listens on loopback, and keeps its token."""
     command = [
         *(sys.executable, "-m", "jupyterlab", "--ServerApp.ip=127.0.0.1"),
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{page}",
+        f"--ContentsManager.pre_save_hook={__name__}.keep_stills",
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
