@@ -33,7 +33,7 @@ def cost_and_gradient(
                 miss = path[n * substeps, w, i] - y[w, n, i]
                 cost += miss * miss if squared else abs(miss)
                 direct[n * substeps - 1, w, i] = (2 * miss if squared else np.sign(miss)) / y.size
-    return cost / y.size, _backward(W1, W2, cube, dt, v, u, h, direct)
+    return cost / y.size, backward(W1, W2, cube, dt, v, u, h, direct)[:3]
 
 
 @kernel
@@ -66,10 +66,10 @@ def forward(
 
 
 @kernel
-def _backward(
+def backward(
     W1: Array, W2: Array, cube: bool, dt: Array, v: Array, u: Array, h: Array, direct: Array
-) -> tuple[Array, Array, Array]:
-    """dC/dW1, dC/dW2 and dC/dbias2, given the cost's `direct` dependence on each state after the first."""
+) -> tuple[Array, Array, Array, Array]:
+    """dC/dW1, dC/dW2, dC/dbias2 and dC/dy0, given the cost's `direct` dependence on each state after the first."""
     (steps, windows), (n_hidden, n_y) = dt.shape, W2.shape
     dC_dW1, dC_dW2T, dC_dbias2 = np.zeros((n_y + 1, n_hidden)), np.zeros((n_y, n_hidden)), np.zeros(n_y)
     lam, dC_dk, dC_dv = np.zeros((windows, n_y)), np.zeros((windows, n_y)), np.zeros((windows, n_y))
@@ -97,7 +97,7 @@ def _backward(
                 if cube:
                     dC_dv[w, i] *= 3 * v[stage, w, i] * v[stage, w, i]
                 through_stages[w, i] += dC_dv[w, i]
-    return dC_dW1, dC_dW2T.T, dC_dbias2
+    return dC_dW1, dC_dW2T.T, dC_dbias2, lam + through_stages
 
 
 @inlined
