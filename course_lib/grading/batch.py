@@ -19,8 +19,7 @@ from tqdm import tqdm
 
 from course_lib.checks.verdict import Verdict
 from course_lib.grading.collect import spooled
-from course_lib.grading.kernels import warm_for
-from course_lib.grading.mark import Marks, Result, mark
+from course_lib.grading.mark import Marks, Result, mark, warm_for
 from course_lib.grading.submission import Unmarkable
 from course_lib.grading.worker import no_imports_from_here
 from course_lib.paths import PACKAGE
@@ -51,7 +50,7 @@ def open_store(folder: Path, timeout: float, confined: bool) -> Store:
     libraries = [version(name) for name in ("numpy", "scipy", "sympy")]
     conditions = hashlib.sha256(repr((float(timeout), confined, sys.version, libraries)).encode())
     for part in ("checks", "data", "grading", "models", "numerics", "symbolic"):
-        for path in sorted((PACKAGE / part).glob("*.py")):
+        for path in sorted((PACKAGE / part).rglob("*.py")):
             conditions.update(path.read_bytes())
     return Store(folder, conditions.hexdigest())
 

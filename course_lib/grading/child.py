@@ -18,7 +18,6 @@ import numpy as np
 from course_lib.checks.exercise import leaned_on
 from course_lib.grading import limits
 from course_lib.grading.confine import confine
-from course_lib.grading.kernels import only_read_the_cache
 from course_lib.grading.shell import Shell
 from course_lib.grading.wire import pack_reply
 
@@ -52,7 +51,6 @@ def _settle(pipe: Any, scratch: Path) -> None:
     sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
     random.seed(0)
     np.random.seed(0)  # noqa: NPY002
-    only_read_the_cache()
     if sys.platform != "win32":
         import resource
 

@@ -13,10 +13,10 @@ from course_lib.checks import exercises_of
 from course_lib.checks.exercise import Exercise, with_note_on_globals
 from course_lib.checks.verdict import Mistake, Verdict
 from course_lib.grading import confine, limits
-from course_lib.grading.kernels import warm_for
 from course_lib.grading.session import Session
 from course_lib.grading.submission import Cell, Submission, Unmarkable, read_submission
 from course_lib.syllabus import find_lesson
+from course_lib.warmup import warm, warmups_for
 
 NOT_FOUND = "function not found"
 
@@ -55,6 +55,12 @@ def mark_file(path: Path | str, timeout: float = limits.SECONDS, confined: bool 
     submission = read_submission(path.name, path.read_bytes())
     warm_for(submission.code())
     return mark(submission, timeout, confined)
+
+
+def warm_for(code: str) -> None:
+    """Compile what this code may call, so that compiling never counts against its time limit."""
+    for name in warmups_for(code):
+        warm(name)
 
 
 def mark(submission: Submission, timeout: float = limits.SECONDS, confined: bool = True) -> Marks:

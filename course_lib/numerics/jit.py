@@ -1,13 +1,15 @@
 """The `kernel` decorator: numba, with a disk cache that cannot go stale."""
 
+import functools
 import hashlib
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar, cast
 
-import numba
 import platformdirs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,9 +39,32 @@ def _digest(function: Callable[..., Any]) -> str:
     return _digests[function.__module__]
 
 
+@functools.cache
+def _private_cache() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="course-kernels-", ignore_cleanup_errors=True)
+
+
+@functools.cache
+def _writable(folder: Path) -> Path:
+    """Numba does not read a cache that it cannot write to. So a submission, or a hub's user, gets a copy."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return folder
+    except OSError:
+        copy = Path(_private_cache().name, folder.name)
+    for path in folder.glob("*/*.nb[ic]"):
+        (copy / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy / path.parent.name / path.name)
+    return copy
+
+
 def _compiled(function: Function, inline: Literal["never", "always"]) -> Function:
+    import numba  # here, so that the grader can ask where the cache is without loading the compiler
+
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, str(cache_root() / _digest(function))
+    previous = config.CACHE_DIR
+    config.CACHE_DIR = str(_writable(cache_root() / _digest(function)))
     try:
         # Of the fast-math flags, "contract" alone keeps the meaning of NaN.
         compiler = numba.njit(cache=True, fastmath={"contract"}, error_model="numpy", inline=inline)

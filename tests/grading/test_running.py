@@ -7,9 +7,10 @@ import psutil
 import pytest
 
 from course_lib.checks.verdict import Mistake
-from course_lib.grading import kernels, limits, worker
-from course_lib.grading.mark import mark
+from course_lib.grading import limits, worker
+from course_lib.grading.mark import mark, warm_for
 from course_lib.grading.submission import Unmarkable, read_submission
+from course_lib.warmup import warmups_for
 from tests.grading.support import (
     CONFINED,
     FIRST,
@@ -220,12 +221,10 @@ def test_spawn_gives_the_same_marks_as_the_fork_server(monkeypatch):
 
 
 def test_only_the_models_that_a_submission_imports_are_compiled():
-    assert kernels.warmups_for("# an ode to the rnn\nimport numpy") == []
-    assert kernels.warmups_for("import course_lib.models.hmm as chain") == ["hmm"]
-    assert {"rnn", "forward_mode"} <= set(kernels.warmups_for("from course_lib.models.rnn import *"))
-    found = kernels.warmups_for(
-        "from course_lib.models import (\n    kalman,\n    fokker_planck,\n)\narma = 1"
-    )
+    assert warmups_for("# an ode to the rnn\nimport numpy") == []
+    assert warmups_for("import course_lib.models.hmm as chain") == ["hmm"]
+    assert "rnn" in warmups_for("from course_lib.models.rnn.passes import *")
+    found = warmups_for("from course_lib.models import (\n    kalman,\n    fokker_planck,\n)\narma = 1")
     assert {"kalman", "sde"} <= set(found) and "arma" not in found
 
 
@@ -237,6 +236,16 @@ def test_the_library_runs_in_a_worker_without_compiling():
         "        cost, _ = rnn.cost_and_gradient(rnn.init(1, 2, 1), np.ones((3, 1)), np.ones((3, 1)))\n"
         "    return cost > 0, len(compiled.buffer)"
     )
-    kernels.warm_for(code)
+    warm_for(code)
     with running(code) as session:
         assert session.call("f") == (True, 0)
+
+
+def test_a_worker_can_compile_what_the_cache_lacks():
+    code = (
+        "import numpy as np\nfrom course_lib.numerics import jit\nbefore = len(jit._digests)\n"
+        "open('mine.py', 'w').write('from course_lib.numerics.jit import kernel\\n@kernel\\ndef g(x): return 2 * x')\n"
+        "import mine\ndef f(): return before, mine.g(4)"
+    )
+    with running(code) as session:
+        assert session.call("f") == (0, 8)
