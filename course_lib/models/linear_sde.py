@@ -45,11 +45,30 @@ class Moments(NamedTuple):
     means: Array  # (len(t), n)
     covs: Array  # (len(t), n, n)
 
+    @property
+    def mean(self) -> Array:
+        return self.means
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(np.abs(self.covs.diagonal(axis1=1, axis2=2)))
+
+    def rows(self, which: Any) -> "Moments":
+        return Moments(self.means[which], self.covs[which])
+
 
 class Posterior(NamedTuple):
     means: Array
     covs: Array
     loglik: float
+
+    @property
+    def mean(self) -> Array:
+        return self.means
+
+    @property
+    def std(self) -> Array:
+        return Moments(self.means, self.covs).std
 
 
 class Transition(NamedTuple):

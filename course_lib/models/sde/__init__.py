@@ -18,6 +18,7 @@ from course_lib.models.linear_sde import matern as matern
 from course_lib.models.linear_sde import moments as moments
 from course_lib.models.linear_sde import smooth as smooth
 from course_lib.models.ornstein_uhlenbeck import fit_ou as fit_ou
+from course_lib.models.sde.learning import fit as fit
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged

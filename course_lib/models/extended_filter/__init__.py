@@ -1,0 +1,135 @@
+"""Gaussian filtering and smoothing for a nonlinear SDE. Lesson 12 builds the textbook form.
+
+`gaps` turns the model into linear steps, and `sweeps` hands those to the Kalman filter.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models.extended_filter import sweeps
+from course_lib.models.extended_filter.gaps import AVERAGED, TANGENT, Method, System
+from course_lib.models.linear_sde import Moments, Posterior
+from course_lib.numerics.clock import as_record
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.units import Units
+from course_lib.numerics.validate import Array, as_array, as_covariance, as_matrix, as_scalar, as_vector
+
+__all__ = ["System", "Track", "extended_filter", "track"]
+
+
+class Track(NamedTuple):
+    filtered: Moments
+    smoothed: Moments
+    loglik: float
+    errors: Array  # (len(t), N_y): each reading's one-step error, in standard deviations
+    predicted: Array  # (len(t), d): the state that was expected before each reading
+
+
+def extended_filter(
+    drift: Callable[[Any, Array], Any],
+    L: ArrayLike,
+    R: ArrayLike,
+    m0: ArrayLike,
+    P0: ArrayLike,
+    t: ArrayLike,
+    y: ArrayLike,
+    *,
+    observe: Callable[[Array], Any] | None = None,
+    t0: Any = 0.0,
+) -> Posterior:
+    """Filter dx = drift(t, x) dt + L dβ, x(t0) ~ N(m0, P0), from y = observe(x) + N(0, R) at the times t.
+
+    Both functions get several states at once, as the rows of x, and are replaced by their tangents at the mean.
+    A row of NaN in y gives the prediction at that time. The result is exact if both functions are linear.
+    """
+    scale = as_array("L", L)
+
+    def batched(times: Array, x: Array) -> Any:
+        """This drift takes one time a call, unless it ignores the time."""
+        try:
+            return drift(_NoTime(), x)
+        except (TypeError, ValueError, AttributeError, IndexError):
+            cuts = np.flatnonzero(np.diff(times)) + 1
+            return np.concatenate(
+                [drift(now, part) for now, part in zip(times[np.r_[0, cuts]], np.split(x, cuts))]
+            )
+
+    found = track(System(batched, lambda t, x: scale, R, observe), m0, P0, t, y, t0=t0, method=TANGENT)
+    return Posterior(*found.filtered, found.loglik)
+
+
+def track(
+    system: System,
+    m0: ArrayLike,
+    P0: ArrayLike,
+    t: ArrayLike,
+    y: ArrayLike,
+    *,
+    t0: Any = None,
+    at: ArrayLike | None = None,
+    path: ArrayLike | None = None,
+    method: Method = AVERAGED,
+) -> Track:
+    """Filter and smooth from x(t0) ~ N(m0, P0), averaging the system's functions over each belief.
+
+    t0 defaults to the first time, and `at` to t. A rough `path`, a row for each time, only saves work.
+    """
+    m0 = as_vector("m0", m0)
+    d = len(m0)
+    P0 = as_covariance("P0", P0, d)
+    clock, times, y = as_record(t, y, None if system.observe else d)
+    given = as_vector("t", clock.read("t", t))
+    extra = given[:0] if at is None else as_vector("at", clock.read("at", at))
+    start = times[0] if t0 is None else as_scalar("t0", clock.read("t0", t0))
+    if times[0] < start:
+        raise ValueError(f"t must not come before t0 = {start:g}, got {times[0]:g}.")
+    require_memory(
+        12 * (len(y) + len(extra)) * (2 * d + y.shape[1]) ** 2, f"{len(y) + len(extra):,} times", "Use fewer."
+    )
+    system = system._replace(R=as_covariance("R", system.R, y.shape[1]))
+
+    order = np.argsort(given, kind="stable")
+    if path is not None:
+        rough = as_matrix("path", path, (len(y), d))[order]
+    else:
+        rough = np.tile(m0, (len(y), 1)) if system.observe else sweeps.interpolated(times, y, m0)
+    read = ~np.isnan(y).all(axis=1)
+    spread = np.sqrt(P0.diagonal())
+    size = np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min())
+    record = sweeps.Record(
+        t=np.r_[start, times[read]],
+        y=np.vstack([np.full(y.shape[1], np.nan), y[read]]),
+        first=np.array([0]),
+        prior=Moments(m0[None], P0[None]),
+        rough=np.vstack([m0, rough[read]]),
+        size=size,
+    )
+    guide = sweeps.first_guide(record)
+    guide.after.covs[0] = P0
+    found = sweeps.settle(system, method, record, guide, len(record.t) + 20)
+    sweeps.require_finite(found.linear, record)
+
+    longer, guide, rows = sweeps.asking(record, found.guide, np.r_[times, extra])
+    own = rows[: len(times)]
+    own[read] = np.flatnonzero(~np.isnan(longer.y).all(axis=1))  # readings may share a time
+    back = np.argsort(order)
+    asked = own[back] if at is None else rows[len(times) :]
+    linear = sweeps.require_finite(sweeps.linearise(system, method, longer, guide), longer)
+    trail = sweeps.run(linear, system.R, longer, smoothing=True)
+    errors = np.where(read[:, None], trail.u[own], np.nan)[back]
+    filtered = sweeps.filtered(trail, d).rows(asked)
+    smoothed = sweeps.smoothed(trail, d).rows(asked)
+    return Track(filtered, smoothed, found.trail.loglik, errors, linear.predicted.means[own[back]])
+
+
+class _NoTime:
+    """Any use of it is an error, so a drift that accepts it does not depend on the time."""
+
+    def __bool__(self) -> bool:
+        raise TypeError
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError

@@ -1,0 +1,230 @@
+"""Carry Gaussian beliefs across many gaps at once, and find the linear step that does the same.
+
+With J the slope of the drift f over the belief N(m, P), and averages taken over that belief,
+
+    dm/dt = E[f],      dA/dt = J A,      dQ/dt = J Q + Q Jᵀ + E[D],      P = A P_start Aᵀ + Q.
+
+A *state* of these equations is a (2d + 1, d) array: m, then A, then Q.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.small_matrices import multiply
+from course_lib.numerics.validate import Array
+
+
+class System(NamedTuple):
+    """dx = drift(t, x) dt + diffusion(t, x) dβ, read as y = observe(x) + N(0, R); x is (n, d) and t is (n,)."""
+
+    drift: Callable[[Array, Array], Any]
+    diffusion: Callable[[Array, Array], Any]
+    R: Any
+    observe: Callable[[Array], Any] | None = None
+
+
+class Method(NamedTuple):
+    """Functions are read at the mean, and `reach` standard deviations to each side of it along d axes."""
+
+    reach: float = math.sqrt(3)  # which matches a Gaussian's fourth moment
+    weight: float = 1 / 6  # of each side point in an average
+    tolerance: float = 1e-3  # of a step's error, in standard deviations
+    max_steps: int = 20_000  # across one gap
+
+
+AVERAGED = Method()
+TANGENT = Method(reach=1e-4, weight=0.0, tolerance=1e-6)  # the extended filter
+
+
+def rows_of(name: str, value: Any, n: int, width: int) -> Array:
+    """What a user's function returned for n states, as an (n, width) array."""
+    array = np.asarray(value, dtype=float)
+    if array.shape == (n, width):
+        return np.require(array, requirements="CW")
+    array = array[:, None] if array.shape == (n,) and (width == 1 or name == "diffusion") else array
+    if array.shape not in ((), (1,), (width,), (n, 1 if name == "diffusion" else width)):
+        raise ValueError(
+            f"{name} must return shape {(n, width)} for x with {n} rows, got {array.shape}. "
+            "Join columns with np.stack([...], axis=-1), and write t[:, None] beside x."
+        )
+    return np.full((n, width), array)
+
+
+def diffusion_of(value: Any, n: int, d: int) -> Array:
+    """D = L Lᵀ from a noise scale L. One row if it is the same for all n states; d columns if it is diagonal."""
+    L = np.asarray(value, dtype=float)
+    if L.ndim == 2 and len(L) == d:  # n is never d
+        return (L @ L.T).reshape(1, d * d)
+    if L.ndim == 3 and L.shape[:2] == (n, d):
+        return (L @ L.mT).reshape(n, d * d)
+    return np.full((1, d), L * L) if L.shape in ((), (1,), (d,)) else rows_of("diffusion", L * L, n, d)
+
+
+def cross(
+    system: System, method: Method, start: Array, gaps: Array, m: Array, P: Array, size: Array
+) -> tuple[Array, Array, int]:
+    """The state at the end of each gap, or NaN where it has none; the times reached; and the most steps taken.
+
+    Each gap chooses its own steps of Kutta's 3/8 rule, and all share the calls of the user's functions.
+    """
+    n, d = m.shape
+    ends = np.concatenate([m[:, None], np.tile(np.eye(2 * d, d), (n, 1, 1))], axis=1)
+
+    def rates(t: Array, state: Array) -> Array:
+        x, roots = points(state, P, size, method.reach)
+        t = t.repeat(2 * d + 1)
+        D = diffusion_of(system.diffusion(t, x.copy()), len(x), d)
+        return _rates(state, roots, rows_of("drift", system.drift(t, x), len(x), d), D, method.weight)
+
+    busy = np.flatnonzero(gaps > 0)
+    reached = start.copy()
+    steps = 0
+    if not len(busy):
+        return ends, reached, steps
+    t, left, h, state, P = (part[busy] for part in (start, gaps, gaps, ends, P))
+    ends[busy] = np.nan
+    k1 = rates(t, state)
+    while len(busy) and steps < method.max_steps:
+        steps += 1
+        H = h[:, None, None]
+        k2 = rates(t + h / 3, state + H / 3 * k1)
+        k3 = rates(t + 2 * h / 3, state + H * (k2 - k1 / 3))
+        k4 = rates(t + h, state + H * (k1 - k2 + k3))
+        moved = state + H / 8 * (k1 + 3 * (k2 + k3) + k4)
+        k5 = rates(t + h, moved)
+        error = H / 24 * (k1 + 3 * (k3 - k2 + k4) - 4 * k5)  # the distance to a rule of third order
+        ratio = _relative_error(error, state, moved, P, size) / method.tolerance
+        good = ratio <= 1
+        state[good] = moved[good]
+        k1[good] = k5[good]
+        t = reached[busy] = t + good * h
+        left = left - good * h
+        h = np.minimum(h * np.clip(0.8 * ratio**-0.25, 0.2, 4.0), left)
+        going = (h > np.minimum(1e-9 * gaps[busy], left / 2)) & np.isfinite(k1.sum(axis=(1, 2)))
+        if not going.all():
+            ends[busy[left == 0]] = state[left == 0]
+            busy, t, left, h, state, P, k1 = (part[going] for part in (busy, t, left, h, state, P, k1))
+    return ends, reached, steps
+
+
+@inlined
+def _covariance(state: Array, start: Array, work: Array, P: Array) -> None:
+    """The lower triangle of P = A P_start Aᵀ + Q."""
+    d = len(P)
+    multiply(state[1 : d + 1], start, work)
+    for i in range(d):
+        for j in range(i + 1):
+            total = state[1 + d + i, j]
+            for k in range(d):
+                total += work[i, k] * state[1 + j, k]
+            P[i, j] = total
+
+
+@kernel
+def points(states: Array, starts: Array, size: Array, reach: float) -> tuple[Array, Array]:
+    """For each belief the rows m, then m + r and m − r for each column r of a triangular root; and those roots."""
+    n, _, d = states.shape
+    x = np.empty((n, 2 * d + 1, d))
+    roots = np.zeros((n, d, d))
+    work = np.empty((d, d))
+    P = np.empty((d, d))
+    for g in range(n):
+        _covariance(states[g], starts[g], work, P)
+        for j in range(d):
+            # A slope needs some width, even where the belief has none.
+            floor = 1e-8 * reach**2 * abs(P[j, j]) + (1e-9 * (abs(states[g, 0, j]) + size[j])) ** 2
+            for i in range(j, d):
+                rest = reach**2 * P[i, j]
+                for k in range(j):
+                    rest -= roots[g, i, k] * roots[g, j, k]
+                if i == j:
+                    roots[g, j, j] = math.sqrt(abs(rest) + floor)
+                else:
+                    limit = reach * math.sqrt(abs(P[i, i]))  # within a step, P need not be a covariance
+                    roots[g, i, j] = min(max(rest / roots[g, j, j], -limit), limit)
+        for i in range(d):
+            x[g, 0, i] = states[g, 0, i]
+            for j in range(d):
+                x[g, 1 + j, i] = states[g, 0, i] + roots[g, i, j]
+                x[g, 1 + d + j, i] = states[g, 0, i] - roots[g, i, j]
+    return x.reshape(-1, d), roots
+
+
+@kernel
+def regression(values: Array, roots: Array, weight: float) -> tuple[Array, Array, Array]:
+    """A function's averages (n, w), slopes (n, w, d) and second differences (n, w, d), from its `points`.
+
+    A side point outside the function's domain takes the value that a straight line would give it.
+    """
+    n, d, _ = roots.shape
+    width = values.shape[1]
+    means = np.empty((n, width))
+    slopes = np.empty((n, width, d))
+    bends = np.empty((n, width, d))
+    for g in range(n):
+        row = g * (2 * d + 1)
+        for i in range(width):
+            centre = total = values[row, i]
+            for j in range(d - 1, -1, -1):
+                up = values[row + 1 + j, i] - centre
+                down = values[row + 1 + d + j, i] - centre
+                up = up if math.isfinite(up) else -down if math.isfinite(down) else 0.0
+                down = down if math.isfinite(down) else -up
+                bends[g, i, j] = up + down
+                total += weight * (up + down)
+                rise = (up - down) / 2
+                for k in range(j + 1, d):
+                    rise -= slopes[g, i, k] * roots[g, k, j]
+                slopes[g, i, j] = rise / roots[g, j, j]
+            means[g, i] = total
+    return means, slopes, bends
+
+
+@kernel
+def _rates(states: Array, roots: Array, f: Array, D: Array, weight: float) -> Array:
+    """The right-hand sides of the module's docstring. Where the noise scale is undefined, there is no noise."""
+    n, _, d = states.shape
+    mean_f, J, _ = regression(f, roots, weight)
+    mean_D = regression(D, roots, weight)[0] if len(D) > 1 else D
+    rates = np.empty_like(states)
+    for g in range(n):
+        own = g if len(D) > 1 else 0
+        for i in range(d):
+            rates[g, 0, i] = mean_f[g, i]
+            for j in range(d):
+                noise = mean_D[own, i * d + j] if D.shape[1] > d else mean_D[own, i] if i == j else 0.0
+                dA = 0.0
+                dQ = 0.0 if math.isnan(noise) or (i == j and noise < 0) else noise
+                for k in range(d):
+                    dA += J[g, i, k] * states[g, 1 + k, j]
+                    dQ += J[g, i, k] * states[g, 1 + d + k, j] + J[g, j, k] * states[g, 1 + d + k, i]
+                rates[g, 1 + i, j] = dA
+                rates[g, 1 + d + i, j] = dQ
+    return rates
+
+
+@kernel
+def _relative_error(errors: Array, before: Array, after: Array, starts: Array, size: Array) -> Array:
+    """Each step's largest error, in units of the belief's standard deviations s."""
+    n, _, d = errors.shape
+    worst = np.empty(n)
+    work = np.empty((d, d))
+    P = np.empty((d, d))
+    s = np.empty(d)
+    for g in range(n):
+        _covariance(after[g], starts[g], work, P)
+        for i in range(d):
+            s[i] = math.sqrt(abs(P[i, i])) + 1e-3 * abs(after[g, 0, i] - before[g, 0, i]) + 1e-6 * size[i]
+        total = 0.0
+        for i in range(d):
+            total += (errors[g, 0, i] / s[i]) ** 2
+            for j in range(d):
+                total += (errors[g, 1 + i, j] * s[j] / s[i]) ** 2 + (
+                    errors[g, 1 + d + i, j] / s[i] / s[j]
+                ) ** 2
+        worst[g] = math.sqrt(total / d) if math.isfinite(total) else math.inf
+    return worst

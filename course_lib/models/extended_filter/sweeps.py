@@ -1,0 +1,214 @@
+"""The sequential filter, computed for all times at once.
+
+A step of the filter needs the belief that the step before it left, so it would call the user's functions
+several times for each reading. We guess all those beliefs, cross every gap in one batch, run lesson 07's
+filter on the linear steps that result, and take its beliefs as the next guess. A sweep makes at least one more
+belief right, and usually a few sweeps settle them all. Each gap is then linearised with no sight of the readings
+that it predicts. Linearising along the smoothed path would let them leak in, and bias a fit.
+
+A *vague* start is too wide to linearise over. There the beliefs come from a second filter, which starts where
+the smoother puts the first state. Without noise, it follows the solution that fits the readings best.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.models.extended_filter.gaps import Method, System, cross, points, regression, rows_of
+from course_lib.models.kalman import passes
+from course_lib.models.kalman.model import Roots
+from course_lib.models.linear_sde import Moments, Transition
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.small_matrices import roots_of
+from course_lib.numerics.validate import Array
+
+
+class Record(NamedTuple):
+    """One or more runs, end to end."""
+
+    t: Array
+    y: Array
+    first: Any  # the row at which each run starts
+    prior: Moments  # of the state at those rows
+    rough: Array  # (len(t), d): a first guess at the path
+    size: Array  # (d,): a large move in each coordinate
+    vague: bool = False
+    slack: Any = 0.0  # (d,): extra variance for each unit of time, which lets a wrong model follow the data
+
+
+class Guide(NamedTuple):
+    """The beliefs to linearise about: before each run's first reading, and after every reading."""
+
+    start: Moments
+    after: Moments
+
+
+class Linear(NamedTuple):
+    """The step into each row, of the state and then of what a nonlinear sensor would show."""
+
+    step: Transition
+    sensor: Transition | None
+    predicted: Moments
+    failed: Any  # the rows at which the functions gave no finite answer
+    reached: Array  # the time to which each gap was crossed
+    steps: int
+
+
+class Sweep(NamedTuple):
+    guide: Guide
+    linear: Linear
+    trail: passes.Trail
+
+
+def first_guide(record: Record) -> Guide:
+    start = record.prior
+    if record.vague:
+        start = Moments(record.rough[record.first], 0 * start.covs)
+    return Guide(start, Moments(record.rough, np.zeros((len(record.t), *start.covs.shape[1:]))))
+
+
+def settle(system: System, method: Method, record: Record, guide: Guide, max_sweeps: int) -> Sweep:
+    """Sweep until the filter returns the beliefs that it was linearised about."""
+    for count in range(1, max_sweeps + 1):
+        now, guide = sweep(system, method, record, guide)
+        old, new = now.guide.after, guide.after
+        moves = np.abs(new.means - old.means) + np.abs(new.std - old.std)
+        scale = now.linear.predicted.std + new.std + 1e-6 * record.size + 1e-9 * np.abs(new.means)
+        unsettled = (moves > count * method.tolerance * scale).any(axis=1)
+        if not unsettled.any():
+            return now
+    raise Diverged(f"The filter does not settle from t = {record.t[unsettled.argmax()]:.6g} on.")
+
+
+def sweep(system: System, method: Method, record: Record, guide: Guide) -> tuple[Sweep, Guide]:
+    """Linearise about the guide, and filter. The second result is a better guide."""
+    d = len(record.size)
+    linear = linearise(system, method, record, guide)
+    trail = guiding = run(linear, system.R, record, smoothing=record.vague)
+    start = record.prior
+    if record.vague:
+        means, covs = smoothed(trail, d)
+        variances = np.minimum(covs[record.first] * np.eye(d), (0.01 * record.size) ** 2)
+        start = Moments(means[record.first], variances)
+        guiding = run(linear, system.R, record._replace(prior=start))
+    return Sweep(guide, linear, trail), Guide(start, filtered(guiding, d))
+
+
+@np.errstate(all="ignore")
+def linearise(system: System, method: Method, record: Record, guide: Guide) -> Linear:
+    """A linear step for each gap, and a linear sensor for each reading. Where one fails, it forgets the state."""
+    T, d = record.rough.shape
+    m, P = guide.after.means.copy(), guide.after.covs.copy()
+    A, c, Q = np.zeros((T, d, d)), record.rough.copy(), np.tile(np.diag(record.size**2), (T, 1, 1))
+    ahead = Moments(c.copy(), Q.copy())
+    ahead.means[record.first], ahead.covs[record.first] = guide.start
+    failed = np.zeros(T, bool)
+    reached = record.t.copy()
+    most = 0
+
+    # A row without a reading needs no guess: its belief is the prediction. So it waits for the row before it.
+    blank = np.isnan(record.y).all(axis=1)
+    later = np.ones(T + 1, bool)
+    later[record.first] = later[T] = False
+    known = ~blank | ~later[:T]
+    rows = np.flatnonzero(known & later[1:]) + 1
+    while len(rows):
+        before = rows - 1
+        gaps = record.t[rows] - record.t[before]
+        ends, reached[rows], steps = cross(
+            system, method, record.t[before], gaps, m[before], P[before], record.size
+        )
+        most = max(most, steps)
+        good = np.isfinite(ends.sum(axis=(1, 2)))
+        failed[rows] = ~good
+        k, ends = rows[good], ends[good]
+        A[k] = ends[:, 1 : d + 1]
+        c[k] = ends[:, 0] - np.einsum("kij,kj->ki", A[k], m[k - 1])
+        Q[k] = ends[:, d + 1 :]
+        ahead.means[k] = ends[:, 0]
+        ahead.covs[k] = A[k] @ P[k - 1] @ A[k].mT + Q[k]
+        rows = rows[blank[rows] & later[rows + 1]]
+        m[rows], P[rows] = ahead.means[rows], ahead.covs[rows]
+        rows = rows + 1
+    if system.observe is None:
+        return Linear(Transition(A, c, Q), None, ahead, failed, reached, most)
+
+    x, roots = points(np.hstack([ahead.means[:, None], 0 * A, ahead.covs]), P, record.size, method.reach)
+    values = rows_of("observe", system.observe(x), len(x), record.y.shape[1])
+    expected, B, bends = regression(values, roots, method.weight)
+    lost = ~np.isfinite(expected + B.sum(axis=2))
+    B[lost] = bends[lost] = expected[lost] = 0.0
+    offset = expected - np.einsum("kij,kj->ki", B, ahead.means)
+    sensor = Transition(
+        B, offset, 2 * method.weight**2 * bends @ bends.mT
+    )  # a curve's scatter about its line
+    return Linear(
+        Transition(A, c, Q), sensor, ahead, failed | (lost & ~np.isnan(record.y)).any(axis=1), reached, most
+    )
+
+
+def run(linear: Linear, R: Array, record: Record, smoothing: bool = False) -> passes.Trail:
+    """Lesson 07's filter. Its state is x, then the sensor's value if that is not x, then a 1 to carry offsets."""
+    T, d = record.rough.shape
+    A, c, Q = linear.step
+    moves = np.concatenate([A, c[:, :, None]], axis=2)
+    Q = Q + np.diff(record.t, prepend=record.t[0])[:, None, None] * (record.slack * np.eye(d))
+    moves[record.first, :, d], Q[record.first] = record.prior
+    n = d if linear.sensor is None else d + len(R)
+    move, noise = np.zeros((2, T, n + 1, n + 1))
+    if linear.sensor is not None:
+        B, offset, scatter = linear.sensor
+        lift = np.concatenate([np.broadcast_to(np.eye(d), A.shape), B], axis=1)
+        moves = lift @ moves
+        moves[:, d:, d] += offset
+        Q = lift @ Q @ lift.mT
+        Q[:, d:, d:] += scatter
+    move[:, :n, :d] = moves[:, :, :d]
+    move[:, :n, n] = moves[:, :, d]
+    move[:, n, n] = 1.0
+    noise[:, :n, :n] = roots_of(Q)[0]
+    B = np.eye(len(R), n + 1, k=n - len(R))
+    later = slice(min(1, T - 1), None)  # the kernel wants at least one step
+    model = Roots(move[later], B, noise[later], roots_of(R[None])[0][0], move[0, :, n].copy(), noise[0])
+    return passes.forward(model, record.y, smoothing, gains=True)
+
+
+def filtered(trail: passes.Trail, d: int) -> Moments:
+    return Moments(trail.means[:, :d].copy(), passes.filtered_covs(trail)[:, :d, :d].copy())
+
+
+def smoothed(trail: passes.Trail, d: int) -> Moments:
+    means, covs, _ = passes.backward(trail, lags=False)
+    return Moments(means[:, :d], covs[:, :d, :d])
+
+
+def asking(record: Record, guide: Guide, at: Array) -> tuple[Record, Guide, Any]:
+    """A run with a blank row for each of the times `at`, and where those rows are."""
+    if len(at) and at.min() < record.t[0]:
+        raise ValueError(
+            f"The times asked for must not come before the start, {record.t[0]:g}; got {at.min():g}."
+        )
+    extra = np.setdiff1d(at, record.t)
+    where = np.searchsorted(record.t, extra)
+    source = np.insert(np.arange(len(record.t)), where, where - 1)
+    t, y = np.insert(record.t, where, extra), np.insert(record.y, where, np.nan, axis=0)
+    guide = Guide(guide.start, guide.after.rows(source))
+    return record._replace(t=t, y=y, rough=record.rough[source]), guide, np.searchsorted(t, at, "right") - 1
+
+
+def require_finite(linear: Linear, record: Record) -> Linear:
+    if linear.failed.any():
+        raise Diverged(
+            f"The filter cannot go beyond t = {linear.reached[linear.failed][0]:.6g}. The state blows up, "
+            "leaves the domain of the drift or the sensor, or changes too fast for so long a gap."
+        )
+    return linear
+
+
+def interpolated(t: Array, y: Array, otherwise: Array) -> Array:
+    """The columns of y with their gaps filled by straight lines. A column with no reading takes `otherwise`."""
+    seen = ~np.isnan(y.T)
+    lines = [
+        np.interp(t, t[k], v[k]) if k.any() else np.full(len(t), x) for v, k, x in zip(y.T, seen, otherwise)
+    ]
+    return np.stack(lines, axis=1)

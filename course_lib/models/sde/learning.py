@@ -1,0 +1,172 @@
+"""Maximum likelihood for any SDE, by a Gaussian filter (lesson 12)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models.extended_filter import System, sweeps, track
+from course_lib.models.extended_filter.gaps import Method
+from course_lib.models.linear_sde import Moments
+from course_lib.models.sde.problem import Function, Problem
+from course_lib.models.sde.scoring import Search
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.progress import reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import check_errors
+from course_lib.numerics.validate import Array, as_count, as_vector
+
+ENTANGLED = 100  # times its error with the others known, beyond which a parameter is not its own
+
+
+def fit(
+    drift: Function,
+    diffusion: Function,
+    guess: Mapping[str, ArrayLike],
+    t: Any,
+    y: Any,
+    *,
+    x0: ArrayLike | None = None,
+    observe: Function | None = None,
+    sigma: ArrayLike | None = None,
+    path: Any = None,
+    max_iter: int = 100,
+    progress: bool = True,
+) -> "Fit":
+    """Fit dx = drift(t, x, p) dt + diffusion(t, x, p) dβ to readings y = observe(x, p) + N(0, sigma²).
+
+    The functions get x of shape (n, d), t of shape (n,), and a dict p of numbers or arrays like `guess`.
+    `diffusion` returns the noise scale L: a number, (d,) or (n, d) for a diagonal, or (d, m) or (n, d, m).
+    Without `observe`, y is the state; with it, x0 is a rough first state. Without `sigma`, it is learned.
+    NaN is missing, and several runs are lists of t and of y. `path` holds rough states to start from.
+    """
+    problem = Problem(drift, diffusion, observe, guess, t, y, x0, sigma, path)
+    search = Search(problem, as_count("max_iter", max_iter, minimum=0))
+    for _ in reported(search.steps(), "Fitting", show=progress):
+        pass
+    return concluded(Fit(search))
+
+
+class Fit:
+    """`params` and `std_errors` are shaped like the guess. `cov` is of its entries, then of a learned `sigma`.
+
+    `loglik` is given the first readings of each run, about d of them, which are spent on finding its start.
+    """
+
+    def __init__(self, search: Search) -> None:
+        problem = self._problem = search.problem
+        u, record, sweep, cost = search.point
+        self._search = search
+        self.loglik = -cost
+        self.converged = search.converged
+        self.stopped = search.stopped
+        try:
+            sweeps.require_finite(sweep.linear, record)
+        except Diverged as error:
+            self.converged, self.stopped = False, str(error)[:-1].replace("The", "the", 1)
+
+        cov = _covariance(search, 1e-6)
+        errors, sharpness = np.sqrt(cov.diagonal()), np.sqrt(search.information.diagonal())
+        values = problem.values(u)
+        # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.
+        slopes = np.where(
+            problem.squared, problem.signs / np.sqrt(np.maximum(4 * np.abs(u), 2 * errors)), 1.0
+        )
+        self.cov = cov * np.outer(slopes, slopes)
+        std_errors = np.where(sharpness > 0, errors * np.abs(slopes), np.inf)
+        self.params = problem.named(values)
+        self.std_errors = problem.named(std_errors)
+        self.sigma = np.sqrt(problem.system(u).R.diagonal())
+        self.sigma_error = std_errors[problem.count :] if problem.sigma is None else 0 * self.sigma
+
+        names = np.array(problem.names, dtype=object)
+        idle = names[sharpness == 0].tolist()
+        alike = names[(errors * sharpness > ENTANGLED) & (errors > np.abs(u))].tolist()
+        self.confounded = alike + idle
+        z = np.where(search.counted, sweep.trail.u, np.nan)
+        self.check = check_errors(
+            *(np.split(rows, record.first[1:]) for rows in (z, sweep.linear.predicted.means))
+        )
+        # Readings that the model meets to five digits leave errors that are only rounding.
+        exact = problem.sigma is None and (u < 2 * problem.least)[problem.count :].all()
+        if exact and self.check.size.max() < 0.5:
+            self.check = self.check._replace(message="")
+        self.message = verdict(
+            self.converged,
+            self.stopped,
+            f"The data cannot tell apart {', '.join(alike)}: other values fit as well. Fix one."
+            * bool(alike),
+            f"The readings do not depend on {', '.join(idle)}." * bool(idle),
+            self.check.message,
+        )
+
+    def __repr__(self) -> str:
+        rows: dict[str, Any] = {
+            str(name): (value, self.std_errors[name]) for name, value in self.params.items()
+        }
+        rows["sigma of y"] = (self.sigma, self.sigma_error) if self._problem.sigma is None else self.sigma
+        return summary("SDE by maximum likelihood", self.message, rows | {"loglik": self.loglik})
+
+    def state(self, t: ArrayLike, run: int = 0) -> Moments:
+        """The state at the times t, given all of a run's readings. Its spread includes the parameters' doubt."""
+        return self._beliefs(t, run, smoothing=True)
+
+    def forecast(self, t: ArrayLike, run: int = 0, x0: ArrayLike | None = None) -> Moments:
+        """The state at each time t, given the readings up to then; or, with x0, given only x(t[0]) = x0."""
+        if x0 is None:
+            return self._beliefs(t, run, smoothing=False)
+        at, start = self._times(t, run), as_vector("x0", x0, len(self._problem.sensed))
+        blank = np.full((1, self._problem.columns), np.nan)
+        return self._with_doubt(lambda system: track(system, start, 0.0, at[:1], blank, at=at).filtered)
+
+    def _times(self, t: ArrayLike, run: int) -> Array:
+        clocks = self._problem.clocks
+        return as_vector("t", clocks[as_count("run", run, minimum=0, maximum=len(clocks) - 1)].read("t", t))
+
+    def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
+        at = self._times(t, run)
+        _, whole, ((start, after), _, _), _ = self._search.point
+        own, rows = slice(run, run + 1), slice(*np.r_[whole.first, len(whole.t)][run : run + 2])
+        record = whole._replace(
+            t=whole.t[rows], y=whole.y[rows], rough=whole.rough[rows], first=whole.first[:1]
+        )
+        guide = sweeps.Guide(start.rows(own), after.rows(rows))
+        record, guide, asked = sweeps.asking(record._replace(prior=whole.prior.rows(own)), guide, at)
+
+        def beliefs(system: System) -> Moments:
+            linear = sweeps.require_finite(sweeps.linearise(system, Method(), record, guide), record)
+            trail = sweeps.run(linear, system.R, record, smoothing)
+            return (sweeps.smoothed if smoothing else sweeps.filtered)(trail, len(record.size)).rows(asked)
+
+        return self._with_doubt(beliefs)
+
+    def _with_doubt(self, beliefs: Function) -> Moments:
+        """Widen the beliefs by the slopes of their means in the parameters.
+
+        A variance that the data cannot tell from zero may well be more, so it takes its mean above zero.
+        """
+        from scipy.special import erfcx
+
+        problem, search = self._problem, self._search
+        u, cov = search.point.u, _covariance(search, 1.0)
+        errors = np.sqrt(cov.diagonal())
+        lift = errors * np.sqrt(2 / np.pi) / erfcx(-np.minimum(np.abs(u) / errors, 20) / np.sqrt(2))
+        sharpness = np.sqrt(search.information.diagonal())
+        bounded = (
+            problem.noisy & np.isfinite(problem.least) & (sharpness > 0) & (errors * sharpness < ENTANGLED)
+        )
+        u = u + np.where(bounded, lift, 0.0)
+        means, covs = beliefs(problem.system(u))
+        slopes = np.zeros((*means.shape, len(u)))
+        for i in np.flatnonzero(~problem.noisy & (sharpness > 0)):
+            nudged = u + search.nudges[i] * (np.arange(len(u)) == i)
+            slopes[..., i] = (beliefs(problem.system(nudged)).means - means) / search.nudges[i]
+        return Moments(means, covs + slopes @ cov @ slopes.mT)
+
+
+def _covariance(search: Search, caution: float) -> Array:
+    """The inverse of the curvature, with flat directions held to `1 / √caution` times the parameters' ranges."""
+    scales = np.outer(search.ranges(), search.ranges())
+    H = search.information * scales
+    return np.asarray(np.linalg.inv(H + np.diag(caution + 1e-14 * H.diagonal())) * scales)

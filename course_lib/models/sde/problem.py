@@ -1,0 +1,220 @@
+"""What `sde.fit` is asked: the user's functions and parameters as one vector u, and the runs as one record."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
+from course_lib.models.extended_filter.sweeps import Record, interpolated
+from course_lib.models.linear_sde import Moments
+from course_lib.numerics.clock import Clock, as_record
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.units import Units
+from course_lib.numerics.validate import Array, as_array, as_matrix, as_series, as_vector
+
+Function = Callable[..., Any]
+MAX_STATES, MAX_PARAMETERS = 30, 300
+LEAST_SIGMA = 1e-5  # that is learned, as a share of the readings' spread: exact data have no best sigma
+
+
+class Problem:
+    """u holds the entries of the guess, then the variances of the readings if they are learned.
+
+    An entry that only scales the noise is held as its square. Its best value may be zero, and a square
+    gets there at a finite slope.
+    """
+
+    def __init__(
+        self, drift: Function, diffusion: Function, observe: Function | None, guess: Mapping[str, ArrayLike],
+        t: Any, y: Any, x0: ArrayLike | None, sigma: ArrayLike | None, path: Any,
+    ) -> None:  # fmt: skip
+        for name, function in (("drift", drift), ("diffusion", diffusion), ("observe", observe or drift)):
+            if not callable(function):
+                raise ValueError(f"{name} must be a function, whose last argument is p; got {function!r}.")
+        if not isinstance(guess, Mapping):
+            raise ValueError(
+                f"guess must be a dict of numbers or arrays, like {{'a': 1.0}}; got {guess!r:.60}."
+            )
+        self.drift, self.diffusion, self.observe = drift, diffusion, observe
+        arrays = {name: as_array(f"guess[{name!r}]", value) for name, value in guess.items()}
+        self.shapes = {name: array.shape for name, array in arrays.items()}
+        self.names = [
+            f"{name}{list(i) or ''}" for name, shape in self.shapes.items() for i in np.ndindex(shape)
+        ]
+        values = np.concatenate([[], *(array.ravel() for array in arrays.values())])
+        self.count = len(values)
+        self.clocks, record = _as_runs(t, y, x0, path, observe is not None)
+        T, d = record.rough.shape
+        columns = record.y.shape[1]
+        if d > MAX_STATES or self.count > MAX_PARAMETERS:
+            raise ValueError(
+                f"sde.fit takes up to {MAX_STATES} states and {MAX_PARAMETERS} parameters, got {d} and {self.count}."
+            )
+        require_memory(
+            T * (16 * (2 * d + columns) ** 2 + 4 * columns * self.count), f"{T:,} readings", "Use fewer."
+        )
+
+        spread = Units.of(record.y).scale
+        self.sigma = None if sigma is None else as_vector("sigma", sigma)
+        if self.sigma is None:
+            self.names += [f"sigma[{j}]" if columns > 1 else "sigma" for j in range(columns)]
+            values = np.r_[values, np.clip(_roughness(record.y) / 2, 1e-3 * spread, 0.3 * spread)]
+        elif len(self.sigma) not in (1, columns) or (self.sigma < 0).any():
+            raise ValueError(
+                f"sigma must be one number, or one for each of y's {columns} columns; none negative."
+            )
+        if (read := np.isfinite(record.y).sum()) <= len(values) + d * len(record.first):
+            raise ValueError(
+                f"y has {read} readings: too few for {len(values)} parameters and each run's start."
+            )
+        self.columns = columns
+        with np.errstate(all="ignore"):
+            self._classify(values, record)
+            self.sensed, size = self._sizes(values, record, spread)
+        self.record = record._replace(size=size)
+        self.signs = np.where(self.squared & (values < 0), -1.0, 1.0)
+        self.guess = np.where(self.squared, values**2, values)
+        self.least = np.where(self.squared | self.positive, 0.0, -np.inf)
+        self.least[self.count :] = (LEAST_SIGMA * spread[: len(values) - self.count]) ** 2
+
+    def values(self, u: Array) -> Array:
+        return np.where(self.squared, self.signs * np.sqrt(np.abs(u)), u)
+
+    def named(self, values: Array) -> dict[str, Any]:
+        """A dict shaped like the guess."""
+        parts = np.split(
+            values.copy(), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
+        )
+        return {name: part.reshape(shape)[()] for (name, shape), part in zip(self.shapes.items(), parts)}
+
+    def system(self, u: Array) -> System:
+        return self._system(self.values(u))
+
+    def _system(self, values: Array) -> System:
+        p, observe = self.named(values), self.observe
+        sigma = values[self.count :] if self.sigma is None else self.sigma
+        return System(
+            lambda t, x: self.drift(t, x, p),
+            lambda t, x: self.diffusion(t, x, p),
+            sigma**2 * np.eye(self.columns),
+            None if observe is None else lambda x: observe(x, p),
+        )
+
+    def _classify(self, values: Array, record: Record) -> None:
+        """Try the functions on a few states, to see what each parameter does."""
+        d = len(record.size)
+        n = 2 * (d + self.columns) + 11  # unlike any other length, so that a wrong shape shows
+        rows = np.linspace(0, len(record.t) - 1, n).astype(int)
+        x = record.rough[rows] * 1.01 + 0.1 * record.size * np.abs(np.sin(np.arange(n * d))).reshape(n, d)
+
+        def tried(values: Array) -> tuple[Array, Array]:
+            drift, diffusion, _, observe = self._system(values)
+            try:
+                f = rows_of("drift", drift(record.t[rows], x.copy()), n, d)
+                seen = rows_of("observe", observe(x.copy()), n, self.columns) if observe else x
+                return np.c_[f, seen], diffusion_of(diffusion(record.t[rows], x.copy()), n, d)
+            except KeyError as error:
+                raise ValueError(
+                    f"The functions ask for p[{error}], but guess has {list(self.shapes)}."
+                ) from error
+
+        shape, D = tried(values)
+        if not (np.isfinite(shape).all(axis=1).any() and np.isfinite(D).all(axis=1).any()):
+            raise ValueError(
+                "drift, diffusion and observe must be finite at the guess, near the first state."
+            )
+        self.noisy, self.squared = np.ones((2, len(values)), bool)
+        self.positive = np.zeros(len(values), bool)
+        for i in range(self.count):
+            above, below = values.copy(), values.copy()
+            above[i] = 1.1 * values[i] or 1.0
+            below[i] = -above[i]
+            shape_above, D_above = tried(above)
+            try:
+                D_below = tried(below)[1]
+            except ValueError:  # such as math.sqrt's
+                D_below = np.nan * D
+            acts = not np.array_equal(D_above, D, equal_nan=True)
+            self.noisy[i] = acts and np.array_equal(shape_above, shape, equal_nan=True)
+            self.squared[i] = self.noisy[i] and np.array_equal(D_above, D_below, equal_nan=True)
+            self.positive[i] = values[i] >= 0 and np.isnan(D_below).any(axis=1).all()
+
+    def _sizes(self, values: Array, record: Record, spread: Array) -> tuple[Array, Array]:
+        """For each coordinate, the move that shifts a reading by its spread (0 if none does); and its size.
+
+        A hidden coordinate's size is the move that shifts another by its size within a gap, or x0 if that is less.
+        """
+        drift, _, _, observe = self._system(values)
+        x0, d = np.median(record.rough, axis=0), len(record.size)
+        moves = 2.0 ** np.arange(-100, 100, 0.25)
+
+        def least_moves(function: Function, enough: Array) -> Array:
+            x = np.vstack([x0, (x0 + moves[:, None, None] * np.eye(d)).reshape(-1, d)])
+            shown = rows_of("observe", function(x), len(x), len(enough))
+            shifted = (np.abs(shown[1:] - shown[0]) >= enough).any(axis=1).reshape(-1, d)
+            return np.where(shifted.any(axis=0), moves[shifted.argmax(axis=0)], np.inf)
+
+        spread = np.where(np.isnan(record.y).all(axis=0), np.inf, spread)
+        size = least_moves(observe, spread) if observe else spread
+        sensed = np.where(np.isfinite(size), size, 0.0)
+        for _ in range(d - np.count_nonzero(sensed)):
+            pushes = least_moves(lambda x: drift(np.full(len(x), record.t[0]), x), size / typical_gap(record))
+            size = np.where(np.isfinite(size), size, pushes)
+        size = np.where(sensed > 0, size, np.minimum(size, np.where(x0 != 0, np.abs(x0), np.inf)))
+        return sensed, np.where(np.isfinite(size), size, sensed.max() or 1.0)
+
+
+def typical_gap(record: Record) -> float:
+    gaps = np.delete(np.diff(record.t), record.first[1:] - 1)
+    return float(np.median(gaps[gaps > 0]))
+
+
+def _roughness(y: Array) -> Array:
+    """The noise that would explain each column's second differences."""
+    bends = [np.diff(column[~np.isnan(column)], 2) for column in y.T]
+    return np.array([np.sqrt(bend @ bend / (6 * len(bend) or 1)) for bend in bends])
+
+
+def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> tuple[list[Clock], Record]:
+    """Each run's clock, and the runs end to end, without the blank rows after their first."""
+    several = isinstance(t, list | tuple) and len(t) > 0 and np.ndim(t[0]) > 0
+    times, readings, paths = (
+        (t, y, [None] * len(t) if path is None else path) if several else ([t], [y], [path])
+    )
+    if not len(times) == len(readings) == len(paths):
+        raise ValueError(f"t holds {len(times)} runs, so y and any path must too; y has {len(readings)}.")
+    if sensor and x0 is None and path is None:
+        raise ValueError(
+            "With observe, pass x0: a rough first state, which says how many coordinates there are."
+        )
+    starts = None if x0 is None else np.atleast_2d(as_array("x0", x0))
+    if starts is not None and (starts.ndim > 2 or len(starts) not in (1, len(times))):
+        raise ValueError(
+            f"x0 must be one state, or one for each of the {len(times)} runs; got {starts.shape}."
+        )
+    clocks = []
+    runs: list[tuple[Array, Array, Array]] = []
+    for k, (given, rows, rough) in enumerate(zip(times, readings, paths)):
+        clock, when, rows = as_record(given, rows, runs[0][1].shape[1] if runs else None)
+        start = np.zeros(rows.shape[1]) if starts is None else starts[k % len(starts)]
+        if not sensor and len(start) != rows.shape[1]:
+            raise ValueError(
+                f"x0 has {len(start)} entries and y {rows.shape[1]} columns: say what is read with observe."
+            )
+        if rough is not None:
+            rough = as_series("path", rough, None if sensor and starts is None else len(start))
+            rough = as_matrix("path", rough, (len(when), rough.shape[1]))
+            rough = rough[np.argsort(np.ravel(clock.read("t", given)), kind="stable")]
+        else:
+            rough = np.tile(start, (len(when), 1)) if sensor else interpolated(when, rows, start)
+        kept = np.r_[True, ~np.isnan(rows[1:]).all(axis=1)]
+        clocks.append(clock)
+        runs.append((when[kept], rows[kept], rough[kept]))
+    if not any(np.ptp(run[0]) for run in runs):
+        raise ValueError("y must hold readings at two or more different times.")
+    first = np.cumsum([0] + [len(run[0]) for run in runs[:-1]])
+    when, rows, rough = map(np.concatenate, zip(*runs))
+    prior = Moments(rough[first], np.zeros((len(first), rough.shape[1], rough.shape[1])))
+    return clocks, Record(when, rows, first, prior, rough, Units.of(rough).scale, vague=True)

@@ -1,0 +1,217 @@
+"""Climb the filter's likelihood by Fisher's scoring.
+
+Each reading has a predicted mean μ and standard deviation s, and an error z = (y − μ) / s. A change of the
+parameters changes the log-likelihood by Σ z δμ / s + (z² − 1) δ log s. That is Wᵀ r, for the residuals
+r = (z, (z² − 1) / √2) and the slopes W = (δμ / s, √2 δ log s). Under the model r is white, so Wᵀ W is the
+expected curvature. It gives both the steps and the standard errors.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.models.extended_filter import sweeps
+from course_lib.models.extended_filter.gaps import Method
+from course_lib.models.kalman.passes import Trail
+from course_lib.models.linear_sde import Moments
+from course_lib.models.sde.problem import Problem, typical_gap
+from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.validate import Array
+
+TOLERANCE = 2e-4  # nats still to gain, at which the estimate is 0.02 standard errors from the top
+CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
+NUDGE = 1e-3  # standard errors, for a finite difference
+SLACKS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 0.0)  # variance in a gap, as a share of the data's
+
+
+class Point(NamedTuple):
+    u: Array
+    record: sweeps.Record
+    sweep: sweeps.Sweep
+    cost: float  # minus the log-likelihood
+
+
+class Search:
+    """Iterate over `steps()`. Then `point` is the estimate, and `information` the curvature there."""
+
+    def __init__(self, problem: Problem, max_iter: int) -> None:
+        self.problem = problem
+        self.max_iter = max_iter
+        self.counted = np.isfinite(problem.record.y)
+        self.nudges = np.where(problem.guess != 0, 1e-5 * np.abs(problem.guess), 1e-8)
+        self.information = np.zeros((len(problem.guess),) * 2)
+        self.converged = False
+        self.stopped = ""
+
+    def steps(self) -> Iterator[Point]:
+        """A wrong model loses the data, and its likelihood has false summits. So add noise, and take it away."""
+        problem = self.problem
+        slack = problem.sensed**2 / typical_gap(problem.record)
+        record = _with_prior(problem.record._replace(slack=SLACKS[0] * slack), 1.0)
+        self.point = self._restarted(problem.guess, record, sweeps.first_guide(record))
+        record = _with_prior(_resized(self.point), 1.0)
+        self._spend_readings(record)
+        self.point = self._restarted(problem.guess, record, self.point.sweep.guide)
+        for share in SLACKS[1:]:
+            tighter = record._replace(slack=share * slack)
+            trial = self._tried(self.point.u, tighter)
+            if trial is None or trial.cost > self.point.cost + 2:
+                yield from self._climb(~problem.noisy, 0.5, 10)
+                trial = self._tried(self.point.u, tighter)
+            if trial is None:
+                continue
+            worse = trial.cost - self.point.cost
+            self.point = trial
+            if abs(worse) < 0.05 and share < 1e-3:
+                break
+            if worse > 2 and share:
+                yield from self._climb(np.ones_like(problem.noisy), 0.5, 10)
+        record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
+        self.point = self._restarted(self.point.u, record, self.point.sweep.guide)
+        yield from self._climb(np.ones_like(problem.noisy), TOLERANCE, self.max_iter)
+
+    def ranges(self) -> Array:
+        """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
+        sharpness = np.sqrt(self.information.diagonal())
+        blur = np.divide(300.0, sharpness, out=np.ones(len(sharpness)), where=sharpness > 0)
+        return np.abs(self.point.u) + np.abs(self.problem.guess) + blur
+
+    def _climb(self, free: Any, tolerance: float, max_iter: int) -> Iterator[Point]:
+        """Slopes hold the filter's linearisation points still, until that no longer leads uphill."""
+        passes, caution = 1, 1.0
+        for count in range(max_iter + 1):
+            point = self.point
+            gradient, self.information = self._score(free, passes)
+            lowest = np.maximum(
+                self.problem.least, np.where(np.isfinite(self.problem.least), point.u / 100, -np.inf)
+            )
+            limits = (self.ranges(), lowest - point.u)
+            gain = _step(gradient, self.information, *limits, 1.0)[1]
+            self.converged = gain < tolerance
+            self.stopped = f"after {count} steps, the likelihood has {gain:.2g} nats left to gain"
+            if self.converged or count == max_iter:
+                self.stopped += "" if self.converged else "; raise max_iter, or try another guess"
+                return
+            for share in 0.4 ** np.arange(2 if gain < 1 and (passes == 1 or gain < CLOSE) else 8):
+                step = share * _step(gradient, self.information, *limits, caution)[0]
+                trial = self._tried(point.u + step, point.record)
+                if trial and point.cost - trial.cost > 0.2 * (
+                    step @ gradient - step @ self.information @ step / 2
+                ):
+                    self.point = trial
+                    caution = max(caution / 10, 1.0)
+                    yield trial
+                    break
+                caution *= 10
+            else:
+                self.converged = gain < CLOSE * (1 if passes == 1 else 10)
+                if self.converged or passes > 1 or tolerance > TOLERANCE:
+                    self.stopped += "" if self.converged else ", but no step gains any; try another guess"
+                    return
+                passes, caution = 4, 1.0
+
+    def _score(self, free: Any, passes: int) -> tuple[Array, Array]:
+        """Wᵀ r and Wᵀ W. Each nudge is resized until its effect is small, but far above rounding."""
+        point = self.point
+        z, s = self._errors(point.sweep.trail if passes == 1 else self._nudged(0, 0.0, passes))
+        W = np.zeros((len(point.u), 2 * len(z)))
+        for i in np.flatnonzero(free).tolist():
+            nudge = self.nudges[i]
+            for _ in range(5):
+                try:
+                    z_nudged, s_nudged = self._errors(self._nudged(i, nudge, passes))
+                except (Diverged, ValueError):
+                    nudge /= -30 if np.isinf(self.problem.least[i]) else 30
+                    continue
+                change = np.r_[z - z_nudged * s_nudged / s, np.sqrt(2) * np.log(s_nudged / s)]
+                effect = float(np.linalg.norm(change))
+                W[i] = change / nudge if effect > 1e-4 * NUDGE else 0.0
+                nudge *= NUDGE / max(effect, 1e-3 * NUDGE)
+                if NUDGE / 30 < effect < 30 * NUDGE:
+                    self.nudges[i] = nudge
+                    break
+        return W @ np.r_[z, (z * z - 1) / np.sqrt(2)], W @ W.T
+
+    def _nudged(self, i: int, nudge: float, passes: int) -> Trail:
+        u, record, (guide, linear, _), _ = self.point
+        system = self.problem.system(u + nudge * (np.arange(len(u)) == i))
+        method = self._method()
+        for _ in range(passes - 1):
+            guide = sweeps.sweep(system, method, record, guide)[1]
+        if passes > 1 or i < self.problem.count:
+            linear = sweeps.linearise(system, method, record, guide)
+        if linear.failed.sum() > self.point.sweep.linear.failed.sum():
+            raise Diverged
+        return sweeps.run(linear, system.R, record)
+
+    def _method(self) -> Method:
+        """A trial that needs far more steps than the present point is too far from it."""
+        return Method(max_steps=4 * self.point.sweep.linear.steps + 30)
+
+    def _tried(self, u: Array, record: sweeps.Record) -> Point | None:
+        guide, linear, _ = self.point.sweep
+        try:
+            found = sweeps.settle(self.problem.system(u), self._method(), record, guide, 25)
+        except (Diverged, ValueError):
+            return None
+        return self._point(u, record, found) if found.linear.failed.sum() <= linear.failed.sum() else None
+
+    def _restarted(self, u: Array, record: sweeps.Record, guide: sweeps.Guide) -> Point:
+        """Like `_tried`, where there is no other point to fall back on."""
+        system, method = self.problem.system(u), Method(max_steps=5000)
+        try:
+            return self._point(u, record, sweeps.settle(system, method, record, guide, 100))
+        except Diverged:
+            return self._point(u, record, sweeps.sweep(system, method, record, guide)[0])
+
+    def _point(self, u: Array, record: sweeps.Record, sweep: sweeps.Sweep) -> Point:
+        z, s = self._errors(sweep.trail)
+        return Point(u, record, sweep, float(np.sum(z * z / 2 + np.log(np.sqrt(2 * np.pi) * s))))
+
+    def _errors(self, trail: Trail) -> tuple[Array, Array]:
+        """z and s of the readings that count."""
+        z, s = trail.u[self.counted], _stds(trail)[self.counted]
+        return np.where(s > 0, z, 0.0), np.where(s > 0, s, 1.0)
+
+    def _spend_readings(self, record: sweeps.Record) -> None:
+        """Leave out the readings, d a run at most, whose predictions say only how vague the start was."""
+        R = self.problem.system(self.point.u).R
+        narrow, wide = (
+            _stds(sweeps.run(self.point.sweep.linear, R, _with_prior(record, k))) for k in (10, 1e3)
+        )
+        self.counted &= ~(wide > 10 * narrow)
+
+
+def _stds(trail: Trail) -> Array:
+    return np.asarray(trail.gains.diagonal(axis1=1, axis2=2)[trail.table])
+
+
+def _with_prior(record: sweeps.Record, width: float) -> sweeps.Record:
+    covs = np.tile(np.diag((width * record.size) ** 2), (len(record.first), 1, 1))
+    return record._replace(prior=Moments(record.prior.means, covs))
+
+
+def _resized(point: Point) -> sweeps.Record:
+    """A coordinate is at least as large as its travels."""
+    return point.record._replace(
+        size=np.maximum(point.record.size, point.sweep.guide.after.means.std(axis=0))
+    )
+
+
+def _step(
+    gradient: Array, information: Array, ranges: Array, lowest: Array, caution: float
+) -> tuple[Array, float]:
+    """The top of the quadratic model among steps no lower than `lowest`, and the gain that it promises."""
+    H = information * np.outer(ranges, ranges)
+    H += np.diag(caution + 1e-13 * H.diagonal())
+    g, bound = gradient * ranges, lowest / ranges
+    held = np.zeros(len(g), bool)
+    for _ in range(2 * len(g) + 1):
+        step = np.where(held, bound, 0.0)
+        step[~held] = np.linalg.solve(H[~held][:, ~held], (g - H @ step)[~held])
+        held, before = np.where(held, g < H @ step, step < bound), held
+        if (held == before).all():
+            break
+    step = np.maximum(step, bound)
+    return step * ranges, float(abs(step @ g - step @ H @ step / 2))
