@@ -126,7 +126,8 @@ def _declared(module: ModuleType) -> dict[str, "Exercise"]:
     from course_lib.checks.exercise import Exercise
 
     members = [member for member in vars(module).values() if isinstance(member, Exercise)]
-    return {member.name: member for member in members if member.check.__module__ == module.__name__}
+    retired = [member.replaces for member in members]
+    return {x.name: x for x in members if x.check.__module__ == module.__name__ and x not in retired}
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from course_lib import check, passed
 from course_lib.checks import find_exercise
 from course_lib.checks.compare import close, numbers, parts
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 
 p, r = sp.symbols("p r", positive=True)
@@ -23,9 +24,9 @@ def defined(source):
 
 
 def test_n4_an_answer_that_leans_on_a_global_is_told_so():
-    assert "global t." in check(defined("t = 2\n" + RIGHT.format("t"))).note
+    assert "global t," in check(defined("t = 2\n" + RIGHT.format("t"))).note
     assert (
-        "global t."
+        "global t,"
         in check(defined("t = 2\ndef two(): return [t for _ in 'a'][0]\n" + RIGHT.format("two()"))).note
     )
     assert check(defined(RIGHT.format("sp.Integer(2)"))).note == ""
@@ -118,3 +119,37 @@ def test_checks_do_nothing_in_the_grader(monkeypatch):
     monkeypatch.setenv("COURSE_MODE", "grading")
     assert check(answer) is None
     assert not passed(answer)
+
+
+RIGHT_ARRAY = np.array([[1.0, 4, 2], [7, 3, 9], [5, 8, 6]])
+
+
+@pytest.mark.parametrize(
+    ("got", "misconception"),
+    [
+        (-RIGHT_ARRAY, "wrong sign"),
+        (RIGHT_ARRAY / 2, "factor of 2"),
+        (RIGHT_ARRAY.T, "transposed"),
+        (RIGHT_ARRAY[::-1], "reversed order"),
+        (np.roll(RIGHT_ARRAY, 1, axis=0), "shifted by one step"),
+        (np.roll(RIGHT_ARRAY, -1, axis=0), "shifted by one step"),
+        (RIGHT_ARRAY.cumsum(axis=0), "running total"),
+        (RIGHT_ARRAY / 7, "constant factor"),
+        (RIGHT_ARRAY + 1, "constant offset"),
+        (RIGHT_ARRAY**2, "the check's own"),
+        (0 * RIGHT_ARRAY, "the check's own"),
+    ],
+)
+def test_a_common_slip_is_named_only_where_it_is_the_whole_fault(got, misconception):
+    with pytest.raises(Mistake) as caught:
+        expect("Q", got, RIGHT_ARRAY, Mistake("the check's own", "Off.", n=3))
+    assert (caught.value.misconception, caught.value.example) == (misconception, "n = 3")
+
+
+def test_a_slip_in_one_term_of_a_formula_is_found():
+    def is_right(mended):
+        return same(mended, (p - r / 2) ** 2)
+
+    with pytest.raises(Mistake, match=r"the term r/2, in p \+ r/2, which has the wrong sign"):
+        refuse_slips("It", (p + r / 2) ** 2, is_right)
+    refuse_slips("It", (p + r / 3) ** 2, is_right)

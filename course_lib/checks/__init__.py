@@ -6,6 +6,7 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from course_lib.assignments import PRIVATE, PUBLIC, assignments, find_assignment, own_assignment
 from course_lib.checks.exercise import Answer, Exercise, leaned_on, with_note_on_globals
@@ -26,8 +27,8 @@ def find_exercise(name: str) -> Exercise:
     """The exercise that a function of this name answers. An instructor's checks lie beside the notebook."""
     here = own_assignment(Path()).exercises if Path(PUBLIC).is_file() or Path(PRIVATE).is_file() else []
     for exercise in chain(here, all_exercises()):
-        if exercise.name == name:
-            return exercise
+        if (answered := exercise.as_answered([name])).name == name:
+            return answered
     near = difflib.get_close_matches(name, [exercise.name for exercise in (*here, *all_exercises())], n=1)
     advice = f"Did you mean {near[0]}?" if near else "Keep the name that the stub has."
     raise ValueError(f"No exercise is answered by a function named {name}. {advice}")
@@ -41,7 +42,13 @@ def check_in_notebook(answer: Answer) -> Verdict:
 
 def _judged(name: str, answer: Answer) -> Verdict:
     exercise = find_exercise(name)
-    verdict = exercise.judge(lambda *args, **kwargs: exercise.rules.call(answer, args, kwargs))
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        return exercise.rules.call(answer, args, kwargs)
+
+    verdict = exercise.judge(watched)
+    if verdict and not (fresh := exercise.judge(watched, seed=None)):  # the grader has secret seeds
+        verdict = fresh._replace(message=f"Right on the usual inputs, but not on fresh ones. {fresh.message}")
     return with_note_on_globals(verdict, leaned_on(answer))
 
 

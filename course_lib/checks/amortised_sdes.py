@@ -10,6 +10,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
@@ -37,11 +38,12 @@ def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "means only", "That is ℓ at x = m. The part of r that multiplies ε has a mean square too."
         )
+    refuse_slips("Your formula", got, lambda mended: same(mended, price(m - s, m + s)))
     if same(got.subs(a, 0), price(m - s, m + s).subs(a, 0)):
         raise Mistake(
             "wrong drift term", "Right for a = 0. The drift at x = m + s ε adds to both parts of r."
         )
-    raise Mistake("wrong without a drift", "Already off for a = 0, where r = −g. What are E[ε] and E[ε²]?")
+    raise Mistake("wrong without a drift", "Already off for a = 0, where ℓ is just g²/(2D).")
 
 
 @exercise("Never the same window twice", "derive", marks=2)
@@ -53,12 +55,12 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
         hint = "Close. That would hold if v were divided by N_w − 1. With one window, the variance is N_w² v."
         raise Mistake("sample variance", hint)
     for n, batch, misconception, hint in [
-        (5, 1, "wrong for one window", "Already off for one window. What does the factor do to a variance?"),
+        (5, 1, "wrong for one window", "Already off for one window, where the estimate is N_w c_i."),
         (
             5,
             5,
             "draws taken as independent",
-            "Right for one window. But drawing them all leaves no variance.",
+            "Right for one window. But drawing them all should leave no variance.",
         ),
         (7, 3, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
         (9, 4, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
@@ -73,8 +75,22 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
 @exercise("The integral, with no solver", "rebuild")
 def check_sampled_integral(answer: Answer, rng: Generator) -> str:
     for shape, tau, n_windows, noise, misconception, hint in [
-        ((1, 1, 1), 1.0, 1, 0, "wrong at the mean", "Already off for one point with ε = 0. Look at ℓ."),
-        ((1, 1, 1), 1.0, 1, 1, "wrong away from the mean", "Right for ε = 0. Both x and g depend on ε."),
+        (
+            (1, 1, 1),
+            1.0,
+            1,
+            0,
+            "wrong at the mean",
+            "Already off for one point with ε = 0, where the result is just ℓ.",
+        ),
+        (
+            (1, 1, 1),
+            1.0,
+            1,
+            1,
+            "wrong away from the mean",
+            "Right for ε = 0, off otherwise. Both x and g hold a term in ε.",
+        ),
         ((1, 1, 2), 1.0, 1, 1, "wrong for several states", "Right for one state. ℓ adds over the states."),
         (
             (3, 4, 2),
@@ -92,8 +108,8 @@ def check_sampled_integral(answer: Answer, rng: Generator) -> str:
         got = numbers(answer(np.tanh, D, m, s, dm_dt, ds_dt, eps, tau, n_windows))
         x = m + s * eps
         gaps = (np.tanh(x) - _drift_of_q(x, D, m, s, dm_dt, ds_dt)).reshape(-1, len(D))
-        if not close(got / (tau * n_windows), np.mean([r @ (r / D) / 2 for r in gaps])):
-            raise Mistake(misconception, hint, f="tanh", D=D, m=m, s=s, dm_dt=dm_dt, ds_dt=ds_dt, eps=eps)
+        mistake = Mistake(misconception, hint, f="tanh", D=D, m=m, s=s, dm_dt=dm_dt, ds_dt=ds_dt, eps=eps)
+        expect("the estimate", got, tau * n_windows * np.mean([r @ (r / D) / 2 for r in gaps]), mistake)
     return "Each point has the right price, and stands for the right stretch of time."
 
 
@@ -126,22 +142,35 @@ def check_gaussian_euler_step(answer: Answer, rng: Generator) -> str:
 def _try_steps(answer: Answer, F: Array, D: Array, m: Array, P: Array, dt: float) -> None:
     d, rule, example = len(m), gauss_hermite(len(m), 3), {"D": D, "m": m, "P": P, "dt": dt}
 
-    def step(f: Any, D: Array) -> tuple[bool, bool]:
-        mean, covariance = arrays(answer(f, D, m, P, dt), m=(d,), P=(d, d))
+    def exact(f: Any, D: Array) -> tuple[Array, Array]:
         x = rule.around(m, P)
         x = x + dt * f(x)
-        expected = np.cov(x.T, aweights=rule.weights, ddof=0) + dt * np.diag(D)
-        return close(mean, rule.weights @ x), close(covariance, expected)
+        return rule.weights @ x, np.cov(x.T, aweights=rule.weights, ddof=0) + dt * np.diag(D)
 
-    if not all(step(np.zeros_like, 0 * D)):
-        hint = "With no drift and no noise, m and P should come back unchanged. Columns or rows? Divided by what?"
-        raise Mistake("points miss P", hint, m=m, P=P)
-    if not all(step(np.zeros_like, D)):
-        raise Mistake("wrong noise", "With no drift, only the variances should grow. By how much?", **example)
-    if not all(step(lambda x: x @ F.T, D)):
-        raise Mistake(
-            "points not moved", "Off for f(x) = F x. Does each point move by its own drift?", F=F, **example
-        )
-    if not step(lambda x: x * np.roll(x, 1, axis=-1) + x * x, D)[0]:
-        hint = "Right for linear drifts. For a curved one, the mean of f is not f of the mean."
-        raise Mistake("drift taken at the mean", hint, **example)
+    for f, noise, misconception, hint in (
+        (
+            np.zeros_like,
+            0 * D,
+            "points miss P",
+            "With no drift and no noise, m and P should come back unchanged.",
+        ),
+        (np.zeros_like, D, "wrong noise", "With no drift, only the variances should grow, each by its D dt."),
+        (lambda x: x @ F.T, D, "wrong for a linear drift", "Right with no drift, off for f(x) = F x."),
+    ):
+        got = arrays(answer(f, noise, m, P, dt), m=(d,), P=(d, d))
+        for name, yours, right in zip(("the new m", "the new P"), got, exact(f, noise)):
+            expect(name, yours, right, Mistake(misconception, hint, F=F, **example | {"D": noise}))
+
+    def curved(x: Array) -> Array:
+        return x * np.roll(x, 1, axis=-1) + x * x
+
+    def bowl(x: Array) -> Array:
+        """The same at all 2d points, whichever root S gave them, so that it moves them as one."""
+        return ((x - m) * np.linalg.solve(P, (x - m).T).T).sum(axis=-1, keepdims=True) * np.ones(d)
+
+    mean = arrays(answer(curved, D, m, P, dt), m=(d,), P=(d, d))[0]
+    hint = "Right for linear drifts, off for a curved one, where the mean of f is not f of the mean."
+    expect("the new m", mean, exact(curved, D)[0], Mistake("drift taken at the mean", hint, **example))
+    covariance = arrays(answer(bowl, D, m, P, dt), m=(d,), P=(d, d))[1]
+    hint = "The mean is right. But under a curved drift, P is not the covariance of the points about their own mean."
+    expect("the new P", covariance, P + dt * np.diag(D), Mistake("wrong centre", hint, **example))

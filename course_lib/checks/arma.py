@@ -7,6 +7,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -46,21 +47,23 @@ def check_first_autocorrelation(answer: Answer, rng: Generator) -> str:
     got = formula(answer(a, b), a, b)
     u, v, _ = _model(rng)
 
-    def right(u: float, v: float) -> bool:
+    def right(u: float, v: float, got: sp.Expr = got) -> bool:
         matrix = _covariance(u, v, 1.0, 2)
         return _agrees(value_at(got, {a: u, b: v}), matrix[0, 1] / matrix[0, 0])
 
     if _agrees(value_at(got, {a: u, b: v}), _covariance(u, v, 1.0, 2)[0, 1]):
         raise Mistake("covariance for correlation", "That is the covariance. What must you divide it by?")
+    if not right(u, v):
+        refuse_slips("Your formula", got, lambda mended: right(u, v, mended) and right(-v, u, mended))
     if not right(u, 0):
         raise Mistake(
-            "wrong for AR(1)", "Already off for b = 0. How much of X_t is left in X_(t+1)?", a=u, b=0
+            "wrong for AR(1)", "Already off for b = 0, where X_(t+1) is a X_t plus a new shock.", a=u, b=0
         )
     if not right(0, v):
         hint = "Right for b = 0, off for a = 0. Which shock do two neighbours share, and what is Var X_t?"
         raise Mistake("wrong for MA(1)", hint, a=0, b=v)
     if not all(right(*point) for point in [(u, v), (u, -u), *rng.uniform(-0.8, 0.8, (3, 2)), (-u, 1 + v)]):
-        hint = "Right for a = 0 and for b = 0, but not for both together. X_t and ε_t are correlated."
+        hint = "Right for a = 0 and for b = 0, but off when neither is 0, where the terms in a b count."
         raise Mistake("cross term missing", hint)
     return "It matches the sum of the echoes, and vanishes where the roots cancel."
 
@@ -81,33 +84,61 @@ def check_variance_on_circle(answer: Answer, rng: Generator) -> str:
     if matches(V[1:]):
         raise Mistake("one step ahead", "Your formula is one step early. At t = 1 nothing has been seen yet.")
     if not matches(V):
-        hint = "Try t = 1, where V_t is the variance of ε_1 − ε_0. Then take two steps of the recursion."
+        t0 = next(k for k in range(1, 13) if not matches(V[:k]))
+        hint = f"First off at t = {t0}: with sigma2 = 1, V_t is {V[t0 - 1]:.4g} there. Follow the recursion that far."
         raise Mistake("wrong variance", hint)
     if not matches(V, _model(rng)[2]):
         raise Mistake("wrong units", "Right for sigma2 = 1 only. It is a variance already, as is V_t.")
     return "The doubt fades as 1/t, so the first shock is never quite forgotten."
 
 
-@exercise("The exact likelihood", "rebuild")
+@exercise("The exact likelihood", "rebuild", library="models.arma models.kalman")
 def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
     (a, b, sigma2), x = _model(rng), _series(rng, 6)
     gappy = np.where([0, 0, 1, 1, 0, 0], np.nan, x)
     trials = [
-        (0.0, 0.0, x[:2], "wrong Gaussian", "Off even for plain noise. Is log 2πV there, and the factor ½?"),
-        (a, b, x[:1], "wrong start", "Right for plain noise, off for one value. What is Var S_1, if not 0?"),
-        (a, 0.0, x, "wrong AR step", "Right for T = 1, off later with b = 0. What is left unknown in S_2?"),
-        (a, b, x, "wrong MA step", "Right for b = 0. Only a share of the innovation is the shock: which?"),
+        (
+            0.0,
+            0.0,
+            x[:2],
+            "wrong Gaussian",
+            "Off even for plain noise, where each value adds log N(x_t; 0, σ²).",
+        ),
+        (
+            a,
+            b,
+            x[:1],
+            "wrong start",
+            "Right for plain noise, off for one value, whose variance V_1 holds the stationary variance of S_1 too.",
+        ),
+        (
+            a,
+            0.0,
+            x,
+            "wrong AR step",
+            "Right for T = 1, off later with b = 0, where x_t tells you S_(t+1) exactly.",
+        ),
+        (
+            a,
+            b,
+            x,
+            "wrong MA step",
+            "Right for b = 0, off once the shock enters S_(t+1): its mean and its variance given x_t both count.",
+        ),
         (-a, -1 - b, x, "wrong MA step", "Right so far, but off for negative coefficients and |b| > 1."),
-        (a, b, gappy, "wrong at a gap", "Right without gaps. In a gap, both the mean and the doubt move on."),
+        (
+            a,
+            b,
+            gappy,
+            "wrong at a gap",
+            "Right without gaps, off with two, across which the mean and the variance must move on unaided.",
+        ),
     ]
     for u, v, values, misconception, hint in trials:
         seen = ~np.isnan(values)
         expected = log_density(values[seen], 0, _covariance(u, v, sigma2, len(values))[np.ix_(seen, seen)])
-        got = answer(u, v, sigma2, values)
-        if values is not gappy and close(numbers(got), -expected):
-            raise Mistake("cost for likelihood", "That is the cost C. The log-likelihood has the other sign.")
-        if (values is gappy and np.isnan(got)) or not close(numbers(got), expected):
-            raise Mistake(misconception, hint, a=u, b=v, sigma2=sigma2, x=values)
+        got = numbers(answer(u, v, sigma2, values))
+        expect("log p", got, expected, Mistake(misconception, hint, a=u, b=v, sigma2=sigma2, x=values))
     return "Your recursion equals the dense Gaussian, gaps included."
 
 
@@ -120,20 +151,35 @@ def check_shocks_in_hindsight(answer: Answer, rng: Generator) -> str:
         got = numbers(answer(u, v, sigma2, x[:T]), (T,))
         if T == 1:
             alone = expected[0]
-        if not close(got[-1], expected[-1]):
-            hint = "The last shock is off, and it has no future. What share of an innovation is the shock?"
-            raise Mistake("wrong forward estimate", hint, **example)
-        if T == 2 and close(got[0], alone):
-            hint = "The last shock is right, but x_2 has not changed your view of ε_1. It holds its echo."
-            raise Mistake("future ignored", hint, **example)
-        if T == 2 and not close(got, expected):
-            hint = (
-                "The last shock is right; the one before is not. Check λ_2's sign, and Cov(ε_1, S_2 | x_1)."
+            share = 1 / (echoes @ echoes.T).item()  # of the innovation, which is the shock's
+            if not close(got, expected) and close(got, expected * (1 + v * (1 - share))):
+                hint = "Off for T = 1, by just what λ_t in place of λ_(t+1) would add. The last shock has no future."
+                raise Mistake("shifted by one step", hint, **example)
+            fault = (
+                "wrong forward estimate",
+                "Off for T = 1, where there is no future: only x_1 and its variance V_1 count.",
             )
-            raise Mistake("wrong correction", hint, **example)
-        if not close(got, expected):
-            hint = "Right for T = 2, off for longer series. How does λ_(t+1) enter λ_t?"
-            raise Mistake("wrong backward recursion", hint, **example)
+        elif not close(got[-1], expected[-1]):
+            hint = (
+                f"Right for T = 1. For T = {T} the last shock is off, though λ_(T+1) = 0 adds nothing to it."
+            )
+            fault = "wrong last shock", hint
+        elif T == 2 and close(got[0], alone):
+            fault = (
+                "future ignored",
+                "The last shock is right, but x_2 has not changed your view of ε_1. It holds its echo.",
+            )
+        elif T == 2:
+            fault = (
+                "wrong correction",
+                "The last shock is right. The one before is not, so its term −Cov(ε_1, S_2 | x_1) λ_2 is off.",
+            )
+        else:
+            fault = (
+                "wrong backward recursion",
+                "Right for T = 2, off for longer series. How does λ_(t+1) enter λ_t?",
+            )
+        expect("the result", got, expected, Mistake(*fault, **example))
     return "They equal dense Gaussian conditioning. You have written a smoother, a lesson early."
 
 
@@ -155,25 +201,23 @@ def check_total_forecast(answer: Answer, rng: Generator) -> str:
         example = {"a": u, "b": b, "sigma2": sigma2, "m": m, "P": doubt, "n": n}
         mean, variance = arrays(answer(*example.values()), mean=(), variance=())
         expected, covariance = _total(u, b, sigma2, m, doubt, n)
-        if not close(mean, expected):
-            raise Mistake(
-                "wrong mean", "The mean is off. With no shocks, how does the state fade?", **example
-            )
+        hint = f"The mean is off for n = {n}. It is the total of the n values if no new shock came."
+        expect("the mean", mean, expected, Mistake("wrong mean", hint, **example))
         if close(variance, covariance.sum()):
             continue
         if n == 1 and close(variance, sigma2):
             hint = "That is the new shock's variance alone. How sure are you of the state?"
             raise Mistake("state taken as known", hint, **example)
         if n == 1:
-            hint = "The variance is off for n = 1, where the total is S + ε. Return a variance, not its root."
-            raise Mistake("wrong for one step", hint, **example)
+            hint = "The variance is off for n = 1, where the total is just S + ε."
+            expect("the variance", variance, covariance.sum(), Mistake("wrong for one step", hint, **example))
         if close(variance, covariance.trace()):
             hint = (
                 "You added the years' variances. But a wet year makes the next one wet: their errors agree."
             )
             raise Mistake("correlations ignored", hint, **example)
         if doubt:
-            hint = "Right when the state is known (P = 0). An error in the state echoes through all n steps."
+            hint = "Right when the state is known (P = 0). What multiplies the state in the total? And so P?"
             raise Mistake("doubt about the state", hint, **example)
         raise Mistake(
             "wrong echoes", "Right for n = 1. Follow one shock: 1, then a + b, then what?", **example

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, parts
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -17,7 +18,7 @@ _t, _beta = sp.symbols("t beta", real=True)
 
 
 def _coefficients(path: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
-    """The Itô drift and diffusion of a process that is a known function of t and β(t)."""
+    """The Itô drift and noise scale of a process that is a known function of t and β(t)."""
     return path.diff(_t) + path.diff(_beta, 2) / 2, path.diff(_beta)
 
 
@@ -33,12 +34,12 @@ def check_reciprocal_sde(answer: Answer, rng: Generator) -> str:
         sp.Symbol("sigma", positive=True),
     )
     path = 1 / sp.exp((mu - sigma**2 / 2) * _t + sigma * _beta)
-    f, L = (formula(part, y, mu, sigma).subs(y, path) for part in parts(answer(y, mu, sigma), "f", "L"))
+    written = [formula(part, y, mu, sigma) for part in parts(answer(y, mu, sigma), "f", "L")]
+    f, L = (part.subs(y, path) for part in written)
     drift, diffusion = _coefficients(path)
     if not same(L, diffusion):
-        raise Mistake(
-            "wrong diffusion", "L is off. When a kick raises x, which way does 1/x go, and how far?"
-        )
+        refuse_slips("L", written[1], lambda mended: same(mended.subs(y, path), diffusion))
+        raise Mistake("wrong noise scale", "L is off. It is how far 1/x moves for each unit of the kick dβ.")
     if not same(f.subs(sigma, 0), drift.subs(sigma, 0)):
         raise Mistake(
             "wrong without noise", "L is right, but f is off even for σ = 0. What is d(1/x)/dt then?"
@@ -46,25 +47,27 @@ def check_reciprocal_sde(answer: Answer, rng: Generator) -> str:
     if same(f, -mu * path):
         raise Mistake("ordinary chain rule", "That is the ordinary chain rule. What does (dx)² contribute?")
     if not same(f, drift):
+        refuse_slips("f", written[0], lambda mended: same(mended.subs(y, path), drift))
         raise Mistake(
-            "wrong Itô term", "Right for σ = 0. Check the term ½ L² g″: its sign, its half, its square."
+            "wrong Itô term", "L is right, and so is f for σ = 0. That leaves the term ½ (σ x)² g″."
         )
     return "That matches the exact solution. With μ = 0 the euro is a fair bet, yet the dollar is expected to rise."
 
 
 @exercise("From Stratonovich to Itô", "derive", marks=2)
 def check_ito_drift(answer: Answer, rng: Generator) -> str:
-    x, c = sp.Symbol("x", positive=True), sp.Rational(int(rng.integers(2, 9)), 7)
-    s = 2 * _beta + c * _t
+    x, c = sp.Symbol("x", positive=True), sp.Rational(int(rng.integers(30, 120)), 101)
+    k = sp.Rational(int(rng.integers(120, 220)), 101)
+    s = k * _beta + c * _t
     ranges = {_t: (0.1, 0.4), _beta: (0.1, 0.4)}
-    # Stratonovich keeps the ordinary chain rule, so x = g(s) solves dx = c g′ dt + 2 g′ ∘ dβ.
+    # Stratonovich keeps the ordinary chain rule, so x = g(s) solves dx = c g′ dt + k g′ ∘ dβ.
     for path, slope in (
         (s, sp.S.One),
         (sp.exp(s), x),
         (sp.sinh(s), sp.sqrt(1 + x**2)),
         (sp.tan(s), 1 + x**2),
     ):
-        f, L = c * slope, 2 * slope
+        f, L = c * slope, k * slope
         got, drift = formula(answer(f, L, x), x).subs(x, path), _coefficients(path)[0]
         if same(got, drift, ranges):
             continue
@@ -79,12 +82,14 @@ def check_ito_drift(answer: Answer, rng: Generator) -> str:
         if same(got - plain, plain - drift, ranges):
             hint = "The right size, but the wrong way. If L rises with x, do up-kicks count for more, or for less?"
             raise Mistake("wrong direction", hint, f=f, L=L)
+        if same(got - plain, 2 * (drift - plain), ranges):
+            raise Mistake("factor of 2", "Your correction is twice what it should be.", f=f, L=L)
         hint = "Right for a constant L, off when it varies. How far has x moved by mid-step, and so how far has L?"
         raise Mistake("wrong correction", hint, f=f, L=L)
     return "Your drift fits four equations whose paths are known exactly."
 
 
-@exercise("Euler-Maruyama", "rebuild")
+@exercise("Euler-Maruyama", "rebuild", library="models.sde")
 def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     t, eps = _uneven_times(rng, 5), rng.normal(size=(4, 3)).round(2)
     dt = np.diff(t)[:, None]
@@ -98,14 +103,14 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     def two(t: float, x: Array) -> Array:
         return 0 * x + 2
 
-    if not close(run(two, zero, eps), np.tile(1.5 + 2 * (t - t[0])[:, None], 3)):
-        hint = "With f = 2 and L = 0, a path should be x0 + 2 (t − t[0]). Does each step use its own length?"
-        raise Mistake("wrong without noise", hint, t=t)
+    hint = "With f = 2 and L = 0, a path should be x0 + 2 (t − t[0]), on uneven times too."
+    right = np.tile(1.5 + 2 * (t - t[0])[:, None], 3)
+    expect("the result", run(two, zero, eps), right, Mistake("wrong without noise", hint, t=t))
     # With one unit draw for each path, the products of the responses add up to the covariance.
     response = run(zero, two, np.eye(4)) - 1.5
-    if not close(response @ response.T, 4 * (np.minimum.outer(t, t) - t[0])):
-        hint = "The drift is right. With f = 0 and L = 2, the variance should be 4 (t − t[0]). How big is a kick?"
-        raise Mistake("noise scaled wrongly", hint, t=t)
+    hint = "The drift is right. With f = 0 and L = 2, each step's own draw should add a variance of 4 times its length."
+    right = 4 * (np.minimum.outer(t, t) - t[0])
+    expect("the paths' covariance", response @ response.T, right, Mistake("noise scaled wrongly", hint, t=t))
     x = run(lambda t, x: t - x, lambda t, x: np.sin(x + t), eps)
     left = t[:-1, None]
     if not close(np.diff(x, axis=0) - (left - x[:-1]) * dt, np.sin(x[:-1] + left) * eps * dt**0.5):
@@ -138,18 +143,26 @@ def check_refine_brownian(answer: Answer, rng: Generator) -> str:
     K = np.minimum.outer(times, times)
     weights = np.linalg.solve(K[::2, ::2], K[::2]).T
     if not close(mean, weights @ beta):
-        hint = "With eps = 0 you should get the conditional mean. Does yours use both ends of the interval?"
+        hint = "With eps = 0 you should get the mean given both ends of each interval, and do not."
         raise Mistake("wrong mean", hint, t=t, beta=beta)
     response = np.array([run(unit)[1] - mean for unit in np.eye(3)])
     got, expected = response.T @ response, K - weights @ K[::2]
+    if np.count_nonzero(np.abs(response) > 1e-9, axis=1).tolist() != [1, 1, 1]:
+        raise Mistake(
+            "wrong draws", "The mean is right. But each eps[k] should move one new value, and no other.", t=t
+        )
     if close(got, 2 * expected):
         hint = "The mean is right. That spread is a free half step's, but knowing where the step ends narrows it."
         raise Mistake("far end ignored", hint, t=t)
-    if not close(got, expected) or not close(drawn, mean + eps @ response):
-        hint = (
-            "The mean is right, but not the spread. Is eps[k] multiplied by interval k's standard deviation?"
-        )
-        raise Mistake("wrong spread", hint, t=t)
+    hint = "The mean is right, but not the spread."
+    expect(
+        "the new values' variance",
+        got.diagonal()[1::2],
+        expected.diagonal()[1::2],
+        Mistake("wrong spread", hint, t=t),
+    )
+    if not close(drawn, mean + eps @ response):
+        raise Mistake("wrong spread", "The new values are not linear in eps, so they are not Gaussian.", t=t)
     return "Your new values have the mean and covariance that conditioning the whole Gaussian gives."
 
 
@@ -182,13 +195,15 @@ def check_touch_probability(answer: Answer, rng: Generator) -> str:
         whole = chance([0.0, *t[2:]], [start, *after], 1.2)
         if not close(averaged(t, after, 1.2, 0.7 * start - 0.03, 1.2 * math.sqrt(0.21)), whole):
             hint = (
-                "Right for one interval, off for several. A path can touch in both. Do they differ in length?"
+                "Right for one interval, off for several of different lengths. A safe path is safe in each."
             )
             raise Mistake("intervals combined wrongly", hint, t=t)
     for x in (
         [start, barrier + 0.4, start],
+        [barrier + 0.4, start, start],
         [start, start, barrier + 0.2],
         [barrier + 1, barrier + 2, barrier + 1],
+        [barrier + 0.4, barrier + 0.2, start],
     ):
         if not close(chance([0.0, 1.0, 2.0], x, 1.0), 1.0):
             hint = "Right below the barrier. But a sample above it leaves no doubt."

@@ -24,7 +24,8 @@ def numbers(result: Any, shape: tuple[int, ...] = (), what: str = "Your result")
         expected = f"have shape {tuple(shape)}" if shape else "be one number, of shape ()"
         raise Mistake("wrong shape", f"{what} should {expected}, but its shape is {array.shape}.")
     if not np.isfinite(array).all():
-        raise Mistake("not finite", f"{what} holds NaN or infinity. Look for 0/0, log(0) or an overflow.")
+        first = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise Mistake("not finite", f"{what} holds NaN or infinity{f', first at {first}' * bool(first)}.")
     return array
 
 

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, parts, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -23,7 +24,10 @@ def check_poisson_slope(answer: Answer, rng: Generator) -> str:
     if same(got * rate, true):
         raise Mistake("stopped at the rate", "That is the slope in the rate ν. One more edge leads to ŷ.")
     if not same(got, true):
-        raise Mistake("wrong slope", "The slope should vanish when the rate equals the count. Does yours?")
+        refuse_slips("Your slope", got, lambda mended: same(mended, true))
+        raise Mistake(
+            "wrong slope", "That is not the slope of −log p. Write −log p in terms of ŷ alone first."
+        )
     return "Prediction minus outcome, once more."
 
 
@@ -33,19 +37,26 @@ def check_student_slopes(answer: Answer, rng: Generator) -> str:
     s, nu = sp.symbols("s nu", positive=True)
     meaning = {z: -m / sp.exp(ell), s: sp.exp(ell)}  # the target is y = 0
     C = (sp.log(s) + (nu + 1) / 2 * sp.log(1 + z**2 / nu)).xreplace(meaning)
-    dC_dm, dC_dell = (
-        formula(part, z, s, nu).xreplace(meaning) for part in parts(answer(z, s, nu), "dC/dm", "dC/dℓ")
-    )
-    if not same(dC_dm, C.diff(m)):
-        hint = "dC/dm is off. Raising m lowers z: by how much? For large ν you should get -z/s."
-        raise Mistake("slope for the centre wrong", hint)
-    if same(dC_dell + 1, C.diff(ell)):
+    dC_dm, dC_dell = (formula(part, z, s, nu) for part in parts(answer(z, s, nu), "dC/dm", "dC/dℓ"))
+
+    def is_slope(got: sp.Expr, variable: sp.Symbol) -> bool:
+        return same(got.xreplace(meaning), C.diff(variable))
+
+    if not is_slope(dC_dm, m):
+        refuse_slips("dC/dm", dC_dm, lambda mended: is_slope(mended, m))
+        raise Mistake("slope for the centre wrong", "dC/dm is off. Its path has two edges: m → z and z → C.")
+    if is_slope(dC_dell + 1, ell):
         raise Mistake(
             "normaliser dropped", "dC/dm is right. But the scale also stands in front of the density."
         )
-    if not same(dC_dell, C.diff(ell)):
-        hint = "dC/dm is right, dC/dℓ is not. Differentiate in ℓ = log s; for large ν you should get 1 - z²."
-        raise Mistake("slope for the scale wrong", hint)
+    if is_slope(dC_dell * s, ell):
+        raise Mistake("slope in s", "dC/dm is right. The other is the slope in s, and not in ℓ = log s.")
+    if not is_slope(dC_dell, ell):
+        refuse_slips("dC/dℓ", dC_dell, lambda mended: is_slope(mended, ell))
+        raise Mistake(
+            "slope for the scale wrong",
+            "dC/dm is right, dC/dℓ is not. ℓ reaches C through z and through 1/s.",
+        )
     return "Both are right. However wild the outlier, its pull on the centre and the scale is bounded."
 
 
@@ -54,29 +65,36 @@ def _minus_sharpe(w: Array, y: Array, kappa: float) -> float:
     return -float(np.mean(r) / np.std(r))
 
 
-@exercise("The Sharpe ratio with trading costs", "rebuild")
+@exercise(
+    "The Sharpe ratio with trading costs", "rebuild", library="models.portfolio.sharpe_cost", exact=True
+)
 def check_sharpe_of_weights(answer: Answer, rng: Generator) -> str:
     w, y = rng.uniform(-0.5, 0.5, (5, 2)), rng.normal(size=(5, 2))
     for kappa, wrong_value, wrong_slope in (
         (
             0.0,
-            ("ratio wrong", "C is off even for κ = 0. Mind its sign, and the divisor T in σ."),
+            (
+                "ratio wrong",
+                "C is off even for κ = 0, where it is −μ/σ of the plain returns, both with the divisor T.",
+            ),
             ("slope of the ratio wrong", "C is right, but not its slope for κ = 0. Each r_t feeds μ and σ."),
         ),
         (
             0.2,
-            ("trades wrong", "Right for κ = 0. Is every trade charged, the first one from w_0 = 0 included?"),
+            (
+                "trades wrong",
+                "Right for κ = 0, but C is off once each of the T trades is charged, the first one from w_0 = 0.",
+            ),
             (
                 "second child missed",
-                "Only the slope with κ > 0 is off. Which two trades does w_t take part in?",
+                "Only the slope with κ > 0 is off. w_t is in two trades: which return pays for each, with what sign?",
             ),
         ),
     ):
         C, dC_dw = arrays(answer(w, y, kappa), C=(), dC_dw=(5, 2))
-        if not close(C, _minus_sharpe(w, y, kappa)):
-            raise Mistake(*wrong_value, w=w, y=y, kappa=kappa)
-        if not close(dC_dw, slopes(partial(_minus_sharpe, y=y, kappa=kappa), w, 1e-7), 1e-5):
-            raise Mistake(*wrong_slope, w=w, y=y, kappa=kappa)
+        expect("C", C, _minus_sharpe(w, y, kappa), Mistake(*wrong_value, w=w, y=y, kappa=kappa))
+        measured = slopes(partial(_minus_sharpe, y=y, kappa=kappa), w, 1e-7)
+        expect("dC_dw", dC_dw, measured, Mistake(*wrong_slope, w=w, y=y, kappa=kappa), 1e-5)
     return "The cost is right, and its gradient matches the measured slopes."
 
 
@@ -84,27 +102,32 @@ def _sortino(r: Array, target: float) -> float:
     return float((r - target).sum() / np.sqrt(len(r)) / np.linalg.norm(r[r < target] - target))
 
 
-@exercise("Only losses are risk", "extend", marks=3)
+@exercise("Only losses are risk", "extend", marks=3, exact=True)
 def check_sortino(answer: Answer, rng: Generator) -> str:
     excess = rng.permutation(rng.uniform(0.5, 1, 6) * [-1, -1, 2, 2, 2, 2])
     for target in (0.0, rng.uniform(0.1, 0.3)):
         r = excess + target
         ratio, gradient = arrays(answer(r, target), ratio=(), gradient=(6,))
         measured = slopes(partial(_sortino, target=target), r)
-        if close(ratio, _sortino(r, target)) and close(gradient, measured):
-            continue
         if target:
-            fault = "target ignored", "Right for a target of 0. The target enters above and below the line."
+            fault = (
+                "target ignored",
+                "Right for a target of 0 only. The target enters above and below the line.",
+            )
         elif not close(ratio, _sortino(r, target)):
             fault = (
                 "ratio wrong",
-                "The ratio is off. The mean in σ₋ runs over all T days, good ones included.",
+                "The ratio is off, even for a target of 0. Both its means run over all T days.",
             )
         elif close(gradient[r > 0], measured[r > 0]):
-            fault = "slope on losses wrong", "Right on the good days. A loss also feeds σ₋: follow that path."
+            fault = "slope on losses wrong", "Right on the good days, off on the losses, which also feed σ₋."
         else:
-            fault = "slope on gains wrong", "The ratio is right. On a good day, what is r_t's only child?"
-        raise Mistake(*fault, r=r, target=target)
+            fault = (
+                "slope on gains wrong",
+                "The ratio is right. Its slope is off even on good days, which feed only μ.",
+            )
+        expect("the ratio", ratio, _sortino(r, target), Mistake(*fault, r=r, target=target))
+        expect("the gradient", gradient, measured, Mistake(*fault, r=r, target=target))
     return "The ratio and its gradient are right. On a good day the slope is positive: windfalls are welcome."
 
 
@@ -121,19 +144,22 @@ def check_momentum_input(answer: Answer, rng: Generator) -> str:
     if x[:window].any():
         hint = f"Nothing leaks. But the first {window} rows know too few returns, and should be 0."
         raise Mistake("starts too early", hint, y=y, window=window)
-    for row in range(window, len(y)):
-        known = y[row - window : row]
-        if not close(x[row] * known.std(axis=0), known.mean(axis=0)):
-            hint = f"Nothing leaks, but row {row} is off. Use the latest {window} known returns, and ddof=0."
-            raise Mistake("wrong window or spread", hint, y=y, window=window)
-    pegged = y * [0, 1]
-    if not close(answer(pegged, window), x * [0, 1]):
-        hint = "Right until one asset stops moving. Its input should be 0, and the other's unchanged."
-        raise Mistake("no variance", hint, y=pegged, window=window)
+    known = np.array([y[row - window : row] for row in range(window, len(y))])
+    right = np.vstack([0 * y[:window], known.mean(axis=1) / known.std(axis=1)])
+    hint = (
+        f"Nothing leaks, but an entry is not mean over spread for its asset's latest {window} known returns."
+    )
+    expect("x", x, right, Mistake("wrong window or spread", hint, y=y, window=window))
+    for peg in (0.0, 0.1, 0.7, 1.1, 0.013):
+        pegged = y * [0, 1] + [peg, 0]
+        if not close(answer(pegged, window), x * [0, 1]):
+            hint = f"Right until one asset's returns all equal {peg}. Its input should be 0, and the other's unchanged."
+            hint += " In floating point, the standard deviation of equal numbers need not be 0." * bool(peg)
+            raise Mistake("no variance", hint, y=pegged, window=window)
     return "Your input is right, and no change to the future moves it."
 
 
-@exercise("Forecasting a bad day", "extend", marks=2)
+@exercise("Forecasting a bad day", "extend", marks=2, exact=True)
 def check_quantile_cost(answer: Answer, rng: Generator) -> str:
     y = rng.normal(size=(10, 2))
     for below in rng.choice(np.arange(1, 10), 2, replace=False):
@@ -141,18 +167,21 @@ def check_quantile_cost(answer: Answer, rng: Generator) -> str:
         C, slope = arrays(answer(y_hat, y, level), C=(), dC_dy_hat=y.shape)
         high, low = slope[y_hat > y], slope[y_hat < y]
         example = {"y_hat": y_hat, "y": y, "level": level}
+        if close(high[0] - low[0], -1.0):
+            raise Mistake(
+                "wrong sign", "Your slope is lower where ŷ is too high. Does the cost fall there?", **example
+            )
         if np.ptp(high) + np.ptp(low) > 1e-9 or not close(high[0] - low[0], 1.0):
-            hint = "The slope should take just two values, 1 apart: the higher one where ŷ is above y."
+            hint = f"The slope should have two values, 1 apart. Yours is {high[0]:.3g} above y, {low[0]:.3g} below."
             raise Mistake("not two prices", hint, **example)
         if abs(slope.sum()) > 1e-9:
-            hint = (
-                f"{below} of 20 targets lie below this ŷ, so your slopes should cancel. Which miss is rarer?"
-            )
+            hint = f"{below} of 20 targets lie below this ŷ, so the slopes should sum to 0, not {slope.sum():.3g}."
             raise Mistake("wrong quantile", hint, **example)
         y_hat = rng.normal(size=y.shape)
         C, slope = arrays(answer(y_hat, y, level), C=(), dC_dy_hat=y.shape)
         prices = np.where(y_hat > y, high[0], low[0])
-        if not (close(slope, prices) and close(C, np.abs(prices * (y_hat - y)).sum())):
-            hint = "Your prices balance. C should be the sum, over all entries, of price times size of miss."
-            raise Mistake("cost and slope disagree", hint, **example | {"y_hat": y_hat})
+        hint = "Your prices balance. But at another ŷ, they do not give your slope, or your C summed over all entries."
+        mistake = Mistake("cost and slope disagree", hint, **example | {"y_hat": y_hat})
+        expect("the slope", slope, prices, mistake)
+        expect("C", C, np.abs(prices * (y_hat - y)).sum(), mistake)
     return "Your cost is level exactly at the quantile, and its slope is right."

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -32,8 +33,9 @@ def check_tied_variance(answer: Answer, rng: Generator) -> str:
         raise Mistake("tie ignored", "Since Q = κR, the steps of the level also say something about R.")
     if _is_stationary(cost(T), R, got):
         raise Mistake("transitions miscounted", "Nearly. How many transitions are there between T states?")
+    refuse_slips("Your R", got, lambda mended: _is_stationary(cost(T - 1), R, mended))
     raise Mistake(
-        "not the maximum", "The expected cost still slopes there. Is each sum over its own variance?"
+        "not the maximum", "The expected cost still slopes at your R. Collect its terms in 1/R and in log R."
     )
 
 
@@ -50,8 +52,13 @@ def check_guarded_variance(answer: Answer, rng: Generator) -> str:
         )
     if not (got.has(alpha) and got.has(beta)):
         raise Mistake("prior ignored", "Both α and β should appear. Add log p(R) before you differentiate.")
+    refuse_slips("Your R", got, lambda mended: _is_stationary(fit + prior, R, mended))
+    if _is_stationary(prior, R, got.subs({E_sensor: 0, T: 0})):
+        raise Mistake(
+            "not the maximum", "Right with no data, where the prior peaks, but not once there are some."
+        )
     raise Mistake(
-        "not the maximum", "With no data, your R should be where the prior peaks. Is it? Then add the data."
+        "not the maximum", "Even with no data, T = 0 and E_sensor = 0, your R is not where the prior peaks."
     )
 
 
@@ -78,8 +85,8 @@ def _is_flat(cost: Any, params: Any) -> bool:
 
 
 _COVARIANCES = (
-    "Right when the states are known exactly (P and lag zero), but not otherwise. Does every expected product "
-    "have its covariance, and is lag the right way round?"
+    "Right when the states are known exactly (P and lag zero), but not otherwise. So the fault is in how P or lag "
+    "enters the expected products."
 )
 
 
@@ -93,12 +100,13 @@ def check_dynamics_step(answer: Answer, rng: Generator) -> str:
         best_Q = close(Q, misses.T @ misses / len(misses))
         if spread and not (best_A and best_Q):
             raise Mistake("covariances", _COVARIANCES)
+        if not best_A and _is_flat(lambda A, paths=paths: np.mean(_misses(paths, A) ** 2), A.T):
+            raise Mistake("transposed", "A is the transpose of what it should be.", m=paths[0])
         if not best_A:
             hint = "Even with P and lag zero, A is not the least-squares fit of each state on the one before."
             raise Mistake("regression", hint, m=paths[0])
-        if not best_Q:
-            hint = "A is right, but Q is not the mean square of its residuals. How many residuals are there?"
-            raise Mistake("noise", hint, m=paths[0])
+        hint = "A is right, but Q is not the mean square of its T − 1 residuals, even with P and lag zero."
+        expect("Q", Q, misses.T @ misses / len(misses), Mistake("noise", hint, m=paths[0]))
     return "No change to A or Q would raise the bound."
 
 
@@ -117,13 +125,10 @@ def check_rotation_step(answer: Answer, rng: Generator) -> str:
         if not best_turn and _is_flat(error, np.array([a, -b])):
             raise Mistake("turns backwards", "Your state turns the wrong way. Which entry of A is −b?")
         if not best_turn:
-            hint = (
-                "Another rotation fits better. Maximise over a and b: tidying up the free A does not do that."
-            )
+            hint = "Even with P and lag zero, another a and b fit the T − 1 steps better than yours."
             raise Mistake("not the best rotation", hint, m=paths[0])
-        if not best_noise:
-            hint = "The rotation is right, but not σ². There are T − 1 residuals, each with two coordinates."
-            raise Mistake("noise", hint, m=paths[0])
+        hint = "The rotation is right. But σ² is not the mean square of the numbers in its residuals."
+        expect("σ²", sigma2, error(np.array([a, b])), Mistake("noise", hint, m=paths[0]))
     return "Among all rotations and noise levels, yours gives the highest bound."
 
 
@@ -151,8 +156,8 @@ def check_transition_step(answer: Answer, rng: Generator) -> str:
             continue
         if forgetful:
             hint = (
-                "Off even when all rows of M are equal, so that neighbours are independent. Does each pair's "
-                "table of probabilities sum to one, with the earlier state down the rows?"
+                "Off even when all rows of M are equal, so that neighbours are independent. Each pair's table of "
+                "probabilities is then the outer product of two rows of `smoothed`."
             )
             raise Mistake("expected counts", hint, M=M, filtered=filtered, smoothed=smoothed)
         hint = (

@@ -5,17 +5,18 @@ import dis
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from course_lib.checks.own_work import NotOwnWork, Rules
+from course_lib.checks.own_work import MEASURED, NotOwnWork, Rules, jitter
 from course_lib.checks.verdict import Mistake, Verdict
 
 Answer = Callable[..., Any]
 Check = Callable[[Answer, np.random.Generator], str]
+Call = tuple[tuple[Any, ...], dict[str, Any]]
 Kind = Literal["derive", "rebuild", "extend"]
 _ADVICE = {
     r"for \^|bitwise_xor|expecting bool or Boolean": "In Python a power is written **, not ^.",
@@ -35,10 +36,14 @@ class Exercise(NamedTuple):
     marks: int
     check: Check
     rules: Rules = Rules()
+    replaces: "Exercise | None" = None  # in an earlier edition, whose answers are still marked
 
-    def judge(self, answer: Answer, seed: int = 0) -> Verdict:
-        """Run the check. Only what the answer returns counts: not what it prints, warns or changes."""
-        received = []
+    def judge(self, answer: Answer, seed: Any = 0) -> Verdict:
+        """Run the check. Only what the answer returns counts: not what it prints, warns or changes.
+
+        Seed 0 gives the public inputs, and any other gives fresh ones.
+        """
+        answered: list[Call] = []
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
             try:
@@ -46,26 +51,63 @@ class Exercise(NamedTuple):
             except NotImplementedError:
                 raise _NotStarted from None
             except Mistake:
+                answered.clear()  # it may have run out of time, and must not be asked again
                 raise
             except (Exception, SystemExit, NotOwnWork) as error:
+                answered.clear()
                 raise raised(type(error).__name__, str(error), args) from None
             if result is None:
                 raise Mistake("returns nothing", "Your function returned None. Does it end with `return`?")
-            received.append(True)
+            answered[:] = [(args, kwargs)]
             return result
 
-        try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                return Verdict(self.name, "passed", self.check(guarded, np.random.default_rng(seed)))
-        except _NotStarted:
-            return Verdict(self.name, "not started", "Replace `raise NotImplementedError` with your answer.")
-        except Mistake as mistake:
-            return Verdict(self.name, "not yet", mistake.hint, mistake.misconception, mistake.example)
-        except Exception as error:
-            if not received:
-                raise  # the answer has had no say yet, so the fault is the check's
-            hint = f"The check could not use your result ({error}). Compare its form with the statement."
-            return Verdict(self.name, "not yet", hint, "unusable result")
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                verdict = Verdict(self.name, "passed", self.check(guarded, np.random.default_rng(seed)))
+            except _NotStarted:
+                return Verdict(
+                    self.name, "not started", "Replace `raise NotImplementedError` with your answer."
+                )
+            except Mistake as mistake:
+                if answered and self.kind != "derive":
+                    _add_the_input(mistake, answered[0][0])
+                verdict = Verdict(self.name, "not yet", mistake.hint, mistake.misconception, mistake.example)
+            except Exception as error:
+                if not answered:
+                    raise  # the answer has had no say yet, so the fault is the check's
+                hint = f"The check could not use your result ({error}). Compare its form with the statement."
+                return Verdict(self.name, "not yet", hint, "unusable result")
+            if self.rules.exact and answered and (digits := _digits_lost(guarded, answered[0])):
+                hint = f"Rounding has eaten {digits} of your result's 16 digits, as it does when slopes are measured"
+                return Verdict(self.name, "not yet", f"{hint} by nudging. {MEASURED}", "measured by nudging")
+        return verdict
+
+    def as_answered(self, names: Container[str]) -> "Exercise":
+        """The exercise to mark, in a file that defines these names: this one, or the one that it replaced."""
+        return (
+            self.replaces
+            if self.replaces and self.name not in names and self.replaces.name in names
+            else self
+        )
+
+
+def _add_the_input(mistake: Mistake, args: tuple[Any, ...]) -> None:
+    mistake.inputs = mistake.inputs or {"arguments": args}
+    gaps = any(isinstance(x, np.ndarray) and x.dtype == float and np.isnan(x).any() for x in args)
+    if gaps and mistake.misconception == "not finite":
+        mistake.misconception = "gap not skipped"
+        mistake.hint += (
+            " The input has gaps, marked by NaN. A sum with a NaN is NaN, and a comparison is false."
+        )
+
+
+def _digits_lost(answer: Answer, call: Call) -> int:
+    """How many digits of the result are noise, if so many that it must have been measured; else 0."""
+    try:
+        noise = jitter(answer, *call)
+    except Exception:  # a result of the wrong form, of which the check has said what there is to say
+        return 0
+    return round(16 + np.log10(noise)) if 1e-12 < noise < 1e-3 else 0
 
 
 def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
@@ -77,12 +119,20 @@ def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
 
 
 def exercise(
-    title: str, kind: Kind, marks: int = 0, *, library: str = "", allowed: str = ""
+    title: str,
+    kind: Kind,
+    marks: int = 0,
+    *,
+    library: str = "",
+    allowed: str = "",
+    exact: bool = False,
+    replaces: Exercise | None = None,
 ) -> Callable[[Check], Exercise]:
     """Declare `check_NAME(answer, rng)` as the check of the student's function NAME.
 
     The check raises a Mistake, or returns a sentence that says what it has confirmed. `library` lists what the
-    answer may not call because it does the job, such as "models.rnn.gradient models.adjoint".
+    answer may not call because it does the job, such as "models.rnn.gradient models.adjoint". The checks' helpers
+    and the tape are refused too, unless `allowed`. `exact` refuses derivatives that are measured by nudging.
     """
     if (kind == "rebuild") != (marks == 0):
         raise ValueError(f"{title}: derive and extend exercises carry marks; rebuild exercises carry none.")
@@ -90,7 +140,14 @@ def exercise(
     def declare(check: Check) -> Exercise:
         name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
         return Exercise(
-            name, topic, title, kind, marks, check, Rules(tuple(library.split()), tuple(allowed.split()))
+            name,
+            topic,
+            title,
+            kind,
+            marks,
+            check,
+            Rules(tuple(library.split()), tuple(allowed.split()), exact),
+            replaces,
         )
 
     return declare
@@ -131,6 +188,6 @@ def with_note_on_globals(verdict: Verdict, names: list[str]) -> Verdict:
     if not names:
         return verdict
     return verdict._replace(
-        note=f"Your answer leans on the global {', '.join(names)}. The grader runs the whole notebook first, "
-        "and sees the last value that any cell gives it. Use the arguments, or set it inside the function."
+        note=f"Your answer leans on the global {', '.join(names)}, which another cell may change. "
+        "Use the arguments, or set it inside the function."
     )

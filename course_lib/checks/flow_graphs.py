@@ -7,6 +7,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -31,12 +32,14 @@ def check_fork_slope(answer: Answer, rng: Generator) -> str:
             "that v does to w. What is held fixed in a local derivative?",
         )
     if not (got.has(dC_dv) and got.has(dC_dw)):
-        raise Mistake("child forgotten", "Your formula has one term. Which nodes read u directly?")
+        raise Mistake("child forgotten", "Your formula lacks dC_dv or dC_dw. Which nodes read u directly?")
+    if not same(got.diff(dC_dv, dC_dw), 0):
+        raise Mistake("shares not added", "Your formula is not a sum of one share for each child.")
     edge = "u → w" if same(got.xreplace({dC_dw: 0}), through_v.diff(u)) else "u → v"
     raise Mistake("wrong local derivative", f"Both children are there. Look again at the edge {edge}.")
 
 
-@exercise("The sweep", "rebuild")
+@exercise("The sweep", "rebuild", library="symbolic")
 def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
     def wrong_on(nodes: str, edges: list[str]) -> dict[tuple[str, str], float] | None:
         local = {(v, u): round(float(rng.uniform(1.2, 3)), 1) for u, v in rng.permutation(edges)}
@@ -48,14 +51,14 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
         return None if close([numbers(result[u]) for u in nodes], over_all_paths) else local
 
     if local := wrong_on("xphC", ["xp", "ph", "hC"]):
-        hint = "Already off on a plain chain. Where does the sweep start, and which way does it go?"
+        hint = "Already off on the chain x → p → h → C, where each slope is the product of the edges from there to C."
         raise Mistake("wrong on a chain", hint, local=local)
     if local := wrong_on("xphC", ["xp", "xh", "pC", "hC"]):
-        hint = "Right on a chain, off when x has two children. Does one share overwrite the other?"
+        hint = "Right on a chain, off when x has two children, each of which owes it a share."
         raise Mistake("shares not added", hint, local=local)
     tangle = ["xw", "xp", "wp", "wh", "ph", "pv", "hv", "xC", "hC", "vC", "pz"]
     if local := wrong_on("xwphzvC", tangle):
-        hint = "Right on small graphs. Is each node complete before it is used? What if it has no child?"
+        hint = "Right on a chain and a fork. Off on a larger graph, whose edges skip nodes, and where z has no child."
         raise Mistake("node used too early", hint, local=local)
     return "Your sweep equals the sum over all paths, on chains, forks and dead ends."
 
@@ -63,9 +66,9 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
 @exercise("A shared weight", "derive", marks=2)
 def check_shared_weight_slope(answer: Answer, rng: Generator) -> str:
     symbols = d, h0, h1, h2 = sp.symbols("d h0 h1 h2", real=True)
-    got = formula(answer(*symbols), *symbols).xreplace(
-        {h1: sp.tanh(d * h0), h2: sp.tanh(d * sp.tanh(d * h0))}
-    )
+    written = formula(answer(*symbols), *symbols)
+    values = {h1: sp.tanh(d * h0), h2: sp.tanh(d * sp.tanh(d * h0))}
+    got = written.xreplace(values)
     d1, d2 = sp.symbols("d1 d2", real=True)
     untied = sp.tanh(d2 * sp.tanh(d1 * h0)) ** 2 / 2
     first, second = (untied.diff(use).xreplace({d1: d, d2: d}) for use in (d1, d2))
@@ -78,11 +81,14 @@ def check_shared_weight_slope(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "cost left out", "That is the slope of h2. The cost is h2²/2: where does the sweep start?"
         )
-    hint = "Go one node at a time: dC/dh2, then dC/dh1, then one share for each child of d."
-    raise Mistake("wrong share", f"{hint} Remember that h1 enters the second tanh multiplied by d.")
+    refuse_slips("Your formula", written, lambda mended: same(mended.xreplace(values), first + second))
+    hint = (
+        "That is not the slope of C. Go one node at a time: dC/dh2, dC/dh1, then a share for each child of d."
+    )
+    raise Mistake("wrong share", hint)
 
 
-@exercise("A new operation for the tape", "extend", marks=3)
+@exercise("A new operation for the tape", "extend", marks=3, exact=True)
 def check_solve_rules(answer: Answer, rng: Generator) -> str:
     for symmetric in (True, False):
         W, (u, g) = rng.uniform(-0.9, 0.9, (3, 3)), rng.normal(size=(2, 3))
@@ -90,28 +96,22 @@ def check_solve_rules(answer: Answer, rng: Generator) -> str:
         example = {"W": W, "v": np.linalg.solve(W, u), "g": g}
         dC_dW, dC_du = arrays(answer(*example.values()), dC_dW=(3, 3), dC_du=(3,))
         for_W, for_u = slopes(lambda Wu, g=g: g @ np.linalg.solve(*Wu), (W, u))  # type: ignore[misc]
-        if close(dC_du, for_u) and close(dC_dW, for_W):
-            continue
-        if not symmetric:
+        if symmetric:
+            hint = "dC_du is off. For a fixed W, v is a matrix times u."
+            expect("dC_du", dC_du, for_u, Mistake("wrong rule for u", hint, **example))
+        else:
             hint = (
                 "Right for a symmetric W only. What goes forwards through a matrix comes back through what?"
             )
-            raise Mistake("transpose missing", hint, **example)
-        if not close(dC_du, for_u):
-            raise Mistake(
-                "wrong rule for u", "dC_du is off. For a fixed W, v is a matrix times u.", **example
-            )
-        if close(-dC_dW, for_W):
-            hint = "dC_du is right, and dC_dW has the wrong sign. For numbers v = u/W: does v rise with W?"
-            raise Mistake("sign of the rule for W", hint, **example)
+            expect("dC_du", dC_du, for_u, Mistake("transpose missing", hint, **example))
         hint = (
             "dC_du is right. For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
         )
-        raise Mistake("wrong rule for W", hint, **example)
+        expect("dC_dW", dC_dW, for_W, Mistake("wrong rule for W", hint, **example))
     return "Both rules match the measured slopes. The tape can now pass through a linear solve."
 
 
-@exercise("Curvature without the Hessian", "extend", marks=3)
+@exercise("Curvature without the Hessian", "extend", marks=3, exact=True)
 def check_curvature_along(answer: Answer, rng: Generator) -> str:
     (W, V), x = rng.normal(0, 0.6, (2, 2, 3)), rng.uniform(0.4, 1.0, 3)
 
@@ -122,17 +122,18 @@ def check_curvature_along(answer: Answer, rng: Generator) -> str:
         return slopes(slope_along_V, W)
 
     perfect, other = np.tanh(W @ x), np.tanh(W @ x) + rng.uniform(1, 2, 2)
-    if not close(numbers(answer(W, x, perfect, V), W.shape), measured(perfect)):
-        hint = "Off even for a perfect fit, h = y. Follow the nudge: W moves by V, so p moves by what? And h?"
-        raise Mistake("wrong at a perfect fit", hint, W=W, x=x, y=perfect, V=V)
-    if not close(numbers(answer(W, x, other, V), W.shape), measured(other)):
-        hint = "Right for a perfect fit, off once h ≠ y. In (h − y)(1 − h²), both factors move with h."
-        raise Mistake("curvature of tanh dropped", hint, W=W, x=x, y=other, V=V)
-    U = rng.normal(0, 0.6, W.shape)
-    both, *each = (numbers(answer(W, x, other, direction), W.shape) for direction in (V + U, V, U))
-    if not close(both, sum(each), rtol=0, atol=1e-13):
-        hint = (
-            "Close, but not exact: the answers for two directions should add. Derive the rate; do not nudge."
-        )
-        raise Mistake("measured by nudging", hint, W=W, x=x, y=other, V=V)
+    for y, misconception, hint in (
+        (
+            perfect,
+            "wrong at a perfect fit",
+            "Off even for a perfect fit, h = y, where only the rate of h − y counts.",
+        ),
+        (
+            other,
+            "curvature of tanh wrong",
+            "Right for a perfect fit, off once h ≠ y, where the rate of 1 − h² counts too.",
+        ),
+    ):
+        got = numbers(answer(W, x, y, V), W.shape)
+        expect("the result", got, measured(y), Mistake(misconception, hint, W=W, x=x, y=y, V=V))
     return "That is the Hessian times V, and you never built the Hessian."

@@ -33,6 +33,8 @@ OPERATIONS: dict[type, Callable[..., complex]] = {
     sp.sec: lambda u: 1 / cmath.cos(u),
     sp.csc: lambda u: 1 / cmath.sin(u),
     sp.cot: lambda u: 1 / cmath.tan(u),
+    sp.factorial: lambda u: math.gamma(u.real + 1),
+    sp.gamma: lambda u: math.gamma(u.real),
     sp.erf: lambda u: math.erf(u.real),
     **{
         getattr(sp, name): getattr(cmath, name)

@@ -6,9 +6,11 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
+from course_lib.checks.bptt import GRADIENTS
 from course_lib.checks.compare import close, numbers, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -49,7 +51,9 @@ def check_input_weight_influence(answer: Answer, rng: Generator) -> str:
     c, e = sp.symbols("c e", real=True)
     got = formula(answer(*symbols), *symbols)
     state = sp.tanh(c + d * m * e + e * x)  # an earlier state of m·e has the influence m
-    got, true = got.subs(h, state), state.diff(e)
+    written, got, true = got, got.subs(h, state), state.diff(e)
+    if not same(got, true):
+        refuse_slips("Your formula", written, lambda mended: same(mended.subs(h, state), true))
     if not same(got.subs(m, 0), true.subs(m, 0)):
         hint = "Already off when m_before = 0. What multiplies e in p_t, and what lies between p_t and h_t?"
         raise Mistake("direct route wrong", hint)
@@ -64,15 +68,25 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
     h, z, g, d, d_gate = symbols = sp.symbols("h z g d d_gate", real=True)
     c, c_gate = sp.symbols("c c_gate", real=True)
     cell = {z: 1 / (1 + sp.exp(-c_gate - d_gate * h)), g: sp.tanh(c + d * h)}
-    got = formula(answer(*symbols), *symbols).xreplace(cell)
-    true = ((1 - z) * h + z * g).xreplace(cell).diff(h)
+    written = formula(answer(*symbols), *symbols)
+    got, true = written.xreplace(cell), ((1 - z) * h + z * g).xreplace(cell).diff(h)
+    if not same(got, true):
+        refuse_slips("Your formula", written, lambda mended: same(mended.xreplace(cell), true))
     experiments: list[tuple[dict[Any, int], str, str]] = [
-        ({d: 0, d_gate: 0}, "straight path wrong", "Off even when d = d' = 0. How much of h is simply kept?"),
-        ({d_gate: 0}, "path through g wrong", "Right for d = d' = 0. Now follow h through tanh and the mix."),
+        (
+            {d: 0, d_gate: 0},
+            "straight path wrong",
+            "Off even when d = d_gate = 0. How much of h is simply kept?",
+        ),
+        (
+            {d_gate: 0},
+            "path through g wrong",
+            "Right for d = d_gate = 0, off once d ≠ 0. Only the path through g should hold d.",
+        ),
         (
             {},
             "path through the gate wrong",
-            "Right for a gate that ignores h. But h moves z too, and z appears twice in h_new.",
+            "Right for a gate that ignores h, so the path through z is off. How does z move with h, and h_new with z?",
         ),
     ]
     for cut, misconception, hint in experiments:
@@ -81,7 +95,7 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
     return "All three paths are right. As the gate shuts, the factor tends to 1."
 
 
-@exercise("Real-time recurrent learning", "rebuild")
+@exercise("Real-time recurrent learning", "rebuild", library=GRADIENTS, exact=True)
 def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
     params = _network(rng)
     d = params[3]
@@ -91,7 +105,7 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
             5,
             0 * d,
             "direct term wrong",
-            "Off even for d = 0. Check the direct term, tanh's slope and the sum.",
+            "Off even for d = 0, where no influence is carried on and each step adds its direct share.",
         ),
         (
             5,
@@ -104,12 +118,12 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
         x, y = _data(rng, T)
         case = _with_d(params, matrix)
         measured = slopes(lambda d, x=x, y=y: _step_costs(_with_d(params, d), x, y).sum(), matrix)  # type: ignore[misc]
-        if not close(numbers(answer(case, x, y), (3, 3)), measured, atol=1e-7):
-            raise Mistake(misconception, hint, params=case, x=x, y=y)
+        mistake = Mistake(misconception, hint, params=case, x=x, y=y)
+        expect("dC_dd", numbers(answer(case, x, y), (3, 3)), measured, mistake, atol=1e-7)
     return "Your gradient matches the measured slopes."
 
 
-@exercise("One direction is cheap", "extend", marks=3)
+@exercise("One direction is cheap", "extend", marks=3, library=GRADIENTS, exact=True)
 def check_outputs_along(answer: Answer, rng: Generator) -> str:
     params, anywhere = _network(rng), _network(rng)
     for T, moved, misconception, hint in (
@@ -119,7 +133,7 @@ def check_outputs_along(answer: Answer, rng: Generator) -> str:
             6,
             "ce",
             "influence not carried",
-            "Right for one step only. h_(t-1) has moved too, and p_t reads it.",
+            "Right for one step, off for six, where the change of h_(t-1) must be carried through d into p_t.",
         ),
         (
             6,
@@ -133,23 +147,24 @@ def check_outputs_along(answer: Answer, rng: Generator) -> str:
         direction = tuple(part * (name in moved) for name, part in zip("abcde", anywhere))
         nudged = tuple(p + 1e-20j * v for p, v in zip(params, direction))
         got, measured = numbers(answer(params, direction, x), (T, 2)), _outputs(nudged, x).imag / 1e-20
-        if not close(got, measured, rtol=1e-12, atol=0):
-            if close(got, measured, rtol=1e-3):
-                misconception = "measured by nudging"
-                hint = "Close, but not exact. Carry the rate of change of h forwards; do not nudge."
-            raise Mistake(misconception, hint, params=params, direction=direction, x=x)
+        mistake = Mistake(misconception, hint, params=params, direction=direction, x=x)
+        expect("the result", got, measured, mistake, rtol=1e-9, atol=1e-12)
     return "Every output moves as you say. Going backwards would take a pass for each entry of the answer."
 
 
-@exercise("Units that keep to themselves", "extend", marks=2)
+@exercise("Units that keep to themselves", "extend", marks=2, library=GRADIENTS, exact=True)
 def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
     params, (x, y) = _network(rng), _data(rng, 5)
     for d, misconception, hint in (
-        (np.zeros(3), "direct term wrong", "Off even for d = 0. Which state does d_j multiply at step t?"),
+        (
+            np.zeros(3),
+            "direct term wrong",
+            "Off even for d = 0, where nothing is carried on: d_j acts on C_t through h_t alone.",
+        ),
         (
             rng.uniform(0.4, 1, 3),
             "influence not carried",
-            "Right for d = 0. Did d_j also shape the earlier state? And d is a vector: d * h, not d @ h.",
+            "Right for d = 0, off once a unit hears its own past, so that d_j has also shaped h_(t-1).",
         ),
     ):
         case = _with_d(params, d)
@@ -159,14 +174,12 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
             for step in (1e-5, -1e-5)
         ]
         measured = (np.array(costs[0]) - costs[1]).T / 2e-5
-        if close(got, measured, atol=1e-7):
-            continue
-        if close(got, measured.cumsum(axis=0), atol=1e-7):
-            misconception, hint = "running total", "These are running totals. Return each step's own share."
-        elif close(got.sum(axis=0), measured.sum(axis=0), atol=1e-7):
+        if close(got.sum(axis=0), measured.sum(axis=0), atol=1e-7) and not close(
+            got[::-1], measured, atol=1e-7
+        ):
             misconception = "shares of the backward pass"
             hint = "The total is right, but row t must hold the slope of C_t, which no later step can affect."
-        raise Mistake(misconception, hint, params=case, x=x, y=y)
+        expect("the result", got, measured, Mistake(misconception, hint, params=case, x=x, y=y), atol=1e-7)
     return "Every row is the measured slope of its own step's cost."
 
 
@@ -179,28 +192,30 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
             1,
             0.0,
             "one linear step wrong",
-            "Off for one step with no drive, where tanh has slope 1. What is v_1?",
+            "Off for one step with no drive, where the result is just the natural log of the Euclidean length of d v.",
         ),
         (
             1,
             0.7,
             "slope of tanh wrong",
-            "Right with no drive. With it, at which state is tanh's slope taken?",
+            "Right for one step with no drive, off with one, where tanh's slope at h_1 scales each entry of v_1.",
         ),
         (
             4,
             0.4,
             "steps combined wrongly",
-            "Right for one step. Carry h and v on. If you average the log of each stretch, rescale v to length 1.",
+            "Right for one step, off for four, where h and v are carried on and each stretch of v must count once.",
         ),
     ):
         drive = rng.normal(0, scale, (T, 3))
-        moved = (_states(d, drive, 1e-5 * v) - _states(d, drive, -1e-5 * v))[-1] / 2e-5
-        if not close(numbers(answer(d, drive, v)), np.log(np.linalg.norm(moved)) / T, atol=1e-4):
-            raise Mistake(misconception, hint, d=d, drive=drive, v=v)
+        moved = _states(d, drive, 1e-20j * v)[-1].imag / 1e-20
+        mistake = Mistake(misconception, hint, d=d, drive=drive, v=v)
+        expect(
+            "the rate", numbers(answer(d, drive, v)), np.log(np.linalg.norm(moved)) / T, mistake, atol=1e-4
+        )
     for radius in (rng.uniform(0.2, 0.4), rng.uniform(2.5, 4)):  # each step stretches every vector alike
         got = answer(radius * rotation, np.zeros((1500, 3)), v)
         if not close(got, np.log(radius)):
-            hint = "Right for a few steps, but not for 1,500: the length of v leaves floating point's range."
+            hint = "Right for a few steps, but not for 1,500, where the length of v leaves floating point's range."
             raise Mistake("overflow or underflow", hint, d=radius * rotation, T=1500)
     return "Your exponent matches a measured nudge, and survives 1,500 steps."

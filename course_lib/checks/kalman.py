@@ -7,9 +7,10 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, log_density, numbers
+from course_lib.checks.compare import arrays, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -45,9 +46,11 @@ def _last_state(model: Model, x: Array) -> tuple[Array, Array, float]:
     return mean[state] + between @ weights @ miss, cov[state, state] - between @ weights @ between.T, loglik
 
 
-def _beliefs_match(model: Model, x: Array, means: Array, covs: Array) -> bool:
+def _expect_beliefs(model: Model, x: Array, means: Array, covs: Array, mistake: Mistake) -> None:
     exact = [_last_state(model, x[: t + 1]) for t in range(len(x))]
-    return close(means, [belief[0] for belief in exact]) and close(covs, [belief[1] for belief in exact])
+    expect("covs", covs, [belief[1] for belief in exact], mistake)
+    mistake.hint += " The covariances are right."
+    expect("means", means, [belief[0] for belief in exact], mistake)
 
 
 @exercise("Two sensors at once", "derive", marks=2)
@@ -64,11 +67,9 @@ def check_two_sensor_mean(answer: Answer, rng: Generator) -> str:
         )
     slope = ((s - m) ** 2 / P + (x1 - s) ** 2 / R1 + (x2 - s) ** 2 / R2).diff(s)
     if not same(slope.subs(s, got) + 1, 1):
-        raise Mistake(
-            "wrong weights",
-            "Your weights sum to one, but the posterior does not peak at your answer. Should a larger variance "
-            "earn more weight or less? If you update twice, which variance does the second update start from?",
-        )
+        refuse_slips("Your mean", got, lambda mended: same(slope.subs(s, mended) + 1, 1))
+        hint = "Your weights sum to one, but the posterior peaks elsewhere. Which variance sets each weight?"
+        raise Mistake("wrong weights", hint)
     return "The posterior peaks there. Each opinion counts in proportion to one over its variance."
 
 
@@ -88,12 +89,16 @@ def check_settled_variance(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "filtered variance", "That is the limit just after an update. What does predicting add?"
         )
+    refuse_slips(
+        "Your variance", got, lambda mended: stays(mended) and value_at(mended, {Q: 1, R: 1}).real > 0
+    )
     raise Mistake(
-        "not a fixed point", "An update and then a prediction should return your variance unchanged."
+        "not a fixed point",
+        "An update and then a prediction should leave your variance as it is, and do not.",
     )
 
 
-@exercise("The filter", "rebuild")
+@exercise("The filter", "rebuild", library="models.kalman models.extended_filter models.linear_sde")
 def check_filter_by_hand(answer: Answer, rng: Generator) -> str:
     model, x = _model(rng), rng.normal(size=(5, 2))
     gappy = np.where(np.isin(np.arange(5), (0, 3))[:, None], np.nan, x)
@@ -101,24 +106,26 @@ def check_filter_by_hand(answer: Answer, rng: Generator) -> str:
         (
             x[:1],
             "first step",
-            "Already off for T = 1. Is (m0, P0) updated directly, with no prediction first?",
+            "Already off for T = 1, which is one update of (m0, P0) and no prediction.",
         ),
         (
             x,
             "prediction",
-            "Right for T = 1, and off afterwards. Look at how m and P move on: A, its transpose, Q.",
+            "Right for T = 1, and off afterwards, once m and P have to be predicted.",
         ),
-        (gappy, "gaps", "Right without gaps. In a gap there is no update, but does time still pass?"),
+        (
+            gappy,
+            "gaps",
+            "Right without gaps, off with them. A gap has no update, but it has a row and a prediction.",
+        ),
     )
     for data, misconception, hint in trials:
         means, covs, loglik = arrays(
             answer(model, data), means=(len(data), 3), covs=(len(data), 3, 3), loglik=()
         )
-        if not _beliefs_match(model, data, means, covs):
-            raise Mistake(misconception, hint, x=data)
-        if not close(loglik, _last_state(model, data)[2]):
-            hint = "The beliefs are right, but not log p. Each reading adds log N(v; 0, V), with 2π for each sensor."
-            raise Mistake("likelihood", hint, x=data)
+        _expect_beliefs(model, data, means, covs, Mistake(misconception, hint, x=data))
+        hint = "The beliefs are right, but not log p, to which each reading adds log N(v; 0, V), constants included."
+        expect("log p", loglik, _last_state(model, data)[2], Mistake("likelihood", hint, x=data))
     return "Your beliefs and your likelihood match dense Gaussian conditioning, gaps included."
 
 
@@ -152,15 +159,14 @@ def check_gated_filter(answer: Answer, rng: Generator) -> str:
         (
             list(rng.permutation([0.95, 1.05] * 4)),
             "size of the surprise",
-            "Wild readings are rejected, but those near the limit are misjudged. Compare the limit with "
-            "vᵀ V⁻¹ v itself: no square root, and V holds your own doubt as well as R.",
+            "Wild readings are rejected, but not every reading whose vᵀ V⁻¹ v is 5% above or below the limit "
+            "is judged rightly.",
         ),
     )
     for sizes, misconception, hint in trials:
         x, kept = _surprising(model, [limit * size for size in sizes], limit, rng)
         means, covs = arrays(answer(model, x, limit), means=(len(x), 3), covs=(len(x), 3, 3))
-        if not _beliefs_match(model, kept, means, covs):
-            raise Mistake(misconception, hint, x=x, limit=limit)
+        _expect_beliefs(model, kept, means, covs, Mistake(misconception, hint, x=x, limit=limit))
     return "Your gate lets through exactly the readings within the limit, and filters them correctly."
 
 
@@ -184,8 +190,7 @@ def check_likeliest_path(answer: Answer, rng: Generator) -> str:
             5,
             True,
             "not the best path",
-            "Right for T = 1, but a likelier path exists. The best state at a step depends on what comes later: "
-            "do you take maxima, not sums, and trace the winners back from the end?",
+            "Right for T = 1, but for T = 5 a likelier path exists. Try T = 2 by hand, and then T = 3.",
         ),
         (5, False, "transposed moves", "Right when M is symmetric, and only then. M[j, k] goes from j to k."),
     )

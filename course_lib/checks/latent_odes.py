@@ -10,6 +10,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import close, log_density, numbers
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -35,10 +36,17 @@ def check_start_state_kl(answer: Answer, rng: Generator) -> str:
         )
     if same(got, divergence((m, sp.sqrt(s)), (mu, sp.sqrt(sigma)))):
         raise Mistake("variance for deviation", "That would be right if s and sigma were variances.")
+    refuse_slips("Your KL", got, lambda mended: same(mended, divergence((m, s), (mu, sigma))))
     if not same(got.subs({m: mu, s: sigma}), 0):
-        raise Mistake("not zero at the prior", "Your KL is not zero when q = p. What is the mean of ε²/2?")
+        raise Mistake(
+            "not zero at the prior", "Your KL is not zero when q = p, that is, for m = mu and s = sigma."
+        )
+    if same(got.subs(s, sigma), divergence((m, sigma), (mu, sigma))):
+        raise Mistake(
+            "wrong divergence", "Right whenever s = sigma, so the terms in the two spreads are off."
+        )
     raise Mistake(
-        "wrong divergence", "Zero when q = p, but off elsewhere. What is the mean of (z - μ)² under q?"
+        "wrong divergence", "Zero when q = p, but off once m ≠ mu. What is the mean of (z - μ)² under q?"
     )
 
 
@@ -46,15 +54,21 @@ def check_start_state_kl(answer: Answer, rng: Generator) -> str:
 def check_decoded_velocity(answer: Answer, rng: Generator) -> str:
     y, a, k, t, start = sp.symbols("y a k t start", positive=True)
     z = a + (start - a) * sp.exp(-k * t)
-    along_path = formula(answer(y, a, k), y, a, k).subs(y, sp.exp(z))
+    got = formula(answer(y, a, k), y, a, k)
+    along_path = got.subs(y, sp.exp(z))
     if same(along_path, sp.exp(z).diff(t)):
         return "Your law holds along every decoded path."
     if same(along_path, sp.exp(z.diff(t))):
         raise Mistake("velocity decoded", "You have decoded the velocity, but φ(f) is not the rate of φ(z).")
     if same(along_path, z.diff(t)):
         raise Mistake("Jacobian dropped", "That is dz/dt, written in y. How much does y move when z moves?")
+    refuse_slips("Your law", got, lambda mended: same(mended.subs(y, sp.exp(z)), sp.exp(z).diff(t)))
+    if same(got.subs(y, sp.exp(a)), 0):
+        raise Mistake(
+            "wrong law", "Your path comes to rest at the right y, but moves at the wrong speed elsewhere."
+        )
     raise Mistake(
-        "wrong law", "The path should come to rest where z = a. Does yours stop at that value of y?"
+        "wrong law", "The path should come to rest where z = a, and yours does not stop at that value of y."
     )
 
 
@@ -80,7 +94,7 @@ class _Linear(NamedTuple):
         return log_density(z, m, np.diag(s * s)) - log_density(z, self.m, np.diag(self.s**2))
 
 
-@exercise("The bound from one draw", "rebuild")
+@exercise("The bound from one draw", "rebuild", library="models.latent_ode")
 def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
     model, corners = _Linear.drawn(rng), np.array(list(product((-1.0, 1.0), repeat=2)))
     y, B = model.y.reshape(3, 2), model.B
@@ -91,15 +105,15 @@ def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
 
     m, s = rng.uniform(0.5, 1, 2).round(1), rng.uniform(0.2, 0.6, 2).round(1)
     blind = averaged(0 * m, 0 * s + 1, lambda z: 0 * y)
-    if not close(blind, log_density(model.y, 0, model.noise**2 * np.eye(6))):
-        hint = "Off even when q is the prior and the path is zero. Check the sign, the sum and the constants."
-        raise Mistake("wrong likelihood", hint, y=y, noise=model.noise)
+    hint = "Off even when q is the prior and the path is zero, so that only the log-likelihood of the noise is left."
+    right = log_density(model.y, 0, model.noise**2 * np.eye(6))
+    expect("the bound", blind, right, Mistake("wrong likelihood", hint, y=y, noise=model.noise))
     ignorant = model._replace(m=0 * m, s=0 * s + 1)
-    if not close(
-        blind - averaged(m, s, lambda z: 0 * y), np.mean([ignorant.slack(z, m, s) for z in m + s * corners])
-    ):
-        hint = "Right when q is the prior. When it is not, the bound should fall by the KL; yours does not."
-        raise Mistake("wrong charge", hint, m=m, s=s)
+    hint = "Right when q is the prior. When it is not, the bound should fall by the KL."
+    right = float(np.mean([ignorant.slack(z, m, s) for z in m + s * corners]))
+    expect(
+        "the fall", blind - averaged(m, s, lambda z: 0 * y), right, Mistake("wrong charge", hint, m=m, s=s)
+    )
     if not close(averaged(model.m, model.s, lambda z: (B @ z).reshape(3, 2)), model.loglik):
         hint = "Right while the path ignores z0. How do you make z0 from m, s and eps?"
         raise Mistake("wrong draw", hint, m=model.m, s=model.s)
@@ -116,15 +130,24 @@ def check_importance_bound(answer: Answer, rng: Generator) -> str:
 
     m, s = (model.m + 0.4).round(1), (1.5 * model.s).round(1)
     singles = np.array([numbers(estimate(m, s, one[None])) for one in eps])
-    if not close(singles, [model.loglik - model.slack(z, m, s) for z in m + s * eps]):
-        hint = "Already off for K = 1. Evaluate all three densities at the draw, and mind the 1/s in q's."
-        raise Mistake("wrong weight", hint, m=m, s=s, eps=eps[:1])
-    if not close(numbers(estimate(model.m, model.s, eps)), model.loglik):
-        hint = "Right for K = 1. With the exact posterior every weight is p(y), and so should their mean be."
-        raise Mistake("sum for mean", hint, K=5)
+    hint = "Already off for K = 1, where the estimate is log p(y | z) + log p(z) − log q(z) at the one draw."
+    right = [model.loglik - model.slack(z, m, s) for z in m + s * eps]
+    expect(
+        "the estimate of each single draw", singles, right, Mistake("wrong weight", hint, m=m, s=s, eps=eps)
+    )
+    hint = "Right for K = 1. With the exact posterior every weight is p(y), and so should their mean be."
+    expect(
+        "the estimate",
+        numbers(estimate(model.m, model.s, eps)),
+        model.loglik,
+        Mistake("sum for mean", hint, K=5),
+    )
     together = numbers(estimate(m, s, eps))
     if not close(np.exp(singles - together).mean(), 1):
-        hint = "Right when all the weights are equal, off when they differ. Average first, then take the log."
+        hint = "Right when all the weights are equal, off when they differ."
+        hint += " You average their logarithms. Average first, then take the log." * close(
+            together, singles.mean()
+        )
         raise Mistake("mean of logarithms", hint, m=m, s=s, eps=eps)
     if not close(estimate(m, s, eps, -5000), together - 5000, rtol=1e-9):
         hint = (
@@ -157,10 +180,17 @@ def check_ode_rnn_state(answer: Answer, rng: Generator) -> str:
     if not agrees(still, np.ones(3), 1):
         raise Mistake("wrong jump", "Off for one observation and f = 0. That is a single jump from h = 0.")
     if not agrees(still, np.ones(3), 3):
-        hint = "Right for one observation, off for three even with f = 0. Which one should be read last?"
-        raise Mistake("wrong order", hint, **example)
+        first = np.tanh(c + e @ y[1])
+        if close(state(still, t[:2], y[:2]), np.tanh(c + d.T @ first + e @ y[0])):
+            raise Mistake(
+                "transposed", "Right for one observation. In later jumps, h meets d's transpose.", **example
+            )
+        if close(state(still, t[:2], y[1::-1]), np.tanh(c + d @ first + e @ y[0])):
+            raise Mistake("wrong order", "You read the observations from the first to the last.", **example)
+        hint = "Right for one observation, off for three even with f = 0, where each jump starts from the one before."
+        raise Mistake("wrong later jumps", hint, **example)
     if not agrees(pulled, np.exp(-rates * t[0]), 1):
-        hint = "Right for f = 0. After the jump at t = 0.3, does your state flow backwards, all the way to 0?"
+        hint = "Right for f = 0, off for one observation at t = 0.3, from which h should flow backwards to time 0."
         raise Mistake("wrong last flow", hint, t=t[:1], y=y[:1])
     if not all(agrees(pulled, np.exp(-rates * t[0]), n) for n in (2, 3)):
         hint = "Right for one observation, off for more. Between which two times does each flow run?"
@@ -169,6 +199,6 @@ def check_ode_rnn_state(answer: Answer, rng: Generator) -> str:
     early = state(lambda time, h: 50 * max(t[0] - time, 0) ** 2 * np.ones(3), t, y)
     if not close(early, state(still, t, y) - 50 * t[0] ** 3 / 3, 1e-5):
         raise Mistake(
-            "wrong clock", "Right unless f depends on t. Give the solver the real times.", **example
+            "wrong clock", "Right unless f depends on t. Which times does the solver see?", **example
         )
     return "Your state jumps at each observation and flows across each gap, back to time 0."

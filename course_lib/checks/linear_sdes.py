@@ -8,6 +8,7 @@ from scipy.linalg import expm
 from course_lib.checks.compare import arrays, close
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -39,6 +40,10 @@ def check_displacement_variance(answer: Answer, rng: Generator) -> str:
     t, g, sigma = sp.symbols("t g sigma", positive=True)
     variance = formula(answer(t, g, sigma), t, g, sigma)
     k = sigma**2 / (2 * g) * sp.exp(-g * t)
+
+    def starts(variance: sp.Expr) -> bool:
+        return same(variance.subs(t, 0), 0) and same(variance.diff(t).subs(t, 0), 0)
+
     # The variance is a double integral of k, so two derivatives must bring k back.
     bend = variance.diff(t, 2)
     if same(bend, k):
@@ -47,9 +52,12 @@ def check_displacement_variance(answer: Answer, rng: Generator) -> str:
     if not same(bend, 2 * k):
         if same(bend, 2 * k.subs(t, 0)):
             raise Mistake("velocity never changes", "Right at first. But the grain forgets its velocity.")
-        hint = "That is not a double integral of v's kernel. Is v stationary from the start, and with what variance?"
+        refuse_slips(
+            "Your variance", variance, lambda mended: same(mended.diff(t, 2), 2 * k) and starts(mended)
+        )
+        hint = "That is not a double integral of v's kernel: its second derivative in t should be 2 k(t), and is not."
         raise Mistake("wrong kernel", hint)
-    if not (same(variance.subs(t, 0), 0) and same(variance.diff(t).subs(t, 0), 0)):
+    if not starts(variance):
         hint = "The kernel is right. But at first x ≈ v t, so the variance must start like t². Check your limits."
         raise Mistake("wrong limits", hint)
     return "It grows like t² at first, and like σ² t/g² once t is well past 1/g: Brownian motion, seen from afar."
@@ -71,9 +79,7 @@ def check_gap_mean(answer: Answer, rng: Generator) -> str:
         point = {T: length, g: rate, a: ends[0], b: ends[1]}
         got = [value_at(mean, point | {t: time}).real for time in times + [1e-7, -1e-7, 0]]
         if not close(got[:2], ends, atol=1e-5):
-            hint = (
-                "Your mean should pass through a at time 0 and b at time T. The two readings are correlated."
-            )
+            hint = f"Your mean should pass through a at time 0 and b at time T. It gives {got[0]:.4g} and {got[1]:.4g}."
             raise Mistake("misses the readings", hint, T=length, g=rate, a=ends[0], b=ends[1])
         if not close(got[2], expected[2]):
             hint = "Right at both ends, off between them. Far from both readings, where does the pull take x?"
@@ -83,24 +89,27 @@ def check_gap_mean(answer: Answer, rng: Generator) -> str:
     return "That is the conditional mean. It sags towards zero, and becomes a straight line as g vanishes."
 
 
-@exercise("The exact step", "rebuild")
+@exercise("The exact step", "rebuild", library="models.linear_sde")
 def check_exact_transition(answer: Answer, rng: Generator) -> str:
     for G, L, dt in _systems(rng):
         A, Q = arrays(answer(G, L, dt), A=G.shape, Q=G.shape)
-        if not close(A, expm(-G * dt), _DIGITS):
-            hint = (
-                "A should solve dx/dt = −G x over the whole step. Is it a matrix exponential, with that sign?"
-            )
-            raise Mistake("wrong A", hint, G=G, dt=dt)
+        if not close(A, expm(-G * dt), _DIGITS) and close(A, expm(G * dt), _DIGITS):
+            raise Mistake("wrong A", "Your A solves dx/dt = +G x. The drift is −G x.", G=G, dt=dt)
+        hint = "A should carry a solution of dx/dt = −G x over the whole step, and does not."
+        expect("A", A, expm(-G * dt), Mistake("wrong A", hint, G=G, dt=dt), _DIGITS)
         r, weights = _quadrature(dt)
         kicks = expm(-G * r) @ L
-        if close(Q, _integral(kicks @ kicks.mT, weights), _DIGITS):
-            continue
         if len(G) == 1:
-            hint = "A is right, but Q is off even for one state. Has an early kick decayed by the end of the step?"
-            raise Mistake("wrong Q", hint, G=G, L=L, dt=dt)
-        hint = "Right for one state, but Q is off for several. If z has covariance Q, what is that of A z?"
-        raise Mistake("wrong Q for matrices", hint, G=G, L=L, dt=dt)
+            fault = (
+                "wrong Q",
+                "A is right, but Q is off even for one state. It adds up what is left of every kick.",
+            )
+        else:
+            fault = (
+                "wrong Q for matrices",
+                "Right for one state, but Q is off for several, where order and transposes count.",
+            )
+        expect("Q", Q, _integral(kicks @ kicks.mT, weights), Mistake(*fault, G=G, L=L, dt=dt), _DIGITS)
     return "Your A and Q match their integrals, for a singular G too."
 
 
@@ -116,19 +125,23 @@ def check_averaging_transition(answer: Answer, rng: Generator) -> str:
             effects.append(np.vstack([expm(-G * age), _integral(expm(-G * since), inner) / dt]))
         kicks = np.array(effects[1:]) @ L
         expected, example = _integral(kicks @ kicks.mT, weights), {"G": G, "L": L, "dt": dt}
-        if not (close(A[:n], effects[0][:n], _DIGITS) and close(Q[:n, :n], expected[:n, :n], _DIGITS)):
-            raise Mistake("wrong state", "The first n rows should be the lesson's exact step.", **example)
+        state = Mistake("wrong state", "The first n rows should be the lesson's exact step.", **example)
+        expect("A[:n]", A[:n], effects[0][:n], state, _DIGITS)
+        expect("Q[:n, :n]", Q[:n, :n], expected[:n, :n], state, _DIGITS)
         if close(A[n:], dt * effects[0][n:], _DIGITS):
             raise Mistake("integral, not average", "The state is right, and so is the integral. Now average.")
-        if not close(A[n:], effects[0][n:], _DIGITS):
-            hint = "The state is right, but the average's mean is off. It depends on the whole curve. Mind the sign."
-            raise Mistake("wrong mean of the average", hint, **example)
-        if not close(Q[n:, n:], expected[n:, n:], _DIGITS):
-            hint = "A is right, but not the average's covariance. Noise reaches it only by way of x."
-            raise Mistake("wrong spread of the average", hint, **example)
-        if not close(Q, expected, _DIGITS):
-            hint = "Only the corners of Q are off. The same kicks move both the state and its average."
-            raise Mistake("wrong cross-covariance", hint, **example)
+        hint = "The state is right, but the average's mean is off."
+        expect("A[n:]", A[n:], effects[0][n:], Mistake("wrong mean of the average", hint, **example), _DIGITS)
+        hint = "A is right, but not the average's covariance. Noise reaches the average only by way of x."
+        expect(
+            "Q[n:, n:]",
+            Q[n:, n:],
+            expected[n:, n:],
+            Mistake("wrong spread of the average", hint, **example),
+            _DIGITS,
+        )
+        hint = "Only the corners of Q are off. The same kicks move both the state and its average."
+        expect("Q", Q, expected, Mistake("wrong cross-covariance", hint, **example), _DIGITS)
     return "The state and its average have the right joint distribution."
 
 
@@ -152,7 +165,7 @@ def check_multiply_processes(answer: Answer, rng: Generator) -> str:
         got, expected = _kernel(G, D, B, P), _kernel(*first) * _kernel(*second)
         if n > 1 and not close(got, expected):
             hint = (
-                "Right for one state each, off for more. Does the first process come first in every product?"
+                "Right for one state each, off for more, where G, B and P must all number the states alike."
             )
             raise Mistake("factors out of order", hint, sizes=sizes)
         if not close(got[0], expected[0]):

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, parts, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -28,7 +29,11 @@ def check_euler_growth(answer: Answer, rng: Generator) -> str:
     if not got.has(w):
         hint = "Your factor ignores w. The true path's does, but Euler leaves along the tangent. Try a = 0."
         raise Mistake("turning ignored", hint)
-    raise Mistake("wrong factor", "Take one step from (1, 0). Where does it land, and how far out is that?")
+    refuse_slips("Your factor", got, lambda mended: same(mended, ratio))
+    raise Mistake(
+        "wrong factor",
+        "That is not the factor. Take one step from (1, 0). Where does it land, and how far out is that?",
+    )
 
 
 @exercise("The adjoint of a pendulum", "derive", marks=2)
@@ -50,8 +55,12 @@ def check_pendulum_adjoint(answer: Answer, rng: Generator) -> str:
     if conserves(got, J.T) or conserves(-got, J.T):
         hint = "The Jacobian is not transposed. x is read by the equation of v, so which λ does it collect?"
         raise Mistake("not transposed", hint)
+    k0 = int(same(got[0], -lam.dot(J[:, 0])))
+    name = ("dλ_x/dt", "dλ_v/dt")[k0]
+    refuse_slips(name, got[k0], lambda mended: same(mended, -lam.dot(J[:, k0])))
     raise Mistake(
-        "wrong adjoint", "Write out the 2 × 2 Jacobian of (v, -sin x - k v), and go down its columns."
+        "wrong adjoint",
+        f"{name} is off. Write out the Jacobian of (v, -sin x - k v), and go down its columns.",
     )
 
 
@@ -67,7 +76,9 @@ def _test_order(step: Answer, order: int, rng: Generator) -> None:
         hint = "Already off for the constant field f = (1, -2). Do the weights of your slopes add up to dt?"
         raise Mistake("weights do not add up", hint, y=y, dt=dt)
     if not close(step(lambda t, y: M @ y, t, y, dt), _series(M, dt, order) @ y):
-        hint = f"Right for a constant field, but not of order {order} for f = M y. Where is each slope taken?"
+        hint = (
+            f"Right for a constant field, but not of order {order} for f = M y. Follow each slope to its use."
+        )
         raise Mistake("order too low", hint, M=M, y=y, dt=dt)
     rise = (t + dt) ** order - t**order
     if not close(step(lambda t, y: order * t ** (order - 1) * np.ones(2), t, y, dt), y + rise):
@@ -75,7 +86,7 @@ def _test_order(step: Answer, order: int, rng: Generator) -> None:
         raise Mistake("time not advanced", hint, t=t, dt=dt)
 
 
-@exercise("A Runge-Kutta step", "rebuild")
+@exercise("A Runge-Kutta step", "rebuild", library="models.ode")
 def check_runge_kutta_step(answer: Answer, rng: Generator) -> str:
     _test_order(lambda *args: numbers(answer(*args), (2,)), 4, rng)
     return "Your step matches the exact solution up to dt⁴, in y and in t."
@@ -92,9 +103,9 @@ def check_heun_with_gap(answer: Answer, rng: Generator) -> str:
     if not close(y_next, y + np.trapezoid([t * t, (t + dt) ** 2], dx=dt) * np.array([3, -4])):
         hint = "That has order 2, but it is not Heun's step, which averages the slopes at the two ends."
         raise Mistake("another method", hint)
-    if not close(gap, math.dist(y_next, y + dt * np.array([3, -4]))):
-        hint = "The state is right and the gap is not. It is the Euclidean distance between two states."
-        raise Mistake("wrong gap", hint, f="t² (3, -4)", t=t, y=y, dt=dt)
+    hint = "The state is right. The gap is not the Euclidean distance between it and Euler's state."
+    mistake = Mistake("wrong gap", hint, f="t² (3, -4)", t=t, y=y, dt=dt)
+    expect("the gap", gap, math.dist(y_next, y + dt * np.array([3, -4])), mistake)
     return "Your step has order 2, and its gap measures Euler's error."
 
 
@@ -104,16 +115,17 @@ def check_adaptive_path(answer: Answer, rng: Generator) -> str:
     y0, turn = np.array([1.0, 0.0]), np.array([[0.0, -1.0], [1.0, 0.0]])
 
     def difficulty(t: Any) -> Any:
-        return 1 + 40 / (1 + ((t - bump) / 0.1) ** 2)
+        """A bump; or ridges, low enough that a step which meets one fails only narrowly."""
+        return 1 + 0.3 * (np.sin(9 * t) > 0) if ridged else 1 + 40 / (1 + ((t - bump) / 0.1) ** 2)
 
     def step(t: float, y: Array, dt: float) -> tuple[Array, float]:
-        """A made-up method, whose steps must be 41 times shorter near the bump than far from it."""
+        """A made-up method, whose steps must be short where the difficulty is high."""
         calls.append(t)
         if len(calls) > 20_000:
             raise RuntimeError("over 20,000 calls of step. Does your loop end, and do the steps grow again?")
-        return y + dt * turn @ y, float(dt * difficulty(t + dt / 2)) ** 2
+        return y + dt * (turn @ y + math.cos(t)), float(dt * difficulty(t + dt / 2)) ** 2
 
-    for tol in (1e-2, 4e-4):
+    for tol, ridged in ((1e-2, False), (4e-4, False), (1e-2, True)):
         calls: list[float] = []
         example = {"T": T, "tol": tol}
         times, states = parts(answer(step, y0, T, tol), "times", "states")
@@ -127,23 +139,30 @@ def check_adaptive_path(answer: Answer, rng: Generator) -> str:
         calls.clear()
         redone = [step(t, y, dt) for t, y, dt in zip(times, states, np.diff(times))]
         if (np.diff(times) < 0).any() or not close([y for y, _ in redone], states[1:]):
-            hint = "A state is not one step on from the last. Do you change dt before you add it to the time?"
+            hint = "A state is not what `step` gives from the time and the state before it, over the time between."
+            if close([step(t + dt, y, dt)[0] for t, y, dt in zip(times, states, np.diff(times))], states[1:]):
+                hint = "You hand `step` the time at which a step ends. It needs the time at which it starts."
+            elif close([step(0, y, dt)[0] for y, dt in zip(states, np.diff(times))], states[1:]):
+                hint = (
+                    "You hand `step` the time 0 at every step. It needs the time at which each step starts."
+                )
             raise Mistake("times and states disagree", hint, **example)
         if (worst := max(gap for _, gap in redone)) > tol * (1 + 1e-6):
-            hint = f"You kept a step whose gap is {worst:.3g}. A failed step must be taken again, shorter."
+            hint = f"You kept a step whose gap is {worst:.3g}. That is above the tolerance."
             raise Mistake("failed step kept", hint, **example)
         needed = T * difficulty(np.linspace(0, T, 2000)).mean() / math.sqrt(tol)
-        if len(times) - 1 > 2 * needed:
-            hint = f"You take {len(times) - 1} steps where {needed:.0f} would do. Do they ever grow again?"
+        if len(times) - 1 > 2 * needed and not ridged:
+            hint = f"You take {len(times) - 1} steps where {needed:.0f} would do. "
+            hint += f"Half of your gaps are below {np.median([gap for _, gap in redone]) / tol:.2g} of the tolerance."
             raise Mistake("too many steps", hint, **example)
     return "Every step is within the tolerance, few are wasted, and the last ends at T."
 
 
-@exercise("What if the clock was wrong?", "extend", marks=2)
+@exercise("What if the clock was wrong?", "extend", marks=2, exact=True)
 def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
     y0, dt = rng.uniform(0.5, 1.5, 2).round(1), rng.uniform(0.2, 0.6, 4).round(2)
 
-    def agrees(M: Array, bend: float, dt: Array) -> bool:
+    def trial(M: Array, bend: float, dt: Array, misconception: str, hint: str) -> None:
         def f(y: Array) -> Array:
             return M @ y + bend * np.sin(2 * y)
 
@@ -154,7 +173,8 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
             return float(y @ y) / 2
 
         got = answer(f, lambda y: M + np.diag(2 * bend * np.cos(2 * y)), y0, dt)
-        return close(numbers(got, dt.shape), slopes(cost, dt))
+        mistake = Mistake(misconception, hint, f=f"M y + {bend} sin 2y", M=M, y0=y0, dt=dt)
+        expect("the result", numbers(got, dt.shape), slopes(cost, dt), mistake)
 
     symmetric, lopsided = np.array([[-0.5, 1], [1, 0.3]]), np.array([[-0.5, 1], [-2, 0.3]])
     for M, bend, steps, misconception, hint in (
@@ -165,7 +185,13 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
             "wrong for one step",
             "Off for one step. dt_0 has the child y_1: which λ, which f?",
         ),
-        (symmetric, 0, 4, "adjoint not carried", "Right for one step, off for four. How does λ change?"),
+        (
+            symmetric,
+            0,
+            4,
+            "adjoint not carried",
+            "Right for one step, off for four, where λ must be carried back through each step, with its own length.",
+        ),
         (
             lopsided,
             0,
@@ -175,6 +201,5 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
         ),
         (lopsided, 1, 4, "Jacobian at the wrong state", "Right only for linear f. Where does step n take J?"),
     ):
-        if not agrees(M, bend, dt[:steps]):
-            raise Mistake(misconception, hint, f=f"M y + {bend} sin 2y", M=M, y0=y0, dt=dt[:steps])
+        trial(M, bend, dt[:steps], misconception, hint)
     return "Your slopes match the measured ones."

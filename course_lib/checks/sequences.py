@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 from course_lib.checks.compare import close, numbers, parts
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
 
-@exercise("The score of a forecast", "rebuild")
+@exercise(
+    "The score of a forecast", "rebuild", library="models.costs.gaussian models.autoregression.log_densities"
+)
 def check_forecast_score(answer: Answer, rng: Generator) -> str:
     m, sigma = rng.uniform([10, 2], [50, 6]).round(1).tolist()
     z = np.linspace(-8, 8, 33)
@@ -24,9 +27,11 @@ def check_forecast_score(answer: Answer, rng: Generator) -> str:
         raise Mistake("sign flipped", "Your score rises as the forecast gets worse. A miss should lower it.")
     if (scores >= 0).all() and close(scores, scores[16] * np.exp(-(z**2) / 2)):
         raise Mistake("no logarithm", "That has the shape of the bell itself. We want its logarithm.")
+    hint = "Missing by k sigmas should cost k²/2, and does not."
     if not close(drops, -(z**2) / 2):
-        hint = "Missing by one sigma should cost ½, and by two sigmas 2. Is sigma squared where it should be?"
-        raise Mistake("wrong price of missing", hint, y=m + sigma, m=m, sigma=sigma)
+        miss = Mistake("wrong price of missing", hint, y=m + 2 * sigma, m=m, sigma=sigma)
+        expect("the price of missing by two sigmas", -drops[20], 2, miss)
+        raise miss
     area = np.exp(scores).sum() * sigma / 2
     if close(scores[16], 0):
         hint = (
@@ -52,12 +57,12 @@ def check_two_years_ahead(answer: Answer, rng: Generator) -> str:
     for noise in noises:
         value = c + a * value + noise
     if not same(mean, value.subs(dict.fromkeys(noises, 0))):
-        raise Mistake("wrong mean", "The mean is off. Take two steps with no noise: c enters at both.")
+        raise Mistake("wrong mean", "The mean is not where two steps with no noise would lead from y.")
     if same(variance, sigma2):
         hint = "The mean is right. But you have not seen Y_(t+1) either, so its noise adds to your doubt."
         raise Mistake("first noise forgotten", hint)
     if not same(variance, sum(value.diff(noise) ** 2 * sigma2 for noise in noises)):
-        hint = "The mean is right, the variance not yet. If a noise is multiplied by a, what happens to its variance?"
+        hint = "The mean is right, the variance not yet. Two noises enter Y_(t+2): what variance does each bring?"
         raise Mistake("wrong variance", hint)
     return "Both are right. Doubt grows with the horizon, as old noise is carried along."
 
@@ -67,9 +72,11 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
     y1, y2, y3, a = sp.symbols("y1 y2 y3 a", positive=True)
     got = formula(answer(y1, y2, y3), y1, y2, y3)
 
-    def is_flat(power: int) -> bool:  # if the variance grew as this power of the last count
+    def is_flat(
+        power: int, rate: sp.Expr = got
+    ) -> bool:  # if the variance grew as this power of the last count
         misses = (y2 - a * y1) ** 2 / y1**power + (y3 - a * y2) ** 2 / y2**power
-        return same(misses.diff(a).subs(a, got), 0)
+        return same(misses.diff(a).subs(a, rate), 0)
 
     if is_flat(0):
         hint = "That is ordinary least squares. Here a miss after a large count is less of a surprise."
@@ -79,9 +86,8 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
             "spread for variance", "Close. It is the variance that grows with the count, not the spread."
         )
     if not is_flat(1):
-        raise Mistake(
-            "not a maximum", "The log-likelihood still slopes at your a. For counts 1, 2, 4, do you get 2?"
-        )
+        refuse_slips("Your a", got, lambda mended: is_flat(1, mended))
+        raise Mistake("not a maximum", "The log-likelihood of the two forecasts still slopes at your a.")
     return "The log-likelihood is flat there. Change the noise, and you change the best estimate."
 
 
@@ -92,11 +98,11 @@ def check_weather_loglik(answer: Answer, rng: Generator) -> str:
     def score(*diaries: ArrayLike) -> float:
         return float(numbers(answer(start, table, [np.array(days, dtype=int) for days in diaries])))
 
-    if not close(np.exp([score([i]) for i in range(3)]), start):
-        hint = (
-            "Off for a diary of a single day. That day has no past, but it has a probability. Return its log."
+    for i in range(3):
+        hint = "Off for a diary of a single day, which has no past but does have a probability."
+        expect(
+            "the result", score([i]), np.log(start[i]), Mistake("first day", hint, start=start, diaries=[[i]])
         )
-        raise Mistake("first day", hint, start=start, diaries=[[0]])
     # Giving a diary one more day must multiply its probability by an entry of the table.
     ratios = np.exp([[score([i, j]) - score([i]) for j in range(3)] for i in range(3)])
     if close(ratios, table.T):
@@ -107,18 +113,18 @@ def check_weather_loglik(answer: Answer, rng: Generator) -> str:
         score([k, i, j]) - score([k, i]) - np.log(table[i, j]) for k, i, j in itertools.permutations(range(3))
     ]
     if not (close(ratios, table) and close(longer, np.zeros(6))):
-        hint = "Right for one day, off for more. Each new day should add one term, given the day before it."
+        hint = "Right for one day, off for more. A further day should keep the earlier terms, and add one of its own."
         raise Mistake("wrong step", hint, table=table, diaries=[[0, 1, 2]])
     diaries = [rng.integers(3, size=length) for length in (4, 1, 7)]
     if not close(score(*diaries), sum(score(days) for days in diaries)):
-        hint = "Right for one diary, off for three. Each starts afresh, and their log probabilities add."
+        hint = "Right for one diary. But your result for three is not the sum of your results for each."
         raise Mistake("diaries not independent", hint, diaries=diaries)
     long = rng.integers(3, size=3000)
     pieces = [long[t : t + 101] for t in range(0, 3000, 100)]  # each begins on the last day of the one before
     expected = sum(score(days) for days in pieces) - sum(score(days[:1]) for days in pieces[1:])
     if not close(answer(start, table, [long]), expected):
         hint = (
-            "Right for short diaries, off for 3000 days. A product of so many probabilities rounds to zero."
+            "Right for short diaries, off for 3000 days, whose probability is too small for floating point."
         )
         raise Mistake("underflow", hint)
     return "Right for one day, for thousands, and for several diaries at once."
@@ -154,15 +160,15 @@ def check_walk_forward(answer: Answer, rng: Generator) -> str:
         if right[0] and not all(right):
             raise Mistake(
                 "not refitted",
-                "The first forecast is right, a later one is not. Refit at every step.",
+                "The first forecast is right. A later one is not that of a new fit to all of y[:t].",
                 **example,
             )
         if not all(right) and p > 1:
-            hint = "Right for p = 1, off for p = 3. Does the last window run the same way as the fit's rows?"
-            raise Mistake("window reversed", hint, **example)
-        if not all(right):
             hint = (
-                "No peeking: good. But this is not the least-squares forecast. Does the fit use all of y[:t]?"
+                "Right for p = 1, off for p = 3, where the order and the number of the lags begin to matter."
             )
+            raise Mistake("wrong for several lags", hint, **example)
+        if not all(right):
+            hint = "No peeking. But even for p = 1, this is not the forecast of y[t] by least squares on all of y[:t]."
             raise Mistake("wrong fit", hint, **example)
     return "Each forecast is the least-squares one, and none has seen its future."

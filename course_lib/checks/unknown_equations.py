@@ -9,6 +9,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -25,7 +26,7 @@ def check_tube_bending(answer: Answer, rng: Generator) -> str:
     symbols = m, s, dm, ds, mu, v, D
     got = formula(answer(*symbols), *symbols)
 
-    def agrees(**fixed: float) -> bool:
+    def agrees(got: sp.Expr = got, **fixed: float) -> bool:
         """Against the definition, averaged over four points (x, θ), which is exact for this square."""
         for _ in range(4):
             at = {
@@ -39,13 +40,14 @@ def check_tube_bending(answer: Answer, rng: Generator) -> str:
                 return False
         return True
 
+    if not agrees():
+        refuse_slips("Your formula", got, agrees)
     if not agrees(v=0, mu=0):
-        hint = (
-            "Already off for a prior with no drift, where only g is left. Which G keeps the variance at s², "
+        raise Mistake(
+            "wrong drift of q", "Already off for a prior with no drift, where ℓ is the mean of g²/(2D)."
         )
-        raise Mistake("wrong drift of q", hint + "against the diffusion? And mind the factor 1/(2D).")
     if not agrees(v=0):
-        hint = "Right for θ = 0, but off for a known θ. The drift is −θ(m + s ε): follow both parts, and the sign."
+        hint = "Right for θ = 0, but off for a known θ. The drift is −θ(m + s ε): what does each part add to the gap?"
         raise Mistake("wrong prior drift", hint)
     if not agrees():
         hint = "Right for a known θ, but off once v > 0. The gap gains (θ − μ) x. What is the mean of its square?"
@@ -57,25 +59,32 @@ def check_tube_bending(answer: Answer, rng: Generator) -> str:
 def check_resting_precision(answer: Answer, rng: Generator) -> str:
     a, b = sp.symbols("a b", positive=True)
     alpha, ranges = formula(answer(a, b), a, b), {a: (0.5, 2.0), b: (2.0, 4.0)}
-    if same(alpha * (b / a) ** 2, 1, ranges) or same(alpha * ((b / a) ** 2 + 1 / a), 1, ranges):
-        hint = "That is one update from α = 0, at best. At rest, μ and Σ are computed with the very α that they return."
+    if same(alpha * (b / a) ** 2, 1, ranges):
+        raise Mistake("one update only", "That is 1/μ², with μ computed at α = 0. Both μ and Σ depend on α.")
+    if same(alpha * ((b / a) ** 2 + 1 / a), 1, ranges):
+        hint = "That is what one update from α = 0 gives. At rest, μ and Σ come from the very α that they return."
         raise Mistake("one update only", hint)
-    Sigma = 1 / (alpha + a)
-    if not same(alpha * ((b * Sigma) ** 2 + Sigma), 1, ranges):
+
+    def rests(alpha: sp.Expr) -> bool:
+        return same(alpha * ((b / (alpha + a)) ** 2 + 1 / (alpha + a)), 1, ranges)
+
+    if not rests(alpha):
+        refuse_slips("Your α", alpha, rests)
         raise Mistake("not at rest", "One more update would move your α. Does α (μ² + Σ) equal 1?")
     return "It is at rest. It runs to infinity as b² falls to a: a term must be one sd from zero to survive."
 
 
-@exercise("The Kronecker sum", "rebuild")
+@exercise("The Kronecker sum", "rebuild", library="models.svise_linear")
 def check_kronecker_drift(answer: Answer, rng: Generator) -> str:
     for d in (1, 2, 4):
         P, dP, D = _covariance(rng, d), _covariance(rng, d) - np.eye(d), _covariance(rng, d)
         G = numbers(answer(P, dP, D), (d, d))
         moves = close(-G @ P - P @ G.T + D, dP, atol=1e-7)
-        if d == 1 and not moves:
-            raise Mistake(
-                "wrong in one dimension", "Already off for d = 1, where P' = −2GP + D.", P=P, dP=dP, D=D
+        if d == 1:
+            mistake = Mistake(
+                "wrong in one dimension", "Already off for d = 1, where dP/dt = −2GP + D.", P=P, dP=dP, D=D
             )
+            expect("G", G, (D - dP) / (2 * P), mistake, atol=1e-7)
         if not moves:
             hint = "Right for d = 1, but with matrices P has the wrong slope. G and P do not commute."
             raise Mistake("wrong slope of P", hint, P=P, dP=dP, D=D)
@@ -108,18 +117,22 @@ def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
 
     ones, weights, alpha = np.ones(n), rng.uniform(0.2, 2, n), rng.uniform(2, 5, K)
     require(
-        ones, np.eye(d), np.ones(K), "wrong regression", "Weights, D and alpha were all 1. Is the prior in?"
+        ones,
+        np.eye(d),
+        np.ones(K),
+        "wrong regression",
+        "Weights, D and alpha were all 1, which leaves a plain ridge regression.",
     )
-    require(ones, np.eye(d), alpha, "prior precision", "It began when alpha left 1. Alpha is a precision.")
+    require(ones, np.eye(d), alpha, "prior precision", "It began when alpha left 1. How does alpha enter?")
     require(
-        weights, np.eye(d), alpha, "weights", "It began when the weights left 1. Both sums need them, once."
+        weights, np.eye(d), alpha, "weights", "It began when the weights left 1. How do they enter each sum?"
     )
     require(
         weights,
         np.diag([0.4, 2.5]),
         alpha,
         "scale of D",
-        "It began when D left I. Noisier equations count less.",
+        "It began when D left I. How does D enter each sum?",
     )
     D = np.array([[1.0, 0.6], [0.6, 0.8]])
     require(
@@ -127,7 +140,7 @@ def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
         D,
         alpha,
         "correlated noise",
-        "All is well for a diagonal D. Use the inverse of the whole matrix.",
+        "All is well for a diagonal D, but not for a full one.",
     )
     return "The cost is level at your mean, and your covariance inverts its curvature."
 
@@ -137,8 +150,8 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
     n, dt, steps, T = 4000, 0.25, 8, 2.0
     mu, certain, still = rng.uniform(-0.5, 0.5, (2, 3)), np.zeros((6, 6)), np.zeros(2)
 
-    def run(xi: Any, covariance: Array, D: Array, x0: Array) -> Array:
-        seed = int(rng.integers(10**6))
+    def run(xi: Any, covariance: Array, D: Array, x0: Array, seed: int = 0) -> Array:
+        seed = seed or int(rng.integers(1, 10**6))
         return numbers(answer(xi, mu, covariance, D, x0, dt, steps, seed), (steps + 1, *x0.shape))
 
     def curved(x: Array) -> Array:
@@ -175,6 +188,13 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
             "one theta for all", "Your futures all follow the same law. Each needs a draw of its own."
         )
     if not close(spread, speeds @ speeds.T, 0.13):
-        hint = "The futures fan out by the wrong amount. Use the whole covariance: the coefficients are correlated."
+        hint = "With doubt and no noise, the futures' speeds do not spread as θ's whole covariance says."
         raise Mistake("wrong spread of theta", hint, expected=speeds @ speeds.T, yours=spread)
+    first, again, other = (run(constant, loadings @ loadings.T, D, x0, seed) for seed in (1, 1, 2))
+    if not close(first, again):
+        raise Mistake(
+            "seed ignored", "The same seed gave different futures. Take every draw from its generator."
+        )
+    if close(first, other):
+        raise Mistake("seed ignored", "Two different seeds gave the same futures.")
     return "Noise spreads your futures like √t, and doubt about the law spreads them like t."

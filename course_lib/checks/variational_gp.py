@@ -9,6 +9,7 @@ from numpy.random import Generator
 from course_lib.checks.compare import arrays, close, numbers, slopes
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
+from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
@@ -27,18 +28,26 @@ def check_cubic_price(answer: Answer, rng: Generator) -> str:
     got, price = formula(answer(*symbols), *symbols), _price(*symbols)
     if same(got, price):
         return "It matches the average over a Gaussian."
-    if not same(got.subs(a, 0), price.subs(a, 0)):
-        hint = "It is already off for a = 0, where the gap is just G x. P is a variance; and mind the 2D."
-        raise Mistake("wrong without a drift", hint)
     if same(got, price.subs(a, -a)):
         raise Mistake("sign of the gap", "A stiffer spring should at first close the gap. Yours widens it.")
-    raise Mistake("wrong moments", "Right for a = 0. For a Gaussian, E[x⁴] is not P², nor is E[x⁶] P³.")
+    refuse_slips("Your price", got, lambda mended: same(mended, price))
+    if not same(got.subs(a, 0), price.subs(a, 0)):
+        raise Mistake("wrong without a drift", "It is already off for a = 0, where the gap is just G x.")
+    term = "a G, with E[x⁴]" if same(got.subs(G, 0), price.subs(G, 0)) else "a², with E[x⁶]"
+    raise Mistake("wrong moments", f"Right for a = 0. The term in {term}, is off.")
 
 
 @exercise("The closest Gaussian, with no data", "derive", marks=2)
 def check_closest_variance(answer: Answer, rng: Generator) -> str:
     symbols = sp.symbols("a D", positive=True)
     got = formula(answer(*symbols), *symbols)
+
+    def is_best(P: sp.Expr) -> bool:
+        free = sp.Dummy(positive=True)
+        return same(
+            _price(symbols[0], symbols[1] / (2 * free), free, symbols[1]).diff(free).subs(free, P) + 1, 1
+        )
+
     for a, D in rng.uniform(0.3, 3, size=(4, 2)):
         value = value_at(got, dict(zip(symbols, (a, D))))
         P = value.real
@@ -53,6 +62,7 @@ def check_closest_variance(answer: Answer, rng: Generator) -> str:
                 "Your G is the best line for a fixed P. But a stiffer spring also lowers P: allow for that."
             )
             raise Mistake("variance held fixed", hint, a=a, D=D, P=P)
+        refuse_slips("Your P", got, is_best)
         hint = (
             f"A slightly {'smaller' if low < at else 'larger'} P, with the G that keeps it still, costs less."
         )
@@ -75,15 +85,20 @@ def _measured_multipliers(G: Array, dt: float, own_m: Array, own_P: Array) -> tu
     return slopes(cost, (0 * own_m, 0 * own_P))
 
 
-@exercise("The multipliers, with matrices", "rebuild")
+@exercise("The multipliers, with matrices", "rebuild", library="models.vgpa", exact=True)
 def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
     trials = [
-        (1, 1, "wrong for one step", "Already off for one scalar step. P goes through A twice, and m once."),
+        (
+            1,
+            1,
+            "wrong for one step",
+            "Already off for one scalar step, where row 0 is its own share plus what returns through A_0.",
+        ),
         (
             4,
             1,
             "wrong through time",
-            "Right for one step only. Pass back the total, and use the G of step k.",
+            "Right for one step, off for four, where row k needs the finished row k + 1 and the G of step k.",
         ),
         (
             3,
@@ -97,8 +112,9 @@ def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
         own_P = rng.uniform(0.5, 2, (K + 1, d, d))
         inputs = G, 0.1, own_m, own_P + own_P.mT
         got = arrays(answer(*inputs), lam=own_m.shape, Psi=own_P.shape)
-        if not all(map(close, got, _measured_multipliers(*inputs))):
-            raise Mistake(misconception, hint, **dict(zip(("G", "dt", "own_m", "own_P"), inputs)))
+        mistake = Mistake(misconception, hint, **dict(zip(("G", "dt", "own_m", "own_P"), inputs)))
+        for name, yours, right in zip(("lam", "Psi"), got, _measured_multipliers(*inputs)):
+            expect(name, yours, right, mistake)
     return "λ and Ψ match the measured slopes, in one dimension and in two."
 
 
@@ -112,7 +128,7 @@ def _measured_jumps(m: Array, P: Array, b: Array, y: int, spread: float = 1.0) -
     return slopes(cost, (m, P))
 
 
-@exercise("Readings that are counts", "extend", marks=3)
+@exercise("Readings that are counts", "extend", marks=3, exact=True)
 def check_count_jumps(answer: Answer, rng: Generator) -> str:
     for d in (1, 3, 2):
         m, b, root = rng.normal(0, 0.5, d), rng.uniform(0.3, 0.9, d), rng.normal(0, 0.3, (d, d))
@@ -120,22 +136,15 @@ def check_count_jumps(answer: Answer, rng: Generator) -> str:
         lam, Psi = arrays(answer(m, P, b, y), jump_of_lam=(d,), jump_of_Psi=(d, d))
         want_lam, want_Psi = _measured_jumps(m, P, b, y)
         example = {"m": m, "P": P, "b": b, "y": y}
-        if close(lam, -want_lam, 1e-5):
-            raise Mistake(
-                "sign of the jump", "λ is the slope of the cost, −log p. Yours is its negative.", **example
-            )
         if close(lam, _measured_jumps(m, P, b, y, spread=0)[0], 1e-5):
             hint = "That is the slope for a state known to equal m. The mean of an exponential grows with P."
             raise Mistake("rate taken at the mean", hint, **example)
-        if not close(lam, want_lam, 1e-5):
-            raise Mistake(
-                "wrong jump of λ", "Write the average in closed form, then differentiate in m.", **example
-            )
-        if not close(Psi, want_Psi, 1e-5):
-            hint = (
-                "The jump of λ is right. How does the exponent change with one entry P[i, j]? Mind the half."
-            )
-            raise Mistake("wrong jump of Ψ", hint, **example)
+        hint = "The jump of λ is off. Write the average in closed form, then differentiate in m."
+        expect("the jump of λ", lam, want_lam, Mistake("wrong jump of λ", hint, **example), 1e-5)
+        hint = (
+            "The jump of λ is right. Which terms of the average change with one entry P[i, j], and how fast?"
+        )
+        expect("the jump of Ψ", Psi, want_Psi, Mistake("wrong jump of Ψ", hint, **example), 1e-5)
     return "Both jumps match the measured slopes of the averaged cost."
 
 
@@ -162,11 +171,13 @@ def check_best_well(answer: Answer, rng: Generator) -> str:
         theta, example = numbers(answer(m, variance, G, u), (2,)), {"m": m, "P": variance, "G": G, "u": u}
         if _is_best(theta, m, variance, G, u):
             continue
+        if _is_best(theta[::-1], m, variance, G, u):
+            raise Mistake("reversed order", "Both numbers are right, but θ₁ comes first.", **example)
         if variance is not P:
-            hint = "Off even for a tiny P. There, θ₁ m + θ₂ m³ should fit the drift of q. What is that drift?"
+            hint = "Off even for a tiny P. There, θ₁ m + θ₂ m³ should be the least-squares fit to the drift of q."
             raise Mistake("wrong target", hint, **example)
         if _is_best(theta, m, 0 * P, G, u):
             raise Mistake("means only", "You fit at the means alone. Average over each Gaussian.", **example)
-        hint = "Right for a tiny P only. Are the points m + √P ε, and does each carry its weight?"
+        hint = "Right for a tiny P only, so the averages over each Gaussian are off. They must be exact up to x⁶."
         raise Mistake("wrong average", hint, **example)
     return "The cost has no slope at your θ."

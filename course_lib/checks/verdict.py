@@ -12,14 +12,19 @@ _COLOURS = {"passed": "#009E73", "not yet": "#D55E00", "not started": "#888888"}
 class Mistake(Exception):
     """Raised by a check.
 
-    `misconception` is a short fixed phrase, which the class report counts. `hint` says what works, what
-    fails and what to ask next. Keywords describe a small input that shows the fault.
+    `misconception` is a short fixed phrase, which the class report counts. `hint` says what was seen,
+    and names a cause only if that was tested. Keywords describe a small input that shows the fault.
     """
 
     def __init__(self, misconception: str, hint: str, /, **example: Any) -> None:
         super().__init__(hint)
-        self.misconception, self.hint = misconception, hint
-        self.example = "\n".join(f"{name} = {_brief(value)}" for name, value in example.items())
+        self.misconception = misconception
+        self.hint = hint
+        self.inputs = example
+
+    @property
+    def example(self) -> str:
+        return "\n".join(f"{name} = {_brief(value)}" for name, value in self.inputs.items())
 
 
 def _brief(value: Any) -> str:

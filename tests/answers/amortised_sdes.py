@@ -10,7 +10,7 @@ def by_variances(a, D, m, s, dm_dt, ds_dt):
 
 wrong("linear_drift_price", "means only")(lambda a, D, m, s, dm, ds: (dm + a * m) ** 2 / (2 * D))
 wrong("linear_drift_price", "wrong drift term")(lambda a, *rest: by_variances(-a, *rest))
-wrong("linear_drift_price", "wrong without a drift")(lambda *symbols: 2 * by_variances(*symbols))
+wrong("linear_drift_price", "factor of 2")(lambda *symbols: 2 * by_variances(*symbols))
 
 right("window_variance")(lambda n, b, v: n**2 * v / b * (n - b) / (n - 1))
 wrong("window_variance", "draws taken as independent")(lambda n, b, v: n**2 * v / b)
@@ -29,7 +29,7 @@ def integral(spring=0.5, over_states=np.sum, over_points=np.mean):
 
 right("sampled_integral")(integral())
 wrong("sampled_integral", "wrong away from the mean")(integral(spring=0))
-wrong("sampled_integral", "wrong for several states")(integral(over_states=np.mean))
+wrong("sampled_integral", "factor of 2")(integral(over_states=np.mean))
 wrong("sampled_integral", "wrong scale")(integral(over_points=np.sum))
 
 
@@ -59,7 +59,7 @@ def step(ddof=0, power=1, own_drift=True, averaged=True):
 
 
 right("gaussian_euler_step")(step())
-wrong("gaussian_euler_step", "points miss P")(step(ddof=1))
+wrong("gaussian_euler_step", "factor of 2")(step(ddof=1))
 wrong("gaussian_euler_step", "wrong noise")(step(power=2))
-wrong("gaussian_euler_step", "points not moved")(step(own_drift=False))
+wrong("gaussian_euler_step", "wrong for a linear drift")(step(own_drift=False))
 wrong("gaussian_euler_step", "drift taken at the mean")(step(averaged=False))

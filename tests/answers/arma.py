@@ -37,7 +37,7 @@ def loglik(a, b, sigma2, x, start=1, whole=False, constant=2 * np.pi):
 
 right("arma11_loglik")(lambda a, b, sigma2, x: arma.loglik(arma.Model([a], [b], sigma2), x))
 variant(wrong("arma11_loglik", "wrong Gaussian"), loglik, constant=1)
-wrong("arma11_loglik", "cost for likelihood")(lambda a, b, sigma2, x: -loglik(a, b, sigma2, x))
+wrong("arma11_loglik", "wrong sign")(lambda a, b, sigma2, x: -loglik(a, b, sigma2, x))
 variant(wrong("arma11_loglik", "wrong start"), loglik, start=0)
 variant(wrong("arma11_loglik", "wrong MA step"), loglik, whole=True)
 variant(wrong("arma11_loglik", "wrong at a gap"), loglik)

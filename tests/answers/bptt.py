@@ -66,7 +66,7 @@ for slip, misconception in {
     "cut": "wrong before the last step",
     "skips tanh": "wrong input rule",
     "h_1": "wrong first state",
-    "appended": "rows reversed",
+    "appended": "reversed order",
 }.items():
     wrong("input_slopes", misconception)(lambda p, h0, x, y, slip=slip: by_hand(p, 1, x, y, slip, h0)[2:])
 
@@ -78,7 +78,7 @@ def leaky_on_tape(params, alpha, x, y):
 
 for slip, misconception in {
     "cut": "recurrent term dropped",
-    "no leak": "leak path dropped",
+    "no leak": "leak path wrong",
     "slope of h": "wrong slope of the leaky tanh",
     "alpha once": "wrong slope for alpha",
 }.items():

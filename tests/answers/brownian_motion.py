@@ -15,8 +15,8 @@ def by_the_formula(y, mu, sigma):
 
 
 wrong("reciprocal_sde", "ordinary chain rule")(lambda y, mu, sigma: (-mu * y, -sigma * y))
-wrong("reciprocal_sde", "wrong Itô term")(lambda y, mu, sigma: ((sigma**2 / 2 - mu) * y, -sigma * y))
-wrong("reciprocal_sde", "wrong diffusion")(lambda y, mu, sigma: ((sigma**2 - mu) * y, sigma * y))
+wrong("reciprocal_sde", "factor of 2 in one term")(lambda y, mu, sigma: ((sigma**2 / 2 - mu) * y, -sigma * y))
+wrong("reciprocal_sde", "wrong sign")(lambda y, mu, sigma: ((sigma**2 - mu) * y, sigma * y))
 wrong("reciprocal_sde", "wrong without noise")(lambda y, mu, sigma: ((sigma**2 + mu) * y, -sigma * y))
 
 right("ito_drift")(lambda f, L, x: f + (L**2).diff(x) / 4)

@@ -21,7 +21,7 @@ name = "student_slopes"
 right(name)(student)
 wrong(name, "slope for the centre wrong")(lambda z, s, nu: (-z / s, 1 - z**2))
 wrong(name, "normaliser dropped")(lambda *at: (student(*at)[0], student(*at)[1] - 1))
-wrong(name, "slope for the scale wrong")(lambda z, s, nu: (student(z, s, nu)[0], student(z, s, nu)[1] / s))
+wrong(name, "slope in s")(lambda z, s, nu: (student(z, s, nu)[0], student(z, s, nu)[1] / s))
 
 
 def taped_sharpe(w, y, kappa, before=lambda w: w, spread=lambda v: v, first=0):
@@ -65,7 +65,7 @@ right(name)(rolling)
 wrong(name, "looks ahead")(lambda y, window: rolling(y, window, lag=0))
 wrong(name, "looks ahead")(lambda y, window: rolling(y - y.mean(), window))
 wrong(name, "starts too early")(lambda y, window: rolling(y, window, least=2))
-wrong(name, "wrong window or spread")(lambda y, window: rolling(y, window, ddof=1))
+wrong(name, "constant factor")(lambda y, window: rolling(y, window, ddof=1))
 wrong(name, "no variance")(lambda y, window: rolling(y, window) * y.std(0) / y.std(0))
 
 
@@ -76,6 +76,12 @@ def pinball(y_hat, y, level):
 
 name = "quantile_cost"
 right(name)(pinball)
-wrong(name, "not two prices")(lambda y_hat, y, level: (pinball(y_hat, y, level)[0], level - (y < y_hat)))
+wrong(name, "wrong sign")(lambda y_hat, y, level: (pinball(y_hat, y, level)[0], level - (y < y_hat)))
 wrong(name, "wrong quantile")(lambda y_hat, y, level: pinball(y_hat, y, 1 - level))
 wrong(name, "cost and slope disagree")(lambda *case: (pinball(*case)[0] / 20, pinball(*case)[1]))
+
+
+@right("poisson_slope")
+def from_the_whole_density(y_hat, y):
+    rate = sp.exp(y_hat)
+    return sp.diff(-sp.log(rate**y * sp.exp(-rate) / sp.factorial(y)), y_hat)

@@ -26,8 +26,10 @@ def free(m, P, lag):
 
 wrong("dynamics_step", "covariances")(lambda m, P, lag: free(m, 0 * P, 0 * lag))
 wrong("dynamics_step", "covariances")(lambda m, P, lag: free(m, P, lag.mT))
-wrong("dynamics_step", "regression")(lambda *e: (free(*e)[0].T, free(*e)[1]))
-wrong("dynamics_step", "noise")(lambda m, *e: (free(m, *e)[0], free(m, *e)[1] * (len(m) - 1) / len(m)))
+wrong("dynamics_step", "transposed")(lambda *e: (free(*e)[0].T, free(*e)[1]))
+wrong("dynamics_step", "constant factor")(
+    lambda m, *e: (free(m, *e)[0], free(m, *e)[1] * (len(m) - 1) / len(m))
+)
 
 
 @right("rotation_step")
@@ -48,7 +50,7 @@ def projected(m, P, lag):
 
 
 wrong("rotation_step", "turns backwards")(lambda *e: np.multiply(with_complex_numbers(*e), [1, -1, 1]))
-wrong("rotation_step", "noise")(lambda *e: np.multiply(with_complex_numbers(*e), [1, 1, 2]))
+wrong("rotation_step", "factor of 2")(lambda *e: np.multiply(with_complex_numbers(*e), [1, 1, 2]))
 wrong("rotation_step", "covariances")(lambda m, P, lag: with_complex_numbers(m, P, 0 * lag))
 
 

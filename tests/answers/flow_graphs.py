@@ -29,8 +29,8 @@ wrong("shared_weight_slope", "wrong share")(lambda d, h0, h1, h2: h2 * (1 - h2**
 inv = np.linalg.inv
 right("solve_rules")(lambda W, v, g: [-np.einsum("i,ij,k->jk", g, inv(W), v), (g @ inv(W)).tolist()])
 wrong("solve_rules", "transpose missing")(lambda W, v, g: (-np.outer(inv(W) @ g, v), inv(W) @ g))
-wrong("solve_rules", "sign of the rule for W")(lambda W, v, g: (np.outer(g @ inv(W), v), g @ inv(W)))
-wrong("solve_rules", "wrong rule for W")(lambda W, v, g: (-np.outer(v, g @ inv(W)), g @ inv(W)))
+wrong("solve_rules", "wrong sign")(lambda W, v, g: (np.outer(g @ inv(W), v), g @ inv(W)))
+wrong("solve_rules", "transposed")(lambda W, v, g: (-np.outer(v, g @ inv(W)), g @ inv(W)))
 wrong("solve_rules", "wrong rule for u")(lambda W, v, g: (np.outer(g, v), W.T @ g))
 
 
@@ -41,7 +41,7 @@ def with_the_dense_hessian(W, x, y, V):
     return (hessian @ V.ravel()).reshape(W.shape)
 
 
-wrong("curvature_along", "curvature of tanh dropped")(
+wrong("curvature_along", "curvature of tanh wrong")(
     lambda W, x, y, V: np.outer(V @ x / np.cosh(W @ x) ** 4, x)
 )
 wrong("curvature_along", "wrong at a perfect fit")(lambda W, x, y, V: np.outer(V @ x, x))

@@ -32,8 +32,8 @@ def by_entropy(m, s, eps, generate, y, noise, sign=1, charge=1, power=1):
     return sign * (log_normal(y, generate(m + s**power * eps), noise) + charge * (entropy - cross))
 
 
-wrong("one_draw_elbo", "wrong likelihood")(variant(by_entropy, sign=-1))
-wrong("one_draw_elbo", "wrong charge")(variant(by_entropy, charge=-1))
+wrong("one_draw_elbo", "wrong sign")(variant(by_entropy, sign=-1))
+wrong("one_draw_elbo", "wrong sign")(variant(by_entropy, charge=-1))
 wrong("one_draw_elbo", "wrong draw")(variant(by_entropy, power=2))
 
 

@@ -49,7 +49,7 @@ def averager(scale=lambda dt: 1 / dt, leak=0, correlated=True):
 
 right("averaging_transition")(averager())
 wrong("averaging_transition", "integral, not average")(averager(scale=lambda dt: 1))
-wrong("averaging_transition", "wrong mean of the average")(averager(scale=lambda dt: -1 / dt))
+wrong("averaging_transition", "wrong sign")(averager(scale=lambda dt: -1 / dt))
 wrong("averaging_transition", "wrong spread of the average")(averager(leak=1))
 wrong("averaging_transition", "wrong cross-covariance")(averager(correlated=False))
 

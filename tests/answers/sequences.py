@@ -63,7 +63,7 @@ right("walk_forward")(walker(lambda t, first: slice(t)))
 wrong("walk_forward", "sees the future")(walker(lambda t, first: slice(t + 1)))
 wrong("walk_forward", "not refitted")(walker(lambda t, first: slice(first)))
 wrong("walk_forward", "wrong fit")(walker(lambda t, first: slice(t - 1)))
-wrong("walk_forward", "window reversed")(walker(lambda t, first: slice(t), order=1))
+wrong("walk_forward", "wrong for several lags")(walker(lambda t, first: slice(t), order=1))
 
 
 @wrong("walk_forward", "no intercept")

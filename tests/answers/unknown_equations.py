@@ -23,7 +23,7 @@ wrong("tube_bending", "spread of theta")(tube(doubt=0))
 
 right("resting_precision")(lambda a, b: 1 / ((b / a) ** 2 - 1 / a))
 wrong("resting_precision", "one update only")(lambda a, b: a**2 / (b**2 + a))
-wrong("resting_precision", "not at rest")(lambda a, b: (b**2 - a) / a**2)
+wrong("resting_precision", "upside down")(lambda a, b: (b**2 - a) / a**2)
 
 right("kronecker_drift")(lambda P, dP, D: solve_continuous_lyapunov(P, D - dP))
 wrong("kronecker_drift", "wrong in one dimension")(lambda P, dP, D: solve_continuous_lyapunov(P, D + dP))

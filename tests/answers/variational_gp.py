@@ -8,13 +8,11 @@ wrong("cubic_price", "wrong moments")(lambda a, G, P, D: P * (G - a * P) ** 2 / 
 wrong("cubic_price", "sign of the gap")(
     lambda a, G, P, D: P * ((G + 3 * a * P) ** 2 + 6 * a**2 * P**2) / D / 2
 )
-wrong("cubic_price", "wrong without a drift")(
-    lambda a, G, P, D: P * ((G - 3 * a * P) ** 2 + 6 * a**2 * P**2) / D
-)
+wrong("cubic_price", "factor of 2")(lambda a, G, P, D: P * ((G - 3 * a * P) ** 2 + 6 * a**2 * P**2) / D)
 
 right("closest_variance")(lambda a, D: sp.sqrt(D / (6 * a * (sp.sqrt(6) - 1))))
 wrong("closest_variance", "variance held fixed")(lambda a, D: sp.sqrt(D / (6 * a)))
-wrong("closest_variance", "not the minimum")(lambda a, D: (1 + sp.sqrt(6)) * D / (30 * a))
+wrong("closest_variance", "squared")(lambda a, D: (1 + sp.sqrt(6)) * D / (30 * a))
 wrong("closest_variance", "not a variance")(lambda a, D: sp.sqrt((1 - sp.sqrt(6)) * D / (30 * a)))
 
 
@@ -49,8 +47,8 @@ def jumps(spread=0.5, half=0.5, sign=1):
 right("count_jumps")(jumps())
 wrong("count_jumps", "rate taken at the mean")(jumps(spread=0))
 wrong("count_jumps", "wrong jump of λ")(jumps(spread=1))
-wrong("count_jumps", "wrong jump of Ψ")(jumps(half=1))
-wrong("count_jumps", "sign of the jump")(jumps(sign=-1))
+wrong("count_jumps", "factor of 2")(jumps(half=1))
+wrong("count_jumps", "wrong sign")(jumps(sign=-1))
 
 
 @right("best_well")
