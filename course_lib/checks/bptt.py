@@ -184,8 +184,8 @@ def check_leaky_gradient(answer: Answer, rng: Generator) -> str:
     params, x, y = random_params(rng), rng.normal(size=(3, 4)).round(1), rng.normal(size=(3, 2)).round(1)
     got = numbers(result(params, 0.3, x, y)[1], what="dC_dalpha")
     hint = "All five arrays are right; dC_dalpha is not. How does each h_t move with alpha, for fixed h_(t-1) and p_t?"
-    mistake = Mistake("wrong slope for alpha", hint, alpha=0.3, x=x, y=y, **params._asdict())
-    expect("dC_dalpha", got, slopes(lambda v: _run(params, x, y, v)[0], 0.3), mistake)
+    otherwise = Mistake("wrong slope for alpha", hint, alpha=0.3, x=x, y=y, **params._asdict())
+    expect("dC_dalpha", got, slopes(lambda v: _run(params, x, y, v)[0], 0.3), otherwise)
     return "All three children of the state are there, and the network can learn its own time scale."
 
 
