@@ -8,7 +8,9 @@ import numpy as np
 from benchmarks.harness import Race
 from course_lib import data
 from course_lib.models import arma, autoregression
+from course_lib.numerics.results import FitWarning
 
+warnings.simplefilter("ignore", FitWarning)  # some of these orders are too low
 AR, MA = np.array([0.5, -0.3]), np.array([0.4])
 MODEL = arma.Model(AR, MA, 1.0)
 

@@ -1,5 +1,6 @@
 """The Kalman smoother, EM and the hidden Markov model."""
 
+import warnings
 from functools import partial
 
 import jax
@@ -9,9 +10,15 @@ from dynamax.hidden_markov_model import hmm_smoother
 from dynamax.linear_gaussian_ssm import lgssm_smoother
 from dynamax.linear_gaussian_ssm.inference import make_lgssm_params
 from statsmodels.tsa.statespace import kalman_smoother as sm
+from statsmodels.tsa.statespace.mlemodel import MLEModel
 
 from benchmarks.harness import Race
+from course_lib import data
 from course_lib.models import hmm, kalman
+from course_lib.models.kalman.model import as_arrays
+from course_lib.numerics.results import FitWarning
+
+warnings.simplefilter("ignore", FitWarning)  # some of these models are wrong, or stopped early
 
 
 def problem(T, n=4, d=2, missing=0.0, seed=0):
@@ -53,14 +60,14 @@ def smoother_race(T, missing, target):
     peers = {"statsmodels": statsmodels}
     if not missing:  # dynamax takes no gaps
         A, B, Q, R, m0, P0 = map(jnp.asarray, model)
-        params, data, compiled = (
+        params, readings, compiled = (
             make_lgssm_params(m0, P0, A, Q, B, R),
             jnp.asarray(x),
             jax.jit(lgssm_smoother),
         )
 
         def dynamax():
-            result = compiled(params, data)
+            result = compiled(params, readings)
             return np.asarray(result.smoothed_means), np.asarray(result.smoothed_covariances)
 
         peers["dynamax"] = dynamax
@@ -92,6 +99,60 @@ def em_race(iterations=50):
     return Race(f"{iterations} EM iterations, T=1,000", ours, {"statsmodels + NumPy": peer}, 10, 1e-5)
 
 
+class Peer(MLEModel):
+    """The same model, prior and start. It learns the variances by their roots, and with `moves` A too."""
+
+    def __init__(self, model, x, moves):
+        n = len(model.A)
+        super().__init__(
+            x, k_states=n, initialization="known", initial_state=model.m0, initial_state_cov=model.P0
+        )
+        self["transition"], self["design"], self["selection"] = model.A, model.B, np.eye(n)
+        self.noisy, self.d = np.flatnonzero(model.Q.diagonal()), len(model.B)
+        roots = np.sqrt(np.r_[model.R.diagonal(), model.Q.diagonal()[self.noisy]])
+        self._start_params = np.r_[roots, model.A.ravel() if moves else []]
+
+    def update(self, params, **options):
+        R, Q, A = np.split(super().update(params, **options), [self.d, self.d + len(self.noisy)])
+        self["obs_cov"] = np.diag(R**2)
+        self["state_cov", self.noisy, self.noisy] = Q**2
+        if len(A):
+            self["transition"] = A.reshape(self.k_states, -1)
+
+
+def fit_race(workload, model, x, moves=False):
+    model, learn = as_arrays(model), ("A", "Q", "R")[not moves :]
+
+    def ours():
+        return kalman.fit(model, x, learn=learn, diagonal=("Q", "R")).loglik
+
+    def statsmodels():
+        with warnings.catch_warnings(action="ignore"):
+            return Peer(model, x, moves).fit(disp=False, maxiter=500).llf
+
+    workload = f"kalman.fit, {workload}, likelihood no lower"
+    return Race(
+        workload, ours, {"statsmodels": statsmodels}, 5, agree=lambda ours, theirs: ours > theirs - 1e-4
+    )
+
+
+def fit_races():
+    level = kalman.Model(1, 1, 1, 1, 0, 1e7)
+    trend = kalman.Model([[1, 1], [0, 1]], [1, 0], 1, 1, [0, 0], 1e7)
+    yield fit_race("local level, the Nile", level._replace(Q=1e4, R=1e4), data.nile().to_numpy())
+    noisy = kalman.simulate(kalman.Model(0.95, 1, 4, 0.5, 0, 40), 1461).x
+    yield fit_race("AR(1) in noise, T=1,461", level._replace(A=0.5, P0=40), noisy, moves=True)
+    yield fit_race("local trend, weekly CO₂ with gaps", trend, data.co2().to_numpy())
+    months = np.eye(12, k=-1)
+    months[:2] = [[1] + [0] * 11, [0] + [-1] * 11]
+    seasons = kalman.Model(months, [1, 1] + [0] * 10, np.diag([1, 1] + [0] * 10), 1, np.zeros(12), 1e4)
+    yield fit_race("level and 12 months, El Niño", seasons, data.el_nino().to_numpy())
+    for missing in (0, 0.1):
+        model, x = problem(1000, n=2, d=3, missing=missing)
+        start = model._replace(A=np.eye(2) / 2, Q=1, R=1)
+        yield fit_race(f"2 states, 3 sensors, T=1,000, {missing:.0%} missing", start, x, moves=True)
+
+
 def chain(T, K):
     rng = np.random.default_rng(0)
     return hmm.Model(np.full(K, 1 / K), rng.dirichlet(np.ones(K), K)), rng.normal(size=(T, K))
@@ -115,6 +176,7 @@ def races():
     yield smoother_race(1000, 0.1, target=2)
     yield smoother_race(100_000, 0.1, target=2)
     yield em_race()
+    yield from fit_races()
     yield hmm_race(10_000, 4)
     yield hmm_race(2000, 30)
 

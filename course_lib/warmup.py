@@ -88,12 +88,14 @@ def _arma() -> None:
 @_warmup
 def _kalman() -> None:
     from course_lib.models import kalman
+    from course_lib.numerics.results import quietly
 
     model = kalman.Model(A=0.5, B=1, Q=1, R=1, m0=0, P0=1)
     x = kalman.simulate(model, 5).x
     kalman.filter(model, x)
     kalman.sample(model, x)
-    kalman.em(model, x, max_iter=1)
+    with quietly():
+        kalman.fit(model, x, max_iter=1)
 
 
 @_warmup

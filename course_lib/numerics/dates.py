@@ -41,6 +41,13 @@ def in_order(x: Any, name: str = "x") -> Any:
     return x if dates.is_monotonic_increasing else x.sort_index()
 
 
+def step_of(x: Any, row: int) -> int:
+    """Where this row of x, counted from the oldest, lies in `regular(x)`."""
+    if _dates(x) is None or row >= len(x):
+        return row if _dates(x) is None else len(regular(x))
+    return int(regular(x).index.get_loc(in_order(x).index[row]))
+
+
 def aligned(x: Any, y: Any) -> tuple[Any, Any]:
     """Inputs and targets on one regular grid, matched by date. If only one has dates, by row."""
     if _dates(x) is None and _dates(y) is None:
@@ -71,7 +78,8 @@ def _dates(x: Any) -> Any:
         return None
     import pandas as pd
 
-    index, first = x.index, x.index[0]
+    index = x.index
+    first = x.index[0]
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         return index
     if index.dtype.kind in "iu":
@@ -136,7 +144,8 @@ def _calendars(dates: Any) -> Any:
         wall = dates.tz_localize(None)
         days = wall.to_numpy().astype("M8[D]")
         months = days.astype("M8[M]")
-        since, until = (days - months).astype(int), ((months + 1) - days).astype(int)
+        since = (days - months).astype(int)
+        until = ((months + 1) - days).astype(int)
         if np.diff(months).all() and min(np.ptp(since), np.ptp(until)) < 7:
             end, day = (1, -until.min()) if np.ptp(until) < np.ptp(since) else (0, min(since.min(), 27))
             yield months.astype(float), lambda k: placed((k + end).astype("M8[M]").astype("M8[D]") + day)

@@ -7,6 +7,7 @@ from course_lib import data
 from course_lib.models import arma
 from course_lib.models import autoregression as ar
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")
 SUNSPOTS = data.sunspots().to_numpy()
 MODEL = ar.Model(1.0, [1.2, -0.5], 2.0)
 

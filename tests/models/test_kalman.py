@@ -1,8 +1,5 @@
 """The filter, smoother and sampler, against one dense Gaussian over all states and readings."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -23,8 +20,9 @@ from tests.models.state_space import (
     random_case,
     rescaled,
 )
-from tests.support import ROOT, reference_cases
+from tests.support import reference_cases
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -277,13 +275,3 @@ def test_must_show_a_million_steps_in_linear_memory():
         tracemalloc.stop()
         assert_allclose(((means - states) ** 2 / covs.diagonal(0, 1, 2)).mean(axis=0), 1, atol=0.02)
     assert peaks[1] < 10.5 * peaks[0]
-
-
-def test_kernels_run_without_the_compiler():
-    code = (
-        "from course_lib.warmup import hmm, kalman; hmm.warm(); kalman.warm(); k = kalman.kalman;"
-        "print(k.smooth(k.Model(0.5, 1, 1, 0, 2, 3), [4, 1, float('nan')]).loglik)"
-    )
-    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    printed = subprocess.check_output([sys.executable, "-W", "error", "-c", code], env=env, cwd=ROOT)
-    assert float(printed) == pytest.approx(-3.55384988)

@@ -10,20 +10,22 @@ from course_lib.checks.compare import slopes
 from course_lib.models import kalman
 from tests.models.state_space import M1, M2, NAN, assert_covariances, random_case, rescaled
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")
 seeds = st.integers(0, 2**32 - 1)
 subsets = st.sets(st.sampled_from(kalman.Model._fields), min_size=1)
 X = np.array([[1, 2, 3], [2, 4, 1], [0, 1, -1], [-1, 0, 2], [3, 1, 0]])
 
 
 def test_e1_one_step_on_all_six_parameters():
-    model, logliks, converged, reason = kalman.em(M2, X, max_iter=1)
+    fit = kalman.em(M2, X, max_iter=1)
+    model = fit.model
     assert_allclose(model.A, [[0.101497, 1.364903], [0.041811, 0.232971]], atol=1e-6)
     assert_allclose(model.B[0], [0.961497, 0.153268], atol=1e-6)
     assert_allclose(model.Q, [[0.689681, -0.026531], [-0.026531, 0.286396]], atol=1e-6)
     assert_allclose(model.R.diagonal(), [1.158705, 1.376978, 0.850330], atol=1e-6)
     assert_allclose(model.m0, [0.537235, 1.281927], atol=1e-6)
-    assert_allclose(logliks, [-26.901508, -22.842363], atol=1e-6)
-    assert not converged and "max_iter" in reason
+    assert_allclose(fit.logliks, [-26.901508, -22.842363], atol=1e-6)
+    assert not fit.converged and "max_iter" in fit.reason
 
 
 def test_e2_a_gap_is_not_a_zero_residual():

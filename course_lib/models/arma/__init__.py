@@ -1,11 +1,12 @@
 """ARMA models (lesson 06): X_t − μ = ε_t + Σ a_i (X_t−i − μ) + Σ b_j ε_t−j, with ε_t ~ N(0, σ²).
 
-Every sequence starts from the stationary distribution, and NaN is a missing value. The likelihood's loop is
-in `arma.recursion`; `fit` finds its maximum with `arma.search`.
+Every sequence starts from the stationary distribution, and NaN is a missing value. Lesson 06 builds the
+likelihood's loop. Ours is in `arma.recursion`, and `fit` finds its maximum with `arma.search`.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,22 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.arma import recursion
 from course_lib.models.arma.recursion import Indices
-from course_lib.models.arma.search import Search
-from course_lib.numerics.validate import Array, as_count, as_positive, as_scalar, as_sequences, as_vector
+from course_lib.models.arma.search import THOROUGH, Search
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.prediction import Prediction
+from course_lib.numerics.progress import final, reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check, check_errors
+from course_lib.numerics.validate import (
+    Array,
+    Seed,
+    as_count,
+    as_positive,
+    as_rng,
+    as_scalar,
+    as_sequences,
+    as_vector,
+)
 
 MAX_LAGS = 400  # of a model; the stationary start costs their cube
 MAX_ORDER = 30  # of p and of q in a fit
@@ -30,14 +45,8 @@ class Model(NamedTuple):
     mean: float = 0.0
 
 
-class Prediction(NamedTuple):
-    """A Gaussian for each step."""
-
-    mean: Array
-    std: Array
-
-
-class Fit(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Fit:
     """`std_errors` holds the standard error of each entry of `model`; `n` counts the observed values."""
 
     model: Model
@@ -46,11 +55,23 @@ class Fit(NamedTuple):
     aic: float
     n: int
     converged: bool
+    message: str
+    check: Check
+
+    def __repr__(self) -> str:
+        rows = {
+            name: pair
+            for name, pair in zip(Model._fields, zip(self.model, self.std_errors))
+            if np.size(pair[0])
+        }
+        title = f"ARMA({np.size(self.model.ar)}, {np.size(self.model.ma)})"
+        return summary(title, self.message, rows | {"loglik": self.loglik, "AIC": self.aic})
 
 
 def loglik(model: Model, *sequences: ArrayLike) -> float:
     """The exact log-likelihood of independent sequences, in time linear in their length."""
-    (x, ends), (a, b, sigma2, mean) = _joined(sequences), _stationary(model)
+    x, ends = _joined(sequences)
+    a, b, sigma2, mean = _stationary(model)
     unread = np.empty(len(x))  # the predictions, which we do not need
     log_det, squares, n = recursion.sweep(a, b, mean, x, ends, unread, unread)
     return float(-(n * math.log(2 * math.pi * sigma2) + log_det + squares / sigma2) / 2)
@@ -58,7 +79,8 @@ def loglik(model: Model, *sequences: ArrayLike) -> float:
 
 def predict(model: Model, x: ArrayLike) -> Prediction:
     """The distribution of each x_t given the values before it."""
-    (x, ends), (a, b, sigma2, mean) = _joined([x]), _stationary(model)
+    x, ends = _joined([x])
+    a, b, sigma2, mean = _stationary(model)
     predicted, spread = np.empty((2, len(x)))
     recursion.sweep(a, b, mean, x, ends, predicted, spread)
     spread *= math.sqrt(sigma2)
@@ -67,21 +89,26 @@ def predict(model: Model, x: ArrayLike) -> Prediction:
 
 def residuals(model: Model, x: ArrayLike) -> Array:
     """The one-step errors over their standard deviations: independent N(0, 1) if the model is right."""
-    x = _joined([x])[0]
-    mean, std = predict(model, x)
-    return (x - mean) / std
+    return predict(model, x).residuals(x)
+
+
+def log_densities(model: Model, x: ArrayLike) -> Array:
+    """(T,): log p(x_t | the values before it). NaN where x_t is missing."""
+    return predict(model, x).log_densities(x)
 
 
 def forecast(model: Model, x: ArrayLike, steps: int) -> Prediction:
     """The distribution of each of the next `steps` values. The future is a gap at the end."""
     steps = as_count("steps", steps)
+    require_memory(6 * steps, f"{steps:,} steps", "Forecast fewer.")
     mean, std = predict(model, np.append(_joined([x])[0], np.full(steps, np.nan)))
     return Prediction(mean[-steps:].copy(), std[-steps:].copy())
 
 
-def fit(*sequences: ArrayLike, p: int, q: int) -> Fit:
+def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     """The stationary ARMA(p, q) model of highest likelihood, with no MA root outside the unit circle."""
-    p, q = as_count("p", p, minimum=0), as_count("q", q, minimum=0)
+    p = as_count("p", p, minimum=0)
+    q = as_count("q", q, minimum=0)
     x, ends = _joined(sequences)
     seen = x[~np.isnan(x)]
     if len(seen) < p + q + 2:
@@ -96,7 +123,10 @@ def fit(*sequences: ArrayLike, p: int, q: int) -> Fit:
     z = (x - centre) / scale
     rounded, sign = _unit_free(z)
     search = Search(rounded, ends)
-    theta, _, converged = search.best(p, q)
+    orders = list(np.ndindex(p + 1, q + 1)) if p + q <= THOROUGH else [(p, q)]
+    theta, _, converged = final(
+        reported((search.best(*order) for order in orders), "ARMA", len(orders), progress)
+    )
     cost, sigma2 = Search(sign * z, ends).measure(theta, p)
     if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
         raise ValueError(
@@ -110,14 +140,23 @@ def fit(*sequences: ArrayLike, p: int, q: int) -> Fit:
     std_errors = Model(errors[:p], errors[p:-2], sigma2 * errors.item(-1), scale * errors.item(-2))
     n = len(seen)
     height = -float(cost) - n / 2 * (math.log(2 * math.pi / n) + 1) - n * math.log(scale)
-    return Fit(model, std_errors, height, 2 * (p + q + 2) - 2 * height, n, converged)
+    check = check_errors([residuals(model, part) for part in np.split(x, ends[:-1])])
+    stopped = "no start climbed higher" if converged else "the last climb was still rising. Try a lower order"
+    ridge = "The summit is a flat ridge, so there are no standard errors. Try a lower order."
+    message = verdict(converged, stopped, ridge if np.isnan(errors).any() else "", check.message)
+    return concluded(
+        Fit(model, std_errors, height, 2 * (p + q + 2) - 2 * height, n, converged, message, check)
+    )
 
 
-def simulate(model: Model, T: int, seed: int = 0) -> Array:
+def simulate(model: Model, T: int, seed: Seed = 0) -> Array:
     """T values, stationary from the first. One seed gives every model the same standardised shocks."""
     a, b, sigma2, mean = _stationary(model)
-    rng = np.random.default_rng(as_count("seed", seed, minimum=0))
-    shocks, draws = rng.normal(size=as_count("T", T)), rng.normal(size=len(a) + 1)
+    rng = as_rng(seed)
+    T = as_count("T", T)
+    require_memory(3 * T, f"{T:,} steps", "Simulate fewer.")
+    shocks = rng.normal(size=T)
+    draws = rng.normal(size=len(a) + 1)
     variances, axes = np.linalg.eigh(recursion.stationary_covariance(a, b), UPLO="U")
     state = axes @ (np.sqrt(variances.clip(0)) * (draws @ axes))
     state[-1] = 0
@@ -132,13 +171,16 @@ def autocorrelation(model: Model, lags: int) -> Array:
 
 
 def sample_autocorrelation(x: ArrayLike, lags: int) -> Array:
-    """The usual estimate of the autocorrelation at lags 0, …, lags. A missing value counts as the mean."""
-    x, lags = _joined([x])[0], as_count("lags", lags, minimum=0)
+    """The usual estimate of the autocorrelation at lags 0, …, lags. With gaps, each lag uses its complete pairs."""
+    x = _joined([x])[0]
+    lags = as_count("lags", lags, minimum=0)
     if lags >= len(x) or np.isnan(x).all():
         raise ValueError(f"x has too few observations for {lags} lags.")
     centre, scale = _centre_and_scale(x[~np.isnan(x)])
     z = np.nan_to_num((x - centre) / scale)
-    return np.array([z[k:] @ z[: len(z) - k] for k in range(lags + 1)]) / (z @ z)
+    T = len(z)
+    sums, pairs = (np.array([v[k:] @ v[: T - k] for k in range(lags + 1)]) for v in (z, 1.0 - np.isnan(x)))
+    return (sums / np.where(pairs, pairs, np.nan) * (1 - np.arange(lags + 1) / T)).clip(-1, 1)
 
 
 def spectrum(model: Model, frequencies: ArrayLike) -> Array:
@@ -161,7 +203,8 @@ def _coefficients(model: Model) -> tuple[Array, Array]:
     if not isinstance(model, Model):
         advice = " Pass the fit's .model." if isinstance(model, Fit) else ""
         raise ValueError(f"model must be an arma.Model, got {type(model).__name__}.{advice}")
-    ar, ma = as_vector("ar", model.ar), as_vector("ma", model.ma)
+    ar = as_vector("ar", model.ar)
+    ma = as_vector("ma", model.ma)
     if max(len(ar), len(ma)) > MAX_LAGS:
         raise ValueError(f"ar and ma may have at most {MAX_LAGS} entries, got {len(ar)} and {len(ma)}.")
     return ar, ma
@@ -171,8 +214,10 @@ def _stationary(model: Model) -> tuple[Array, Array, float, float]:
     """The checked model, with a and b padded to one length."""
     ar, ma = _coefficients(model)
     r = max(len(ar), len(ma), 1)
-    a, b = np.zeros(r), np.zeros(r)
-    a[: len(ar)], b[: len(ma)] = ar, ma
+    a = np.zeros(r)
+    b = np.zeros(r)
+    a[: len(ar)] = ar
+    b[: len(ma)] = ma
     if not 0.5 < recursion.variance(a, b) < recursion.MAX_VARIANCE:
         if not recursion.is_stationary(a):
             largest = np.abs(roots(model)[0]).max()

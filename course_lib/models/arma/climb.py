@@ -7,14 +7,9 @@ That is n/2 log Σ e² for the errors e = v/√V × (Π V)^(1/2n), so the fit is
 
 import numpy as np
 
-from course_lib.models.arma.recursion import (
-    Indices,
-    ar_coefficients,
-    partial_correlations,
-    solve_in_place,
-    sweep,
-)
+from course_lib.models.arma.recursion import Indices, ar_coefficients, partial_correlations, sweep
 from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import multiply, solve
 from course_lib.numerics.validate import Array
 
 STEPS = 40  # of one climb
@@ -28,7 +23,9 @@ def measure(
 ) -> tuple[float, float]:
     """The cost and the best σ². Fills `errors` so that the cost is n/2 log Σ errors²."""
     q = len(theta) - p - 1
-    ar, a, b = ar_coefficients(theta[:p]), np.zeros(max(p, q, 1)), np.zeros(max(p, q, 1))
+    ar = ar_coefficients(theta[:p])
+    a = np.zeros(max(p, q, 1))
+    b = np.zeros(max(p, q, 1))
     for i in range(p):
         a[i] = ar[i]
     for j in range(q):
@@ -52,13 +49,21 @@ def climb(
     only following one of those, or is too slow to catch up with `best_cost`. A `careful` climb is the last of
     a search, and goes to the very top.
     """
-    size, T = len(start), len(x)
-    theta, trial = start.copy(), start.copy()
-    rows, spread = np.zeros((size + 1, T)), np.ones(T)  # the errors' slopes, then the errors
-    step, gradient, curvature, errors = np.zeros(size), np.zeros(size), np.zeros((size, size)), rows[size]
+    size = len(start)
+    T = len(x)
+    theta = start.copy()
+    trial = start.copy()
+    rows = np.zeros((size + 1, T))  # the errors' slopes, then the errors
+    spread = np.ones(T)
+    step = np.zeros(size)
+    gradient = np.zeros(size)
+    curvature = np.zeros((size, size))
+    errors = rows[size]
     cost = measure(theta, p, x, ends, n, errors, spread)[0]
     tolerance = 1e-7 if careful else 1e-3
-    damping, fall, slow_steps = 1e-3 * n, np.inf, 0
+    damping = 1e-3 * n
+    fall = np.inf
+    slow_steps = 0
     if cost == np.inf:
         return theta, cost, False
     for _ in range(STEPS):
@@ -77,7 +82,8 @@ def climb(
             damping = max(damping * 3.0 * (attempt + 1), 1e-3)
         if not fall > 0:
             return theta, cost, True
-        theta, trial, cost = trial, theta, cost - fall
+        theta, trial = trial, theta
+        cost -= fall
         slow_steps = slow_steps + 1 if fall < tolerance + PATIENCE * max(cost - best_cost, 0.0) else 0
         if slow_steps == 2 or _follows(theta, cost, known):
             return theta, cost, True
@@ -99,7 +105,8 @@ def _fill_slopes(
     below = np.empty(len(x)) if careful else rows[-1]
     per_nudge = 1 / (2 * nudge if careful else nudge)
     for i in range(len(theta)):
-        nudged, slopes = theta.copy(), rows[i]
+        nudged = theta.copy()
+        slopes = rows[i]
         nudged[i] = theta[i] + nudge
         cost = measure(nudged, p, x, ends, n, slopes, spread)[0]
         if careful:
@@ -123,13 +130,13 @@ def _refresh_quadratic(
     """
     size = len(step)
     scale = n / products[size, size]
-    found, expected = np.zeros(size), np.zeros(size)  # changes of the gradient over the step
-    found_along, expected_along = 0.0, 0.0
+    found = np.zeros(size)  # changes of the gradient over the step
+    expected = np.zeros(size)
+    multiply(curvature, step.reshape(size, 1), expected.reshape(size, 1))
+    found_along = expected_along = 0.0
     for i in range(size):
         found[i] = scale * products[i, size] - gradient[i]
         gradient[i] = scale * products[i, size]
-        for j in range(size):
-            expected[i] += curvature[i, j] * step[j]
         found_along += found[i] * step[i]
         expected_along += expected[i] * step[i]
     for i in range(size):
@@ -145,11 +152,13 @@ def _refresh_quadratic(
 @kernel
 def _damped_step(gradient: Array, curvature: Array, damping: float, step: Array) -> float:
     """Fill in Newton's step, damped and with no entry above 1. Returns the fall in cost that it promises."""
-    system, promised, longest = curvature.copy(), 0.0, 1.0
+    system = curvature.copy()
+    promised = 0.0
+    longest = 1.0
     for i in range(len(step)):
         system[i, i] += damping
         step[i] = -gradient[i]
-    solve_in_place(system, step)
+    solve(system, step.reshape(len(step), 1))
     for i in range(len(step)):
         longest = max(longest, abs(step[i]))
     for i in range(len(step)):
@@ -175,7 +184,9 @@ def scan(
     theta: Array, p: int, ar_factors: Array, ma_factors: Array, x: Array, ends: Indices, n: int
 ) -> Array:
     """The cost of θ `multiplied` by each row of factors in turn."""
-    costs, errors, spread = np.zeros(len(ar_factors)), np.zeros(len(x)), np.ones(len(x))
+    costs = np.zeros(len(ar_factors))
+    errors = np.zeros(len(x))
+    spread = np.ones(len(x))
     for k in range(len(costs)):
         point = multiplied(theta, p, ar_factors[k], ma_factors[k])
         costs[k] = measure(point, p + ar_factors.shape[1] - 1, x, ends, n, errors, spread)[0]
@@ -185,7 +196,8 @@ def scan(
 @kernel
 def multiplied(theta: Array, p: int, ar_factor: Array, ma_factor: Array) -> Array:
     """The point whose AR and MA polynomials are those of θ times these factors, which start with 1."""
-    q, ar = len(theta) - p - 1, ar_coefficients(theta[:p])
+    q = len(theta) - p - 1
+    ar = ar_coefficients(theta[:p])
     new_p = p + len(ar_factor) - 1
     point = np.zeros(new_p + q + len(ma_factor))
     for i in range(p + 1):

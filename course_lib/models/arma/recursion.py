@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import solve
 from course_lib.numerics.validate import Array
 
 Indices = NDArray[np.int64]
@@ -33,18 +34,31 @@ def sweep(
     prior = stationary_covariance(a, b)
     if not 0.5 < prior[0, 0] + 1 < MAX_VARIANCE:
         return np.nan, np.nan, 0
-    k, gain = np.zeros(r), np.zeros(r)  # k[i] = Cov(s_t[i+1] + b[i] ε_t, v_t)
-    log_det, det, squares, n = 0.0, 1.0, 0.0, 0
-    V, std, precision, start = 1.0, 1.0, 1.0, 0
+    k = np.zeros(r)  # k[i] = Cov(s_t[i+1] + b[i] ε_t, v_t)
+    gain = np.zeros(r)
+    log_det = 0.0
+    det = 1.0
+    squares = 0.0
+    n = 0
+    V = 1.0
+    std = 1.0
+    precision = 1.0
+    start = 0
     for end in ends:
-        m, P, settled = np.zeros(r + 1), prior.copy(), False
+        m = np.zeros(r + 1)
+        P = prior.copy()
+        settled = False
         guess = 0.0  # m[0]: each step waits for it, and a variable is quicker to reach than an array
-        values, means, stds = x[start:end], predicted[start:end], spread[start:end]
+        values = x[start:end]
+        means = predicted[start:end]
+        stds = spread[start:end]
         for t in range(len(values)):
             seen = not np.isnan(values[t])
             if not (settled and seen):  # P does not depend on the data: once still, it waits for a gap
                 V = P[0, 0] + 1
-                std, precision, change = np.sqrt(V), 1 / V, 0.0
+                std = np.sqrt(V)
+                precision = 1 / V
+                change = 0.0
                 unseen = 0.0 if seen else V  # a missing v_t stays in the state as noise
                 for i in range(r):
                     k[i] = P[0, i + 1] + b[i]
@@ -55,13 +69,17 @@ def sweep(
                         change += abs(new - P[j, i])
                         P[j, i] = new
                 settled = seen and change < 1e-14 * V
-            means[t], stds[t] = mean + guess, std
+            means[t] = mean + guess
+            stds[t] = std
             v = 0.0
             if seen:
                 v = values[t] - mean - guess
-                squares, det, n = squares + v * v * precision, det * V, n + 1
+                squares = squares + v * v * precision
+                det = det * V
+                n = n + 1
                 if det > 1e100:  # a logarithm costs more than all the rest of a step
-                    log_det, det = log_det + np.log(det), 1.0
+                    log_det = log_det + np.log(det)
+                    det = 1.0
             following = m[1] + a[0] * guess + gain[0] * v
             for i in range(1, r):
                 m[i] = m[i + 1] + a[i] * guess + gain[i] * v
@@ -85,7 +103,8 @@ def stationary_covariance(a: Array, b: Array) -> Array:
     where c is the first row of P. Summing down each diagonal leaves r linear equations for c.
     """
     r = len(a)
-    system, c = np.zeros((r + 1, r + 1)), np.zeros(r + 1)
+    system = np.zeros((r + 1, r + 1))
+    c = np.zeros(r + 1)
     for lag in range(r + 1):
         system[lag, lag] += 1
         for i in range(r - lag):
@@ -94,36 +113,13 @@ def stationary_covariance(a: Array, b: Array) -> Array:
             system[lag, j + 1] -= a[i]
             system[lag, i + 1] -= a[j]
             system[lag, 0] -= a[i] * a[j]
-    solve_in_place(system, c)
+    solve(system, c.reshape(r + 1, 1))
     P = np.zeros((r + 1, r + 1))
     for i in range(r - 1, -1, -1):
         for j in range(i, r):
             feedback = a[i] * c[j + 1] + a[j] * c[i + 1] + a[i] * a[j] * c[0]
             P[i, j] = P[i + 1, j + 1] + (a[i] + b[i]) * (a[j] + b[j]) + feedback
     return P
-
-
-@kernel
-def solve_in_place(matrix: Array, vector: Array) -> None:
-    """Gaussian elimination, which leaves the solution in `vector`: NaN or inf if the matrix is singular."""
-    n = len(vector)
-    for i in range(n):
-        pivot = i
-        for row in range(i + 1, n):
-            if abs(matrix[row, i]) > abs(matrix[pivot, i]):
-                pivot = row
-        vector[i], vector[pivot] = vector[pivot], vector[i]
-        for j in range(i, n):
-            matrix[i, j], matrix[pivot, j] = matrix[pivot, j], matrix[i, j]
-        for row in range(i + 1, n):
-            factor = matrix[row, i] / matrix[i, i]
-            vector[row] -= factor * vector[i]
-            for j in range(i, n):
-                matrix[row, j] -= factor * matrix[i, j]
-    for i in range(n - 1, -1, -1):
-        for j in range(i + 1, n):
-            vector[i] -= matrix[i, j] * vector[j]
-        vector[i] /= matrix[i, i]
 
 
 @kernel
@@ -145,7 +141,9 @@ def partial_correlations(ar: Array) -> Array:
         if not abs(c[n]) < 1:
             break
         for i in range((n + 1) // 2):
-            low, high, shrink = c[i], c[n - 1 - i], 1 - c[n] * c[n]
+            low = c[i]
+            high = c[n - 1 - i]
+            shrink = 1 - c[n] * c[n]
             c[i], c[n - 1 - i] = (low + c[n] * high) / shrink, (high + c[n] * low) / shrink
     return c
 
@@ -165,6 +163,7 @@ def ar_coefficients(free: Array) -> Array:
     for n in range(len(c)):
         c[n] = np.tanh(c[n])
         for i in range((n + 1) // 2):
-            low, high = c[i], c[n - 1 - i]
+            low = c[i]
+            high = c[n - 1 - i]
             c[i], c[n - 1 - i] = low - c[n] * high, high - c[n] * low
     return c

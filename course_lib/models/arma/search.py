@@ -49,7 +49,8 @@ def pairs(size: float, angles: Array) -> Array:
     """A row for each angle: the polynomial factor with the roots size × exp(±i angle), or 1 if size is 0."""
     factors = np.ones((len(angles), 3 if size else 1))
     if size:
-        factors[:, 1], factors[:, 2] = -2 * size * np.cos(angles), size * size
+        factors[:, 1] = -2 * size * np.cos(angles)
+        factors[:, 2] = size * size
     return factors
 
 
@@ -58,7 +59,8 @@ class Search:
 
     def __init__(self, x: Array, ends: Indices) -> None:
         self.n = int(np.count_nonzero(~np.isnan(x)))
-        self.data, self.scratch = (x, ends, self.n), (np.zeros(len(x)), np.ones(len(x)))
+        self.data = (x, ends, self.n)
+        self.scratch = (np.zeros(len(x)), np.ones(len(x)))
         self.summits = {(0, 0): Summit(np.zeros(1), self.measure(np.zeros(1), 0)[0], True)}
 
     def measure(self, theta: Array, p: int) -> tuple[float, float]:
@@ -69,7 +71,8 @@ class Search:
         """Climb in stages. The MA part may cross the circle freely, and is reflected back between them."""
         known = np.empty((len(earlier), len(theta) + 1))
         for row, summit in zip(known, earlier):
-            row[:-1], row[-1] = summit.theta, summit.cost
+            row[:-1] = summit.theta
+            row[-1] = summit.cost
         best_cost = earlier[0].cost if earlier else np.inf
         for _ in range(10):
             theta, cost, converged = climb(theta, p, *self.data, known, best_cost, careful)
@@ -94,7 +97,8 @@ class Search:
 
     def grown(self, p: int, q: int, ar_factor: Array, ma_factor: Array) -> Array:
         """The best model with room for these factors, times them: a point of order (p, q)."""
-        p, q = p + 1 - len(ar_factor), q + 1 - len(ma_factor)
+        p = p + 1 - len(ar_factor)
+        q = q + 1 - len(ma_factor)
         return multiplied(self.best(p, q).theta, p, ar_factor, ma_factor)
 
     def starts(self, p: int, q: int) -> Iterator[tuple[Array, float]]:
@@ -127,7 +131,8 @@ class Search:
         """Turn pairs of AR and MA roots of these sizes round the circle: the `count` best points, best first."""
         steps = int(min(2 * self.n, 4 / (1 - ar) if ar else 100))
         angles = np.pi * (np.arange(steps) + 0.5) / steps
-        ar_factors, ma_factors = pairs(ar, angles), pairs(ma, angles)
+        ar_factors = pairs(ar, angles)
+        ma_factors = pairs(ma, angles)
         smaller = p - 2 if ar else p
         theta = self.best(smaller, q - 2).theta
         costs = [np.inf, *scan(theta, smaller, ar_factors, ma_factors, *self.data).tolist(), np.inf]
@@ -146,9 +151,11 @@ class Search:
                 [ar_coefficients(point[:p]), point[p:], [np.log(self.measure(point, p)[1])]]
             )
 
-        cost, size = self.measure(theta, p)[0], len(theta)
+        cost = self.measure(theta, p)[0]
+        size = len(theta)
         # A nudge is a hundredth of a standard error, or more where a root near 1 makes the cost noisy.
-        rise, nudges = max(1e-4, 1e-13 * self.scratch[1][0] ** 2), 1e-4 * np.eye(size)
+        rise = max(1e-4, 1e-13 * self.scratch[1][0] ** 2)
+        nudges = 1e-4 * np.eye(size)
         for nudge in (*nudges, *nudges):  # resize each in place, twice over
             nudge *= math.sqrt(rise / min(max(abs(bend(nudge)), 1e-3 * rise), 1e4 * rise))
         hessian = np.diag([bend(nudge) for nudge in nudges])

@@ -6,23 +6,16 @@ and so finds a correction. That keeps small noise accurate beside a large signal
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from course_lib.models.kalman.model import Model, as_arrays, as_roots
+from course_lib.models.kalman.model import Model, Problem, as_roots
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.progress import reported
 from course_lib.numerics.small_matrices import multiply, regress, roots_of
-from course_lib.numerics.validate import Array, as_count, as_positive, as_sequences
-
-COLLAPSE = (
-    "The next step was lost to rounding, so this is the last sound model. Usually a variance is collapsing "
-    "towards zero: learn fewer parameters, or use more data."
-)
+from course_lib.numerics.validate import Array
 
 
 class Iterate(NamedTuple):
@@ -35,15 +28,6 @@ class Iterate(NamedTuple):
     @property
     def cost(self) -> float:
         return -self.loglik
-
-
-class Fit(NamedTuple):
-    """`logliks[k]` is the log-likelihood after k steps, and the last belongs to `model`."""
-
-    model: Model
-    logliks: Array
-    converged: bool
-    reason: str  # why EM stopped
 
 
 class _Expected(NamedTuple):
@@ -73,43 +57,18 @@ class _Layout(NamedTuple):
     patterns: list[_Pattern]
 
 
-def em(
-    model: Model,
-    *sequences: ArrayLike,
-    learn: Iterable[str] = Model._fields,
-    max_iter: int = 1000,
-    tol: float = 1e-9,
-    progress: bool = False,
-) -> Fit:
-    """Climb the likelihood from `model`, changing only the parameters named in `learn`.
-
-    Stops when a step gains less than `tol` in log-likelihood; `tol=0` never calls that converged.
-    """
-    max_iter, tol = as_count("max_iter", max_iter, minimum=0), as_positive("tol", tol, or_zero=True)
-    steps = itertools.islice(em_steps(model, *sequences, learn=learn), max_iter + 1)
-    logliks: list[float] = []
-    converged, reason = False, COLLAPSE
-    for step in reported(steps, "EM", max_iter + 1, progress):
-        model = step.model
-        logliks.append(step.loglik)
-        if step.iteration and tol > 0 and logliks[-1] - logliks[-2] < tol:
-            converged, reason = True, f"Converged: step {step.iteration} gained less than tol = {tol:g}."
-            break
-        if step.iteration == max_iter:
-            reason = f"Not converged: stopped at max_iter = {max_iter}."
-    return Fit(model, np.array(logliks), converged, reason)
-
-
-def em_steps(model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._fields) -> Iterator[Iterate]:
-    """Yield the start, then each EM iterate. It ends only if rounding spoils a step."""
-    model, names = as_arrays(model), {learn} if isinstance(learn, str) else set(learn)
-    series = as_sequences("x", sequences, len(model.B))
-    _refuse_hopeless(model, series, names)
-    layout, expected = _lay_out(series), _expect(model, series)
+def iterates(problem: Problem) -> Iterator[Iterate]:
+    """Yield the guess, then each EM iterate. It ends only if rounding spoils a step."""
+    model, series, learn, diagonal = problem
+    layout = _lay_out(series)
+    expected = _expect(model, series)
     for iteration in itertools.count():
         yield Iterate(iteration, model, expected.loglik)
         with np.errstate(all="ignore"):
-            proposal = _maximise(model, expected, layout, names)
+            proposal = _maximise(model, expected, layout, learn)
+        proposal = proposal._replace(
+            **{name: np.diag(getattr(proposal, name).diagonal()) for name in diagonal}
+        )
         try:
             after = _expect(proposal, series)
         except ValueError:  # rounding has left a model that the filter refuses
@@ -117,26 +76,13 @@ def em_steps(model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._
         fall = expected.loglik - after.loglik  # never positive in exact arithmetic
         if fall > 1e-7 + 1e-13 * abs(after.loglik) or after.counted != expected.counted:
             return
-        model, expected = proposal, after
-
-
-def _refuse_hopeless(model: Model, series: list[Array], learn: set[str]) -> None:
-    if not learn or not learn <= set(Model._fields):
-        raise ValueError(f"learn must name some of {', '.join(Model._fields)}; got {sorted(learn, key=str)}.")
-    if learn & {"A", "Q"} and (model.A.ndim == 3 or model.Q.ndim == 3):
-        raise ValueError("learn cannot include A or Q when either is a stack that changes with time.")
-    if learn & {"A", "Q"} and max(map(len, series)) < 2:
-        raise ValueError("There are too few observations to learn A or Q: x needs at least two steps.")
-    x = np.concatenate(series)
-    readings, needed = np.count_nonzero(~np.isnan(x)), 2 if learn & {"Q", "R"} else 1
-    if readings < needed:
-        raise ValueError(f"There are too few observations: x holds {readings} that are not NaN.")
-    if learn & {"Q", "R"} and not (np.fmax.reduce(x) > np.fmin.reduce(x)).any():
-        raise ValueError("x is constant, so there is no noise from which to learn Q or R.")
+        model = proposal
+        expected = after
 
 
 def _lay_out(series: list[Array]) -> _Layout:
-    x, ends = np.concatenate(series), np.cumsum([len(x) for x in series])
+    x = np.concatenate(series)
+    ends = np.cumsum([len(x) for x in series])
     seen = ~np.isnan(x)
     order = np.lexsort(seen.T)  # brings together the rows with the same gaps
     changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1)) + 1
@@ -146,7 +92,8 @@ def _lay_out(series: list[Array]) -> _Layout:
         for rows, present in groups
         if present.any()
     ]
-    first, earlier = np.r_[0, ends[:-1]], np.delete(np.arange(len(x)), ends - 1)
+    first = np.r_[0, ends[:-1]]
+    earlier = np.delete(np.arange(len(x)), ends - 1)
     return _Layout(first, _sliced(earlier), _sliced(earlier + 1), patterns)
 
 
@@ -184,7 +131,9 @@ def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: b
     # Residuals lie where the old noise has variance. This projection clears away the rounding elsewhere.
     support = regress(noise, size)[0]
     correction, rest = regress(moments, n if learn_W else 0)
-    W, noise, root = W.copy(), noise.copy(), np.zeros((size, size))
+    W = W.copy()
+    noise = noise.copy()
+    root = np.zeros((size, size))
     for i in range(size):
         for j in range(n if learn_W else 0):
             for k in range(size):
@@ -196,13 +145,16 @@ def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: b
 
 
 def _first_moments(m0: Array, expected: _Expected, layout: _Layout) -> Array:
-    m, cov = expected.means[layout.first], _sum(expected.covs[layout.first])
+    m = expected.means[layout.first]
+    cov = _sum(expected.covs[layout.first])
     return _moments(m0, np.ones((len(m), 1)), m, np.zeros((1, 1)), np.zeros(m0.shape), cov) / len(m)
 
 
 def _step_moments(A: Array, expected: _Expected, layout: _Layout) -> Array:
-    u, y = expected.means[layout.earlier], expected.means[layout.later]
-    cov_u, cov_y = _sum(expected.covs[layout.earlier]), _sum(expected.covs[layout.later])
+    u = expected.means[layout.earlier]
+    y = expected.means[layout.later]
+    cov_u = _sum(expected.covs[layout.earlier])
+    cov_y = _sum(expected.covs[layout.later])
     return _moments(A, u, y, cov_u, expected.lag_sum, cov_y) / len(u)
 
 
@@ -210,7 +162,8 @@ def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -
     d, n = B.shape
     total = np.zeros((n + d, n + d))
     for rows, seen, x in layout.patterns:
-        k, cov = x.shape[1], _sum(expected.covs[rows])
+        k = x.shape[1]
+        cov = _sum(expected.covs[rows])
         moments = _moments(B[seen], expected.means[rows], x, cov, np.zeros((k, n)), np.zeros((k, k)))
         total += moments if k == d else _with_missing_sensors(moments, R, seen, len(x))
     return total / sum(len(x) for _, _, x in layout.patterns)
@@ -218,7 +171,8 @@ def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -
 
 def _with_missing_sensors(moments: Array, R: Array, seen: Any, rows: int) -> Array:
     """A missing reading is one more hidden variable. Its noise is a regression on the others', given by R."""
-    d, k = len(R), int(seen.sum())
+    d = len(R)
+    k = int(seen.sum())
     n = len(moments) - k
     seen_first = np.argsort(~seen, kind="stable")
     weights, unexplained = regress(R[seen_first].take(seen_first, axis=1), k)
@@ -233,7 +187,8 @@ def _with_missing_sensors(moments: Array, R: Array, seen: Any, rows: int) -> Arr
 @kernel
 def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> Array:
     """Σ E[z zᵀ] for z = (u, y − W u), from the means of u and y in each row and their summed covariances."""
-    (size, n), rows = W.shape, len(u)
+    size, n = W.shape
+    rows = len(u)
     z = np.empty((n + size, rows))
     for j in range(n):
         for t in range(rows):
@@ -242,7 +197,9 @@ def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: A
         for t in range(rows):
             z[n + i, t] = y[t, i]
         for j in range(n):
-            residual, regressor, weight = z[n + i], z[j], W[i, j]
+            residual = z[n + i]
+            regressor = z[j]
+            weight = W[i, j]
             for t in range(rows):
                 residual[t] -= weight * regressor[t]
     total = np.dot(z, z.T)
@@ -269,7 +226,8 @@ def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: A
 def _sum(covs: Array) -> Array:
     """covs.sum(axis=0), which NumPy is slow at when the matrices are small."""
     T, n, _ = covs.shape
-    flat, total = covs.reshape(T, n * n), np.zeros(n * n)
+    flat = covs.reshape(T, n * n)
+    total = np.zeros(n * n)
     for t in range(T):
         for i in range(n * n):
             total[i] += flat[t, i]

@@ -1,12 +1,13 @@
 """The linear Gaussian state-space model, and the checks that every function of `kalman` makes on it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.numerics.small_matrices import roots_of
-from course_lib.numerics.validate import Array, as_array, as_covariance, as_matrix, as_vector
+from course_lib.numerics.validate import Array, as_array, as_covariance, as_matrix, as_sequences, as_vector
 
 
 class Model(NamedTuple):
@@ -36,6 +37,15 @@ class Roots(NamedTuple):
     root_P0: Array
 
 
+class Problem(NamedTuple):
+    """What to learn, from which data. A variance that is zero in the guess stays zero."""
+
+    guess: Model
+    series: list[Array]
+    learn: set[str]
+    diagonal: set[str]
+
+
 def as_arrays(model: Model) -> Model:
     """The model with finite arrays of matching shapes. `as_roots` judges its covariances."""
     if not isinstance(model, Model):
@@ -54,8 +64,18 @@ def as_arrays(model: Model) -> Model:
             f"B needs a row for each sensor and a column for each of A's {n} states: "
             f"expected shape (d, {n}), got {np.shape(model.B)}."
         )
-    Q, R, P0 = _square("Q", model.Q, n), _square("R", model.R, len(B)), _square("P0", model.P0, n)
+    Q = _square("Q", model.Q, n)
+    R = _square("R", model.R, len(B))
+    P0 = _square("P0", model.P0, n)
     return Model(A, B, Q, R, as_vector("m0", model.m0, n), P0)
+
+
+def as_x(model: Model, sequences: Sequence[ArrayLike]) -> list[Array]:
+    """The readings. Their dates set the steps, unless a stack already says what lies between the rows."""
+    if model.A.ndim == 3 or model.Q.ndim == 3:
+        steps = 1 + len(model.A if model.A.ndim == 3 else model.Q)
+        sequences = [as_array("x", x, missing=True) if np.shape(x)[:1] == (steps,) else x for x in sequences]
+    return as_sequences("x", sequences, len(model.B))
 
 
 def as_roots(model: Model, steps: int) -> Roots:

@@ -1,0 +1,131 @@
+"""The slopes of log p(x) in all six parameters, from lesson 07's backward pass for λ and Λ.
+
+This is Fisher's identity with Q⁻¹ and R⁻¹ cancelled, so it holds where a variance is zero. With e for the
+slope of C = −log p in a reading, D for its second derivative, and λ and Λ those of the next state,
+
+    ∂/∂Q = ½ Σ (λ λᵀ − Λ)        ∂/∂A = −Σ (λ m_sᵀ + Λ A P)
+    ∂/∂R = ½ Σ (e eᵀ − D)        ∂/∂B = Σ (e m_sᵀ − Kᵀ (I − Aᵀ Λ A P)).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.models.kalman.model import Model, Roots
+from course_lib.models.kalman.passes import forward
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import multiply, square
+from course_lib.numerics.validate import Array
+
+
+class Score(NamedTuple):
+    loglik: float
+    counted: int
+    slopes: Model
+    precisions: dict[str, Array]  # Σ Λ, Σ D and Λ_1: how sharply the data feel a push from each noise
+
+
+def score(roots: Roots, series: list[Array], weights: bool = True) -> Score:
+    """Summed over the sequences. The slopes in A and B are left at zero without `weights`."""
+    d, n = roots.B.shape
+    dA, dQ, dP0, Lam, Lam_1 = np.zeros((5, n, n))
+    dR, D = np.zeros((2, d, d))
+    slopes = Model(dA, np.zeros((d, n)), dQ, dR, np.zeros(n), dP0)
+    loglik = 0.0
+    counted = 0
+    for x in series:
+        trail = forward(roots, x, smoothing=False, gains=True)
+        passed = (trail.means, trail.table, trail.L, trail.gains, trail.u)
+        _add_slopes(roots.A, roots.B, *passed, weights, *slopes, Lam, D, Lam_1)
+        loglik += trail.loglik
+        counted += trail.counted
+    return Score(loglik, counted, slopes, {"Q": Lam, "R": D, "P0": Lam_1})
+
+
+@kernel
+def _add_slopes(
+    As: Array, B: Array, m: Array, table: Any, L: Array, gains: Array, u: Array, weights: bool,
+    dA: Array, dB: Array, dQ: Array, dR: Array, dm0: Array, dP0: Array, Lam_sum: Array, D_sum: Array, Lam_1: Array,
+) -> None:  # fmt: skip
+    d, n = B.shape
+    lam, lam_m, m_s = [np.zeros(n) for _ in range(3)]  # lam_m = Aᵀ λ is the slope in the filtered mean
+    Lam, Lam_m, Lam_A, Lam_AP, P = [np.zeros((n, n)) for _ in range(5)]
+    Kt, Kt_Lam, DB, doubt = [np.zeros((d, n)) for _ in range(4)]
+    W = np.zeros((d, d))  # W = √V⁻¹
+    D = np.zeros((d, d))
+    e = np.zeros(d)
+    settled = False
+    for t in range(len(m) - 1, -1, -1):
+        k = table[t]
+        A = As[min(t, len(As) - 1)] if len(As) else P  # a single step has no move, and λ = 0
+
+        # Second derivatives never look at the data, so once they have settled they wait for another table.
+        if not (settled and k == table[t + 1]):
+            for i in range(d):
+                for j in range(i + 1):
+                    total = 1.0 if i == j else 0.0
+                    for h in range(j, i):
+                        total -= gains[k, i, h] * W[h, j]
+                    W[i, j] = total / gains[k, i, i] if gains[k, i, i] != 0 else 0.0
+            multiply(W.T, gains[k, d:].T, Kt)
+            multiply(Lam, A, Lam_A)
+            multiply(A.T, Lam_A, Lam_m)
+            multiply(Kt, Lam_m, Kt_Lam)
+            multiply(W.T, W, D)
+            for i in range(d):  # D = V⁻¹ + Kᵀ Λ_m K
+                for j in range(d):
+                    for h in range(n):
+                        D[i, j] += Kt_Lam[i, h] * Kt[j, h]
+            multiply(D, B, DB)
+            if weights:
+                square(L[k], P)
+                multiply(Lam_A, P, Lam_AP)
+                multiply(Kt_Lam, P, doubt)
+            settled = True
+            for i in range(n):  # Λ = Bᵀ V⁻¹ B + (I − K B)ᵀ Λ_m (I − K B), multiplied out
+                for j in range(i + 1):
+                    total = Lam_m[i, j]
+                    for h in range(d):
+                        total += B[h, i] * (DB[h, j] - Kt_Lam[h, j]) - Kt_Lam[h, i] * B[h, j]
+                    settled &= (total - Lam[i, j]) ** 2 <= 1e-26 * Lam[i, i] * Lam[j, j]
+                    Lam[i, j] = Lam[j, i] = total
+
+        for i in range(n):
+            total = 0.0
+            for j in range(n):
+                total += A[j, i] * lam[j]
+            lam_m[i] = total
+        for i in range(d):  # e = V⁻¹ v + Kᵀ λ_m
+            total = 0.0
+            for j in range(i, d):
+                total += 0.0 if math.isnan(u[t, j]) else W[j, i] * u[t, j]
+            for j in range(n):
+                total += Kt[i, j] * lam_m[j]
+            e[i] = total
+            for j in range(i + 1):
+                dR[i, j] = dR[j, i] = dR[i, j] + (e[i] * e[j] - D[i, j]) / 2
+                D_sum[i, j] = D_sum[j, i] = D_sum[i, j] + D[i, j]
+        for j in range(n if weights else 0):
+            m_s[j] = m[t, j]
+            for i in range(n):
+                m_s[j] -= P[j, i] * lam_m[i]
+            for i in range(n):
+                dA[i, j] -= lam[i] * m_s[j] + Lam_AP[i, j]
+            for i in range(d):
+                dB[i, j] += e[i] * m_s[j] - Kt[i, j] + doubt[i, j]
+        for i in range(n):
+            total = lam_m[i]
+            for j in range(d):
+                total -= B[j, i] * e[j]
+            lam[i] = total
+        for i in range(n):
+            for j in range(n):
+                if t > 0:
+                    dQ[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
+                    Lam_sum[i, j] += Lam[i, j]
+                else:
+                    dP0[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
+                    Lam_1[i, j] += Lam[i, j]
+    for i in range(n):
+        dm0[i] -= lam[i]

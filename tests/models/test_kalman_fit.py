@@ -1,0 +1,254 @@
+"""`kalman.fit` and the forecasts, against measured slopes, dense Gaussians, ARMA and counts over many draws."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+
+from course_lib import data
+from course_lib.checks.compare import slopes
+from course_lib.explore.em import random_start
+from course_lib.models import arma, kalman
+from course_lib.models.kalman.model import as_arrays, as_roots
+from course_lib.models.kalman.score import score
+from course_lib.numerics.results import FitWarning, quietly
+from tests.models.state_space import M1, M2, NAN, dense, random_case, rescaled
+
+seeds = st.integers(0, 2**32 - 1)
+NILE = data.nile().to_numpy()
+LEVEL = kalman.Model(1, 1, 1e4, 1e4, 0, 1e7)
+TREND = kalman.Model([[1, 1], [0, 1]], [1, 0], 1, 1, [0, 0], 1e7)
+SUN = (data.sunspots() - data.sunspots().mean()) / data.sunspots().std()
+
+
+@given(seeds, st.sampled_from([1, 2, 9, 150]))
+def test_the_score_is_the_slope_of_the_likelihood(seed, T):
+    model, x = random_case(np.random.default_rng(seed), steps=T)
+    got = score(as_roots(model, T), [x, x]).slopes
+    for name in model._fields:
+
+        def loglik(value, name=name):
+            value = (value + value.T) / 2 if name in ("Q", "R", "P0") else value
+            return 2 * kalman.filter(model._replace(**{name: value}), x).loglik
+
+        measured = slopes(loglik, getattr(model, name))
+        assert_allclose(getattr(got, name), measured, atol=1e-4 * (1 + abs(measured).max()))
+
+
+@pytest.mark.parametrize("name", ["Q", "R", "P0"])
+def test_the_score_holds_at_a_variance_of_zero(name):
+    model = as_arrays(M1._replace(**{name: 0}))
+    x = kalman.simulate(M1, 20).x
+    rise = kalman.filter(M1._replace(**{name: 1e-8}), x).loglik - kalman.filter(model, x).loglik
+    assert getattr(score(as_roots(model, 20), [x]).slopes, name) == pytest.approx(rise / 1e-8, rel=1e-4)
+
+
+@pytest.mark.parametrize("Q", [1e-12, 1, 1e4, 1e14])
+@pytest.mark.parametrize("R", [1e-12, 1, 1e4, 1e14])
+def test_every_start_finds_the_published_variances_of_the_nile(Q, R):
+    fit = kalman.fit(LEVEL._replace(Q=Q, R=R), NILE)
+    assert fit.converged and fit.check.passed
+    assert_allclose([fit.model.Q.item(), fit.model.R.item()], [1469.1, 15099], rtol=2e-3)
+    assert fit.loglik == pytest.approx(kalman.filter(fit.model, NILE).loglik)
+    assert fit.aic == pytest.approx(4 - 2 * fit.loglik)
+    assert "±" in repr(fit) and fit.std_errors.A == 0
+
+
+def test_estimates_and_errors_equal_those_from_the_measured_curvature():
+    runs = [kalman.simulate(M2, T, seed=T).x for T in (150, 60)]
+    runs[0][np.random.default_rng(0).random((150, 3)) < 0.2] = NAN
+
+    def cost(v):
+        model = M2._replace(A=v[:4].reshape(2, 2), Q=np.diag(v[4:6]), R=np.diag(v[6:]))
+        return -sum(kalman.filter(model, x).loglik for x in runs)
+
+    fit = kalman.fit(
+        M2._replace(A=np.zeros((2, 2)), Q=9, R=9), *runs, learn=("A", "Q", "R"), diagonal=("Q", "R")
+    )
+    ours, errors = (np.r_[m.A.ravel(), m.Q.diagonal(), m.R.diagonal()] for m in (fit.model, fit.std_errors))
+    assert fit.model.Q[0, 1] == fit.model.R[0, 1] == fit.std_errors.R[0, 1] == 0
+    assert minimize(cost, ours).fun > -fit.loglik - 1e-5
+    H = [
+        (slopes(cost, ours + h, step=1e-4) - slopes(cost, ours - h, step=1e-4)) / 2e-4
+        for h in 1e-4 * np.eye(9)
+    ]
+    assert_allclose(errors, np.sqrt(np.linalg.inv(H).diagonal()), rtol=2e-3)
+
+
+@pytest.mark.parametrize("power", [0, 6, -6])
+def test_a_fit_is_the_same_in_any_units(power):
+    x, start, learn = kalman.simulate(M2, 200).x, as_arrays(M2._replace(Q=5, R=5)), ("A", "Q", "R")
+    W, sensors = np.diag([10.0**power, 1e3]), 10.0 ** np.array([-power, power, 2])
+    plain, other = (
+        kalman.fit(start, x, learn=learn),
+        kalman.fit(rescaled(start, W, sensors), x * sensors, learn=learn),
+    )
+    assert other.loglik + 200 * np.log(sensors).sum() == pytest.approx(plain.loglik, abs=1e-4)
+    assert_allclose(other.std_errors.R / np.outer(sensors, sensors), plain.std_errors.R, rtol=1e-2)
+
+
+def test_a_large_offset_changes_nothing():
+    far = kalman.fit(LEVEL._replace(m0=1e9), NILE + 1e9)
+    assert_allclose(
+        np.hstack(far.std_errors[2:4]), np.hstack(kalman.fit(LEVEL, NILE).std_errors[2:4]), rtol=1e-2
+    )
+
+
+def test_a_variance_that_is_best_at_zero_still_has_an_error():
+    fit = kalman.fit(TREND, NILE, diagonal="Q")
+    assert fit.converged and fit.model.Q[1, 1] < 1e-4
+    raised = fit.model._replace(Q=fit.model.Q + np.diag([0, 2 * fit.std_errors.Q[1, 1]]))
+    assert fit.loglik - kalman.filter(raised, NILE).loglik == pytest.approx(2, abs=0.1)
+
+
+def test_zero_variances_keep_a_companion_form_and_the_fit_is_least_squares():
+    start = kalman.Model([[0, 0], [1, 0]], [1, 0], np.diag([1, 0]), 0, [SUN.iloc[1], SUN.iloc[0]], 0)
+    with quietly():
+        fit = kalman.fit(start, SUN.iloc[1:], learn=("A", "Q"))
+    x = SUN.to_numpy()
+    assert_allclose(fit.model.A, [np.linalg.lstsq(np.c_[x[1:-1], x[:-2]], x[2:])[0], [1, 0]], atol=1e-4)
+    assert fit.converged and np.count_nonzero(fit.model.Q) == 1
+
+
+def test_a_first_state_with_no_variance_can_be_learnt():
+    start = LEVEL._replace(Q=0, P0=0)
+    for learner in (kalman.fit, kalman.em):
+        with quietly():
+            assert learner(start, NILE, learn=("m0", "R")).model.m0 == pytest.approx(NILE.mean(), abs=0.1)
+
+
+def test_two_states_that_start_alike_part():
+    with quietly():
+        fit = kalman.fit(kalman.Model(np.eye(2) / 2, [1, 1], 1, 1, [0, 0], 1), SUN, learn=("A", "Q", "R"))
+    assert fit.converged and round(2 * np.pi / np.angle(np.linalg.eigvals(fit.model.A)).max()) == 11
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_free_basis_is_fitted_no_worse_than_by_em_and_has_no_errors(seed):
+    with quietly():
+        fit = kalman.fit(random_start(2, seed), SUN, learn=("A", "B", "Q", "R"))
+        slow = kalman.em(random_start(2, seed), SUN, learn=("A", "B", "Q", "R"), max_iter=200)
+    assert fit.converged and fit.loglik > slow.logliks[-1]
+    assert np.isnan(fit.std_errors.A).all() and (np.eye(2) == fit.model.P0).all()
+
+
+@pytest.mark.parametrize("R", [1e-6, 1e-9])
+def test_em_from_a_tiny_variance_ends_on_the_summit(R):
+    fit = kalman.em(LEVEL._replace(R=R), NILE, learn=("Q", "R"))
+    assert fit.converged and "stuck" in fit.reason and np.diff(fit.logliks).min() > -1e-9
+    assert fit.model.R.item() == pytest.approx(15099, rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "options", "said"),
+    [
+        (LEVEL, NILE, {"max_iter": 2}, "Not converged.*max_iter"),
+        (M2, kalman.simulate(M2, 5).x, {"learn": M2._fields}, "Not converged.*collapsing"),
+        (TREND, np.arange(30.0), {}, "Not converged"),
+        (M1, SUN, {}, "Doubtful.*correlated"),
+        (
+            M1._replace(A=0, P0=0, Q=0.5),
+            np.random.default_rng(0).normal(size=99) * np.r_[NAN, np.ones(98)],
+            {},
+            "do not determine Q, R",
+        ),
+    ],
+)
+def test_a_fit_that_is_no_success_warns(model, x, options, said):
+    with pytest.warns(FitWarning, match=said):
+        kalman.fit(model, x, **options)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "cause"),
+    [
+        (M2, {"diagonal": "R"}, "must start diagonal"),
+        (M2, {"diagonal": "A"}, "^diagonal"),
+        (M2._replace(Q=0), {"learn": "Q"}, "nothing to learn"),
+    ],
+)
+def test_a_senseless_request_is_named(model, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        kalman.fit(model, kalman.simulate(M2, 9).x, **options)
+
+
+@given(seeds, st.booleans())
+def test_forecasts_and_log_densities_equal_dense_conditioning(seed, stacks):
+    model, x = random_case(np.random.default_rng(seed), stacks=stacks, steps=7)
+    x[-2:] = NAN
+    means, cov, loglik = dense(model, x)
+    mean, std = kalman.forecast(model, x[:-2], 2)
+    assert_allclose(mean, means[-2:] @ model.B.T, atol=1e-8)
+    assert_allclose(
+        std**2, [np.diag(model.B @ cov[t, :, t] @ model.B.T + model.R) for t in (5, 6)], rtol=1e-7
+    )
+    assert np.nansum(kalman.log_densities(model, x)) == pytest.approx(loglik)
+    assert np.isnan(kalman.log_densities(model, x)[-2:]).all()
+
+
+def test_predictions_are_those_of_the_same_model_as_an_arma():
+    process = arma.Model([0.8], [], 2.0)
+    same = kalman.Model(A=0.8, B=2, Q=0.5, R=0, m0=0, P0=0.5 / 0.36)
+    x = np.where(np.arange(30) % 7 == 3, NAN, arma.simulate(process, 30))
+    for name, more in (("predict", ()), ("residuals", ()), ("log_densities", ()), ("forecast", (4,))):
+        assert_allclose(
+            getattr(kalman, name)(same, x, *more), getattr(arma, name)(process, x, *more), atol=1e-12
+        )
+
+
+def turn(size, angle):
+    return size * np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+QUARTERS = np.array([[1, 0, 0, 0], [0, -1, -1, -1], [0, 1, 0, 0], [0, 0, 1, 0]])
+SYSTEMS = {  # the truth, its length, what is learnt, and what stays diagonal
+    "noisy AR(1)": (kalman.Model(0.9, 1, 0.5, 1, 0, 2), 300, ("A", "Q", "R"), ()),
+    "cycle": (
+        kalman.Model(turn(0.9, 0.7), np.eye(2), 0.3, [[1, 0.4], [0.4, 2]], [0, 0], 2),
+        400,
+        ("A", "Q", "R"),
+        (),
+    ),
+    "factor": (
+        kalman.Model(0.7, [[1], [2], [-1], [0.5]], 1, np.diag([1, 2, 0.5, 1]), 0, 2),
+        200,
+        ("A", "B", "R"),
+        "R",
+    ),
+    "seasons": (
+        kalman.Model(QUARTERS, [1, 1, 0, 0], np.diag([0.3, 0.1, 0, 0]), 1, np.zeros(4), 9),
+        240,
+        ("Q", "R"),
+        "Q",
+    ),
+    "faint slope": (TREND._replace(Q=np.diag([0.5, 1e-3]), P0=1), 200, ("Q", "R"), "Q"),
+    "short level": (kalman.Model(1, 1, 0.1, 1, 0, 100), 60, ("Q", "R"), ()),
+}
+
+
+def coverage(system, draws):
+    """For each learnt entry, the share of draws within two standard errors. A tenth of the readings are lost."""
+    truth, T, learn, diagonal = SYSTEMS[system]
+    truth, hits = as_arrays(truth), []
+    for seed in range(draws):
+        x = kalman.simulate(truth, T, seed).x
+        x[np.random.default_rng([seed, 1]).random(x.shape) < 0.1] = NAN
+        start = truth._replace(
+            **{name: getattr(truth, name) * (0.6 if name in "AB" else 4) for name in learn}
+        )
+        with quietly():
+            fit = kalman.fit(start, x, learn=learn, diagonal=diagonal)
+        assert fit.converged and fit.loglik > kalman.filter(truth, x).loglik
+        true, got, errors = (np.concatenate(model, axis=None) for model in (truth, fit.model, fit.std_errors))
+        hits.append((abs(got - true) <= 2 * errors)[errors != 0])
+    return np.mean(hits, axis=0)
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+@pytest.mark.parametrize("draws", [20, pytest.param(300, marks=pytest.mark.slow)])
+def test_two_standard_errors_hold_the_truth(system, draws):
+    shares = coverage(system, draws)
+    assert shares.mean() >= 0.85
+    assert draws < 100 or (shares.min() >= 0.85 and shares.mean() < 0.99)
