@@ -41,6 +41,15 @@ class Assignment:
         return list(_declared(import_module(f"course_lib.checks.{self.topic}")).values())
 
     @property
+    def public_exercises(self) -> list["Exercise"]:
+        """Those whose checks a student's copy holds."""
+        if self.folder:
+            return _own_exercises(
+                *((path, path.read_bytes()) for path in self.check_files if path.name == PUBLIC)
+            )
+        return self.exercises
+
+    @property
     def total(self) -> int:
         return sum(exercise.marks for exercise in self.exercises)
 
@@ -67,6 +76,10 @@ def assignments(*own: Path) -> list[Assignment]:
     if own:  # the grader tells a file's assignment by the functions that it defines
         owners: dict[str, Assignment] = {}
         for assignment in found:
+            if assignment.folder and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", assignment.name):
+                raise ValueError(
+                    f"{assignment.folder} needs a name of a letter, then letters, digits, - and _."
+                )
             for name in (assignment.name, *(f"{exercise.name}()" for exercise in assignment.exercises)):
                 if (first := owners.setdefault(name, assignment)) != assignment:
                     raise ValueError(
@@ -99,9 +112,8 @@ def own_assignment(folder: Path) -> Assignment:
     files = [folder / name for name in (PRIVATE, PUBLIC) if (folder / name).is_file()]
     if not files:
         raise ValueError(f"{folder} is not an assignment: it holds neither {PRIVATE} nor {PUBLIC}.")
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", folder.name):
-        raise ValueError(f"Name the folder {folder.name!r} with a letter, and then letters, digits, - and _.")
-    return Assignment(folder.name, _constants(files[0]).get("TITLE", folder.name), "own", folder=folder)
+    title = next(filter(None, (_constants(path).get("TITLE") for path in files)), folder.name)
+    return Assignment(folder.name, title, "own", folder=folder)
 
 
 def _lab(path: Path) -> Assignment:

@@ -56,6 +56,8 @@ def test_exercises_lose_their_answers_and_builds_repeat_exactly(source, tmp_path
     [
         lambda notebook: notebook.cells[1].update(source="def f(x): return 1"),
         lambda notebook: notebook.cells.append(nbformat.v4.new_markdown_cell("My notes")),
+        lambda notebook: notebook.cells[0].metadata.update(tags=["slide"]),
+        lambda notebook: notebook.cells[0].metadata.update(slideshow={"slide_type": "fragment"}),
         lambda notebook: (notebook.metadata.clear(), notebook.cells.pop()),
     ],
 )
@@ -72,6 +74,13 @@ def test_answering_or_running_does_not_put_a_notebook_behind(source, tmp_path):
     change(tmp_path / "exercises" / "03_bptt.ipynb", lambda notebook: notebook.cells[1].update(source="1"))
     solution = tmp_path / "solutions" / "03_bptt.ipynb"
     change(solution, lambda notebook: notebook.cells[1].update(execution_count=4))
+    saved = {
+        "tags": [],
+        "editable": True,
+        "slideshow": {"slide_type": ""},
+        "jupyter": {"source_hidden": True},
+    }
+    change(solution, lambda notebook: notebook.cells[1].metadata.update(saved))  # as JupyterLab may
     assert set(build(tmp_path, dry_run=True).values()) == {"current"}
     source.write_text(SOURCE.replace("Secret", "Other"), encoding="utf-8")
     assert build(tmp_path)[solution] == "behind"

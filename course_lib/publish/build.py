@@ -1,20 +1,20 @@
 """Keep the built notebooks level with their sources, without ever overwriting someone's edits.
 
-A built notebook carries two hashes. `built` identifies what the source gave, so running or answering the
-notebook does not put it behind. `text` is that of its cells as written, so an edit can be seen.
+A built notebook carries the hash of its cells as the source gave them. So running or answering it does not put it
+behind, and an edit to its text, tags or slide types can be seen.
 """
 
 import hashlib
 import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import nbformat
 from nbformat import NotebookNode
 
-from course_lib.assignments import assignments_for
-from course_lib.publish.notebooks import Edition, from_source
+from course_lib.assignments import Assignment, assignments_for
+from course_lib.publish.notebooks import Edition, as_built, from_source, own_notebook
 from course_lib.publish.start_page import start_page
 from course_lib.syllabus import LESSONS, PRIMER, Lesson
 
@@ -26,31 +26,37 @@ FOLDERS: dict[Edition, tuple[str, str]] = {  # where the source is, and where th
 }
 
 
-def _hash(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _text_hash(notebook: NotebookNode) -> str:
-    return _hash([(cell.cell_type, cell.source) for cell in notebook.cells if cell.source.strip()])
+def fingerprint(notebook: NotebookNode) -> str:
+    """A hash of what was written in a notebook, which running it does not change."""
+    return hashlib.sha256(json.dumps(as_built(notebook.cells), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def stamped(notebook: NotebookNode) -> NotebookNode:
-    notebook.metadata["course"] = {"built": _hash(notebook.cells), "text": _text_hash(notebook)}
+    notebook.metadata["course"] = {"built": fingerprint(notebook)}
     return notebook
+
+
+def hashes(content: bytes) -> tuple[str | None, str]:
+    """A notebook's fingerprint when it was built, if it was, and its fingerprint now."""
+    try:
+        notebook = nbformat.reads(content.decode("utf-8-sig"), as_version=4)
+        return notebook.metadata.get("course", {}).get("built"), fingerprint(notebook)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        return None, hashlib.sha256(content).hexdigest()  # not ours to judge
+
+
+def has_edits(path: Path) -> bool:
+    return path.is_file() and len(set(hashes(path.read_bytes()))) > 1
 
 
 def state_of(path: Path, fresh: NotebookNode) -> State:
     """How the file stands to a stamped notebook. "edited" is behind, and holds work that must be kept."""
     if not path.exists():
         return "behind"
-    try:
-        existing = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4)
-        stamp, text = existing.metadata.get("course", {}), _text_hash(existing)
-    except (ValueError, AttributeError, nbformat.ValidationError):
-        return "edited"  # not ours to judge
-    if stamp.get("built") == fresh.metadata.course.built:
+    built, now = hashes(path.read_bytes())
+    if built == fresh.metadata.course.built:
         return "current"
-    return "behind" if text in (stamp.get("text"), fresh.metadata.course.text) else "edited"
+    return "behind" if now in (built, fresh.metadata.course.built) else "edited"
 
 
 def as_bytes(notebook: NotebookNode) -> bytes:
@@ -67,9 +73,23 @@ def notebooks_of(root: Path, lessons: Collection[Lesson] = LESSONS) -> Iterator[
     yield root / "start.ipynb", stamped(start_page())
 
 
-def build(root: Path, lessons: Collection[Lesson] = LESSONS, *, dry_run: bool = False) -> dict[Path, State]:
+def build(
+    root: Path | None,
+    lessons: Collection[Lesson] = LESSONS,
+    own: Collection[Assignment] = (),
+    *,
+    dry_run: bool = False,
+) -> dict[Path, State]:
     """Write the notebooks that are behind, and return the state in which each was found."""
-    fresh = dict(notebooks_of(root, lessons))  # one bad source stops the build before anything is written
+    fresh = dict(
+        notebooks_of(root, lessons) if root else ()
+    )  # one bad source stops the build before any writing
+    for assignment in own:
+        assert assignment.folder
+        fresh[assignment.folder / f"{assignment.name}.ipynb"] = stamped(own_notebook(assignment, "exercises"))
+        fresh[assignment.folder / f"{assignment.name}_solutions.ipynb"] = stamped(
+            own_notebook(assignment, "solutions")
+        )
     states = {path: state_of(path, notebook) for path, notebook in fresh.items()}
     for path, state in states.items():
         if state == "behind" and not dry_run:

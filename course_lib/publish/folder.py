@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 LEDGER = ".course-files.json"
@@ -32,6 +32,21 @@ def require_ours(folder: Path, names: Iterable[str]) -> None:
             f"{folder} already holds {foreign[0]}{others}, which this command did not make. "
             "Nothing was written. Choose another folder."
         )
+
+
+def recorded(folder: Path) -> Callable[[str, bytes], bool]:
+    """A test of whether this content is what we last wrote in the folder under this name."""
+    ledger = _ledger(folder)
+    return lambda name, content: ledger.get(name) == _digest(content)
+
+
+def remove_stale_library(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Remove our unchanged modules that the library no longer has: an old package would hide a new module."""
+    unchanged = recorded(folder)
+    for path in list(folder.glob("course_lib/**/*.py")) if "course_lib/__init__.py" in files else ():
+        name = path.relative_to(folder).as_posix()
+        if name not in files and unchanged(name, path.read_bytes()):
+            path.unlink()
 
 
 def write_files(folder: Path, files: Mapping[str, bytes], *, only_missing: bool = False) -> list[str]:

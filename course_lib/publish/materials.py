@@ -31,7 +31,7 @@ The [guide for students](docs/students.md) explains the rest.
 """
 
 
-def _read(root: Path, patterns: Collection[str]) -> Files:
+def visible_files(root: Path, patterns: Collection[str]) -> Files:
     paths = sorted(path for pattern in patterns for path in root.glob(pattern) if path.is_file())
     visible = [
         path for path in paths if not any(part.startswith(".") for part in path.relative_to(root).parts)
@@ -41,7 +41,7 @@ def _read(root: Path, patterns: Collection[str]) -> Files:
 
 def from_repository(root: Path) -> Files:
     """Notebooks come from their sources, since the copies in a checkout may hold someone's answers."""
-    files = _read(root, _READING + _SET_UP)
+    files = visible_files(root, _READING + _SET_UP)
     for path, notebook in notebooks_of(root):
         if path.parent in (root / "notebooks", root / "exercises"):
             files[path.relative_to(root).as_posix()] = as_bytes(notebook)
@@ -62,19 +62,27 @@ def materials() -> Files:
     shipped = PACKAGE / "materials"
     names = [PRIMER, *(assignment.name for assignment in assignments())]
     notebooks = tuple(f"{folder}/{name}.ipynb" for folder in ("notebooks", "exercises") for name in names)
-    return _read(shipped if shipped.is_dir() else PACKAGE.parent, _READING + _SET_UP + notebooks)
+    return visible_files(shipped if shipped.is_dir() else PACKAGE.parent, _READING + _SET_UP + notebooks)
 
 
 def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS, *, installable: bool = False) -> Files:
     """What to add to a student's folder for these lessons. `installable` adds the library and its set-up."""
     later = {f"{x.name}.ipynb" for x in assignments() if x.lesson not in lessons}
     files = {name: content for name, content in materials().items() if Path(name).name not in later}
-    pages = {lesson: f"notebooks/{lesson.name}.ipynb" for lesson in LESSONS}
-    available = [lesson for lesson, page in pages.items() if page in files or (folder / page).exists()]
-    files["start.ipynb"] = as_bytes(stamped(start_page(available)))
+    files["start.ipynb"] = start_for(folder, files)
     if not installable:
         return {name: content for name, content in files.items() if name not in _SET_UP}
     return files | _package()
+
+
+def start_for(folder: Path, coming: Collection[str]) -> bytes:
+    """The start page, with links to what the folder holds already and to the files that are coming."""
+    names = {*coming, *(path.relative_to(folder).as_posix() for path in folder.glob("[en]*/**/*.ipynb"))}
+    available = [lesson for lesson in LESSONS if f"notebooks/{lesson.name}.ipynb" in names]
+    own = [
+        found[1] for name in sorted(names) if (found := re.fullmatch(r"exercises/([\w-]+)/\1\.ipynb", name))
+    ]
+    return as_bytes(stamped(start_page(available, own=own)))
 
 
 def library() -> Files:
@@ -84,4 +92,4 @@ def library() -> Files:
 
 
 def _package() -> Files:
-    return {f"course_lib/{name}": content for name, content in _read(PACKAGE, _LIBRARY).items()}
+    return {f"course_lib/{name}": content for name, content in visible_files(PACKAGE, _LIBRARY).items()}

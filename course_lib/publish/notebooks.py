@@ -8,6 +8,7 @@ import jupytext
 import nbformat
 from nbformat import NotebookNode
 
+from course_lib.assignments import SOURCE, Assignment
 from course_lib.publish.questions import with_questions
 
 Edition = Literal["lesson", "exercises", "solutions", "nbgrader"]
@@ -28,6 +29,44 @@ def from_source(path: Path, edition: Edition) -> NotebookNode:
         except ValueError as error:
             raise ValueError(f"{path}, cell {number}: {error}") from None
     return assemble(notebook.cells)
+
+
+def own_notebook(assignment: Assignment, edition: Edition) -> NotebookNode:
+    """An instructor's assignment. The students' edition has a `check` cell only where the check is public."""
+    if assignment.source is None:
+        raise ValueError(f"{assignment.folder} has no {SOURCE}, for the questions and their answers.")
+    cells = from_source(assignment.source, "exercises").cells
+    code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
+    names = [exercise.name for exercise in assignment.exercises]
+    for name in names:
+        if not re.search(rf"^def {name}\((.*\n(?=[\s)]))*\s+raise NotImplementedError", code, re.MULTILINE):
+            raise ValueError(
+                f"{assignment.source} needs a function {name}, with its answer between {BEGIN} and {END}."
+            )
+    private = set(names) - {exercise.name for exercise in assignment.public_exercises}
+    kept = [cell for cell in cells if cell.source not in [f"check({name})" for name in private]]
+    for cell in kept:
+        for call, name in re.findall(r"\b(check|passed)\((\w+)\)", cell.source * (cell.cell_type == "code")):
+            if name in private or name not in names:
+                raise ValueError(
+                    f"{assignment.source}: students cannot run {call}({name}), which has no public check."
+                )
+    return assemble(kept) if edition == "exercises" else from_source(assignment.source, edition)
+
+
+def as_built(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """The cells without what running, folding and saving add: outputs, blank cells and JupyterLab's defaults."""
+    plain = []
+    for cell in cells:
+        if cell.source.strip():
+            slide_type, tags = cell.metadata.get("slideshow", {}).get("slide_type"), cell.metadata.get("tags")
+            metadata = _folding(cell) | ({"slideshow": {"slide_type": slide_type}} if slide_type else {})
+            metadata |= {"tags": tags} if tags else {}
+            unrun = {"execution_count": None, "outputs": []} if cell.cell_type == "code" else {}
+            plain.append(
+                NotebookNode(cell_type=cell.cell_type, source=cell.source, metadata=metadata, **unrun)
+            )
+    return assemble(plain).cells
 
 
 def assemble(cells: list[NotebookNode]) -> NotebookNode:
@@ -70,6 +109,9 @@ def _metadata(cell: NotebookNode, edition: Edition) -> NotebookNode:
     metadata: dict[str, dict[str, object]] = {}
     if edition == "lesson" and "more" not in tags:  # the deck never shows a cell whose slide_type is "-"
         metadata["slideshow"] = {"slide_type": "slide" if tags else "skip"}
-    if cell.cell_type == "code" and cell.source.startswith("# Figure"):
-        metadata["jupyter"] = {"source_hidden": True}
-    return nbformat.from_dict(metadata)
+    return nbformat.from_dict(metadata | _folding(cell))
+
+
+def _folding(cell: NotebookNode) -> dict[str, dict[str, object]]:
+    is_figure = cell.cell_type == "code" and cell.source.startswith("# Figure")
+    return {"jupyter": {"source_hidden": True}} if is_figure else {}

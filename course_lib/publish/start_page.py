@@ -25,7 +25,9 @@ and run `course check exercises/01_sequences.ipynb` in a terminal, to see the ma
 The [guide for students](docs/students.md) explains the rest. Keep the [notation table](docs/notation.md) at hand."""
 
 
-def start_page(available: Collection[Lesson] = LESSONS, advice: str = _HOW_TO_WORK) -> NotebookNode:
+def start_page(
+    available: Collection[Lesson] = LESSONS, advice: str = _HOW_TO_WORK, own: Collection[str] = ()
+) -> NotebookNode:
     """The map of all fifteen lessons and the labs, with links to those that are available."""
 
     def row(lesson: Lesson) -> str:
@@ -46,4 +48,8 @@ def start_page(available: Collection[Lesson] = LESSONS, advice: str = _HOW_TO_WO
 
     header = "| | Lesson | The question | |\n|:--|:--|:--|:--|\n"
     parts = [f"## {title}\n\n{header}" + "\n".join(map(rows, lessons)) for title, lessons in PARTS.items()]
+    if own:
+        parts.append(
+            "## From your instructor\n\n" + "\n".join(f"- [{x}](exercises/{x}/{x}.ipynb)" for x in own)
+        )
     return assemble([nbformat.v4.new_markdown_cell(text) for text in (_WELCOME + advice, *parts)])
