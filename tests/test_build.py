@@ -45,7 +45,9 @@ def test_exercises_lose_their_answers_and_builds_repeat_exactly(source, tmp_path
     built = tmp_path / "exercises" / "03_bptt.ipynb"
     first = built.read_bytes()
     sources = [cell.source for cell in nbformat.read(built, 4).cells]
-    assert sources == ["Why σ²?\n*Your answer here.*", "def f(x):\n    raise NotImplementedError"]
+    assert sources[0].startswith("Why σ²?\n*Your answer here.*")
+    assert "course check exercises/03_bptt.ipynb" in sources[0] and "docs/students.md" in sources[0]
+    assert sources[1:] == ["def f(x):\n    raise NotImplementedError"]
     shutil.rmtree(built.parent)
     build(tmp_path)
     assert built.read_bytes() == first

@@ -24,6 +24,12 @@ FOLDERS: dict[Edition, tuple[str, str]] = {  # where the source is, and where th
     "exercises": ("solutions/src", "exercises"),
     "solutions": ("solutions/src", "solutions"),
 }
+_HOW_IT_IS_MARKED = """
+
+**Marks.** An answer must do its own work. The tape, the checks' helpers and the library's version of what is asked
+are refused, and so is a derivative measured by nudging: use those to test your answer, outside the function. Before
+you hand in, save this notebook and run `course check exercises/{name}.ipynb` in a terminal, in the course folder.
+The [guide for students](../docs/students.md) explains the rest."""
 
 
 def fingerprint(notebook: NotebookNode) -> str:
@@ -69,7 +75,10 @@ def notebooks_of(root: Path, lessons: Collection[Lesson] = LESSONS) -> Iterator[
         for edition, (sources, folder) in FOLDERS.items():
             source = root / sources / f"{name}.py"
             if source.exists():
-                yield root / folder / f"{name}.ipynb", stamped(from_source(source, edition))
+                notebook = from_source(source, edition)
+                if edition != "lesson":
+                    notebook.cells[0].source += _HOW_IT_IS_MARKED.format(name=name)
+                yield root / folder / f"{name}.ipynb", stamped(notebook)
     yield root / "start.ipynb", stamped(start_page())
 
 

@@ -62,7 +62,9 @@ def as_built(cells: list[NotebookNode]) -> list[NotebookNode]:
             slide_type, tags = cell.metadata.get("slideshow", {}).get("slide_type"), cell.metadata.get("tags")
             metadata = _folding(cell) | ({"slideshow": {"slide_type": slide_type}} if slide_type else {})
             metadata |= {"tags": tags} if tags else {}
-            unrun = {"execution_count": None, "outputs": []} if cell.cell_type == "code" else {}
+            unrun: dict[str, object] = (
+                {"execution_count": None, "outputs": []} if cell.cell_type == "code" else {}
+            )
             plain.append(
                 NotebookNode(cell_type=cell.cell_type, source=cell.source, metadata=metadata, **unrun)
             )

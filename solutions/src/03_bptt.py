@@ -97,7 +97,7 @@ if passed(bptt_gradient):
 # data the cost is sensitive to, and the slope for the first state lets us learn that state.
 #
 # Start the network from the given `h0`, of shape `(N_h,)`, instead of from zero. Return the pair
-# `(dC_dh0, dC_dx)`, of shapes `(N_h,)` and `(T, N_x)`.
+# `(dC_dh0, dC_dx)`, of shapes `(N_h,)` and `(T, N_x)`. You may call `rnn.forward` for the states.
 #
 # <details><summary>Hint</summary>
 #

@@ -44,10 +44,10 @@ check(input_weight_influence)
 #
 # A single gated unit has the old state $h$, and computes
 #
-# $$z = \operatorname{sigmoid}(c' + d' h), \qquad g = \tanh(c + d\,h), \qquad h_{\text{new}} = (1 - z)\,h + z\,g .$$
+# $$z = \operatorname{sigmoid}(c_z + d_z h), \qquad g = \tanh(c + d\,h), \qquad h_{\text{new}} = (1 - z)\,h + z\,g .$$
 #
 # By what factor is the gradient multiplied on its way from $h_{\text{new}}$ back to $h$, along all paths together?
-# Return a SymPy expression in `h`, `z`, `g`, `d` and `d_gate` ($d'$). Then see what it becomes as $z \to 0$.
+# Return a SymPy expression in `h`, `z`, `g`, `d` and `d_gate` ($d_z$). Then see what it becomes as $z \to 0$.
 #
 # <details><summary>Hint</summary>
 #

@@ -2,7 +2,7 @@
 # # 13. The Gaussian-process approximation: exercises
 #
 # These go with [lesson 13](../notebooks/13_variational_gp.ipynb). Replace each `raise NotImplementedError` with your
-# answer, and run the `check` cell below it. The model is $dx = f(x)\,dt + L\,d\beta$ with diffusion $D$. The
+# answer, and run the `check` cell below it. The model is $dx = f(x)\,dt + L\,d\beta$ with diffusion matrix $D$. The
 # approximation $q$ has the drift $-G x + u$ and the same $D$, and at each time $x \sim \mathcal N(m, P)$ under it.
 # In one dimension, the price of the gap between the two drifts is
 #
@@ -204,7 +204,7 @@ if passed(best_well):
 # the cost. What happens as $\Delta t \to 0$? Suggest a way out.
 #
 # ### BEGIN SOLUTION
-# Nothing moves. A fixed $q$ has a fixed diffusion, and the KL is infinite for any model with a different one, so the best
+# Nothing moves. A fixed $q$ has a fixed $D$, and the KL is infinite for any model with a different one, so the best
 # new $D$ is the old $D$. The way out is to change $D$ in the model and in $q$ together. We can treat the minimised cost
 # as a function of $D$ and search over it, or hold $m$ and $P$ fixed and let $G$ and $u$ adapt, as lesson 14 does.
 # ### END SOLUTION

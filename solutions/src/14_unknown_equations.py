@@ -3,7 +3,7 @@
 #
 # These go with [lesson 14](../notebooks/14_unknown_equations.ipynb). Replace each `raise NotImplementedError` with your
 # answer, and run the `check` cell below it. The prior is $dx = f\,dt + L\,d\beta$ with $D = LL^\top$, and $q$ has the same $D$
-# and the drift $g = -Gx + u$. A prime means $d/dt$. The bending costs $\bar\ell = \mathbb E_q\big[\frac12 (f - g)^\top D^{-1} (f - g)\big]$
+# and the drift $g = -Gx + u$. A dot means $d/dt$. The bending costs $\bar\ell = \mathbb E_q\big[\frac12 (f - g)^\top D^{-1} (f - g)\big]$
 # per unit time.
 
 # %%
@@ -12,13 +12,14 @@ import sympy as sp  # noqa: F401
 
 from course_lib import check, data, passed
 from course_lib.models import dictionary, svise
+from course_lib.numerics.results import quietly
 from course_lib.plots import BAND, OBSERVED, PREDICTION, figure
 
 # %% [markdown]
 # ## 1. The price of a tube (derive, 2 marks)
 #
 # The state is one number, and the prior's drift is $f = -\theta x$. You do not know $\theta$: under $q$ it is $\mathcal N(\mu, v)$,
-# independent of $x$. You choose $q(x(t)) = \mathcal N(m, s^2)$, with slopes `dm` $= m'$ and `ds` $= s'$.
+# independent of $x$. You choose $q(x(t)) = \mathcal N(m, s^2)$, with slopes `dm` $= \dot m$ and `ds` $= \dot s$.
 #
 # Return $\bar\ell$, averaged over both $x$ and $\theta$, as a SymPy expression in the arguments.
 #
@@ -67,12 +68,13 @@ check(resting_precision)
 # %% [markdown]
 # ## 3. The Kronecker sum (rebuild, practice)
 #
-# Close the lesson. Given a covariance `P`, its slope `dP` and the diffusion `D`, all symmetric and of shape `(d, d)`, return the
-# symmetric $G$, of shape `(d, d)`, under which the covariance of $q$ has that slope.
+# The lesson finds the spring $G$ of a tube one coordinate at a time. Do the same for a full covariance, as lesson 15 will. Given `P`,
+# its slope `dP` and the diffusion matrix `D`, all symmetric and of shape `(d, d)`, return the symmetric $G$, of shape `(d, d)`, under
+# which the covariance has that slope: $\dot P = -G P - P G^\top + D$.
 #
 # <details><summary>Hint</summary>
 #
-# Begin with lesson 12's equation for $P'$. Then use `np.kron` and one linear solve, or move to the eigenvectors of $P$.
+# The equation is linear in the $d^2$ entries of $G$. Use `np.kron` and one linear solve, or move to the eigenvectors of $P$.
 # </details>
 
 
@@ -163,7 +165,8 @@ fig = None
 if passed(doubtful_forecast):
     pelts = data.hare_lynx()
     past = pelts.loc[:1913]
-    fit = svise.fit(past.index, past, 2, dictionary.polynomials("x y", 2), progress=False)
+    with quietly():  # any doubt about so short a record is in the summary
+        fit = svise.fit(past.index, past, 2, dictionary.polynomials("x y", 2), progress=False)
     print(fit)
     m, s = fit.state([1913])
     x0 = m + s * np.random.default_rng(1).normal(size=(500, 2))
@@ -199,7 +202,7 @@ fig
 # ### END SOLUTION
 #
 # **B.** Another friend knows that the system has no process noise, and wants to fix $D$ at $10^{-12}$. What happens to the bending? Think of
-# the rotating example in the lesson, and of what a spline can represent.
+# a state that rotates at the rate $w$, which a diagonal $G$ cannot follow, and of what a spline can represent.
 #
 # ### BEGIN SOLUTION
 # Every gap between the drifts is divided by $D$. The missing rotation costs about $w^2 s^2 / D$, so $s$ must shrink like $\sqrt D$, and the bands
