@@ -52,7 +52,7 @@ def descend(
     for k in range(steps + 1):
         params = unflatten(theta, params)
         cost, gradient = objective(params)
-        g = flatten(gradient)
+        g = flatten({name: gradient[name] for name in params} if isinstance(params, dict) else gradient)
         if not (np.isfinite(cost) and np.isfinite(g).all()):
             raise Diverged(f"The cost or its gradient is not finite at step {k}. Try a smaller rate.")
         yield Step(k, float(cost), params)

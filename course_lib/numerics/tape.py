@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, xlogy
 
 from course_lib.numerics.trees import map_leaves
 from course_lib.numerics.validate import as_array
@@ -32,7 +33,9 @@ class Node:
     __array_ufunc__ = None  # so that `array * node` comes to our __rmul__
 
     def __init__(self, value: Any, edges: list[tuple["Node", Rule]], tape: list["Node"]) -> None:
-        self.value, self.edges, self.tape = value, edges, tape
+        self.value = value
+        self.edges = edges
+        self.tape = tape
         self.gradient: Any = None
         self.owns_gradient = False
         tape.append(self)
@@ -42,7 +45,8 @@ class Node:
         if type(share) is Patch:
             if not self.owns_gradient:  # until now it may be the very array that another node holds
                 self.gradient = np.zeros(self.shape) + (0.0 if self.gradient is None else self.gradient)
-                self.gradient, self.owns_gradient = np.asarray(self.gradient), True
+                self.gradient = np.asarray(self.gradient)
+                self.owns_gradient = True
             np.add.at(self.gradient, share.where, share.values)
         else:
             if share.shape != self.value.shape:
@@ -76,13 +80,10 @@ class Node:
         return record(other / v, (self, lambda g: -g * other / (v * v)))
 
     def __pow__(self, n: Any) -> Any:
-        if isinstance(n, Node):
-            return exp(n * log(self))
-        u = self.value
-        return record(u**n, (self, lambda g: g * n * u ** (n - (n != 0))))
+        return _power(self, n)
 
     def __rpow__(self, base: Any) -> Any:
-        return exp(self * np.log(base))
+        return _power(base, self)
 
     def __abs__(self) -> Any:
         return record(np.abs(self.value), (self, lambda g: g * np.sign(self.value)))
@@ -193,6 +194,12 @@ def tanh(x: Any) -> Any:
     return record(y, (x, lambda g: g * (1 - y * y)))
 
 
+def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x)). Typed like that, its gradient at -1000 would be 0 · ∞."""
+    y = expit(value(x))
+    return record(y, (x, lambda g: g * y * (1 - y)))
+
+
 def exp(x: Any) -> Any:
     y = np.exp(value(x))
     return record(y, (x, lambda g: g * y))
@@ -233,6 +240,13 @@ def concatenate(parts: Sequence[Any], axis: int = 0) -> Any:
     ends = np.cumsum([0] + [array.shape[axis] for array in arrays])
     rules = [_piece(slice(start, end), axis % result.ndim) for start, end in zip(ends, ends[1:])]
     return record(result, *zip(parts, rules))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Both rules have a value at a base of zero, wherever the slope has one."""
+    u, n = np.asarray(value(base)), value(exponent)
+    y = u**n
+    return record(y, (base, lambda g: g * n * u ** (n - (n != 0))), (exponent, lambda g: g * xlogy(y, u)))
 
 
 def _piece(index: int | slice, axis: int) -> Rule:

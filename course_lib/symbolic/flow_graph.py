@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from course_lib.symbolic.functions import derivative, power_log
 from course_lib.symbolic.typeset import aligned, latex, slope
 
 
@@ -34,7 +35,7 @@ class FlowGraph:
                 if position[u] >= position[v]:
                     raise ValueError(f"{v} reads {u}, which has not been computed yet.")
                 self.children[u].append(v)
-                self.local[v, u] = _derivative(formula, u).xreplace({formula: v} if formula.args else {})
+                self.local[v, u] = derivative(formula, u).xreplace({formula: v} if formula.args else {})
 
     @classmethod
     def of(cls, expression: sp.Expr) -> "FlowGraph":
@@ -78,7 +79,7 @@ class FlowGraph:
         dC = {self.cost: sp.Integer(1)}
         for u in reversed(self.nodes[:-1]):
             dC[u] = sp.Add(*[dC[v] * self.local[v, u].xreplace(value) for v in self.children[u]])
-        return dC
+        return {u: total.replace(power_log, lambda v, n: v**n * sp.log(v)) for u, total in dC.items()}
 
     def flatten(self) -> sp.Expr:
         """The cost as one formula in the inputs."""
@@ -115,11 +116,3 @@ def _as_expression(formula: Any) -> sp.Expr:
     if not isinstance(expression, sp.Expr) or expression.is_Matrix or expression.has(sp.Indexed):
         raise ValueError(f"A node holds one number, and {formula} is not one. For indices, use `derive`.")
     return expression
-
-
-def _derivative(formula: sp.Expr, u: sp.Symbol) -> sp.Expr:
-    if not formula.has(sp.Abs, sp.sign):
-        return formula.diff(u)
-    # A plain symbol may be complex, and SymPy then cannot differentiate those two.
-    real = {s: sp.Dummy(s.name, real=True) for s in formula.free_symbols if not s.is_real}
-    return formula.xreplace(real).diff(real.get(u, u)).xreplace({r: s for s, r in real.items()})

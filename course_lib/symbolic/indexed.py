@@ -10,24 +10,37 @@ to the entry u[t', j'], summed over every index in scope. Each δ removes one su
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import sympy as sp
 
-from course_lib.numerics.validate import Array
-from course_lib.symbolic.evaluate import evaluate
-from course_lib.symbolic.system import OutOfReach, System, base_of, indices_of, split_index
+from course_lib.numerics.validate import Array, Seed, as_count, as_rng
+from course_lib.symbolic.functions import derivative
+from course_lib.symbolic.program import Code, Program
+from course_lib.symbolic.system import (
+    PRIVATE,
+    OutOfReach,
+    System,
+    base_of,
+    extent,
+    indices_of,
+    private,
+    substituted,
+    within,
+)
 from course_lib.symbolic.typeset import SLOPE, aligned, latex
 
-_PRIVATE = "#"  # an index named j#3 is a copy of j that no other sum or equation uses
 
-
-class Derivation(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Derivation:
     """For each left side dC/du, the shares of u's children. It displays as typeset equations."""
 
     system: System
     shares: dict[sp.Expr, list[sp.Expr]]
+    program: Program
 
     @property
     def equations(self) -> list[sp.Eq]:
@@ -38,16 +51,33 @@ class Derivation(NamedTuple):
         lefts = {base_of(left).name.rpartition(SLOPE)[2]: left for left in self.shares}
         if missing := [array.name for array in arrays if array.name not in lefts]:
             raise ValueError(f"There is no equation for {', '.join(missing)}, only for {', '.join(lefts)}.")
-        return self._replace(shares={lefts[array.name]: self.shares[lefts[array.name]] for array in arrays})
+        return replace(self, shares={lefts[array.name]: self.shares[lefts[array.name]] for array in arrays})
 
-    def evaluate(self, **given: Any) -> dict[str, Array]:
-        """Run both sets of equations on numbers: pass each size, parameter and data array by name.
+    @property
+    def code(self) -> Code:
+        """Both sets of equations as the text of a NumPy function."""
+        return self.program.code
 
-        The result holds every computed array by name, and each derivative under a name such as "dC/dh".
-        """
-        forward = list(self.system.equations.values())
-        results = evaluate([*forward, *(equation.args for equation in self.equations)], given)
-        return {name.replace(SLOPE, "d"): value for name, value in results.items()}
+    def cost_and_gradient(self, /, **given: Any) -> tuple[float, dict[str, Array]]:
+        """Run `code`, with each parameter and data array passed by name. The gradient is a dict by name too."""
+        cost, gradient = self.program.run("cost_and_gradient", given)
+        return float(cost), {name: gradient[name] for name in given if name in gradient}
+
+    def evaluate(self, /, **given: Any) -> dict[str, Array]:
+        """The same run, for every computed array by name, and each derivative under a name such as "dC/dh"."""
+        return {name: np.array(value, float) for name, value in self.program.run("everything", given).items()}
+
+    def init(self, /, seed: Seed = 0, **sizes: int) -> dict[str, Array]:
+        """Parameters to train from, as `rnn.init` makes them: small random matrices, and zeros for the rest."""
+        rng, params = as_rng(seed), {}
+        for u in self.program.parameters:
+            needed = sp.Tuple(*self.program.shapes[u]).free_symbols
+            known = {size: as_count(size.name, sizes.get(size.name)) for size in needed}
+            shape = [int(size.subs(known)) for size in self.program.shapes[u]]
+            params[u.name] = (
+                rng.normal(0, 0.5 / np.prod(shape[1:]) ** 0.5, shape) if shape[1:] else np.zeros(shape)
+            )
+        return params
 
     def _repr_latex_(self) -> str:
         sides = [(left, " + ".join(map(latex, shares)) or "0") for left, shares in self.shares.items()]
@@ -57,17 +87,18 @@ class Derivation(NamedTuple):
 
     def _boundaries(self) -> list[str]:
         """Where a recursion starts: the derivatives that are 0 because they lie outside their range."""
-        own = {
-            _slope(self.system, left).base: left for left, _ in self.system.equations.values() if left.args
-        }
+        slopes = [_slope(self.system, left) for left, _ in self.system.equations.values()]
+        own = {base_of(slope): slope for slope in slopes}
         read = {e for shares in self.shares.values() for share in shares for e in share.atoms(sp.Indexed)}
         conditions = set()
         for entry in read:
             for index, runner in zip(entry.indices, indices_of(own.get(entry.base))):
-                if (shift := split_index(index)[1]) != 0:
-                    beyond = f"> {latex(runner.upper)}" if shift > 0 else f"< {latex(runner.lower)}"
-                    slope = latex(_slope(self.system, own[entry.base]))
-                    conditions.add(rf"{slope} = 0 \text{{ for }} {latex(runner)} {beyond}")
+                zero = rf"{latex(own[entry.base])} = 0 \text{{ for }} {latex(runner)}"
+                least, greatest = extent(index)
+                if not (least - 1).is_nonnegative:
+                    conditions.add(f"{zero} < 1")
+                if not (runner.upper - greatest).is_nonnegative:
+                    conditions.add(f"{zero} > {latex(runner.upper)}")
         return sorted(conditions)
 
     def __repr__(self) -> str:
@@ -82,31 +113,32 @@ def derive(equations: Iterable[sp.Eq], parameters: Iterable[Any]) -> Derivation:
     system = System(equations)
     targets = {base: left for base, (left, _) in reversed(system.equations.items()) if base != system.cost}
     targets |= {base: _entry_of_parameter(base, system) for base in parameters}
-    known = sorted(
-        {i for sides in system.equations.values() for s in sides for i in s.atoms(sp.Idx)}, key=str
-    )
+    known = sorted(system.indices, key=str)
     collected: dict[Any, dict[Any, sp.Expr]] = {base: defaultdict(lambda: sp.S.Zero) for base in targets}
-    serial = itertools.count()
-
-    def private(index: sp.Idx, span: Any, visible: Any = ()) -> sp.Idx:
-        return sp.Idx(f"{index.name}{_PRIVATE}{next(serial)}", span)
-
     for sides in system.equations.values():
         own = {i: private(i, (i.lower, i.upper)) for i in indices_of(sides[0])}
-        left, right = sides[0].xreplace(own), _substituted(sides[1], own, private)
+        left = sides[0].xreplace(own)
+        right = substituted(sides[1], own)
         slope = sp.S.One if left == system.cost else _slope(system, left)
         for entry, local, summed in _local_derivatives(right, sp.S.One, (), targets):
             if isinstance(right, sp.Function):
                 local = local.xreplace({right: left})  # 1 - h², not 1 - tanh²(p)
             target = targets[base_of(entry)]
-            scope, deltas = _contract(entry, target, summed, base_of(entry) in system.equations)
+            running = (*own.values(), *summed)
+            fixed, deltas = _contract(entry, target, running)
+            # Past the end of a left side's range, dC/dv is 0 and the share vanishes. A sum needs a bracket.
+            brackets = sp.Mul(*[within(fixed[i], i.lower, i.upper) for i in summed if i in fixed])
             readable = functools.partial(_readable, target=target, known=known)
-            free = [i for i in (*own.values(), *summed) if i not in scope]
-            for i in free:
-                scope[i] = readable(i, (i.lower, i.upper), scope.values())
-            key = slope.xreplace(scope), tuple(scope[i] for i in free)
-            collected[base_of(entry)][key] += _substituted(local, scope, readable) * deltas
-    return Derivation(system, {_slope(system, targets[u]): _shares(collected[u]) for u in targets})
+            free: dict[sp.Idx, sp.Idx] = {}
+            for i in running:
+                if i not in fixed:
+                    free[i] = readable(i, (i.lower, i.upper), free.values())
+            scope = {i: value.xreplace(free) for i, value in fixed.items()} | free
+            share = substituted(local, scope, readable) * (deltas * brackets).xreplace(scope)
+            collected[base_of(entry)][slope.xreplace(scope), tuple(free.values())] += share
+    slopes = {u: _slope(system, targets[u]) for u in targets}
+    shares = {slopes[u]: _shares(collected[u]) for u in targets}
+    return Derivation(system, shares, Program(system, {u: (slopes[u], shares[slopes[u]]) for u in targets}))
 
 
 def _slope(system: System, entry: sp.Expr) -> sp.Expr:
@@ -115,32 +147,17 @@ def _slope(system: System, entry: sp.Expr) -> sp.Expr:
 
 
 def _entry_of_parameter(base: Any, system: System) -> sp.Expr:
-    """A parameter has no equation, so it takes its indices from where it is first read."""
-    entries = [read.entry for read in system.reads if base_of(read.entry) == base]
-    if not entries or base in system.equations:
+    """A parameter has no equation, so it takes its indices from where it is read."""
+    if base not in system.given:
         raise OutOfReach(f"{base} is no parameter: a parameter is read by the equations and given by none.")
-    for entry in entries:
-        own = indices_of(entry)
-        if len(set(own)) < len(own) or not all(isinstance(i, sp.Idx) and i.upper is not None for i in own):
-            raise OutOfReach(f"The parameter {entry} needs distinct, unshifted indices made by `indices`.")
-    if not own and base.is_integer:
+    if not system.given[base] and base.is_integer:
         raise OutOfReach(f"{base} is a whole number, and has no derivative.")
-    return entries[0]
-
-
-def _substituted(
-    expression: sp.Expr, scope: Mapping[sp.Idx, sp.Expr], rename: Callable[..., sp.Idx]
-) -> sp.Expr:
-    """Replace the indices in scope. Each sum gets new indices from `rename`, so that it captures none."""
-    if isinstance(expression, sp.Sum):
-        inner, summed = dict(scope), []
-        for i, lower, upper in expression.limits:
-            inner[i] = rename(i, (lower, upper), inner.values())
-            summed.append(inner[i])
-        return sp.Sum(_substituted(expression.function, inner, rename), *summed)
-    if not expression.has(sp.Sum):
-        return expression.xreplace(scope)
-    return expression.func(*[_substituted(argument, scope, rename) for argument in expression.args])
+    if not all(system.given[base]):
+        raise OutOfReach(f"The parameter {base} has an axis of unknown size, since no index runs along it.")
+    own: list[sp.Idx] = []
+    for first, *_ in system.given[base]:
+        own.append(_readable(first, (1, first.upper), own, sp.S.One, sorted(system.indices, key=str)))
+    return base[tuple(own)] if own else base
 
 
 def _local_derivatives(
@@ -156,7 +173,7 @@ def _local_derivatives(
         slots = [argument if argument.is_number else sp.Dummy(real=True) for argument in expression.args]
         for slot, argument in zip(slots, expression.args):
             if argument.has(*targets):
-                local = expression.func(*slots).diff(slot)
+                local = derivative(expression.func(*slots), slot)
                 if local.has(sp.Derivative, sp.Subs, sp.DiracDelta):
                     raise OutOfReach(
                         f"{type(expression).__name__} has no derivative that the deriver can use."
@@ -166,25 +183,19 @@ def _local_derivatives(
 
 
 def _contract(
-    entry: sp.Expr, target: sp.Expr, summed: tuple[sp.Idx, ...], computed: bool
+    entry: sp.Expr, target: sp.Expr, running: tuple[sp.Idx, ...]
 ) -> tuple[dict[sp.Idx, sp.Expr], sp.Expr]:
     """Solve entry = target for the running indices. What cannot be solved stays as Kronecker deltas."""
     fixed: dict[sp.Idx, sp.Expr] = {}
     deltas = sp.S.One
     for index, wanted in zip(indices_of(entry), indices_of(target)):
-        runner, shift = split_index(index)
-        if runner is None or runner in fixed:
-            deltas *= sp.KroneckerDelta(wanted, index.xreplace(fixed))
-            continue
-        # Past the end of a left side's range, dC/dv is 0 and the share vanishes. A sum has no such guard.
-        gaps = wanted.lower - (runner.lower + shift), runner.upper + shift - wanted.upper
-        covered = runner not in summed or all(gap.is_nonnegative for gap in gaps)
-        if not (covered if computed else gaps == (0, 0)):
-            raise OutOfReach(
-                f"{target.base} is read from {runner.lower + shift} to {runner.upper + shift}, but its index "
-                f"{wanted} runs from {wanted.lower} to {wanted.upper}. Sum over the whole range, with a mask."
-            )
-        fixed[runner] = wanted - shift
+        index = index.xreplace(fixed)
+        runner = next((i for sign in (1, -1) for i in running if index.coeff(i) == sign), None)
+        if runner is None:
+            deltas *= sp.KroneckerDelta(wanted, index)
+        else:
+            solved = {runner: runner + index.coeff(runner) * (wanted - index)}
+            fixed = {i: value.xreplace(solved) for i, value in fixed.items()} | solved
     return fixed, deltas
 
 
@@ -193,7 +204,7 @@ def _readable(
 ) -> sp.Idx:
     """The index under its own name if that is free, else another with its range (k for j), else primed."""
     taken = {i.name for i in sp.Tuple(target, *visible).atoms(sp.Idx)}
-    name = index.name.partition(_PRIVATE)[0]
+    name = index.name.partition(PRIVATE)[0]
     alike = [i.name for i in known if (i.lower, i.upper) == span]
     primed = (name + "'" * count for count in itertools.count(1))
     return sp.Idx(next(n for n in itertools.chain([name], alike, primed) if n not in taken), span)
@@ -209,4 +220,4 @@ def _shares(collected: Mapping[tuple[sp.Expr, tuple[sp.Idx, ...]], sp.Expr]) -> 
 
 
 def _lag(slope: sp.Expr) -> int:
-    return sum(abs(split_index(index)[1]) for index in indices_of(slope))
+    return sum(abs(index.as_coeff_Add()[0]) + index.is_Add for index in indices_of(slope))

@@ -45,12 +45,20 @@ class _Lecturer(LatexPrinter):
         body = self._print(expr.function)
         if expr.function.is_Add or body.startswith("-"):
             body = rf"\left({body}\right)"
-        if all(isinstance(i, sp.Idx) and (i.lower, i.upper) == (lo, hi) for i, lo, hi in expr.limits):
+        if all(
+            isinstance(i, sp.Idx) and (1, i.upper) == (lo, hi) and hi.is_Atom for i, lo, hi in expr.limits
+        ):
             return rf"\sum_{{{','.join(self._print(i) for i in expr.variables)}}} {body}"
         signs = [
             rf"\sum_{{{self._print(i)}={self._print(lo)}}}^{{{self._print(hi)}}}" for i, lo, hi in expr.limits
         ]
         return " ".join([*signs, body])
+
+    def _print_at_most(self, expr: sp.Expr) -> str:
+        return r"[{} \leq {}]".format(*map(self._print, expr.args))
+
+    def _print_power_log(self, expr: sp.Expr) -> str:
+        return self._print(sp.Pow(*expr.args) * sp.log(expr.args[0]))
 
     def _print_Mul(self, expr: sp.Expr) -> str:
         slopes, others = sp.sift(expr.args, is_slope, binary=True)

@@ -77,3 +77,17 @@ def test_what_would_lose_a_gradient_is_refused():
             tape.value_and_gradient(escape, 1.0)
     with pytest.raises(ValueError, match="nested"):
         tape.value_and_gradient(lambda u: tape.value_and_gradient(lambda v: u * v, 1.0)[0], 1.0)
+
+
+def test_sigmoid_has_a_slope_far_from_zero():
+    total, slope = tape.value_and_gradient(lambda u: tape.sigmoid(u).sum(), np.array([-1000, 0, 1000]))
+    assert (total, slope.tolist()) == (1.5, [0, 0.25, 0])
+
+
+def test_a_power_has_both_slopes_at_a_base_of_zero():
+    base = np.array([0.0, 4.0])
+    _, (to_base, to_power) = tape.value_and_gradient(lambda p: (p[0] ** p[1]).sum(), (base, 1.5))
+    assert to_base.tolist() == [0, 3]
+    assert (
+        to_power == tape.value_and_gradient(lambda n: (base**n).sum(), 1.5)[1] == pytest.approx(8 * np.log(4))
+    )

@@ -66,3 +66,10 @@ def test_a_malformed_graph_is_refused(formulas, cause):
 def test_only_inputs_take_values():
     with pytest.raises(ValueError, match="not among"):
         FlowGraph({u: x, C: u}).forward({u: 1})
+
+
+def test_a_power_has_both_slopes_at_a_base_of_zero():
+    u, n, C = sp.symbols("u n C")
+    graph = FlowGraph({C: u**n})
+    assert graph.backward({u: 0, n: 1.5}) == {C: 1, u: 0, n: 0}
+    assert graph.backward()[n] == (u**n).diff(n)
