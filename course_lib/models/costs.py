@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from course_lib.numerics.validate import Array, as_array, as_series
 
@@ -15,8 +16,11 @@ Cost = Callable[[Array, Array], tuple[float, Array]]  # one sequence's (ŷ, y) -
 
 
 def squared_error(y_hat: Array, y: Array) -> tuple[float, Array]:
-    """C = ½ Σ (ŷ - y)², and dC/dŷ."""
-    error = y_hat - y
+    """C = ½ Σ (ŷ - y)², and dC/dŷ. Shapes must be equal, but (T,) counts as (T, 1)."""
+    y_hat, y = np.asarray(y_hat), np.asarray(y)
+    if y_hat.shape != y.shape and y_hat.shape != (*y.shape, 1) and (*y_hat.shape, 1) != y.shape:
+        raise ValueError(f"y must have the shape of y_hat, {y_hat.shape}; got {y.shape}.")
+    error = np.subtract(y_hat, y.reshape(y_hat.shape), dtype=np.result_type(y_hat, y, 1.0))
     return 0.5 * float(np.vdot(error, error)), error
 
 
@@ -51,9 +55,8 @@ def gaussian(y_hat: ArrayLike, y: ArrayLike) -> tuple[float, Array]:
 
 
 def sigmoid(u: ArrayLike) -> Array:
-    """1 / (1 + exp(-u)), by exponentials of negative numbers only."""
-    u = as_array("u", u)
-    return np.exp(np.minimum(u, 0)) / (1 + np.exp(-np.abs(u)))
+    """1 / (1 + exp(-u)), without overflow."""
+    return expit(as_array("u", u))
 
 
 def log_softmax(u: ArrayLike) -> Array:

@@ -17,7 +17,8 @@ class Price(NamedTuple):
 def prices(n_in: int, n_hidden: int, n_out: int, T: int) -> dict[str, Price]:
     """The price of "BPTT" and of "RTRL" on one sequence, counted for their textbook forms."""
     N_x, N_h, N_y = as_count("n_in", n_in), as_count("n_hidden", n_hidden), as_count("n_out", n_out)
-    T, weights = as_count("T", T), N_h * (1 + N_h + N_x)
+    T = as_count("T", T)
+    weights = N_h * (1 + N_h + N_x)
     shared = weights + 3 * N_y * N_h  # p_t; ŷ_t, and its shares of dC/dh and dC/db
     gradient = weights + N_y * (1 + N_h)
     return {

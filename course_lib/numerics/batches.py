@@ -23,6 +23,11 @@ def _is_list_of_sequences(value: Any) -> bool:
     return np.ndim(first) > 0
 
 
+def is_several(value: Any) -> bool:
+    """Whether it is a list of sequences or a stack of them, and not the rows of one."""
+    return _is_list_of_sequences(value) or getattr(value, "ndim", 0) == 3
+
+
 def as_batches(name: str, value: Any, width: int | None) -> list[Batch]:
     """Read (T,), (T, N), (sequences, T, N) or a list of (T_i, N) arrays."""
     if _is_list_of_sequences(value):

@@ -44,7 +44,7 @@ class Program:
         self.terms |= {
             left: [substituted(share, {}) for share in shares] for left, shares in backward.values()
         }
-        self.shapes = {
+        self.shapes: dict[Any, list[Any]] = {
             u: [axis[0].upper if axis else None for axis in axes] for u, axes in system.given.items()
         }
         self.shapes |= {base_of(left): [i.upper for i in indices_of(left)] for left in self.terms}

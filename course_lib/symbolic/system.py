@@ -121,7 +121,7 @@ def _one_step(loop: tuple[Any, ...], equations: Equations, reads: Mapping[Any, A
     """A loop among the equations must step through time, always in one direction."""
     same_step: dict[Any, list[Any]] = {v: [] for v in loop}
     directions = set()
-    for v, entry in [(v, entry) for v in loop for entry in reads[v] if base_of(entry) in loop]:
+    for v, entry in [(u, read) for u in loop for read in reads[u] if base_of(read) in loop]:
         own, other = indices_of(equations[v][0]), indices_of(equations[base_of(entry)][0])
         if not (own and other and own[0].upper == other[0].upper and entry.indices[0].coeff(own[0]) == 1):
             raise OutOfReach(

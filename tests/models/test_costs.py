@@ -72,3 +72,12 @@ def test_r2_nothing_overflows():
 def test_bad_arguments_are_named(cost, y_hat, y, message):
     with pytest.raises(ValueError, match=message):
         cost(y_hat, y)
+
+
+def test_squared_error_never_broadcasts():
+    y = np.arange(3.0)
+    assert costs.squared_error(y[:, None], y)[0] == costs.squared_error(y, y[:, None])[0] == 0
+    assert costs.squared_error(y[:, None], y)[1].shape == (3, 1)
+    for other in (y[None], np.ones((3, 2)), 1.0):
+        with pytest.raises(ValueError, match="shape"):
+            costs.squared_error(y[:, None], other)

@@ -2,7 +2,8 @@
 
     p_t = c + d h_(t-1) + e x_t        h_t = tanh(p_t)        ŷ_t = a + b h_t        h_0 = 0
 
-The loops over time are in `rnn.passes`.
+Lesson 03 builds `forward` and `bptt` in its cells; the compiled loops are in `rnn.passes`. `fit` is the whole
+forecaster of lesson 05, and the other functions here are its parts.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.costs import Cost, squared_error
+from course_lib.models.rnn.forecaster import Fit as Fit
+from course_lib.models.rnn.forecaster import fit as fit
 from course_lib.models.rnn.passes import (
     Params,
     as_examples,
@@ -21,11 +24,12 @@ from course_lib.models.rnn.passes import (
     forward_pass,
     sweep_back,
 )
+from course_lib.models.rnn.passes import init as init
 from course_lib.models.rnn.windowed import rtrl as rtrl
 from course_lib.models.rnn.windowed import truncated_bptt as truncated_bptt
 from course_lib.numerics import optimise
 from course_lib.numerics.batches import Batch, as_batches, restored
-from course_lib.numerics.validate import Array, as_count, as_series, as_vector
+from course_lib.numerics.validate import Array, as_series, as_vector
 
 
 class Forward(NamedTuple):
@@ -36,14 +40,6 @@ class Forward(NamedTuple):
 class Backward(NamedTuple):
     gradient: Params
     dC_dh: Array  # (T, N_h)
-
-
-def init(n_in: int, n_hidden: int, n_out: int, seed: int = 0) -> Params:
-    """Zero biases, and random weights small enough that tanh starts near its linear part."""
-    N_x, N_h, N_y = as_count("n_in", n_in), as_count("n_hidden", n_hidden), as_count("n_out", n_out)
-    rng = np.random.default_rng(seed)
-    b, d, e = (rng.normal(0, 0.5 / np.sqrt(n), (m, n)) for m, n in ((N_y, N_h), (N_h, N_h), (N_h, N_x)))
-    return Params(np.zeros(N_y), b, np.zeros(N_h), d, e)
 
 
 def predict(params: Params, x: Any) -> Any:
@@ -105,12 +101,14 @@ def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike |
 def _cost_and_gradient(
     params: Params, examples: list[tuple[Batch, Batch]], cost: Cost
 ) -> tuple[float, Params]:
-    total, gradient = 0.0, None
+    total = 0.0
+    gradient = None
     for x, y in examples:
         u, y_hat = forward_pass(*params, x.values, np.zeros(len(params.c)))
         C, dC_dy_hat = cost_of(cost, y_hat, y.values)
         shares = backward_pass(params.b, params.d, u, dC_dy_hat)
-        total, gradient = total + C, shares if gradient is None else Params(*map(np.add, gradient, shares))
+        total += C
+        gradient = shares if gradient is None else Params(*map(np.add, gradient, shares))
     assert gradient is not None
     return total, gradient
 

@@ -13,8 +13,9 @@ import numpy as np
 from course_lib.models.costs import Cost, squared_error
 from course_lib.numerics.batches import Batch, as_batches, paired
 from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.limits import require_memory
 from course_lib.numerics.tanh import tanh_inplace
-from course_lib.numerics.validate import Array, as_matrix, as_vector
+from course_lib.numerics.validate import Array, Seed, as_count, as_matrix, as_rng, as_vector
 
 STRETCH = 256  # rows of dC/dp that exist at once: few enough to stay in the processor's cache
 
@@ -27,13 +28,24 @@ class Params(NamedTuple):
     e: Array  # (N_h, N_x)  input weights
 
 
+def init(n_in: int, n_hidden: int, n_out: int, seed: Seed = 0) -> Params:
+    """Zero biases, and random weights small enough that tanh starts near its linear part."""
+    N_x, N_h, N_y = as_count("n_in", n_in), as_count("n_hidden", n_hidden), as_count("n_out", n_out)
+    require_memory(N_h * (N_x + N_h + N_y), f"n_hidden = {N_h}", "Use fewer units.")
+    rng = as_rng(seed)
+    b, d, e = (rng.normal(0, 0.5 / np.sqrt(n), (m, n)) for m, n in ((N_y, N_h), (N_h, N_h), (N_h, N_x)))
+    return Params(np.zeros(N_y), b, np.zeros(N_h), d, e)
+
+
 @kernel
 def forward_pass(
     a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h0: Array
 ) -> tuple[Array, Array]:
     """The T + 1 rows u, which hold h_0 to h_T, and ŷ."""
-    (T, S, N_x), N = x.shape, len(c)
-    w_T, readout = np.empty((N + N_x + 1, N)), np.zeros((N + N_x + 1, len(a)))
+    T, S, N_x = x.shape
+    N = len(c)
+    w_T = np.empty((N + N_x + 1, N))
+    readout = np.zeros((N + N_x + 1, len(a)))
     for j in range(N):
         for k in range(N + N_x):
             w_T[k, j] = d[j, k] if k < N else e[j, k - N]
@@ -42,7 +54,8 @@ def forward_pass(
         for j in range(N):
             readout[j, i] = b[i, j]
         readout[-1, i] = a[i]
-    u, h = np.empty((T + 1, S, N + N_x + 1)), np.empty((S, N))
+    u = np.empty((T + 1, S, N + N_x + 1))
+    h = np.empty((S, N))
     entries = h.reshape(S * N)
     for n in range(S * N):
         entries[n] = h0[n % N]
@@ -61,7 +74,8 @@ def forward_pass(
 @kernel
 def sweep_back(b: Array, d: Array, u: Array, dC_dy_hat: Array, future: Array) -> Array:
     """dC/dp for the steps whose states are in u. `future` is what p_(t+1) sends to h_t, and is updated."""
-    (T, S, _), N = u.shape, len(d)
+    T, S, _ = u.shape
+    N = len(d)
     dC_dp = (_rows(dC_dy_hat) @ b).reshape(T, S, N)  # so far, only the share of the child ŷ_t
     for t in range(T - 1, -1, -1):
         for s in range(S):
@@ -73,7 +87,8 @@ def sweep_back(b: Array, d: Array, u: Array, dC_dy_hat: Array, future: Array) ->
 
 def backward_pass(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> Params:
     """The five gradients, given the rows u of the forward pass."""
-    N, (to_y, to_p) = len(d), _heads_times_tails(b, d, u, dC_dy_hat)
+    N = len(d)
+    to_y, to_p = _heads_times_tails(b, d, u, dC_dy_hat)
     return Params(a=to_y[:, -1], b=to_y[:, :N], c=to_p[:, -1], d=to_p[:, :N], e=to_p[:, N:-1])
 
 
@@ -81,11 +96,15 @@ def backward_pass(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> Params:
 def _heads_times_tails(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> tuple[Array, Array]:
     """The derivative at each weight's head times the value at its tail, summed over time and sequences."""
     T, S, N_y = dC_dy_hat.shape
-    to_y, to_p = np.zeros((N_y, u.shape[2])), np.zeros((len(d), u.shape[2]))
-    future, length = np.zeros((S, len(d))), max(1, STRETCH // S)
+    to_y = np.zeros((N_y, u.shape[2]))
+    to_p = np.zeros((len(d), u.shape[2]))
+    future = np.zeros((S, len(d)))
+    length = max(1, STRETCH // S)
     for end in range(T, 0, -length):
         start = max(0, end - length)
-        before, after, at_y = u[start:end], u[start + 1 : end + 1], dC_dy_hat[start:end]
+        before = u[start:end]
+        after = u[start + 1 : end + 1]
+        at_y = dC_dy_hat[start:end]
         at_p = sweep_back(b, d, after, at_y, future)
         to_y = to_y + _rows(at_y).T @ _rows(after)
         to_p = to_p + _rows(at_p).T @ _rows(before)
@@ -95,7 +114,8 @@ def _heads_times_tails(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> tuple[
 @inlined
 def _multiply(rows: Array, matrix: Array, out: Array) -> None:
     """out = rows @ matrix. For a small product, calling BLAS would take longer than the arithmetic."""
-    (S, K), N = rows.shape, out.shape[1]
+    S, K = rows.shape
+    N = out.shape[1]
     if S * K * N > 400 or N % 4:
         np.dot(rows, matrix, out)
         return
@@ -120,12 +140,14 @@ def cost_of(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
     """C and dC/dŷ of a batch, from a cost that takes one sequence."""
     if cost is squared_error:  # it treats every entry alike, so one call serves the whole batch
         return cost(y_hat, y)
-    total, dC_dy_hat = 0.0, np.empty_like(y_hat)
+    total = 0.0
+    dC_dy_hat = np.empty_like(y_hat)
     for s in range(y_hat.shape[1]):
         C, slope = cost(y_hat[:, s].copy(), y[:, s].copy())
         if np.shape(slope) != y_hat[:, s].shape:
             raise ValueError(f"cost must return dC/dŷ of shape {y_hat[:, s].shape}, got {np.shape(slope)}.")
-        total, dC_dy_hat[:, s] = total + float(C), slope
+        total += float(C)
+        dC_dy_hat[:, s] = slope
     return total, dC_dy_hat
 
 

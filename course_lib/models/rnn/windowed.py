@@ -26,14 +26,18 @@ class _Window(NamedTuple):
 def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
     """The result of `rnn.cost_and_gradient` by real-time recurrent learning, in time order."""
     params = as_params(params)
-    (N_h, N_x), N_y = params.e.shape, len(params.a)
+    N_h, N_x = params.e.shape
     N_u = 1 + N_h + N_x
     require_memory(2 * N_h * N_h * N_u, f"params with {N_h} hidden units", "Use rnn.cost_and_gradient.")
-    total, dC_da, dC_db, dC_dw = 0.0, np.zeros(N_y), np.zeros((N_y, N_h)), np.zeros((N_h, N_u))
+    total = 0.0
+    dC_da = np.zeros_like(params.a)
+    dC_db = np.zeros_like(params.b)
+    dC_dw = np.zeros((N_h, N_u))
     for inputs, targets in _sequences(params, x, y, cost):
         M = np.zeros((N_h, N_h * N_u))  # h_0 depends on no weight
         for window in _windows(params, inputs, targets, cost, BLOCK):
-            u, dC_dy_hat = window.u[:, 0], window.dC_dy_hat[:, 0]
+            u = window.u[:, 0]
+            dC_dy_hat = window.dC_dy_hat[:, 0]
             dC_dw += _carry(params.d, M, u, dC_dy_hat @ params.b).reshape(N_h, N_u)
             dC_da += dC_dy_hat.sum(axis=0)
             dC_db += dC_dy_hat.T @ u[1:, :N_h]
@@ -45,13 +49,15 @@ def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[fl
 def _carry(d: Array, M: Array, u: Array, dCt_dh: Array) -> Array:
     """Advance the influence M = dh/dw in place, where p_t = w u_t. Returns these steps' share of dC/dw."""
     N_h, N_u = len(d), u.shape[1]
-    dp_dw, dC_dw = np.empty_like(M), np.zeros(M.shape[1])
+    dp_dw = np.empty_like(M)
+    dC_dw = np.zeros(M.shape[1])
     for t in range(len(u) - 1):
         np.dot(d, M, dp_dw)  # through the previous state
         for j in range(N_h):
             for l in range(N_u):
                 dp_dw[j, j * N_u + l] += u[t, l]  # directly, for the weights in row j
-            slope, weight = 1 - u[t + 1, j] * u[t + 1, j], dCt_dh[t, j]
+            slope = 1 - u[t + 1, j] * u[t + 1, j]
+            weight = dCt_dh[t, j]
             for n in range(len(dC_dw)):
                 M[j, n] = slope * dp_dw[j, n]
                 dC_dw[n] += weight * M[j, n]
@@ -62,8 +68,10 @@ def truncated_bptt(
     params: Params, x: Any, y: Any, window: int, cost: Cost = squared_error
 ) -> tuple[float, Params]:
     """The exact cost, and a biased gradient: the state crosses from window to window, but no slope does."""
-    params, window = as_params(params), as_count("window", window)
-    total, gradient = 0.0, Params(*map(np.zeros_like, params))
+    params = as_params(params)
+    window = as_count("window", window)
+    total = 0.0
+    gradient = Params(*map(np.zeros_like, params))
     for inputs, targets in _sequences(params, x, y, cost):
         for piece in _windows(params, inputs, targets, cost, window):
             total += piece.cost
@@ -94,7 +102,8 @@ def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
     """A sum over time has the same slopes in two halves as in one piece. Any other cost would go wrong."""
     if len(y) < 2:
         return
-    whole, half = cost_of(cost, y_hat, y)[1], len(y) // 2
+    whole = cost_of(cost, y_hat, y)[1]
+    half = len(y) // 2
     refusal = ValueError(
         "cost must be a sum over time of terms in ŷ_t and y_t alone, which a mean or a Sharpe ratio is not. "
         "rnn.cost_and_gradient takes any cost."

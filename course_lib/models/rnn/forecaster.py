@@ -1,0 +1,212 @@
+"""`rnn.fit`: lesson 05's Gaussian network, with what it needs to be trusted on a small, real data set.
+
+A linear regression comes first, since tanh units cannot follow a trend. Networks learn a correction to it,
+and a spread. Each is blind to one block of the targets, so every target has an honest forecast. Those
+forecasts choose the weight decay, and test the bands. The networks' forecasts are then averaged.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, init
+from course_lib.models.rnn.regression import Regression, regress
+from course_lib.numerics import dates
+from course_lib.numerics.batches import is_several
+from course_lib.numerics.lbfgs import lbfgs
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.optimise import Step
+from course_lib.numerics.prediction import Prediction
+from course_lib.numerics.progress import final, reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check, check_errors
+from course_lib.numerics.validate import Array, Seed, as_count, as_rng, as_series
+
+DECAYS = (1.5, 8.0, 40.0, 200.0)  # the precisions that we try for the weights' Gaussian prior
+SPREAD_DECAY = 100.0  # the least for the spread's output weights, which would shrink onto a few lucky targets
+BLOCKS = 4
+PATIENCE, GAIN = 20, 1e-3  # a search ends when so many steps gain under so many nats a target
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """A Gaussian forecast of y_t from x_1, …, x_t. `mean` and `std` are those of the training data."""
+
+    networks: list[Params]
+    regression: Regression
+    decay: float
+    widening: Array  # (N_y,): how much larger the held-out errors were than the networks expected
+    flat: bool  # whether y had shape (T,)
+    mean: Any
+    std: Any
+    check: Check  # of the held-out errors
+    converged: bool
+    message: str
+
+    def predict(self, x: Any) -> Any:
+        """A `Prediction` with `.mean` and `.std` for each row of x, or a list of them for several sequences."""
+        rows = [
+            as_series("x", dates.regular(one), len(self.regression.pace), missing=True)
+            for one in _sequences(x)
+        ]
+        parts = _forecast(self.networks, self.regression, self.widening, _padded(rows))
+        each = list(map(Prediction, *(_cut(part, rows, self.flat) for part in parts)))
+        return each if is_several(x) else each[0]
+
+    def log_densities(self, x: Any, y: Any) -> Any:
+        """log p(y_t | x_1, …, x_t) for each step, in the units of y. NaN where y_t is missing."""
+        each = [self.predict(inputs).log_densities(targets) for inputs, targets in zip(*_examples(x, y))]
+        return each if is_several(x) else each[0]
+
+    def __repr__(self) -> str:
+        rows = {"weight decay": self.decay, "bands widened by": self.widening}
+        return summary(f"{BLOCKS} Gaussian RNNs of {len(self.networks[0].c)} units", self.message, rows)
+
+
+def fit(
+    x: Any, y: Any, n_hidden: int = 8, *, max_iter: int = 1000, seed: Seed = 0, progress: bool = True
+) -> Fit:
+    """Learn the density of y_t from x_1, …, x_t, in the data's own units. NaN is missing, in x or in y.
+
+    x and y are (T,), (T, N), (sequences, T, N) or lists of sequences. To forecast a series one step ahead,
+    let x be the series shifted by one. `max_iter` limits each search by L-BFGS.
+    """
+    n_hidden = as_count("n_hidden", n_hidden, maximum=1000)
+    max_iter = as_count("max_iter", max_iter)
+    xs, ys = _examples(x, y)
+    inputs, targets = _padded(xs), _padded(ys)
+    seen = np.isfinite(targets)
+    if (
+        seen.sum(axis=(0, 1)).min() < 12
+        or not (np.nanmax(targets, (0, 1)) > np.nanmin(targets, (0, 1))).all()
+    ):
+        raise ValueError("Each column of y needs at least 12 values that are not missing, and must vary.")
+    size = n_hidden + 5 * inputs.shape[2]
+    require_memory(3 * size * inputs[..., 0].size + 200 * size * n_hidden, "This network", "Use fewer units.")
+    regression, errors = regress(inputs, targets)
+    u, _, guessed = regression.read(inputs)
+    rank = seen.swapaxes(0, 1).reshape(-1, seen.shape[2]).cumsum(axis=0)  # sequence after sequence
+    block = ((rank - 1) * BLOCKS // rank[-1]).reshape(len(ys), len(seen), -1).swapaxes(0, 1)
+    rng = as_rng(seed)
+    starts = [init(u.shape[2], n_hidden, 2 * seen.shape[2], rng) for _ in range(BLOCKS)]
+    starts = [start._replace(c=rng.normal(0, 0.5, n_hidden)) for start in starts]  # or tanh has no even part
+
+    def trial(decay: float, starts: list[Params]) -> _Trial:
+        ends = []
+        mean, std = np.ones((2, *errors.shape))
+        for k, start in enumerate(starts):
+            steps = _descend(start, u, np.where(block == k, np.nan, errors), guessed, decay, max_iter)
+            ends.append(final(reported(steps, f"Weight decay {decay:g}, network {k + 1}", None, progress)))
+            mean, std = np.where(block == k, _gaussian(_outputs(ends[k].params, u)[1], guessed), (mean, std))
+        z = (errors - mean) / std
+        widening = np.sqrt(np.nanmean(z * z, axis=(0, 1))).clip(1)
+        z /= widening
+        return _Trial(decay, ends, widening, z, float(np.nansum(z * z / 2 + np.log(widening * std))))
+
+    trials = [trial(decay, starts) for decay in DECAYS[::-1]]
+    for decay in DECAYS[1:]:  # a long memory is found only under a weak decay, and then bears a strong one
+        trials.append(trial(decay, [end.params for end in trials[-1].ends]))
+    best = min(trials, key=lambda one: one.cost)
+    networks = [end.params for end in best.ends]
+    check = check_errors(_cut(best.z, ys, False))
+    converged = all(end.iteration < max_iter for end in best.ends)
+    stopped = (
+        "the cost stopped falling" if converged else f"the cost still fell after max_iter = {max_iter} steps"
+    )
+    flat = np.ndim(_sequences(y)[0]) == 1
+    means, stds = (_cut(part, ys, flat) for part in _forecast(networks, regression, best.widening, inputs))
+    fitted = (means, stds) if is_several(x) else (means[0], stds[0])
+    message = verdict(converged, stopped, check.message)
+    return concluded(
+        Fit(networks, regression, best.decay, best.widening, flat, *fitted, check, converged, message)
+    )
+
+
+class _Trial(NamedTuple):
+    decay: float
+    ends: list[Step]
+    widening: Array
+    z: Array  # the held-out errors, standardised
+    cost: float  # their −log p
+
+
+def _descend(
+    start: Params, x: Array, y: Array, guessed: Array, decay: float, max_iter: int
+) -> Iterator[Step]:
+    """L-BFGS on −log p of the targets that are there and of the weights, for each target."""
+    seen = np.isfinite(y)
+    weight = seen / seen.sum()
+    on_outputs = np.repeat([decay, max(decay, SPREAD_DECAY)], y.shape[2])[:, None]
+    priors = [precision / seen.sum() for precision in (0.0, on_outputs, decay, decay, decay)]
+    y = np.where(seen, y, 0.0)
+
+    @np.errstate(all="ignore")  # the line search steps back from an overflow
+    def objective(params: Params) -> tuple[float, Params]:
+        u, y_hat = _outputs(params, x)
+        mean, std = _gaussian(y_hat, guessed)
+        z = (y - mean) / std
+        dC_dy_hat = np.dstack([-weight * z / std, weight * (1 - z * z) * (1 - guessed / std**2)])
+        pulls = list(map(np.multiply, priors, params))
+        cost = np.vdot(weight, z * z / 2 + np.log(std)) + sum(map(np.vdot, pulls, params)) / 2
+        return float(cost), Params(*map(np.add, backward_pass(params.b, params.d, u, dC_dy_hat), pulls))
+
+    costs: deque[float] = deque(maxlen=PATIENCE + 1)
+    for step in lbfgs(objective, start, max_iter):
+        yield step
+        costs.append(step.cost)
+        if len(costs) > PATIENCE and costs[0] - step.cost < GAIN:
+            return
+
+
+def _outputs(params: Params, x: Array) -> tuple[Array, Array]:
+    return forward_pass(*params, x, np.zeros(len(params.c)))
+
+
+def _gaussian(y_hat: Array, guessed: Array) -> tuple[Array, Array]:
+    mean, log_std = np.split(y_hat, 2, axis=2)
+    return mean, np.sqrt(np.exp(2 * log_std) + guessed)
+
+
+def _forecast(
+    networks: list[Params], regression: Regression, widening: Array, x: Array
+) -> tuple[Array, Array]:
+    """Where the networks disagree by more than their held-out errors allow for, the band is wider still."""
+    u, linear, guessed = regression.read(x)
+    means, stds = np.stack([_gaussian(_outputs(params, u)[1], guessed) for params in networks], axis=1)
+    noise = np.mean(stds**2, axis=0)
+    std = np.sqrt(np.maximum(widening**2 * noise, noise + means.var(axis=0)))
+    return linear + regression.errors.restore(means.mean(axis=0)), regression.errors.scale * std
+
+
+def _sequences(value: Any) -> list[Any]:
+    return list(value) if is_several(value) else [value]
+
+
+def _examples(x: Any, y: Any) -> tuple[list[Array], list[Array]]:
+    """Each sequence's inputs and targets, matched by date if they have dates."""
+    if len(_sequences(x)) != len(_sequences(y)):
+        raise ValueError(f"x holds {len(_sequences(x))} sequences, and y holds {len(_sequences(y))}.")
+    xs: list[Array] = []
+    ys: list[Array] = []
+    for inputs, targets in map(dates.aligned, _sequences(x), _sequences(y)):
+        xs.append(as_series("x", inputs, xs[0].shape[1] if xs else None, missing=True))
+        ys.append(as_series("y", targets, ys[0].shape[1] if ys else None, missing=True))
+        if len(xs[-1]) != len(ys[-1]):
+            raise ValueError(f"y must have a row for each of x's {len(xs[-1])} steps, got {len(ys[-1])}.")
+    return xs, ys
+
+
+def _padded(sequences: list[Array]) -> Array:
+    shape = max(map(len, sequences)), len(sequences), sequences[0].shape[1]
+    require_memory(8 * int(np.prod(shape)), "These sequences", "Cut the longest into pieces.")
+    batch = np.full(shape, np.nan)
+    for s, sequence in enumerate(sequences):
+        batch[: len(sequence), s] = sequence
+    return batch
+
+
+def _cut(batch: Array, sequences: list[Array], flat: bool) -> list[Array]:
+    return [batch[: len(one), s, 0] if flat else batch[: len(one), s] for s, one in enumerate(sequences)]
