@@ -5,6 +5,7 @@ import pytest
 from course_lib import data
 from course_lib.models import autoregression, rnn
 from course_lib.models.rnn import forecaster
+from course_lib.numerics.prediction import Prediction
 from course_lib.numerics.results import FitWarning, quietly
 from tests.support import assert_trees_close, complex_step
 
@@ -28,19 +29,23 @@ def simulated(name, T, seed):
 @pytest.mark.parametrize("seeds", [2, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("name", "T", "loss"),
-    [("noise", 100, 0.05), ("walk", 200, 0.35), ("bent", 400, 0.2), ("storms", 1500, 0.05)],
+    [("noise", 100, 0.05), ("walk", 200, None), ("bent", 400, 0.2), ("storms", 1500, 0.05)],
 )
 def test_held_out_scores_near_the_truths_and_honest_bands(name, T, loss, seeds):
-    """The walk ends five times as far out as any training value, where a fitted slope of 0.99 costs that much."""
+    """The walk goes five times as far as it did in training. No fitted slope is exact, so its rival is AR(2)."""
+    linear = []
     gaps, inside = [], []
     for seed in range(seeds):
         y, mean, std = simulated(name, T + 1000, seed)
         with quietly():
             fit = rnn.fit(lagged(y)[:T], y[:T], seed=seed)
+            ar = autoregression.fit(y[:T], p=2)
         truth = -0.5 * ((y - mean) / std) ** 2 - np.log(std * np.sqrt(2 * np.pi))
         gaps.append(np.mean((truth - fit.log_densities(lagged(y), y))[T:]))
+        rival = Prediction(autoregression.predict(ar, y), ar.sigma2**0.5)
+        linear.append(np.mean((truth - rival.log_densities(y))[T:]))
         inside.append(np.mean(abs(fit.predict(lagged(y)).residuals(y)[T:]) < 1.96))
-    assert np.mean(gaps) < loss
+    assert np.mean(gaps) < (loss or np.mean(linear))
     assert 0.92 < np.mean(inside) < 0.98
 
 

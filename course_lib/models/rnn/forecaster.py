@@ -118,10 +118,10 @@ def fit(
     )
     flat = np.ndim(_sequences(y)[0]) == 1
     means, stds = (_cut(part, ys, flat) for part in _forecast(networks, regression, best.widening, inputs))
-    fitted = (means, stds) if is_several(x) else (means[0], stds[0])
+    mean, std = (means, stds) if is_several(x) else (means[0], stds[0])
     message = verdict(converged, stopped, check.message)
     return concluded(
-        Fit(networks, regression, best.decay, best.widening, flat, *fitted, check, converged, message)
+        Fit(networks, regression, best.decay, best.widening, flat, mean, std, check, converged, message)
     )
 
 
