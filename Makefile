@@ -5,10 +5,11 @@ BIN := .venv/bin
 lab: .venv/.course
 	$(BIN)/course lab
 
+# The newest release of a package may have no wheel for this machine, as with numba on an Intel Mac.
 .venv/.course: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --prefer-binary --editable .
 	touch $@
 
 # For developers
@@ -34,5 +35,5 @@ pictures: .venv/.course
 	$(BIN)/python docs/pictures.py
 
 .venv/.test .venv/.bench: .venv/.%: .venv/.course
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --prefer-binary --editable '.[$*]'
 	touch $@

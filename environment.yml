@@ -7,17 +7,17 @@ dependencies:
   - beautifulsoup4>=4.12
   - click>=8.1
   - cloudpickle>=3.0
-  - ipython>=8.20
-  - ipywidgets>=8.1
+  - ipython>=7.34
+  - ipywidgets>=7.7,<9
   - jinja2>=3.1
-  - jupyterlab>=4.3
+  - jupyterlab>=4.3,<5
   - jupytext>=1.16
   - matplotlib-base>=3.9
   - nbclient>=0.10
   - nbconvert>=7.16
   - nbformat>=5.10
   - numba>=0.61
-  - numpy>=2.0
+  - numpy>=2.0,<3
   - pandas>=2.2
   - pillow>=10.0
   - platformdirs>=4.0
@@ -28,7 +28,6 @@ dependencies:
   - tqdm>=4.66
   - pip
   - pip:
-      - jupyterlab-slideshow>=0.3.4
       - landlockpy>=0.2; sys_platform == 'linux'
       - sphinx-mathjax-offline>=0.0.2
       - -e .[test]

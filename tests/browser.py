@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 COURSE = Path(sys.executable).with_name("course")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
+expect.set_options(timeout=120_000)
 
 
 @contextlib.contextmanager
@@ -24,6 +25,8 @@ def page_without_network(width=1280, height=720):
     with sync_playwright() as playwright:
         flags = [
             "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-gpu",
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ]
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
@@ -55,3 +58,24 @@ def server(folder, *arguments, course=COURSE):
     finally:
         process.terminate()
         process.wait(60)
+
+
+def move(slider):
+    """Drag a widget's slider to its far end."""
+    handle = slider.locator(".noUi-handle")
+    handle.hover()
+    track, start = slider.locator(".noUi-base").bounding_box(), handle.bounding_box()
+    far_end = track["x"] + (track["width"] if start["x"] < track["x"] + track["width"] / 2 else 0)
+    slider.page.mouse.down()
+    slider.page.mouse.move(far_end, start["y"] + start["height"] / 2, steps=3)
+    slider.page.mouse.up()
+
+
+def train_and_stop(widget):
+    step = widget.locator(".widget-slider", has_text="step").last.locator(".widget-readout")
+    stop = widget.get_by_role("button", name="Stop")
+    widget.get_by_role("button", name="Start").click()
+    expect(step).not_to_have_text("0")
+    stop.evaluate("button => button.click()")  # a short run may be over, and the button disabled
+    expect(stop).to_be_disabled()
+    return int(step.inner_text())

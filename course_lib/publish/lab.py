@@ -2,10 +2,14 @@
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +21,7 @@ from course_lib.publish.materials import coursework
 from course_lib.syllabus import Lesson
 
 _DECK_SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
     "notebook-extension/tracker": {"windowingMode": "none", "codeCellConfig": {"lineWrap": True}},
 }
 
@@ -56,19 +60,37 @@ def serve(folder: Path, page: str, options: Sequence[str], env: dict[str, str] |
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
         *options,
     ]
-    server = subprocess.Popen(command, cwd=folder, env=os.environ | (env or {}))
-    signal.signal(signal.SIGINT, lambda *_: None)  # the server hears Ctrl-C too, and asks before it stops
-    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
-    return server.wait()
+    # `course` must be found in JupyterLab's terminal. A login shell, its usual choice, would reset the path.
+    env = os.environ | (env or {})
+    env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    if os.name != "nt":
+        command.append(f"--ServerApp.terminado_settings=shell_command={shlex.quote(env.get('SHELL', 'sh'))}")
+    with tempfile.TemporaryDirectory() as config:
+        no_news = {"disabledExtensions": {"@jupyterlab/apputils-extension:announcements": True}}
+        _write_json(Path(config, "labconfig", "page_config.json"), no_news)
+        env["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, [config, env.get("JUPYTER_CONFIG_PATH")]))
+        server = subprocess.Popen(command, cwd=folder, env=env)
+        signal.signal(signal.SIGINT, lambda *_: None)  # the server hears Ctrl-C too, and asks before it stops
+        for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            signal.signal(ending, lambda *_: server.terminate())
+        return server.wait()
+
+
+def _write_json(path: Path, values: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(values), encoding="utf-8")
 
 
 def present(folder: Path, lesson: Lesson, options: Sequence[str]) -> int:
-    """Run a lesson and show it as a deck. Presenting is saved as a setting, so settings here are throwaway."""
+    """Run a throwaway copy of a lesson, with throwaway settings, and show it as a deck."""
     from jupyterlab.commands import get_app_dir
 
-    page = f"notebooks/{lesson.name}.ipynb"
-    if not (folder / page).exists():
+    original = folder / "notebooks" / f"{lesson.name}.ipynb"
+    if not original.exists():
         raise ValueError(f"{folder} does not hold lesson {lesson.number}.")
+    # The copy lies beside the lesson, so that a lecturer's own pictures and data are found as usual.
+    copy = original.with_stem(f"{lesson.name}-throwaway-{uuid.uuid4().hex[:6]}")
+    page = copy.relative_to(folder).as_posix()
     style, script = ((ASSETS / f"deck.{kind}").read_text(encoding="utf-8") for kind in ("css", "js"))
     addition = f"<style>{style}</style><script>const LESSON = {json.dumps(page)};\n{script}</script>"
     with tempfile.TemporaryDirectory() as scratch:
@@ -77,8 +99,11 @@ def present(folder: Path, lesson: Lesson, options: Sequence[str]) -> int:
         Path(scratch, "index.html").write_text(index, encoding="utf-8")
         env = {f"JUPYTERLAB_{kind}_DIR": str(Path(scratch, kind)) for kind in ("SETTINGS", "WORKSPACES")}
         for plugin, values in _DECK_SETTINGS.items():
-            path = Path(scratch, "SETTINGS", "@jupyterlab", f"{plugin}.jupyterlab-settings")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(values), encoding="utf-8")
+            _write_json(Path(scratch, "SETTINGS", "@jupyterlab", f"{plugin}.jupyterlab-settings"), values)
         deck = [f"--LabApp.templates_dir={scratch}", "--LabApp.expose_app_in_browser=True"]
-        return serve(folder, page, [*deck, *options], env)
+        try:
+            shutil.copyfile(original, copy)
+            return serve(folder, page, [*deck, *options], env | {"COURSE_MODE": "slides"})
+        finally:
+            for path in (copy, *copy.parent.glob(f".ipynb_checkpoints/{copy.stem}-*")):
+                path.unlink(missing_ok=True)
