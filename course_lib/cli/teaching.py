@@ -61,8 +61,9 @@ def lab(folder: Path | None, port: int, browser: bool) -> None:
 def slides(lesson: str, port: int, browser: bool) -> None:
     """Run LESSON, given by number or name, and present it with live sliders.
 
-    Page Down and Page Up turn the slides, as do the arrows unless a slider has them.
-    Shift-Escape leaves the deck.
+    You present a throwaway copy, so nothing that you type is kept. Page Down and Page Up turn the slides,
+    as do the arrows unless a slider has them. Home and End jump, B blanks the screen and F fills it.
+    Shift-Enter runs a cell again, and Shift-Escape leaves the deck.
 
     \b
     Example:
@@ -80,7 +81,9 @@ def slides(lesson: str, port: int, browser: bool) -> None:
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @lessons_option
 def site(folder: Path, lessons: list[Lesson]) -> None:
-    """Run the lessons, and write them to DIR as a static book without solutions.
+    """Run the lessons, and write them to DIR as a book whose sliders work with nothing installed.
+
+    The book is plain files, and holds no solutions. Lessons that DIR already has stay in it.
 
     \b
     Example:

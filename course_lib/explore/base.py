@@ -18,6 +18,7 @@ from course_lib.plots import GREY, VERMILION, Picture
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built")
 MARKED = "An arrowhead at an edge marks a curve that has left the picture."
+_DPI = {"slides": 200, "book": 130}  # a projector has more pixels than a notebook gives a figure
 
 
 def recording() -> bool:
@@ -78,8 +79,7 @@ class Explorer(widgets.VBox):
         self._frame_of_axes: Any = None
         self.image = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
         self.image.layout.width = f"{round(figure.bbox.width)}px"
-        if os.environ.get("COURSE_MODE") == "slides":
-            figure.set_dpi(200)  # as many pixels as a projector has
+        figure.set_dpi(_DPI.get(os.environ.get("COURSE_MODE", ""), figure.dpi))
         self.caption = widgets.HTML()
         self.panel = widgets.HBox(list(controls.values()), layout={"flex_flow": "row wrap"})
         super().__init__([self.panel, self.image, self.caption])

@@ -17,6 +17,15 @@ from course_lib.plots import Picture
 BURST_SECONDS = 0.05
 
 
+def early_steps(last: int, count: int) -> list[int]:
+    """At most `count` of the steps from 0 to `last`. They dwell on the early ones, where most happens."""
+    if last < count:
+        return list(range(last + 1))
+    return (
+        (np.arange(count) + np.round(np.linspace(0, 1, count) ** 2 * (last + 1 - count))).astype(int).tolist()
+    )
+
+
 class Trainer(Explorer):
     """Start, Stop, Reset, and a slider that scrubs through the steps taken so far.
 
@@ -126,11 +135,10 @@ class Trainer(Explorer):
             self.refresh()
 
     def animation(self, frames: int = 36) -> bytes:
-        """The steps taken so far as a GIF. It dwells on the early ones, where most happens."""
-        last = self.scrub.max
+        """The steps taken so far as a GIF."""
         pictures = []
-        for step in np.unique(np.round(np.linspace(0, 1, frames) ** 1.5 * last)):
-            self.scrub.value = int(step)
+        for step in early_steps(self.scrub.max, frames):
+            self.scrub.value = step
             self.refresh()
             pictures.append(self.picture())
         palette = pictures[-1].quantize(255)  # one for all frames, so that only what moves is stored

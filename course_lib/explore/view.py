@@ -15,6 +15,7 @@ from course_lib.numerics.validate import Array
 
 _SLACK = 3  # pixels that a curve may overhang
 _SIDES = {"<": (0, -1), ">": (0, 1), "v": (1, -1), "^": (1, 1)}  # each arrowhead's axis and direction
+_COLLECTIONS = (LineCollection, PolyCollection, PathCollection)
 _homes: WeakKeyDictionary[Axes, tuple[float, float]] = WeakKeyDictionary()
 
 
@@ -24,7 +25,10 @@ def follow(*axes: Axes) -> None:
 
 
 def curves(ax: Axes) -> Iterator[tuple[Array, Any]]:
-    """The points, in pixels, and the colour of each moving curve, band or set of dots in a panel."""
+    """The points, in pixels, and the colour of each moving curve, band or set of dots in a panel.
+
+    Scenery is meant to run off the edges, and is left out: opaque ground, a strip, a field of many streaks.
+    """
     for artist in ax.get_children():
         if not (ax.axison and artist.get_animated() and artist.get_visible() and artist.get_clip_on()):
             continue
@@ -33,9 +37,9 @@ def curves(ax: Axes) -> Iterator[tuple[Array, Any]]:
         transform = artist.get_transform()
         if isinstance(artist, Line2D):
             points, colour = artist.get_xydata(), artist.get_color()
-        elif isinstance(artist, Polygon) and artist.get_alpha():  # a band; what is opaque is scenery
+        elif isinstance(artist, Polygon) and artist.get_alpha() and len(artist.get_xy()) > 5:
             points, colour = artist.get_path().vertices, artist.get_facecolor()[:3]
-        elif isinstance(artist, LineCollection | PolyCollection | PathCollection) and artist.get_paths():
+        elif isinstance(artist, _COLLECTIONS) and 0 < len(artist.get_paths()) <= 100:
             colour = [*artist.get_facecolor(), *artist.get_edgecolor(), (0.5,) * 3][0][:3]
             points = np.concatenate([path.vertices for path in artist.get_paths()])
             if artist.get_offset_transform() == ax.transData:

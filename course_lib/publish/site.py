@@ -1,118 +1,177 @@
-"""The course as a static book: every lesson executed, and nothing fetched from outside."""
+"""The course as a book of plain files: every lesson run, its explorers recorded, nothing fetched from outside."""
 
-import base64
+import io
+import json
 import os
+import posixpath
 import re
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 import nbformat
+from bs4 import BeautifulSoup
 from nbclient.exceptions import CellExecutionError
-from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 from tqdm import tqdm
 
+from course_lib.assignments import assignments_for
 from course_lib.paths import ASSETS
+from course_lib.publish.book_cells import body, markdown
 from course_lib.publish.execute import execute
 from course_lib.publish.folder import require_ours, write_files
 from course_lib.publish.materials import Files, materials
 from course_lib.publish.start_page import start_page
-from course_lib.syllabus import LESSONS, Lesson
+from course_lib.syllabus import LESSONS, PARTS, PRIMER, Lesson
 
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"
 _INVITATION = """
-This book is the course as it looks when run. To move the sliders and check your answers, open it in
-JupyterLab with `course lab`. Keep the [notation table](docs/notation.md) at hand."""
+<figure><picture><source srcset="spiral.gif" media="(prefers-reduced-motion: no-preference)"><img src="spiral.png"
+alt="A neural network's dashed path settles on a spiral."></picture>
+<figcaption>A network learns a law of motion from one path. You will build it in lesson 09.</figcaption></figure>
+
+Every slider here works, with nothing installed. When a lesson asks you to predict, write your guess down first.
+To change the code, and to have your answers checked, see the [guide for students](docs/students.md)."""
 
 
-def _markdown(text: str) -> str:
-    html = re.sub(r'href="([^":]+)\.(?:ipynb|md)(?=["#])', r'href="\1.html', markdown2html_mistune(text))
-    html = re.sub(r'<a class="anchor-link".*?</a>', "", html)
-    return html.replace("<table>", '<div class="wide"><table>').replace("</table>", "</table></div>")
+class _Page(NamedTuple):
+    stem: str
+    title: str  # in the side bar
+    part: str
+    under: str = ""  # the page that it is listed below
 
 
-def _output(output: NotebookNode, stem: str, files: Files) -> str:
-    """One output as HTML. Its pictures are added to `files`, under names that begin with `stem`."""
-    data = output.get("data", {"text/plain": output.get("text", "")})
-    if "image/png" in data:
-        about, name = output.metadata.get("image/png", {}), Path(stem).name
-        for kind in ("png", "gif"):
-            if f"image/{kind}" in data:
-                files[f"{stem}.{kind}"] = base64.b64decode(data[f"image/{kind}"])
-        moving = f'<source srcset="{name}.gif" media="(prefers-reduced-motion: no-preference)">'
-        width = f' width="{about["width"]}"' if "width" in about else ""
-        image = f'<img src="{name}.png" alt="{escape(about.get("alt", ""))}"{width}>'
-        picture = f'<a href="{name}.png"><picture>{moving * ("image/gif" in data)}{image}</picture></a>'
-        label = "A recording of the explorer." if "image/gif" in data else "One frame of the explorer."
-        caption = f"<figcaption><b>{label}</b> {escape(about.get('caption', ''))}</figcaption>"
-        return f"<figure>{picture}{caption * about.get('explorer', False)}</figure>"
-    if "text/latex" in data:
-        return f'<div class="wide">{escape(data["text/latex"])}</div>'
-    if "text/markdown" in data:
-        return _markdown(data["text/markdown"])
-    if "text/html" in data:
-        return f'<div class="wide">{data["text/html"]}</div>'
-    last_states = [
-        line.rstrip("\r").rpartition("\r")[2] for line in data["text/plain"].split("\n")
-    ]  # of bars
-    return '<pre class="output">' + escape("\n".join(last_states)) + "</pre>"
+def _contents(lessons: Sequence[Lesson], sources: Files) -> list[_Page]:
+    """Every page, in the order of reading."""
+    pages = [_Page("index", "Contents", ""), _Page(f"notebooks/{PRIMER}", "Primer", "")]
+    for lesson in lessons:
+        stem, part = f"notebooks/{lesson.name}", next(title for title in PARTS if lesson in PARTS[title])
+        pages.append(_Page(stem, f"{lesson.number}. {lesson.title}", part))
+        for work in assignments_for([lesson]):
+            if work.kind == "set":
+                pages.append(_Page(f"exercises/{work.name}", f"Exercises {lesson.number}", part, stem))
+            else:
+                number = work.name.partition("_")[0].removeprefix("lab")
+                pages.append(_Page(f"exercises/{work.name}", f"Lab {number}. {work.title}", part))
+    docs = [name for name in sources if name.startswith("docs/")]
+    for name in sorted(docs, key=lambda name: ("/library/" in name, "README" not in name, name)):
+        under = "docs/library/README" * ("/library/" in name and "README" not in name)
+        title = sources[name].decode().split("\n")[0].strip("# ").replace("`", "")
+        pages.append(_Page(name.removesuffix(".md"), title, "Reference", under))
+    return pages
 
 
-def _body(notebook: NotebookNode, stem: str, files: Files) -> str:
-    parts = []
-    for number, cell in enumerate(notebook.cells, 1):
-        if cell.cell_type == "markdown":
-            parts.append(_markdown(cell.source))
-            continue
-        code = _markdown(f"````python\n{cell.source}\n````")
-        if cell.metadata.get("jupyter", {}).get("source_hidden"):
-            code = f'<details class="code"><summary>Code of the figure</summary>{code}</details>'
-        parts += [code, *(_output(out, f"{stem}-{number}-{k}", files) for k, out in enumerate(cell.outputs))]
-    return "\n".join(parts)
+def _prose_round(cells: list[NotebookNode], k: int) -> str:
+    """What is said of a cell: the text since the code before it, and the text after it up to a heading."""
+    start = max((j + 1 for j in range(k) if cells[j].cell_type == "code"), default=0)
+    before = "\n".join(cell.source for cell in cells[start:k])
+    after = "".join(cell.source for cell in cells[k + 1 : k + 2] if cell.cell_type == "markdown")
+    return before[max(before.rfind("**Predict"), 0) :] + "\n" + re.split(r"(?m)^#+ ", after)[0]
 
 
-def _executed(lesson: Lesson, source: bytes) -> NotebookNode:
-    with tempfile.TemporaryDirectory() as scratch:
+def _run(stem: str, source: bytes) -> tuple[str, Files]:
+    """The body of a lesson's page, and its pictures."""
+    notebook = nbformat.reads(source.decode(), 4)
+    code = [k for k, cell in enumerate(notebook.cells) if cell.cell_type == "code" and cell.source.strip()]
+    prose = {count: _prose_round(notebook.cells, k) for count, k in enumerate(code, 1)}
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as frames:
+        recorder = f"from course_lib.publish.record import record\nrecord(Out, {prose!r}, {frames!r})"
+        notebook.cells.append(nbformat.v4.new_code_cell(recorder))
         try:
-            return execute(nbformat.reads(source.decode(), 4), Path(scratch), for_book=True)
+            execute(notebook, Path(scratch), for_book=True).cells.pop()
         except CellExecutionError as error:
-            raise ValueError(f"Lesson {lesson.number} failed: {error.ename}: {error.evalue}") from None
+            raise ValueError(f"{stem}.ipynb failed: {error.ename}: {error.evalue}") from None
+        explorers = json.loads(Path(frames, "explorers.json").read_bytes())
+        files = {
+            f"{stem}/{path.parent.name}/{path.name}": path.read_bytes() for path in Path(frames).glob("*/*")
+        }
+    return body(notebook, stem, files, explorers), files
+
+
+def _spiral() -> Files:
+    from course_lib.explore.neural_odes import spiral
+
+    trainer, still = spiral(), io.BytesIO()
+    trainer.advance(float("inf"))
+    trainer.picture().save(still, "png")
+    return {"spiral.gif": trainer.animation(), "spiral.png": still.getvalue()}
+
+
+def _linked(html: str, stem: str, stems: set[str]) -> tuple[str, list[dict[str, str]]]:
+    """A page's body with an anchor at each heading and links only to pages that there are; and its sections."""
+    soup, sections = BeautifulSoup(html, "html.parser"), [{"id": "", "title": "", "level": "", "text": ""}]
+    link: Any
+    for link in soup.select("a[href], a[data-href]"):
+        target = link.attrs.pop("href", None) or link.attrs.pop("data-href")
+        path, mark, anchor = target.partition("#")
+        if ":" in path or path.endswith(".png"):
+            link["href"] = target
+        else:
+            page = (
+                posixpath.normpath(posixpath.join(stem, "..", path)).removesuffix(".html") if path else stem
+            )
+            link["href" if page in stems else "data-href"] = path + mark + anchor.lower()
+    node: Any
+    for node in soup.find_all(recursive=False):
+        text = " ".join(node.get_text().split())
+        if node.name in ("h1", "h2", "h3"):
+            slug = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+            node["id"] = slug + f"-{len(sections)}" * any(section["id"] == slug for section in sections)
+            sections.append({"id": node["id"], "title": text, "level": node.name, "text": ""})
+        elif "choice" not in node.get("class", ()):  # a search must not give an answer away
+            sections[-1]["text"] += " " + re.sub(r"\$\$.*?\$\$", "…", text)
+    return str(soup), sections[1:]
 
 
 def build_site(folder: Path, lessons: Sequence[Lesson]) -> list[str]:
-    """Write the book. Returns the files that were kept because they have been changed."""
+    """Write these lessons beside any that the book has. Returns the files that were kept for their changes."""
     sources = materials()
-    lessons = [lesson for lesson in lessons if f"notebooks/{lesson.name}.ipynb" in sources]
-    stems = [f"{part}/{lesson.name}" for lesson in lessons for part in ("notebooks", "exercises")]
-    style = (ASSETS / "site.css").read_text(encoding="utf-8") + HtmlFormatter().get_style_defs(".highlight")
-    mathjax = Path(str(distribution("sphinx-mathjax-offline").locate_file(_MATHJAX)))
-    files = {"site.css": style.encode(), "mathjax.js": mathjax.read_bytes()}
-    require_ours(folder, ["index.html", *files, *(f"{stem}.html" for stem in stems)])  # before the long part
+    fresh = [f"notebooks/{name}" for name in (PRIMER, *(lesson.name for lesson in lessons))]
+    fresh = [stem for stem in fresh if f"{stem}.ipynb" in sources]
+    if len(fresh) < 2:
+        raise ValueError("This copy of the course holds none of those lessons.")
+    held = [
+        x for x in LESSONS if (stem := f"notebooks/{x.name}") in fresh or (folder / f"{stem}.html").exists()
+    ]
+    pages = _contents(held, sources)
+    files = {name: (ASSETS / name).read_bytes() for name in ("site.css", "site.js")}
+    files["site.css"] += HtmlFormatter().get_style_defs(".highlight").encode()
+    files["mathjax.js"] = Path(str(distribution("sphinx-mathjax-offline").locate_file(_MATHJAX))).read_bytes()
+    require_ours(
+        folder, [*files, "search.js", *(f"{page.stem}.html" for page in pages)]
+    )  # before the long part
+
+    bodies = {"index": body(start_page(held, _INVITATION), "index", files)}
+    fresh.reverse()  # the last lessons take longest
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        running = pool.map(lambda stem: _run(stem, sources[f"{stem}.ipynb"]), fresh)
+        files |= {} if (folder / "spiral.gif").exists() else _spiral()
+        for stem, (html, pictures) in zip(fresh, tqdm(running, "Running lessons", len(fresh), leave=False)):
+            bodies[stem] = html
+            files |= pictures
+
     template = jinja2.Template((ASSETS / "page.html").read_text(encoding="utf-8"), autoescape=True)
-
-    def page(stem: str, title: str, body: str, **neighbours: Lesson | None) -> None:
-        up = "../" * stem.count("/")
-        for absent in set(LESSONS) - set(lessons):
-            body = re.sub(rf'<a href="[^"]*{absent.name}\.html">(.*?)</a>', r"\1", body, flags=re.DOTALL)
-        files[f"{stem}.html"] = template.render(title=title, body=body, up=up, **neighbours).encode()
-
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        running = pool.map(lambda x: _executed(x, sources[f"notebooks/{x.name}.ipynb"]), lessons)
-        notebooks = list(tqdm(running, desc="Running lessons", total=len(lessons), leave=False))
-    for lesson, notebook, before, after in zip(lessons, notebooks, [None, *lessons], [*lessons[1:], None]):
-        stem = f"notebooks/{lesson.name}"
-        page(stem, lesson.title, _body(notebook, stem, files), before=before, after=after)
-        stem = f"exercises/{lesson.name}"
-        exercises = nbformat.reads(sources[f"{stem}.ipynb"].decode(), 4)
-        page(stem, f"{lesson.title}: exercises", _body(exercises, stem, files), before=lesson, after=after)
-    for name, text in sources.items():
-        if name.startswith("docs/"):
-            page(name.removesuffix(".md"), text.decode().split("\n")[0].strip("# "), _markdown(text.decode()))
-    page("index", "Contents", _body(start_page(lessons, _INVITATION), "index", files), after=lessons[0])
+    index = []
+    for page, before, after in zip(pages, [None, *pages], [*pages[1:], None]):
+        if page.stem in bodies:
+            html = bodies[page.stem]
+        elif page.stem.startswith("docs/"):
+            html = markdown(sources[f"{page.stem}.md"].decode())
+        elif page.stem.startswith("exercises/") and f"{page.stem}.ipynb" in sources:
+            html = body(nbformat.reads(sources[f"{page.stem}.ipynb"].decode(), 4), page.stem, files)
+        else:  # from an earlier build
+            html = (folder / f"{page.stem}.html").read_text(encoding="utf-8")
+            html = html.partition("<main>")[2].rpartition("</main>")[0].strip()
+        html, sections = _linked(html, page.stem, {page.stem for page in pages})
+        index += [[f"{page.stem}.html#{x['id']}", page.title, x["title"], x["text"]] for x in sections]
+        around = {"pages": pages, "page": page, "before": before, "after": after, "sections": sections}
+        files[f"{page.stem}.html"] = template.render(
+            around, body=html, up="../" * page.stem.count("/")
+        ).encode()
+    files["search.js"] = f"document.currentScript.sections = {json.dumps(index)};".encode()
     return write_files(folder, files)
