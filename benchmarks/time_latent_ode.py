@@ -5,7 +5,9 @@ import numpy as np
 from benchmarks.harness import Race
 from course_lib.data import spirals
 from course_lib.models import gap_rnn, latent_ode, ode
+from course_lib.models.latent_ode.bound import PACE, STEPS
 from course_lib.numerics import tape
+from course_lib.numerics.results import quietly
 from course_lib.numerics.trees import map_leaves
 
 
@@ -14,7 +16,7 @@ def with_torch(params, t, y, eps):
     import torch
     from scipy.interpolate import CubicSpline
 
-    grid, pace, leaves = latent_ode.GRID, latent_ode.PACE, []
+    grid, pace, leaves = np.linspace(0, 1, STEPS + 1), PACE, []
     p = map_leaves(lambda leaf: leaves.append(torch.tensor(leaf, requires_grad=True)) or leaves[-1], params)
     x = torch.tensor(np.dstack([y, pace * (t - 0.5), pace * np.diff(t, prepend=0)]))
     weights, y, eps = map(torch.tensor, (CubicSpline(grid, np.eye(len(grid)))(t), y, eps))
@@ -50,7 +52,8 @@ def races():
 
 def calls():
     for n_series, n_points in ((40, 8), (2000, 120)):
-        yield from calls_of(*spirals.noisy(n_series, n_points)[:2])
+        with quietly():  # these fits are cut short
+            yield from calls_of(*spirals.noisy(n_series, n_points)[:2])
 
 
 def calls_of(t, y):

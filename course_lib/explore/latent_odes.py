@@ -8,10 +8,13 @@ from numpy.typing import ArrayLike
 from course_lib.data import spirals
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import latent_ode
-from course_lib.models.latent_ode.irregular import as_irregular
+from course_lib.models.latent_ode.irregular import as_irregular, was_read
+from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
 from course_lib.plots import FORWARD, PREDICTION, TRUTH, figure
 from course_lib.plots.latent_odes import Fan, square
+
+PIECE = 12  # readings
 
 
 @functools.cache
@@ -27,31 +30,42 @@ def fan(
 ) -> Explorer:
     """Paths drawn from q, given more and more of a series: new spirals, or your own t and y.
 
-    Without a `fit`, it first trains one, which takes several seconds.
+    Without a `fit`, it first trains one, which takes a few seconds; a lone series is cut into pieces for that.
     """
     new = spirals.noisy(10, seed=1) if t is None and y is None else None
-    times, seen = (new.t, new.y) if new else as_irregular(t, y)  # type: ignore[arg-type]
-    model = fit or (spiral_model() if new else latent_ode.fit(times, seen))
-    start, span = model.units.start, model.units.span
+    data = as_irregular(new.t if new else t, new.y if new else y, clock=fit.window.clock if fit else None)
+    if fit is None and len(data.t) == 1:
+        cuts = range(PIECE, was_read(data.y).sum(), PIECE)
+        data = as_irregular(np.split(data.t[0], cuts), np.split(data.y[0], cuts))
+    with quietly():
+        model = fit or (spiral_model() if new else latent_ode.fit(data.t, data.y))
+    _, start, span, shared, _ = model.window
     grid = start + span * np.linspace(0, 2, 81)
-    picture, truths = Fan(grid, start + span, seen), new.truth(grid) if new else None
-    order = np.random.default_rng(0).permutation(times.shape[1])
+    picture, truths = Fan(grid, start + span, data.y), new.truth(grid) if new else None
+    order = np.random.default_rng(0).permutation(data.t.shape[1])
+    doubt = "" if model.message.startswith("Converged") else f" {model.message}"
 
-    def draw(series: int, count: int) -> str:
-        shown = series - 1, np.sort(order[:count])
-        paths = model.sample(times[shown], seen[shown], grid, n_paths=30)
+    def draw(series: int, count: int, q: str) -> str:
+        times, seen = data.t[series - 1], data.y[series - 1]
+        shown = np.sort(order[np.argsort(~was_read(seen)[order], kind="stable")][:count])
+        shift = 0 if shared and start - span / 50 < times[0] < start + span else times[0] - start
+        with quietly():  # the picture shows a fan that misses
+            paths = model.sample(times[shown], seen[shown], grid + shift, n_paths=30, refine=q == "refined")
         truth = None if truths is None else truths[series - 1]
-        picture.show(times[shown], seen[shown], paths, truth)
-        text = f"The fan's standard deviation is {np.sqrt(paths.var(0).mean()):.2f}."
-        if truth is None:
-            return text
-        return f"{text} Its mean misses the truth (black) by {np.sqrt(((paths.mean(0) - truth) ** 2).mean()):.2f}."
+        picture.show(times[shown] - shift, seen[shown], paths, truth)
+        text = f"The fan's standard deviation is {np.sqrt(paths.var(0).mean()):.2g}."
+        if truth is not None:
+            text += (
+                f" Its mean misses the truth (black) by {np.sqrt(((paths.mean(0) - truth) ** 2).mean()):.2g}."
+            )
+        return text + doubt
 
     return Explorer(
         picture.figure,
         draw,
         count=slider("observations shown", len(order), 1, len(order)),
-        series=slider("series", 1, 1, len(times)),
+        series=slider("series", 1, 1, len(data.t)),
+        q=choice("q", ["the encoder's", "refined"]),
     )
 
 

@@ -1,33 +1,46 @@
 """The baseline of lesson 10: a plain RNN that predicts each observation from the last and the gap to it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import rnn
-from course_lib.models.latent_ode.irregular import Units, as_irregular
+from course_lib.models.latent_ode.irregular import Window, as_irregular, was_read
 from course_lib.numerics import optimise
-from course_lib.numerics.progress import final
-from course_lib.numerics.validate import Array, as_vector
+from course_lib.numerics.progress import final, reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check, check_errors
+from course_lib.numerics.validate import Array, Seed, as_count, as_rng
+
+RESTART, SETTLED = 200, 0.03  # steps, and the share of the squared error that they may remove
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Fit:
     params: rnn.Params
-    units: Units
+    window: Window
     usual_gap: float
+    converged: bool
+    message: str
+    check: Check
+
+    def __repr__(self) -> str:
+        return summary("RNN that is told the gaps", self.message, {"hidden units": len(self.params.c)})
 
     def forecast(self, t: ArrayLike, y: ArrayLike, times: ArrayLike) -> Array:
         """Continue each series to later times (series, len(times), N_y), feeding back the RNN's outputs."""
-        (past, seen), times = as_irregular(t, y, len(self.params.a)), as_vector("times", times)
-        if times.size == 0 or times[0] < past.max() or (np.diff(times) < 0).any():
+        (t, y, _, shape), when = self.window.read(t, y), self.window.times(times)
+        if when[0] < t.max() or (np.diff(when) < 0).any():
             raise ValueError("times must be in rising order, and none before the last observation.")
-        paths = [self._continue(*series, times) for series in zip(past, self.units.standardise(seen))]
-        return self.units.restore(np.reshape(paths, (*np.shape(t)[:-1], len(times), -1)))
+        if not was_read(y)[:, 0].all():
+            raise ValueError("y must hold a reading in each series.")
+        paths = [self._continue(t[k, read], y[k, read], when) for k, read in enumerate(was_read(y))]
+        return self.window.units.restore(np.reshape(paths, (*shape, len(when), -1)))
 
     def _continue(self, t: Array, y: Array, times: Array) -> Array:
         gaps = np.diff(np.concatenate([t, times])) / self.usual_gap
-        h, y_hat = rnn.forward(self.params, np.column_stack([y, gaps[: len(t)]]))
+        h, y_hat = rnn.forward(self.params, np.column_stack([np.nan_to_num(y), gaps[: len(t)]]))
         path = [y_hat[-1]]
         for gap in gaps[len(t) :]:
             h, y_hat = rnn.forward(self.params, [np.append(path[-1], gap)], h[-1])
@@ -35,21 +48,31 @@ class Fit(NamedTuple):
         return np.array(path)
 
 
-def fit(t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed: int = 0) -> Fit:
-    """Adam on the squared error of one-step predictions, in random batches of 32 series."""
-    times, seen = as_irregular(t, y)
-    if not np.diff(times).any():
-        raise ValueError("t must give each series at least two different times.")
-    units, gaps, rng = Units.of(times, seen), np.diff(times), np.random.default_rng([seed, 1])
-    seen = units.standardise(seen)
-    x = np.dstack([seen[:, :-1], gaps / gaps.mean()])
+def fit(
+    t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed: Seed = 0, progress: bool = True
+) -> Fit:
+    """Adam on the squared error of one-step predictions, in random batches. t and y are as for `latent_ode`."""
+    window, steps, rng = Window.of(as_irregular(t, y)), as_count("steps", steps, minimum=0), as_rng(seed, 1)
+    t, y, *_ = window.read(t, y)
+    usual_gap = np.diff(t)[was_read(y)[:, 1:]].mean()
+    x, targets = np.dstack([np.nan_to_num(y[:, :-1]), np.diff(t) / usual_gap]), y[:, 1:]
 
     def objective(params: rnn.Params) -> tuple[float, rnn.Params]:
-        rows = rng.integers(len(x), size=32)
         # Start each batch at a random point, or the RNN would count its steps and be lost after the last.
-        skip = rng.integers(x.shape[1] * 3 // 4 + 1)
-        return rnn.cost_and_gradient(params, x[rows, skip:], seen[rows, skip + 1 :])
+        batch = rng.integers(len(x), size=32), slice(rng.integers(x.shape[1] * 3 // 4 + 1), None)
+        wanted = targets[batch]
+        if np.isnan(wanted).any():  # a missing target is met exactly, and so teaches nothing
+            wanted = np.where(np.isnan(wanted), rnn.predict(params, x[batch]), wanted)
+        return rnn.cost_and_gradient(params, x[batch], wanted)
 
-    start = rnn.init(x.shape[2], n_hidden, seen.shape[2], seed)
-    last = final(optimise.adam(objective, start, steps, rate=0.01, final_rate=0.001))
-    return Fit(last.params, units, gaps.mean())
+    start = rnn.init(x.shape[2], n_hidden, y.shape[2], int(rng.integers(2**32)))
+    training = optimise.adam(objective, start, steps, rate=0.01, final_rate=0.001)
+    params = final(reported(training, "Fitting", steps + 1, progress)).params
+    restarted = final(optimise.adam(objective, params, RESTART, rate=0.003, final_rate=0.001)).params
+    errors, later = (targets - rnn.predict(one, x) for one in (params, restarted))
+    gain = 1 - np.nansum(later**2) / np.nansum(errors**2)
+    check = check_errors(errors / np.sqrt(np.nanmean(errors**2, axis=(0, 1))))
+    converged = bool(gain < SETTLED)
+    stopped = f"{RESTART} more steps remove {max(gain, 0):.0%} of the squared error"
+    message = verdict(converged, stopped if converged else f"{stopped}. Raise steps", check.message)
+    return concluded(Fit(params, window, usual_gap, converged, message, check))

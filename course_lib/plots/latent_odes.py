@@ -73,8 +73,8 @@ class Fan:
         alt = "A fan of sampled paths passes through the observations and widens beyond them."
         self.figure, axes = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(2.2, 1))
         self.times, (series, phase) = times, axes
-        rows = y.reshape(-1, y.shape[-1])
-        low, high = rows.min(0) - 0.1 * np.ptp(rows, axis=0), rows.max(0) + 0.1 * np.ptp(rows, axis=0)
+        low, high = np.nanmin(y, axis=(0, 1)), np.nanmax(y, axis=(0, 1))
+        low, high = low - 0.1 * (high - low), high + 0.1 * (high - low)
         series.axvspan(end_of_data, times[-1], color=GREY, alpha=0.1, linewidth=0)
         series.text(0.75, 0.93, "beyond all the data", ha="center", transform=series.transAxes)
         series.set(

@@ -11,6 +11,7 @@ from course_lib.data import spirals
 from course_lib.explore import latent_odes as explore
 from course_lib.models import gap_rnn, latent_ode
 from course_lib.numerics import optimise, tape
+from course_lib.numerics.results import quietly
 from course_lib.plots import BAND, BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.latent_odes import architecture, sightings, square
 from course_lib.plots.source import source
@@ -35,7 +36,7 @@ sightings(training.t[:4], training.y[:4])
 # lesson you can
 #
 # - train a model with a hidden ODE by a lower bound on its likelihood, and differentiate through a random draw;
-# - reconstruct and extrapolate series that are noisy and irregularly observed;
+# - reconstruct and extrapolate noisy, irregular series, with error bars that hold;
 # - say what equation a decoded path obeys, and what this kind of model can never do.
 
 # %% [markdown] tags=["slide"]
@@ -86,7 +87,20 @@ sightings(training.t[:4], training.y[:4])
 # The left side, $\log p(y)$, does not depend on $q$. So raising the ELBO over $q$ pushes $q$ towards the posterior, and raising it
 # over the model pushes up a floor under the likelihood. EM did these in turn, and set $q$ to the exact posterior. We
 # cannot, so we shall do both at once by gradient descent on $C = -\mathrm{ELBO}$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: no charge
 #
+# Drop the KL charge, and maximise $\mathbb E_q \log p(y \mid z_0)$ alone. What becomes of $q$?
+#
+# - [ ] It becomes the exact posterior.
+#   The posterior needs the prior, which enters only through the charge.
+# - [x] It shrinks to a point.
+#   Any spread adds paths that fit worse. Only $-\log s$ resisted that.
+# - [ ] It spreads until it covers every observation.
+#   The average is of a *logarithm*, so each bad path costs dearly.
+
+# %% [markdown]
 # One obstacle is left. We can estimate the first term by drawing $z_0$ from $q$. But how do you differentiate a random
 # draw with respect to the mean of its distribution?
 
@@ -115,7 +129,6 @@ y_seen, noise, decay = 0.9, 0.3, np.exp(-0.5)
 V = decay**2 + noise**2  # the variance of the innovation
 m_exact, s_exact = decay / V * y_seen, np.sqrt(1 - decay**2 / V)
 loglik = -0.5 * (y_seen**2 / V + np.log(2 * np.pi * V))
-rng = np.random.default_rng(0)
 
 # %% [markdown] tags=["slide"]
 # ### One hidden number, inferred by gradient descent
@@ -132,9 +145,10 @@ def negative_elbo(q, eps):
 
 
 def objective(q):
-    return tape.value_and_gradient(negative_elbo, q, rng.normal(size=30))
+    return tape.value_and_gradient(negative_elbo, q, dice.normal(size=30))
 
 
+dice = np.random.default_rng(0)
 steps = list(optimise.adam(objective, (0.0, 0.0), steps=200, rate=0.05, final_rate=0.005))
 
 # %% [markdown] tags=["slide"]
@@ -213,23 +227,23 @@ source(latent_ode.negative_elbo)
 # that series' own times, and decodes. Then the tape sweeps back through the decoder, the solver, the draw and the encoder,
 # and Adam moves all the weights together.
 #
-# We give $z$ four entries and start with a linear decoder, $\varphi(z) = Bz + \text{bias}$. Training takes several seconds.
+# We give $z$ four entries and start with a linear decoder, $\varphi(z) = Bz + \text{bias}$. Training takes a few seconds.
 
 # %%
 linear = latent_ode.fit(training.t, training.y, decoder="linear", n_z=4)
-print("learned noise:", linear.noise.round(2))
+linear
 
 # %% [markdown]
-# The model has worked out the noise for itself. Its estimate is a little above 0.3, because its own errors are counted in.
-# Now we show it series that it has never seen. We encode each, start the ODE at the mean $m$, and run it on to
-# $t = 2$. No training series had an observation after $t = 1$.
+# The model has worked out the noise for itself. Now we show it series that it has never seen. We encode each, start the ODE at
+# the mean $m$, and run it on to $t = 2$. No training series had an observation after $t = 1$. (For now, `refine=False` asks for
+# the encoder's $q$ just as it comes.)
 
 # %%
 times = np.linspace(0, 2, 81)
 past, future = times <= 1, times > 1
 truth = held_out.truth(times)
-paths = {"linear decoder": linear.predict(held_out.t, held_out.y, times)}
-miss = paths["linear decoder"] - truth
+encoded = linear.predict(held_out.t, held_out.y, times, refine=False)
+miss = encoded - truth
 
 
 def rms(error, axis=None):
@@ -254,8 +268,8 @@ fig, axes = figure(
 for k, ax in enumerate(axes):
     ax.plot(*held_out.y[k].T, **OBSERVED, label="observed")
     ax.plot(*truth[k].T, **TRUTH | {"linewidth": 1}, label="true")
-    ax.plot(*paths["linear decoder"][k, past].T, **PREDICTION, label="reconstructed")
-    ax.plot(*paths["linear decoder"][k, times >= 1].T, **PREDICTION | {"color": PURPLE}, label="extrapolated")
+    ax.plot(*encoded[k, past].T, **PREDICTION, label="reconstructed")
+    ax.plot(*encoded[k, times >= 1].T, **PREDICTION | {"color": PURPLE}, label="extrapolated")
     square(ax, 2.8)
     ax.set_box_aspect(None)
     ax.label_outer()
@@ -269,7 +283,7 @@ fig
 # What has the encoder put in $z_0$? We draw its means along the two directions in which they vary most.
 
 # %%
-means = linear.posterior(held_out.t, held_out.y).m
+means = linear.posterior(held_out.t, held_out.y, refine=False).m
 centred = means - means.mean(0)
 codes = centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T
 
@@ -288,7 +302,7 @@ for sense, marker, name in ((1, "^", "anticlockwise"), (-1, "o", "clockwise")):
     )
     ax.plot([], [], marker, color=GREY, label=name)
 ax.set(xlabel="first direction of $m$", ylabel="second direction of $m$")
-ax.legend(loc="center")
+ax.legend(loc="upper left")
 fig.colorbar(dots, label="true starting angle")
 fig
 
@@ -298,9 +312,18 @@ fig
 #
 # So far we have used only the mean of $q$. Each *draw* from $q$ gives a whole path, and together they make a fan.
 # During training one batch in four was thinned at random, so the encoder has met short series too.
+
+# %% [markdown] tags=["slide"]
+# ### Question: fewer points
 #
-# **Predict, then slide.** Take observations away. How will the fan change? And when only a few points are
-# left, will it still cover the true path, in black?
+# **Predict, then slide.** Take observations away, from 20 down to 4. What will the encoder's fan do?
+#
+# - [ ] Keep its width, which the noise sets.
+#   The fan is doubt about the path, and that depends on the evidence.
+# - [ ] Widen just enough to cover the truth.
+#   The exact posterior would. The encoder only guesses at it.
+# - [x] Widen, but too little.
+#   Nothing in training checks the encoder's answer for *this* series.
 
 # %% [markdown] tags=["slide"]
 # ### The posterior is a fan of paths
@@ -309,30 +332,118 @@ fig
 explore.fan(linear)
 
 # %% [markdown]
-# With fewer points the fan widens, as it should. But compare the two numbers under the picture, for several series. With
-# a few points, the fan often misses the truth by much more than its own width. It is *too sure of itself*.
+# Compare the two numbers under the picture, for several series. With 4 points, the fan often misses the truth by much more than
+# its own width. It is *too sure of itself*.
 #
-# There are three reasons. The encoder only approximates the best $q$, and it is at its worst on short series, which it has seldom met. A Gaussian has one
-# peak, while a lone point near $t = 0.5$ fits either sense. And the ELBO punishes $q$ heavily for paths that do not fit, but only
-# lightly for leaving good ones out.
+# The encoder is at its worst on lengths that it has seldom met. And its $q$ has independent entries, whereas a reading fixes only
+# *combinations* of them. The true posterior is a long, slanting ellipse. The ELBO punishes $q$ heavily for paths that do not fit,
+# and only lightly for leaving good ones out, so $q$ shrinks to a small blob inside it.
+#
+# The cure is to treat the encoder's answer as a first guess. Near $m$, the path at the observed times is almost a straight
+# function of the start, $\hat y + J\,(z_0 - m)$, and we know the exact posterior for that.
+
+# %% [markdown] tags=["slide"]
+# ## Refine the guess
+#
+# Stack the series in one vector $y$. Let $\hat y$ be the path from $m$, and $J = \partial \hat y / \partial z_0$.
+# One Kalman update of the prior $\mathcal N(0, I)$ gives
+#
+# $$K = J^\top (J J^\top + R)^{-1}, \qquad m_{\text{new}} = K\,(y - \hat y + J m), \qquad P = I - K J .$$
+#
+# Draw the straight line again at $m_{\text{new}}$, and repeat. $P$ is a *full* covariance.
+
+# %%
+t_few, y_few = held_out.t[0, 2::5], held_out.y[0, 2::5]  # four points of one series
+R = np.diag(np.tile(linear.noise**2, 4))
+
+
+def y_hat(z0):
+    return linear.decode(linear.states(z0, t_few)).ravel()
+
+
+def update(m):
+    J = np.transpose([y_hat(m + nudge) - y_hat(m) for nudge in 1e-6 * np.eye(4)]) / 1e-6
+    K = J.T @ np.linalg.inv(J @ J.T + R)
+    return K @ (y_few.ravel() - y_hat(m) + J @ m), np.eye(4) - K @ J
+
+
+first, refined = (linear.posterior(t_few, y_few, refine=choice) for choice in (False, True))
+m_ours = first.m
+for _ in range(5):
+    m_ours, P_ours = update(m_ours)
+print("encoder:  m =", first.m.round(2), " s =", first.s.round(2))
+print("ours:     m =", m_ours.round(2), " s =", np.sqrt(P_ours.diagonal()).round(2))
+print("library:  m =", refined.m.round(2), " s =", refined.s.round(2))
+
+# %% [markdown]
+# The refined $q$ is over twice as wide, and the library agrees with ours. It takes its slopes across the width of $q$, and keeps an update only if the ELBO rises. It does this
+# by default, and `fit` ends by improving the model under the refined $q$, so that the encoder's faults do not stay in the field.
+# Its fan also allows for doubt about the weights.
+#
+# An error bar is a promise, so let us count. How often does the truth lie within two standard deviations of the fan's mean?
+
+
+# %%
+def score(n_points, refine):
+    new = spirals.noisy(100, n_points, seed=2)
+    draws = linear.sample(new.t, new.y, times[past], n_paths=40, refine=refine)
+    off = draws.mean(0) - new.truth(times[past])
+    return np.mean(abs(off) < 2 * draws.std(0)), rms(off)
+
+
+counts = [2, 4, 8, 20, 60]
+scores = {refine: np.transpose([score(n, refine) for n in counts]) for refine in (False, True)}
+
+# %% [markdown] tags=["slide"]
+# ### The refined fan keeps its promise
+
+# %% tags=["more"]
+# Figure: 100 new series of each length, from a model trained on 20 points a series
+alt = "The refined fan covers about 95% at every length, and its error keeps falling. The encoder's does neither."
+fig, axes = figure(alt, ncols=2, size=(9, 3), sharex=True)
+for refine, name, style in ((False, "the encoder's $q$", "s-C3"), (True, "refined", "o-C0")):
+    axes[0].semilogx(counts, 100 * scores[refine][0], style, label=name)
+    axes[1].semilogx(counts, scores[refine][1], style)
+axes[0].axhline(95, color=GREY, linestyle=":", label="promised")
+for ax, label in zip(axes, ("truth inside the fan, %", "root mean square error")):
+    ax.set(xlabel="observations in the series", ylabel=label, ylim=(0, None))
+    ax.set_xticks(counts, counts)
+    ax.minorticks_off()
+axes[0].set_ylim(0, 102)
+axes[0].legend(loc="lower right")
+fig
+
+# %% [markdown]
+# The encoder even does *worse* with 60 points than with 20, since it never met so many. The refined $q$ gains from every point.
+# Go back to the explorer and switch to it. One limit stays: a Gaussian has one peak, while a lone point near $t = 0.5$ fits
+# either sense. The fan then takes in paths between the two, which no spiral follows.
 
 # %% [markdown] tags=["slide"]
 # ## What equation does the decoded path obey?
 #
 # Leave out the noise. A linear decoder, $y = Bz + \text{bias}$, passes through the integral, and the bias cancels:
 #
-# $$y(t + \Delta t) = y(t) + \int_t^{t + \Delta t} B\, f\big(z(t')\big)\, dt' .$$
+# $$y(t + \Delta t) = y(t) + \int_t^{t + \Delta t} B\, f\big(z(\tau)\big)\, d\tau .$$
 #
 # It is tempting to do the same for any decoder. **Is this true?**
 #
-# $$y(t + \Delta t) \overset{?}{=} y(t) + \int_t^{t + \Delta t} \varphi\big(f(z(t'))\big)\, dt'$$
+# $$y(t + \Delta t) \overset{?}{=} y(t) + \int_t^{t + \Delta t} \varphi\big(f(z(\tau))\big)\, d\tau$$
 
 # %% [markdown]
 # Try it on a state that goes round a circle, with the decoder $\varphi(z) = \big(z_1,\; (1 - b)\, z_2 + 2 b\, z_1 z_2\big)$.
 # The number $b$ bends it.
+
+# %% [markdown] tags=["slide"]
+# ### Question: decode the velocity
 #
-# **Predict, then slide.** For which $b$ will the integral of $\varphi(f)$ follow the decoded path? And can the decoded path
-# ever cross itself, when the hidden one does not?
+# **Predict, then slide.** The bend $b$ runs from 0, a linear decoder, to 1. When does the integral of $\varphi(f)$ follow the decoded path?
+#
+# - [x] Only at $b = 0$.
+#   Only a linear map passes through an integral.
+# - [ ] Always, since $\varphi$ is smooth.
+#   Smoothness gives us a Jacobian, and that is what acts on a velocity.
+# - [ ] Until the decoded path crosses itself.
+#   A crossing rules out an ODE in $y$. This formula fails much sooner.
 
 # %% [markdown] tags=["slide"]
 # ### Bend the decoder
@@ -341,7 +452,7 @@ explore.fan(linear)
 explore.decoder()
 
 # %% [markdown]
-# Only at $b = 0$. A nonlinear $\varphi$ does not commute with an integral: it was made to be fed states, and we fed it a
+# A nonlinear $\varphi$ does not commute with an integral: it was made to be fed states, and we fed it a
 # velocity. The second choice in the menu is right for every $b$, and it is just the chain rule.
 
 # %% [markdown] tags=["slide"]
@@ -367,7 +478,8 @@ explore.decoder()
 
 # %%
 nonlinear = latent_ode.fit(training.t, training.y, decoder="nonlinear", n_z=4)
-paths["nonlinear decoder"] = nonlinear.predict(held_out.t, held_out.y, times)
+models = {"linear decoder": linear, "nonlinear decoder": nonlinear}
+paths = {name: model.predict(held_out.t, held_out.y, times) for name, model in models.items()}
 later = times[future][1::2]  # steps of 0.05, the usual gap in the RNN's training
 by_rnn = gap_rnn.fit(training.t, training.y).forecast(held_out.t, held_out.y, later)
 
@@ -473,16 +585,28 @@ for name, error in errors.items():
     print(f"{name:17} misses by {error:.2f} °C")
 
 # %% [markdown]
-# The latent ODE beats the first two, and does about as well as the third, which took one line. With 180 readings to learn from,
-# a seasonal shape and a level are about all there is to find.
+# The latent ODE beats all three, from only 180 readings. It has learned more than a seasonal shape and a level: a year can also
+# warm or cool as it goes.
 #
 # ## Where it breaks
 #
-# Look at 1997 again. The sea left its usual course in the middle of the year. No reading came after June, so a miss is
-# forgivable. But the fan does not even widen, because once $z_0$ is drawn, the whole future is fixed.
+# Look at 1997 again. The sea left its usual course in the middle of the year. No reading came after June, so the fan
+# widens. But the sea escapes it, because once $z_0$ is drawn, the whole future is fixed.
 #
 # We can see this more cleanly on a spiral. Halfway round, we give it a kick that
 # moves it a quarter of a turn ahead.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a kick
+#
+# A spiral jumps a quarter of a turn at $t = 0.5$. We see twenty points, before and after. What does the refined fan do?
+#
+# - [ ] It jumps too.
+#   Every path solves one smooth ODE.
+# - [ ] It widens around $t = 0.5$.
+#   Its width comes from $J$ and $R$, and takes no notice of a bad fit.
+# - [x] It stays narrow, and misses on both sides.
+#   All that the data can change is the start.
 
 
 # %%
@@ -491,8 +615,9 @@ def kicked(t):
 
 
 t_kick, fine = np.linspace(0.025, 0.975, 20), np.linspace(0, 1, 101)
-y_kick = kicked(t_kick) + 0.3 * rng.normal(size=(20, 2))
-fan = linear.sample(t_kick, y_kick, fine, n_paths=30)
+y_kick = kicked(t_kick) + 0.3 * np.random.default_rng(0).normal(size=(20, 2))
+with quietly():  # or it would warn that no path passes near these points
+    fan = linear.sample(t_kick, y_kick, fine, n_paths=30)
 
 # %% [markdown] tags=["slide"]
 # ### Every path is smooth, and nothing can happen on the way
@@ -524,7 +649,8 @@ fig
 # - A latent ODE is a random start, a deterministic flow and a decoder.
 # - We climb the ELBO, which is the fit minus a KL charge. Writing $z_0 = m + s\,\epsilon$ puts the draw on the tape.
 # - A decoded path obeys $dy/dt = J_\varphi f$. A simple decoder makes the field do the work.
-# - The fan is overconfident, and every path is smooth.
+# - An encoder's $q$ is quick and overconfident. Kalman updates refine it for each series.
+# - Every path is smooth: nothing can happen on the way.
 #
 # **<span style="color:#0072B2">Forwards, the ODE computes the path.</span> <span style="color:#D55E00">Backwards, the encoder gathers what the future says about its start.</span>**
 

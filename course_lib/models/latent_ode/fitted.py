@@ -1,0 +1,163 @@
+"""A trained latent ODE, in the units of the data: the posterior of a new series, its path and its fan."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc
+
+from course_lib.models.latent_ode.bound import STEPS, Params, solve
+from course_lib.models.latent_ode.gauss_newton import NUDGE, moved, slopes
+from course_lib.models.latent_ode.irregular import Window
+from course_lib.models.latent_ode.refinement import Belief, guess, infer, judge
+from course_lib.numerics import networks
+from course_lib.numerics.clock import subdivide
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check
+from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_rng
+
+LONGEST = 20  # a new series, in lengths of the training window
+
+
+class Posterior(NamedTuple):
+    """q of each series' state at its time t0: the start of the training window, or else its own first time."""
+
+    m: Array
+    s: Array
+    P: Array
+    t0: Array
+
+    @property
+    def mean(self) -> Array:
+        return self.m
+
+    @property
+    def std(self) -> Array:
+        return self.s
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """A model after `iteration` updates. `cost` is -ELBO for each observed number, in standard units.
+
+    The methods take t and y as `fit` does, or one series alone. With `refine=False` they use the encoder's q.
+    """
+
+    params: Params
+    window: Window
+    iteration: int
+    cost: float
+    converged: bool = False
+    message: str = "Not converged: training has not ended."
+    check: Check | None = None
+    doubt: Array | None = None  # a root of the covariance of the field's and the decoder's weights
+
+    def __repr__(self) -> str:
+        rows = {"hidden states": len(self.params.field[0][0]), "noise": self.noise, "cost": self.cost}
+        return summary("Latent ODE", self.message, rows)
+
+    @property
+    def noise(self) -> Array:
+        """The learned standard deviation of each coordinate's noise."""
+        return self.window.units.scale * np.exp(self.params.log_noise)
+
+    def posterior(self, t: ArrayLike, y: ArrayLike, refine: bool = True) -> Posterior:
+        """The Gaussian q of each series' start."""
+        shape, t0, _, _, q = self._infer(t, y, refine)
+        P = np.linalg.inv(q.precision)
+        parts = q.m, np.sqrt(P.diagonal(axis1=1, axis2=2)), P, self.window.start + self.window.span * t0
+        return Posterior(*(part.reshape((*shape, *part.shape[1:])) for part in parts))
+
+    def predict(self, t: ArrayLike, y: ArrayLike, times: ArrayLike, refine: bool = True) -> Array:
+        """The decoded path from q's mean, of shape (series, len(times), N_y)."""
+        q = self.posterior(t, y, refine)
+        return self.decode(self.states(q.m, times, q.t0))
+
+    def sample(
+        self,
+        t: ArrayLike,
+        y: ArrayLike,
+        times: ArrayLike,
+        n_paths: int = 50,
+        seed: Seed = 0,
+        refine: bool = True,
+    ) -> Array:
+        """The fan: noiseless paths (n_paths, series, len(times), N_y). A refined one doubts the weights too."""
+        (shape, t0, t, y, q), when = self._infer(t, y, refine), self.window.times(times)
+        rng, params = as_rng(seed), self.params
+        require_memory(
+            4 * as_count("n_paths", n_paths) * (y.size + q.m.size * len(when)), "The fan", "Lower n_paths."
+        )
+
+        def path(params: Params, z0: Array) -> Array:
+            return networks.apply(params.decoder, _flow(params, z0, t0, when))
+
+        eps = rng.normal(size=(n_paths, *q.m.shape, 1))
+        paths = path(params, q.m + np.linalg.solve(np.linalg.cholesky(q.precision).mT, eps)[..., 0])
+        if refine and self.doubt is not None:
+            # To first order, since the weights' Gaussian is only local. Each start moves to stay on its readings.
+            moves, centre = rng.normal(size=(n_paths, len(self.doubt))) @ self.doubt, path(params, q.m)
+            shifts = -np.linalg.solve(q.precision, q.J.mT @ slopes(params, t, y, q.m, moves))
+            for k, move in enumerate(moves):
+                paths[k] += (path(moved(params, NUDGE * move), q.m + NUDGE * shifts[..., k]) - centre) / NUDGE
+        return self.window.units.restore(paths).reshape(n_paths, *shape, len(when), -1)
+
+    def states(self, z0: ArrayLike, times: ArrayLike, t0: ArrayLike | None = None) -> Array:
+        """Hidden paths (..., len(times), N_z) from z0 (..., N_z) at t0, by default the training window's start."""
+        z0, n_z = as_array("z0", z0), len(self.params.field[0][0])
+        if z0.shape[-1:] != (n_z,):
+            raise ValueError(f"z0 must have shape (..., {n_z}), got {z0.shape}.")
+        start = (
+            0.0 if t0 is None else (self.window.clock.read("t0", t0) - self.window.start) / self.window.span
+        )
+        return _flow(self.params, z0, start, self.window.times(times))
+
+    def decode(self, z: Array) -> Array:
+        """The noiseless observation of each row of z."""
+        return self.window.units.restore(networks.apply(self.params.decoder, z))
+
+    def _infer(self, t: Any, y: Any, refine: bool) -> tuple[tuple[int, ...], Array, Array, Array, Belief]:
+        """The series' shape, their starts t0, their times since then, their readings and q, in standard units.
+
+        The field is the same at all times, so a series outside the window may start at its own first reading.
+        If it lies near the window we try both starts, and keep the better bound.
+        """
+        t, y, _, shape = self.window.read(t, y)
+        if np.ptp(t, axis=1).max() > LONGEST:
+            raise ValueError(f"t spans over {LONGEST} times the training window. Cut the series into pieces.")
+        require_memory(200 * y.size, f"Inference for y of shape {y.shape}", "Pass fewer series at a time.")
+        near = self.window.shared & (t[:, 0] > -0.02) & (t[:, 0] < 1.5)
+        outside = ~near | (t[:, -1] > 1.02)
+        rows = np.r_[np.flatnonzero(near), np.flatnonzero(outside)]
+        t0 = np.r_[np.zeros(near.sum()), t[outside, 0]]
+        t, y = t[rows] - t0[:, None], y[rows]
+        q = infer(self.params, t, y) if refine else judge(self.params, t, y, *guess(self.params, t, y))
+        order = np.lexsort((q.cost, rows))
+        best = order[np.unique(rows[order], return_index=True)[1]]
+        q, numbers = Belief(*(part[best] for part in q)), np.isfinite(y[best]).sum(axis=(1, 2))
+        squares = (q.miss * q.miss).sum(axis=1)
+        strange = np.flatnonzero((squares > 2 * numbers) & (chdtrc(numbers, squares) < 1e-6))
+        if refine and len(strange):
+            doubt = (
+                f"No path of the model passes near series {strange[:5].tolist()}, so its fan is too narrow."
+            )
+            concluded(replace(self, message=verdict(True, "", doubt, "Is it unlike the training series?")))
+        return shape, t0[best], t[best], y[best], q
+
+
+def _flow(params: Params, z0: Array, t0: Array | float, when: Array) -> Array:
+    """Solve outwards from each t0, in both directions, on one grid. A row waits until the grid reaches it."""
+    starts, t0 = z0.reshape(-1, z0.shape[-1]), np.broadcast_to(t0, z0.shape[:-1]).ravel()
+    knots = np.unique(np.r_[when, t0.min(), t0.max()])
+    grid, asked = subdivide(knots, 1 / STEPS, 10**6)
+    require_memory(
+        6 * len(grid) * starts.size, "Solving out to these times", "Ask for fewer series or times."
+    )
+    asked = asked[np.searchsorted(knots, when)]
+    z = solve(params, starts, np.diff(np.maximum(grid[:, None], t0), axis=0))[:, asked]
+    if when.min() < t0.max():
+        earlier = solve(params, starts, np.diff(np.minimum(grid[::-1, None], t0), axis=0))[:, ::-1][:, asked]
+        z = np.where((when < t0[:, None])[..., None], earlier, z)
+    return z.reshape(*z0.shape[:-1], len(when), -1)
