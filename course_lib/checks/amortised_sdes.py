@@ -62,8 +62,8 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
             "draws taken as independent",
             "Right for one window. But drawing them all should leave no variance.",
         ),
-        (7, 3, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
-        (9, 4, "wrong in between", "Right for one window and for all. How many pairs of draws are there?"),
+        (7, 3, "wrong in between", "Right for one window and for all of them, but not in between."),
+        (9, 4, "wrong in between", "Right for one window and for all of them, but not in between."),
     ]:
         costs = rng.normal(size=n).round(2)
         variance = np.var([n * np.mean(drawn) for drawn in combinations(costs, batch)])

@@ -97,6 +97,7 @@ class _Linear(NamedTuple):
 @exercise("The bound from one draw", "rebuild", library="models.latent_ode")
 def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
     model, corners = _Linear.drawn(rng), np.array(list(product((-1.0, 1.0), repeat=2)))
+    corners = corners @ np.linalg.qr(rng.normal(size=(2, 2))).Q  # turned, since 1/ε = ε at ±1
     y, B = model.y.reshape(3, 2), model.B
 
     def averaged(m: Array, s: Array, generate: Answer) -> float:

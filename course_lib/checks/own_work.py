@@ -118,4 +118,7 @@ def jitter(answer: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         return map_leaves(lambda x: x * by if isinstance(x, np.ndarray) and x.dtype == float else x, args)
 
     results = np.array([flatten(answer(*scaled(1 + k * 1e-9), **kwargs)) for k in range(1, 6)])
-    return np.abs(np.diff(results, 3, axis=0)).max() / np.abs(results).max()
+    results /= np.abs(results).max()
+    if np.ptp(results, axis=0).max() > 0.01:  # it has no steady digit to lose: it is all but zero, or random
+        return 0.0
+    return np.abs(np.diff(results, 3, axis=0)).max()

@@ -33,7 +33,8 @@ def check_cubic_price(answer: Answer, rng: Generator) -> str:
     refuse_slips("Your price", got, lambda mended: same(mended, price))
     if not same(got.subs(a, 0), price.subs(a, 0)):
         raise Mistake("wrong without a drift", "It is already off for a = 0, where the gap is just G x.")
-    term = "a G, with E[x⁴]" if same(got.subs(G, 0), price.subs(G, 0)) else "a², with E[x⁶]"
+    odd_part_is_right = same(got - got.subs(a, -a), price - price.subs(a, -a))
+    term = "a², with E[x⁶]" if odd_part_is_right else "a G, with E[x⁴]"
     raise Mistake("wrong moments", f"Right for a = 0. The term in {term}, is off.")
 
 
