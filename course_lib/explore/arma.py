@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib import data
-from course_lib.explore.base import Explorer, explorer, slider
+from course_lib.explore.base import Explorer, explorer, recording, slider
+from course_lib.explore.view import follow
 from course_lib.models import arma
-from course_lib.numerics.validate import as_series
+from course_lib.numerics.results import quietly
+from course_lib.numerics.validate import as_steps
 from course_lib.plots import (
     BAND,
     BLUE,
@@ -44,6 +46,7 @@ def roots() -> Explorer:
     memory.axhline(0, color=GREY, linewidth=0.8)
     power.set(title="spectrum", xlabel="cycles per step", xlim=(0, 0.5), ylim=(1e-5, 500), yscale="log")
     power.minorticks_off()
+    follow(path, power)
     (crosses,) = plane.plot([], [], "x", color=BLUE, markersize=9, markeredgewidth=2.5, animated=True)
     (rings,) = plane.plot([], [], "o", color=ORANGE, markersize=10, fillstyle="none", mew=2, animated=True)
     (line,) = path.plot([], [], color=INK, linewidth=1.1, animated=True)
@@ -60,7 +63,7 @@ def roots() -> Explorer:
         rings.set_data(ma.real, ma.imag)
         line.set_data(np.arange(1, 101), arma.simulate(model, 100))
         bars.set_data(*_stems(arma.autocorrelation(model, LAGS), 0))
-        density.set_data(FREQUENCIES, arma.spectrum(model, FREQUENCIES).clip(1e-6))
+        density.set_data(FREQUENCIES, arma.spectrum(model, FREQUENCIES).clip(1e-8))
         return f"a = ({a[0]:z.2f}, {a[1]:z.2f}) and b = ({b[0]:z.2f}, {b[1]:z.2f}), scaled to variance 1."
 
     return Explorer(
@@ -76,8 +79,9 @@ def roots() -> Explorer:
 @explorer
 def orders(series: ArrayLike | None = None) -> Explorer:
     """Refit ARMA(p, q) to the sunspots, or to your own series, whenever a slider moves."""
-    x = as_series("series", data.sunspots() if series is None else series, 1, missing=True).ravel()
-    plain = arma.fit(x, p=0, q=0)
+    x = as_steps("series", data.sunspots() if series is None else series, 1).ravel()
+    with quietly():
+        plain = arma.fit(x, p=0, q=0)
     mean, variance, lags = plain.model.mean, plain.model.sigma2, min(LAGS, len(x) - 1)
     recent, ahead, reach = x[-50:], np.arange(1, 31), 2.2 * np.sqrt(variance)
     low, high = np.nanmin([*recent, mean - 1.3 * reach]), np.nanmax([*recent, mean + 1.3 * reach])
@@ -100,10 +104,12 @@ def orders(series: ArrayLike | None = None) -> Explorer:
     (band,) = future.fill([0], [mean], **BAND, animated=True)
     (density,) = power.plot([], [], **PREDICTION, animated=True)
     (bars,) = left.plot([], [], color=BLUE, linewidth=3, solid_capstyle="butt", animated=True)
+    follow(future, power, left)
     tried = {}
 
     def draw(p: int, q: int) -> str:
-        fit = arma.fit(x, p=p, q=q)
+        with quietly():  # the right-hand panel shows what a wrong order leaves behind
+            fit = arma.fit(x, p=p, q=q, progress=False)
         centre, std = arma.forecast(fit.model, x, len(ahead))
         line.set_data(ahead, centre)
         band.set_xy(band_corners(ahead, centre, 1.96 * std))
@@ -111,9 +117,10 @@ def orders(series: ArrayLike | None = None) -> Explorer:
         bars.set_data(*_stems(arma.sample_autocorrelation(arma.residuals(fit.model, x), lags)[1:], 1))
         tried[p, q] = fit.aic
         best = min(tried, key=tried.__getitem__)
+        record = "" if recording() else f" The lowest AIC that you have met is {tried[best]:.1f}, at {best}."
         return (
             f"ARMA({p}, {q}): log-likelihood {fit.loglik:.1f}{'' if fit.converged else ' (not converged)'}, "
-            f"AIC {fit.aic:.1f}. The lowest AIC that you have met is {tried[best]:.1f}, at {best}."
+            f"AIC {fit.aic:.1f}.{record}"
         )
 
     return Explorer(fig, draw, p=slider("AR order p", 1, 0, 4), q=slider("MA order q", 0, 0, 3))

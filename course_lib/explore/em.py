@@ -11,11 +11,12 @@ from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.explore.kalman import times_and_values
 from course_lib.explore.trainer import Trainer
+from course_lib.explore.view import follow
 from course_lib.models import kalman
 from course_lib.models.kalman.learning import Iterate
+from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
-from course_lib.plots import BAND, GREY, INK, OBSERVED, PARAMETER, PREDICTION, PURPLE, figure
-from course_lib.plots.kalman import ribbon
+from course_lib.plots import BAND, GREY, INK, OBSERVED, PARAMETER, PREDICTION, PURPLE, band_corners, figure
 
 STEPS = 300
 
@@ -43,8 +44,9 @@ def climb(series: ArrayLike | None = None) -> Explorer:
     )
     Qs, Rs = unit * np.logspace(-2.5, 1, 36), unit * np.logspace(-1.5, 1, 30)
     surface = np.array([[kalman.filter(model._replace(Q=Q, R=R), x).loglik for Q in Qs] for R in Rs])
-    best = kalman.em(model, x, learn=("Q", "R"))
-    top = max(best.logliks[-1], surface.max())
+    with quietly():
+        best = kalman.fit(model, x)
+    top = max(best.loglik, surface.max())
 
     alt = (
         "Left, two paths climb contours of the likelihood. Right, how far each is below the top at each step."
@@ -55,6 +57,7 @@ def climb(series: ArrayLike | None = None) -> Explorer:
     left.plot(best.model.Q[0], best.model.R[0], "+", color=INK, markersize=12, zorder=3, animated=True)
     left.set(xscale="log", yscale="log", xlabel="$Q$", ylabel="$R$", xlim=Qs[[0, -1]], ylim=Rs[[0, -1]])
     right.set(yscale="log", xlabel="step", ylabel="distance below the top", xlim=(0, 100), ylim=(1e-4, 1e3))
+    follow(*[right] if series is None else [left, right])
     # The purple line is the wider, so that it still shows where EM runs along it.
     styles = ((PURPLE, "gradient ascent", 2.0), (PARAMETER, "EM", 1.0))
     paths, gaps = [], []
@@ -75,7 +78,7 @@ def climb(series: ArrayLike | None = None) -> Explorer:
         runs = history(Q, R, rate)[: steps + 1], history(Q, R, None)[: steps + 1]
         for run, path, gap in zip(runs, paths, gaps):
             path.set_data(run[:, 0], run[:, 1])
-            gap.set_data(np.arange(len(run)), np.maximum(top - run[:, 2], 1e-12))
+            gap.set_data(np.arange(len(run)), np.maximum(top - run[:, 2], 1e-4))
         ends = (f"Q = {run[-1, 0]:.5g}, R = {run[-1, 1]:.5g}" for run in runs)
         return "Gradient ascent is at {}. EM is at {}.".format(*ends)
 
@@ -103,7 +106,7 @@ def learner(series: ArrayLike | None = None) -> Trainer:
     """EM learns A, B, Q and R from a random start. By default the series is the sunspots."""
     t, x = times_and_values(data.sunspots() if series is None else series)
     x = (x - np.nanmean(x)) / np.nanstd(x)
-    padded, future = np.r_[x, np.full(30, np.nan)], t[-1] + (t[-1] - t[-2]) * np.arange(1, 31)
+    future = t[-1] + (t[-1] - t[-2]) * np.arange(1, 31)
     alt = "A forecast of the series, the eigenvalues of the learnt transition matrix, and the log-likelihood."
     fig, (left, middle, right) = figure(alt, ncols=3, size=(9, 3), width_ratios=(4, 2.4, 2.6))
     left.plot(t[-50:], x[-50:], **OBSERVED | {"linestyle": "-", "linewidth": 0.6})
@@ -120,6 +123,7 @@ def learner(series: ArrayLike | None = None) -> Trainer:
         xlim=(-5, STEPS),
         ylim=(1.1 * white_noise, 0.2 * white_noise),
     )
+    follow(left, right)
     (band,) = left.fill([t[-1]], [0], **BAND, animated=True)
     (line,) = left.plot([], [], **PREDICTION, animated=True)
     (roots,) = middle.plot([], [], "o", color=PARAMETER, animated=True)
@@ -131,15 +135,12 @@ def learner(series: ArrayLike | None = None) -> Trainer:
 
     def draw(history: list[Iterate]) -> str:
         step, model, loglik = history[-1]
-        means, covs, _ = kalman.filter(model, padded)
-        forecast, variances = means[-30:] @ model.B.T, model.B @ covs[-30:] @ model.B.T + model.R
-        line.set_data(future, forecast[:, 0])
-        band.set_xy(ribbon(future, forecast, variances))
+        mean, std = kalman.forecast(model, x, len(future))
+        line.set_data(future, mean)
+        band.set_xy(band_corners(future, mean, 2 * std))
         values = np.linalg.eigvals(model.A)
         roots.set_data(values.real, values.imag)
         curve.set_data(range(len(history)), [past.loglik for past in history])
-        if loglik > right.get_ylim()[1]:
-            right.set_ylim(top=loglik - 0.3 * white_noise)
         turning = values[values.imag > 0]
         period = 2 * np.pi / np.angle(turning[np.abs(turning).argmax()]) if len(turning) else None
         cycle = f"The strongest cycle lasts {period:.1f} steps." if period else "The model has no cycle."

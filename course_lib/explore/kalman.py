@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider, switch
+from course_lib.explore.view import follow
 from course_lib.models import kalman
-from course_lib.numerics.validate import Array, as_series
+from course_lib.numerics.dates import regular
+from course_lib.numerics.validate import Array, as_steps
 from course_lib.plots import (
     BACKWARD,
     BAND,
@@ -68,13 +70,15 @@ def predict_and_update() -> Explorer:
 
 
 def times_and_values(series: Any) -> tuple[Array, Array]:
-    """One series that an explorer can fit, with its own time axis if that is numeric."""
-    x = as_series("series", series, 1, missing=True)[:, 0]
+    """One series that an explorer can fit, and its times: its own rising numbers, or else the steps."""
+    series = regular(series, "series")
+    x = as_steps("series", series, 1)[:, 0]
     if np.count_nonzero(~np.isnan(x)) < 3:
         raise ValueError("series has too few observations: at least 3 are needed.")
     if np.nanmin(x) == np.nanmax(x):
         raise ValueError("series is constant, so there is nothing to fit.")
-    numbered = isinstance(series, pd.Series) and pd.api.types.is_numeric_dtype(series.index)
+    numbered = isinstance(series, pd.Series) and series.index.dtype.kind in "iuf"
+    numbered = numbered and series.index.is_monotonic_increasing
     return (series.index.to_numpy(float) if numbered else np.arange(1.0, len(x) + 1)), x
 
 
@@ -96,6 +100,7 @@ def fit_level(x: Array, ratio: float) -> tuple[kalman.Model, float]:
 def level(series: ArrayLike | None = None) -> Explorer:
     """A local level, fitted anew for each ratio Q/R. By default the series is the Nile."""
     t, x = times_and_values(data.nile() if series is None else series)
+    first = np.isfinite(x).argmax()  # before it, the filter knows nothing
     ratios = np.logspace(-4, 2, 49)
     alt = "Left, a series and its estimated level. Right, the log-likelihood against the ratio of Q to R."
     fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(5, 2))
@@ -105,6 +110,7 @@ def level(series: ArrayLike | None = None) -> Explorer:
     left.set(xlabel=xlabel, ylabel=ylabel, xlim=left.get_xlim(), ylim=left.get_ylim())
     right.semilogx(ratios, [fit_level(x, ratio)[1] for ratio in ratios], **TRUTH)
     right.set(xlabel="$Q/R$", ylabel="log-likelihood")
+    follow(left)
     (band,) = left.fill([t[0]], [0], **BAND, animated=True)
     (line,) = left.plot([], [], **PREDICTION, animated=True)
     (dot,) = right.plot([], [], "o", markersize=8, animated=True)
@@ -112,8 +118,8 @@ def level(series: ArrayLike | None = None) -> Explorer:
     def draw(ratio: float, hindsight: bool) -> str:
         model, loglik = fit_level(x, ratio)
         means, covs, _ = (kalman.smooth if hindsight else kalman.filter)(model, x)
-        band.set_xy(ribbon(t, means, covs))
-        line.set_data(t, means[:, 0])
+        band.set_xy(ribbon(t[first:], means[first:], covs[first:]))
+        line.set_data(t[first:], means[first:, 0])
         dot.set_data([ratio], [loglik])
         for artist in (band, line, dot):
             artist.set_color(BACKWARD if hindsight else FORWARD)

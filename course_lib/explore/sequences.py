@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib import data
-from course_lib.explore.base import Explorer, explorer, slider
+from course_lib.explore.base import Explorer, explorer, recording, slider
+from course_lib.explore.view import follow
 from course_lib.models import autoregression
-from course_lib.numerics.validate import as_series
+from course_lib.numerics.results import quietly
+from course_lib.numerics.validate import as_steps
 from course_lib.plots import BAND, BLUE, GREY, ORANGE, PREDICTION, TRUTH, band_corners, figure
 
 
@@ -24,6 +26,7 @@ def be_the_forecaster() -> Explorer:
     ax.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     (band,) = ax.fill([years[0]], [0], **BAND, animated=True)
     (line,) = ax.plot([], [], **PREDICTION, animated=True)
+    follow(ax)
     scores = []
 
     def draw(momentum: float, spread: int) -> str:
@@ -33,21 +36,29 @@ def be_the_forecaster() -> Explorer:
         band.set_xy(band_corners(years, means, 2 * spread))
         scores.append(autoregression.log_densities(model, y)[shown].mean())
         inside = np.mean(np.abs(y[shown] - means) < 2 * spread)
-        return f"Score {scores[-1]:.2f} (your best: {max(scores):.2f}). The band holds {inside:.0%} of the years."
+        best = "" if recording() else f" (your best: {max(scores):.2f})"
+        return f"Score {scores[-1]:.2f}{best}. The band holds {inside:.0%} of the years."
 
     return Explorer(
         fig, draw, momentum=slider("momentum", 0.0, -0.5, 1.5, 0.05), spread=slider("spread", 15, 5, 80)
     )
 
 
+def _complete(y: np.ndarray, p: int) -> int:
+    """How many values are there, with the p before them."""
+    return np.count_nonzero(np.isfinite(np.column_stack(autoregression.lagged(y, p))).all(axis=1))
+
+
 @explorer
 def order(series: ArrayLike | None = None) -> Explorer:
     """AR(p) fitted to the early part of the sunspots, or of your own series, and scored on the rest."""
-    y = as_series("series", data.sunspots() if series is None else series, 1, missing=True).ravel()
+    y = as_steps("series", data.sunspots() if series is None else series, 1).ravel()
     if len(y) < 30:
         raise ValueError(f"series must have at least 30 values, got {len(y)}.")
     times = data.sunspots().index.to_numpy() if series is None else np.arange(1, len(y) + 1)
     fewest, most, max_p = int(0.325 * len(y)), int(0.81 * len(y)), min(25, len(y) // 12)
+    while max_p and (_complete(y[:fewest], max_p) < 2 * max_p + 2 or not _complete(y[most - max_p :], max_p)):
+        max_p -= 1  # gaps leave too few whole windows
     orders, low, high = np.arange(max_p + 1), np.nanmin(y), np.nanmax(y)
     curves: dict[int, np.ndarray] = {}
 
@@ -68,6 +79,7 @@ def order(series: ArrayLike | None = None) -> Explorer:
     right.plot([], [], color=GREY, label="training")
     right.plot([], [], color=BLUE, label="held out")
     right.legend(loc="lower center", ncols=2, columnspacing=1, handlelength=1.2)
+    follow(left, right)
     shade = left.axvspan(times[0], times[fewest], color=GREY, alpha=0.2, linewidth=0, animated=True)
     (forecast,) = left.plot([], [], **PREDICTION | {"linewidth": 1.3}, animated=True)
     (training,) = right.plot([], [], color=GREY, animated=True)
@@ -75,7 +87,9 @@ def order(series: ArrayLike | None = None) -> Explorer:
     (here,) = right.plot([], [], "o", color=ORANGE, markersize=8, animated=True)
 
     def draw(p: int, split: int) -> str:
-        table, model = scores(split), autoregression.fit(y[max_p - p : split], p=p)
+        table = scores(split)
+        with quietly():
+            model = autoregression.fit(y[max_p - p : split], p=p)
         shade.set_width(times[split] - times[0])
         forecast.set_data(times[split:], autoregression.predict(model, y)[split:])
         training.set_data(orders, table[:, 0])

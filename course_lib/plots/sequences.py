@@ -7,27 +7,6 @@ from course_lib.numerics.validate import Array
 from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, INK, MIST, TRUTH, Picture, arrow, figure
 from course_lib.syllabus import PARTS
 
-# For each part: what its memory is, and a few words for each lesson.
-_MAP = (
-    (
-        "Memory that we compute",
-        ("Sequences", "Flow graphs", "Recurrent networks", "Forward mode", "Any cost"),
-    ),
-    ("Memory that we infer", ("ARMA: unseen shocks", "The Kalman filter", "EM: learning the model")),
-    (
-        "Memory in continuous time",
-        (
-            "Neural ODEs",
-            "Latent ODEs",
-            "Brownian motion",
-            "Linear SDEs",
-            "Nonlinear SDEs",
-            "Unknown equations",
-            "Amortised inference",
-        ),
-    ),
-)
-
 
 def bells(times: Array, values: Array, means: Array, sigma: float) -> Picture:
     """A series, with each step's predictive density drawn sideways and its log at the outcome above."""
@@ -55,14 +34,15 @@ def course_map() -> Picture:
     fig, ax = figure(alt, size=(9, 4.4))
     ax.set(xlim=(0, 9), ylim=(0, 4.4))
     ax.axis("off")
-    for k, (part, (heading, names)) in enumerate(zip(PARTS, _MAP)):
-        left = 3 * k + 0.15
-        ax.add_patch(FancyBboxPatch((left, 0.95), 2.7, 3.3, "round,pad=0.08", fc="#F7F7F7", ec=MIST))
-        ax.text(left + 0.08, 4.07, part.split(".")[0], color=GREY)
-        ax.text(left + 0.08, 3.82, heading, weight="bold")
-        for row, (lesson, name) in enumerate(zip(PARTS[part], names, strict=True)):
-            ax.text(left + 0.08, 2.55 - 0.255 * row, f"{lesson.number}  {name}")
-    ax.text(1.75, 2.55, "← you are here", color=BLUE, size=10)
+    for k, (part, lessons) in enumerate(PARTS.items()):
+        left = 3 * k + 0.12
+        number, heading = part.split(". ")
+        ax.add_patch(FancyBboxPatch((left, 0.95), 2.76, 3.3, "round,pad=0.08", fc="#F7F7F7", ec=MIST))
+        ax.text(left, 4.07, number, color=GREY)
+        ax.text(left, 3.82, heading, weight="bold")
+        for row, lesson in enumerate(lessons):
+            ax.text(left, 2.55 - 0.255 * row, f"{lesson.number}  {lesson.title}", size=9.3)
+    ax.text(1.35, 2.55, "← you are here", color=BLUE, size=9.3)
 
     steps, heights = np.linspace(0.5, 2.5, 5), 3.25 + 0.2 * np.array([-0.7, 0.5, 0.9, -0.3, 0.3])
     for shift in (0, 3):

@@ -15,6 +15,7 @@ import numpy as np
 from course_lib import check, data
 from course_lib.explore import sequences as explore
 from course_lib.models import autoregression
+from course_lib.numerics.results import quietly
 from course_lib.plots import BLUE, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
 from course_lib.plots.sequences import bells, course_map
 
@@ -24,8 +25,11 @@ from course_lib.plots.sequences import bells, course_map
 # Your forecast is last year's count, plus *momentum* times last year's change. The *spread* is how far off you
 # expect to be.
 
-# %% [markdown]
+# %% [markdown] tags=["more"]
 # **Predict, then slide.** A higher score is better. Will the narrowest band win, or the widest? Can you beat $-4.75$?
+
+# %% [markdown] tags=["slide"]
+# ### Your forecasts, and their score
 
 # %% tags=["more"]
 explore.be_the_forecaster()
@@ -92,9 +96,20 @@ fig
 #
 # So the unsupervised problem *is* a supervised one, whose input is $X_t = $ the past.
 
+# %% [markdown] tags=["slide"]
+# ### Question: the price of the chain rule
+#
+# What must be true of a sequence for the boxed rule to hold?
+#
+# - [ ] Each value depends only on the one before.
+#   That is a Markov assumption. Here every factor may use the whole past.
+# - [ ] Its behaviour does not change with time.
+#   We will need that to *learn* the factors, but the rule lets each be different.
+# - [x] Nothing.
+#   It is the definition of conditional probability, used again and again.
+
 # %% [markdown]
-# The first factor has no past, and is just $p(y_1)$. The rule assumes nothing, and holds for every sequence there
-# is. Now we add one assumption: *the same forecaster serves at every step*. That turns our one history into about
+# The first factor has no past, and is just $p(y_1)$. Now we add one assumption: *the same forecaster serves at every step*. That turns our one history into about
 # three hundred examples of a past and what came next. A large language model is trained in just this way, with
 # words in place of sunspots.
 #
@@ -155,8 +170,25 @@ check(forecast_score)
 
 # %% [markdown]
 # That is your first exercise passed. The two terms are the tug of war that you felt on the slider: a larger
-# $\sigma$ makes misses cheaper, and every year dearer.
+# $\sigma$ makes misses cheaper, and every year dearer. We keep the right answer under a name of its own, so that you
+# can go on experimenting above.
+
+# %%
+log_bell = forecast_score
+
+# %% [markdown] tags=["slide"]
+# ### Question: a score above zero
 #
+# You measure the sunspots in thousands, so that your spread is 0.027. Your score is now $+2.2$. What has happened?
+#
+# - [x] Only the units changed, and every score rose by $\log 1000$.
+#   A density is probability *per unit*, so it can exceed 1. Compare scores only in the same units.
+# - [ ] There is a bug: a log probability is never positive.
+#   A log *probability* is not, but this is a log density.
+# - [ ] The forecasts are better, since their errors are smaller numbers.
+#   Errors and spread shrank together, so the price of missing is the same.
+
+# %% [markdown]
 # ## Let the data move the sliders
 #
 # Start with the smallest memory that there is, one year. We plot each count against the one before.
@@ -230,11 +262,16 @@ print(f"c = {c:.1f}, a = {a.round(2)}, sigma = {np.sqrt(sigma2):.1f}")
 # how two weights can describe a cycle.
 #
 # From now on we use the course library's version, which also copes with missing values. It gives the same answer.
+# Every fit in the library also examines its own errors, and warns if they hold a pattern. Inside `with quietly():` it
+# only makes a note.
 
 # %%
-autoregression.fit(y, p=2)
+with quietly():
+    print(autoregression.fit(y, p=2))
 
 # %% [markdown]
+# So two years are not the whole story. We will try more shortly.
+#
 # ## Do the pieces really add up?
 #
 # We claimed that small forecasts multiply to one density in 309 dimensions. In this course we test such claims
@@ -273,9 +310,9 @@ joint = -(np.linalg.slogdet(2 * np.pi * Sigma)[1] + (y - mu) @ np.linalg.solve(S
 
 # %% tags=["more"]
 spread, rho = np.sqrt(Sigma[0, 0]), Sigma[0, 1] / Sigma[0, 0]
-first = forecast_score(y[0], mu, spread)
-second = forecast_score(y[1], mu + rho * (y[0] - mu), spread * np.sqrt(1 - rho**2))
-rest = forecast_score(y[2:], c + a[0] * y[1:-1] + a[1] * y[:-2], np.sqrt(sigma2))
+first = log_bell(y[0], mu, spread)
+second = log_bell(y[1], mu + rho * (y[0] - mu), spread * np.sqrt(1 - rho**2))
+rest = log_bell(y[2:], c + a[0] * y[1:-1] + a[1] * y[:-2], np.sqrt(sigma2))
 
 print(f"the forecasts, added: {first + second + rest.sum():.6f}")
 print(f"one big Gaussian:     {joint:.6f}")
@@ -296,8 +333,9 @@ print(f"one big Gaussian:     {joint:.6f}")
 
 # %% tags=["more"]
 one, other = sunspots.loc[1700:1778], sunspots.loc[1900:1950]  # as if they were two stars
-print("pooled:", autoregression.fit(one, other, p=2).ar.round(2))
-print("glued: ", autoregression.fit([*one, *other], p=2).ar.round(2))
+with quietly():
+    print("pooled:", autoregression.fit(one, other, p=2).ar.round(2))
+    print("glued: ", autoregression.fit([*one, *other], p=2).ar.round(2))
 
 # %% [markdown]
 # We cut the first piece at a peak on purpose. Gluing then invents a crash from a peak to a trough in one year, and two false
@@ -321,12 +359,23 @@ print("glued: ", autoregression.fit([*one, *other], p=2).ar.round(2))
 # The second rule is easy to miss. A sum with fewer terms has fewer prices to pay, so a large order could win merely by
 # sitting out more years. In the held-out years the parameters stay frozen, but each forecast still sees the true
 # counts before it, as a real forecaster would.
+
+# %% [markdown] tags=["slide"]
+# ### Question: more memory
 #
-# **Predict, then slide.** Raise $p$, and follow the two dots on the right. Then move the split, to give the fit more
-# years. Will the held-out curve still fall so steeply at large orders?
+# **Predict.** We fit to the first 100 years, and raise $p$ from 0 to 25. What do the two scores do?
+#
+# - [ ] Both rise, since a larger model contains the smaller.
+#   That protects only the years that were fitted.
+# - [x] Training rises. Held-out rises, then falls.
+#   The later weights fit accidents of the first century.
+# - [ ] Both rise, then fall once the extra weights are useless.
+#   A useless weight can be zero, so the training score never falls.
 
 # %% [markdown] tags=["slide"]
 # ### Order against held-out score
+#
+# Raise $p$, and follow the two dots. Then move the split from 100 to 250.
 
 # %% tags=["more"]
 explore.order()
@@ -341,7 +390,7 @@ explore.order()
 # the test, too: the years that are left hold the tallest cycles.)
 #
 # Try a series of your own with `explore.order(series)`. Any list of numbers will do, or a column from
-# `pandas.read_csv`. To borrow one, use `data.el_nino()`.
+# `pandas.read_csv`. If its index holds dates, they set the order of the rows and show the gaps. To borrow one, use `data.el_nino()`.
 #
 # ## Where it breaks
 #
@@ -370,7 +419,22 @@ ax.legend(ncols=3, loc="upper right")
 fig
 
 # %% [markdown]
-# The futures cycle, and slowly fall out of step, so their mean flattens. That much is honest doubt. But some of them
+# Look at the thin lines, and then at the thick one.
+
+# %% [markdown] tags=["slide"]
+# ### Question: the mean flattens
+#
+# The mean of the futures loses its cycle. What does the model believe?
+#
+# - [ ] That the cycle will die away.
+#   Each thin line is still swinging in 2088: fresh noise keeps it going.
+# - [ ] Nothing, since 80 years is beyond its window of nine.
+#   Each drawn value joins the window, so the model speaks of any year.
+# - [x] That the Sun will go on cycling, at a phase that it cannot tell.
+#   The futures fall out of step, and their peaks and troughs average out.
+
+# %% [markdown]
+# The flat mean is honest doubt. But some of the futures
 # count fewer than no sunspots: a *linear* forecast with Gaussian noise knows of no floor.
 #
 # The window has deeper faults. It forgets everything older than $p$ steps, and each further step of memory costs

@@ -14,6 +14,7 @@ from course_lib import data
 from course_lib.explore import arma as explore
 from course_lib.models import arma
 from course_lib.numerics import tape
+from course_lib.numerics.results import quietly
 from course_lib.plots import BAND, BLUE, GREEN, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.arma import chain
 from course_lib.plots.flow_graphs import draw
@@ -81,12 +82,23 @@ fig
 #
 # $$\text{spectrum}(f) = \sigma^2\, \frac{|z^q + b_1 z^{q-1} + \dots + b_q|^2}{|z^p - a_1 z^{p-1} - \dots - a_p|^2},
 # \qquad z = e^{2\pi \mathrm{i} f} .$$
+
+# %% [markdown] tags=["slide"]
+# ### Question: roots on top of roots
 #
-# **Predict, then slide.** What happens to the spectrum as the AR roots near the circle? And as the MA roots
-# do? What is left if you put the MA roots on top of the AR roots?
+# **Predict.** The AR roots have size 0.8 and angle 0.1. You put the MA roots on top of them. What is left?
+#
+# - [ ] A cycle twice as strong.
+#   The MA roots are in the numerator. They dig where the AR roots raise.
+# - [x] Plain noise.
+#   The two polynomials cancel, and the spectrum is flat.
+# - [ ] A series that is zero at every step.
+#   Only the echo cancels. The shock itself still arrives.
 
 # %% [markdown] tags=["slide"]
 # ### One model, four views
+#
+# Move the AR size to 0.99, and the MA size to 1. Then match both pairs, at size 0.8 and angle 0.1.
 
 # %% tags=["more"]
 explore.roots()
@@ -114,12 +126,11 @@ chain()
 #
 # $$S_{t+1} = a S_t + (a + b)\,\varepsilon_t .$$
 #
-# The shock is independent of $S_t$, so variances add. A stationary state keeps its variance $P$, which therefore solves
-# $P = a^2 P + (a + b)^2 \sigma^2$. Now $X_t = S_t + \varepsilon_t$ reaches the future only through $S_{t+1}$, and each
-# further step multiplies that link by $a$. So, for lags $n \ge 1$,
+# So a shock of 1 echoes in $X$ as $1,\ (a + b),\ a\,(a + b),\ a^2 (a + b), \dots$ Call these $\psi_0, \psi_1, \dots$
+# Each value is a sum of such echoes, and two values are correlated through the shocks that they share:
 #
-# $$\operatorname{Var} X_t = P + \sigma^2, \qquad
-# \operatorname{Cov}(X_{t+n}, X_t) = a^{n-1} \big( a P + (a + b)\,\sigma^2 \big).$$
+# $$X_t = \sum_{k \ge 0} \psi_k\, \varepsilon_{t-k}, \qquad
+# \operatorname{Cov}(X_{t+n}, X_t) = \sigma^2 \sum_{k \ge 0} \psi_{k+n}\, \psi_k .$$
 #
 # Sums of Gaussians are Gaussian, so the whole record is one draw from a $T$-dimensional Gaussian, and we now
 # know its covariance matrix $\Sigma$. Each diagonal holds one lag, and `toeplitz` builds such a matrix from its first row.
@@ -131,9 +142,8 @@ chain()
 
 # %% tags=["more"]
 def dense_loglik(a, b, sigma2, x):
-    P = sigma2 * (a + b) ** 2 / (1 - a**2)
-    lagged = (a * P + (a + b) * sigma2) * a ** np.arange(len(x) - 1)
-    Sigma = toeplitz([P + sigma2, *lagged])
+    psi = np.r_[1, (a + b) * a ** np.arange(len(x) + 2000)]  # until the echo has died
+    Sigma = sigma2 * toeplitz([psi[n:] @ psi[: len(psi) - n] for n in range(len(x))])
     return -(np.linalg.slogdet(2 * np.pi * Sigma)[1] + x @ np.linalg.solve(Sigma, x)) / 2
 
 
@@ -155,11 +165,11 @@ print(f"log-likelihood of the Nile: {dense_loglik(0.8, -0.5, 20_000, x):.8f}")
 #
 # Carry a **belief** about the state, $\color{#0072B2}p(s_t \mid x_{1:t-1})$, where $x_{1:t}$ means $x_1, \dots, x_t$.
 #
-# $$p(x_t, s_{t+1} \mid x_{1:t-1}) = \underbrace{\int}_{\text{sum}}
-# \underbrace{p(x_t, s_{t+1} \mid s_t)\; {\color{#0072B2}p(s_t \mid x_{1:t-1})}}_{\text{product}}\, ds_t
-# = p(x_t \mid x_{1:t-1})\; {\color{#0072B2}p(s_{t+1} \mid x_{1:t})} .$$
+# $$p(x_t \mid x_{1:t-1}) = \underbrace{\int}_{\text{sum}}
+# \underbrace{p(x_t \mid s_t)\; {\color{#0072B2}p(s_t \mid x_{1:t-1})}}_{\text{product}}\, ds_t .$$
 #
-# One step yields one factor of the likelihood, and the next belief.
+# That is one factor of the likelihood. By Bayes' rule, the product divided by it is our belief about $S_t$ once we have
+# seen $x_t$. And $S_{t+1} = a x_t + b\,(x_t - S_t)$ turns that into the next belief.
 
 # %% [markdown]
 # In the chain, everything that passes from past to future goes through $S_t$. So we need not integrate over
@@ -212,7 +222,8 @@ fig
 # $$\mathbb E[\varepsilon_t \mid x_{1:t}] = \frac{\sigma^2}{V_t}\, v_t, \qquad
 # \operatorname{Var}(\varepsilon_t \mid x_{1:t}) = \sigma^2 - \frac{\sigma^4}{V_t} = \frac{\sigma^2}{V_t}\, P_t^- .$$
 #
-# Put these into $S_{t+1} = a x_t + b\,\varepsilon_t$, and we have the next belief.
+# Put these into $S_{t+1} = a x_t + b\,\varepsilon_t$, and we have the next belief. For the first, recall that
+# $S_{t+1} = a S_t + (a + b)\,\varepsilon_t$. A stationary state keeps its variance $P$, so $P = a^2 P + (a + b)^2 \sigma^2$.
 
 # %% [markdown] tags=["slide"]
 # ### The exact likelihood of ARMA(1, 1)
@@ -251,7 +262,11 @@ print(f"log-likelihood of the Nile: {-cost((0.8, -0.5, 20_000), x):.8f}")
 # %% [markdown]
 # The referee agrees, and the time is now $O(T)$. Notice that $P_t^-$ never looks at the data. Notice too that
 # with $P_1^- = 0$ it stays zero, and we are back at the conditional sum of squares. So that shortcut is good
-# if our doubt dies quickly. Does it?
+# only if our doubt starts small and dies quickly.
+#
+# It need not start small. With $a = 0.99$ and $b = 0$, the first value has variance $50\,\sigma^2$, and the shortcut
+# takes it all for one shock. Over 100 steps, that alone makes its estimate of $\sigma^2$ half as large again as the truth.
+# Nor need the doubt die.
 
 # %% [markdown] tags=["slide"]
 # ### When can we recover the shocks?
@@ -293,9 +308,22 @@ fig
 # series that is already stationary puts an MA root exactly there. The Nile's yearly changes are such a series. On the
 # right we differenced them once more, and scored each $b$ with its best $\sigma^2$.
 #
-# Well inside the circle the shortcut does no harm. But the exact likelihood peaks at $b = -1$, while the conditional one
+# Well inside the circle the two nearly agree. But the exact likelihood peaks at $b = -1$, while the conditional one
 # stops short of it and then falls off a cliff: each step multiplies its false start by $|b|$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: surprise and shock
 #
+# When is the innovation $v_t$ equal to the shock $\varepsilon_t$?
+#
+# - [ ] Always: they are two names for one thing.
+#   The innovation also holds our error about the state.
+# - [ ] Whenever we know the true parameters.
+#   Even then $S_1$ is unknown, and for $|b| > 1$ that doubt never dies.
+# - [x] When $P_t^-$ has fallen to zero.
+#   Then $m_t^- = S_t$, and all of the surprise is the shock.
+
+# %% [markdown]
 # ## Any order
 #
 # With more lags, today's value and shock owe something to several later values. So the state becomes a ledger, whose
@@ -328,10 +356,21 @@ fig
 # $${\color{#0072B2} m_{t+1}^-} = \underbrace{A\, m_t^-}_{\text{time}} + \underbrace{k\, v_t / V_t}_{\text{news}}, \qquad
 # {\color{#0072B2} P_{t+1}^-} = \underbrace{A P_t^- A^\top + \sigma^2 (a + b)(a + b)^\top}_{\text{time}}
 # - \underbrace{k\,k^\top / V_t}_{\text{news}} .$$
+
+# %% [markdown] tags=["slide"]
+# ### Question: a missing year
 #
-# If $x_t$ is missing, there is no news and nothing to score. Time passes all the same.
+# One value is missing. What should the recursion do at that step?
+#
+# - [x] Move the belief on, and let its variance grow.
+#   A shock arrived, although nobody saw it.
+# - [ ] Skip it, and go straight to the next value.
+#   That treats values two years apart as neighbours.
+# - [ ] Put in the prediction, so that $v_t = 0$.
+#   The mean comes out right, but the variance shrinks as if we had seen news.
 
 # %% [markdown]
+# In a gap there is no news and nothing to score, but time passes all the same.
 # Gaps even give us the stationary start, since all the time before the record is one long gap. We let it last 500 steps.
 
 # %% [markdown] tags=["slide"]
@@ -467,14 +506,42 @@ fig
 # ### ARMA(1, 1) for the Nile, with standard errors
 
 # %% tags=["more"]
-fit = arma.fit(nile, p=1, q=1)
-for name, value, error in zip(("a", "b", "sigma2", "mean"), np.hstack(fit.model), np.hstack(fit.std_errors)):
-    print(f"{name:>6} = {value:8.2f} ± {error:.2f}")
-print(f"log-likelihood {fit.loglik:.1f}")
+arma.fit(nile, p=1, q=1)
 
 # %% [markdown]
-# A sharp summit means a precise estimate. The **standard errors** are the square roots of the diagonal of the
-# inverse Hessian, the matrix of second derivatives of $C$. Trust them only for a lone, rounded summit, away from the circle.
+# Where does the ± come from? At the true $\theta$, the gradient $g$ of $C$ is not zero, but random: other shocks would
+# have given another. Differentiate $\int e^{-C}\, dx = 1$ once, and you find that $g$ has mean zero. Differentiate again,
+# and its covariance is the mean of the **Hessian** $H$, the matrix of second derivatives of $C$.
+#
+# With plenty of data $C$ is nearly a parabola, whose lowest point is one Newton step away.
+
+# %% [markdown] tags=["slide"]
+# ### How far is the summit from the truth?
+#
+# $$\hat\theta - \theta \approx -H^{-1} g, \qquad \operatorname{Cov}(\hat\theta) \approx H^{-1} H H^{-1} = H^{-1} .$$
+#
+# The **standard errors** are the square roots of its diagonal.
+#
+# The step lowers $C$ by $\frac12 g^\top H^{-1} g$, which averages $\frac12$ for each parameter. On *fresh* data, the same
+# step raises $C$ by as much.
+
+# %% [markdown]
+# So each parameter flatters a fit by about 1. Let us test both claims on records whose truth we know, with four
+# parameters: $a$, $b$, $\sigma^2$ and $\mu$.
+
+# %%
+known = arma.Model([0.7], [0.3], 1.0)
+records = [arma.simulate(known, 300, seed) for seed in range(400)]
+with quietly():  # one record in a few hundred fails its check by chance
+    refits = [arma.fit(record, p=1, q=1) for record in records]
+scatter, claimed = np.std([f.model.ar for f in refits]), np.mean([f.std_errors.ar for f in refits])
+flattery = np.mean(
+    [f.loglik - arma.loglik(f.model, fresh) for f, fresh in zip(refits, np.roll(records, 1, 0))]
+)
+print(f"a scatters by {scatter:.3f}, and claims {claimed:.3f}. A fit flatters itself by {flattery:.1f}.")
+
+# %% [markdown]
+# Both hold. But they rest on a lone, rounded summit, so distrust them on a ridge or near the circle.
 
 # %% [markdown] tags=["slide"]
 # ## Which model, and is it any good?
@@ -488,20 +555,30 @@ print(f"log-likelihood {fit.loglik:.1f}")
 
 # %% [markdown]
 # A larger model never has a lower likelihood, so likelihood alone cannot choose. Lesson 01 held data out.
-# AIC makes do without: on average, each fitted parameter flatters the
-# log-likelihood by about 1, and AIC takes that back. It only ranks models, so we check the winner's residuals too.
+# AIC makes do without, by taking the flattery back. It only ranks models, so we check the winner's residuals too.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a forecast that swings
 #
-# **Predict, then slide.** Each move refits the sunspots from scratch. What is the smallest $p$ whose forecast
-# keeps swinging? Can any $q$ do that with $p = 0$? The grey dots are the data's own spectrum.
+# **Predict.** Which is the smallest model whose forecast of the sunspots follows a cycle?
+#
+# - [ ] $p = 11$, to reach back one whole cycle.
+#   A cycle needs a complex root, not a long window.
+# - [x] $p = 2$.
+#   One complex pair of AR roots swings at any period.
+# - [ ] $p = 0$ and $q = 2$, with a complex pair of MA roots.
+#   After $q$ steps every known shock has gone, and the forecast is flat.
 
 # %% [markdown] tags=["slide"]
 # ### Choosing the order
+#
+# Each move refits the sunspots. The grey dots are the data's own spectrum.
 
 # %% tags=["more"]
 explore.orders()
 
 # %% [markdown]
-# A cycle needs a complex pair of AR roots, so $p = 2$. With $p = 0$ the forecast is flat after $q$ steps. At $(2, 0)$
+# At $(2, 0)$
 # the cycle is there, but the bars at lags 9 to 11 leave the grey band. At $(3, 2)$ the peak sharpens, and
 # AIC falls by about 40 more. Differences below 2, as between $(4, 2)$ and $(3, 3)$, mean little.
 # (For your own data, call `explore.orders(series)`.)
@@ -512,8 +589,8 @@ explore.orders()
 # without the fifteen years that we removed to test our loop.
 
 # %%
-fit = arma.fit(gappy, p=1, q=1)
-within, beyond = arma.predict(fit.model, gappy), arma.forecast(fit.model, gappy, steps=25)
+river = arma.fit(gappy, p=1, q=1).model
+within, beyond = arma.predict(river, gappy), arma.forecast(river, gappy, steps=25)
 
 # %% [markdown] tags=["slide"]
 # ### A gap and a forecast are the same thing

@@ -112,8 +112,8 @@ def read_off(cost, s):
 # %% tags=["more"]
 joint = parabola(s_old, m_old, P_old) + parabola(s, A * s_old, Q)
 lowest, _ = read_off(joint, s_old)
-mean, variance = read_off(joint.subs(s_old, lowest), s)
-show({m_pred: mean, P_pred: variance}, columns=2)
+moved, widened = read_off(joint.subs(s_old, lowest), s)
+show({m_pred: moved, P_pred: widened}, columns=2)
 
 # %% [markdown] tags=["more"]
 # ### Update: multiply by the reading's density
@@ -187,12 +187,23 @@ fig
 # Let us watch it track a cart on a rail. The state is position and velocity, and the sensor measures position
 # alone. An ellipse marks two standard deviations of our belief. The slider moves half a step at a time: an update, then
 # a prediction.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a sensor for position only
 #
-# **Predict, then slide.** Start from half step 0. Will the first reading tell us anything about the velocity?
-# Will the second? Which way will a prediction tilt the ellipse?
+# **Predict.** At first, position and velocity are independent. When does the filter first learn about the velocity?
+#
+# - [ ] Never, since $B$ has a zero there.
+#   The gain is $P^- B^\top V^{-1}$, and $P^-$ can link the two.
+# - [ ] At the first reading, which narrows the whole ellipse.
+#   A reading moves only what is correlated with it.
+# - [x] At the second reading.
+#   The prediction in between has made position and velocity correlated.
 
 # %% [markdown] tags=["slide"]
 # ### Learning a velocity that nobody measures
+#
+# Go from half step 0 to 1, 2 and 3. Which way does a prediction tilt the ellipse?
 
 # %% tags=["more"]
 explore.predict_and_update()
@@ -231,8 +242,19 @@ print("same means:      ", np.allclose([step["m"] for step in steps], filtered.m
 print("same covariances:", np.allclose([step["P"] for step in steps], filtered.covs))
 
 # %% [markdown]
-# Our loop agrees with the library's `kalman.filter`. Notice that the values of the readings never enter $P$, $V$
-# or $K$. We could work out how uncertain we will be before the boat leaves harbour.
+# Our loop agrees with the library's `kalman.filter`.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a wild reading
+#
+# A fix lands far from where we expected. What does that do to $P_t$, compared with a fix that lands on the prediction?
+#
+# - [ ] It is larger: we were wrong, so we should doubt more.
+#   A person would. But the filter trusts its model, and $v_t$ moves only the mean.
+# - [x] Nothing.
+#   The readings never enter $P$, $V$ or $K$. We could work these out before the boat leaves harbour.
+# - [ ] It is smaller: a big surprise carries more information.
+#   How much we learn is set by $B$, $R$ and $P_t^-$ alone.
 
 # %% [markdown] tags=["slide"]
 # ### Where is it now?
@@ -246,7 +268,7 @@ fig
 
 # %% [markdown]
 # In the outage the estimate sails straight on, while its doubt swells. (A forecast is just such a gap, at the end
-# of the data: append rows of NaN.) With the first new fix it jumps back towards the truth.
+# of the data. `kalman.forecast` gives it for the readings.) With the first new fix it jumps back towards the truth.
 #
 # That fix plainly says something about where the boat *was*, too, but the filter never revises the past.
 # To do that we need a backward pass, and for a backward pass we need a cost.
@@ -308,19 +330,23 @@ print(f"the first level, in hindsight: {hindsight.means[0, 0]:.4f}")
 # That is no accident, and it holds at every step. Write $m_t^s$ and $P_t^s$ for the **smoothed** mean and covariance of
 # $S_t$, given all the readings. The past speaks to the future only through the prediction, so $m_t^-$ matters only to the
 # likelihood of the readings from step $t$ on. Call that $Z$, so that $\partial C/\partial m_t^- = -\partial \log Z/\partial m_t^-$.
+#
+# We need one fact about a standard Gaussian $z$. The slope of its density is $-z$ times the density, so integrating by
+# parts gives $\mathbb E[z\, g(z)] = \mathbb E[\nabla g(z)]$. Any Gaussian is $S = m + W z$, with $W W^\top = P$, and so
+#
+# $$\mathbb E[(S - m)\, g(S)] = P\; \mathbb E[\nabla g(S)] = P\, \frac{\partial}{\partial m} \mathbb E[g(S)] .$$
+#
+# Nothing is inverted, so $P$ may be singular.
 
 # %% [markdown] tags=["slide"]
 # ### Why a slope knows the future
 #
-# $$Z = p(x_{t:T} \mid x_{1:t-1}) = \int \mathcal N(s;\, m_t^-, P_t^-)\; p(x_{t:T} \mid S_t = s)\, ds .$$
+# Let $g(s) = p(x_{t:T} \mid S_t = s)$, and average over the prediction $\mathcal N(m_t^-, P_t^-)$. Then $Z = \mathbb E[g(S_t)]$.
 #
-# Differentiate, and the Gaussian brings down a factor. Divide by $Z$, and Bayes' rule appears:
+# By Bayes' rule, hindsight weights each state by $g/Z$. So
 #
-# $$\frac{\partial \log Z}{\partial m_t^-} = \int (P_t^-)^{-1} (s - m_t^-)\;
-# \underbrace{\frac{\mathcal N(s;\, m_t^-, P_t^-)\; p(x_{t:T} \mid S_t = s)}{Z}}_{p(s \,\mid\, x_{1:T})}\, ds
-# = (P_t^-)^{-1} (m_t^s - m_t^-) .$$
-#
-# Averaging over hindsight turns $s$ into the smoothed mean $m_t^s$. Now solve for it.
+# $$m_t^s - m_t^- = \frac{\mathbb E[(S_t - m_t^-)\, g(S_t)]}{Z} = \frac{P_t^-}{Z}\, \frac{\partial Z}{\partial m_t^-}
+# = P_t^-\, \frac{\partial \log Z}{\partial m_t^-} .$$
 
 # %% [markdown] tags=["slide"]
 # ## The smoother is the backward pass
@@ -334,12 +360,14 @@ print(f"the first level, in hindsight: {hindsight.means[0, 0]:.4f}")
 # Hindsight is one step of gradient descent on the prediction, with our own doubt as the learning rate.
 
 # %% [markdown]
-# For the covariance, ask how $m_t^s$ moves with $m_t^-$, in two ways. The boxed formula says $I - P_t^- \Lambda_t$. And
-# differentiating $m_t^s = \int s\; p(s \mid x_{1:T})\, ds$ brings down the same factor as before, now centred on $m_t^s$:
+# For the covariance, use the fact twice, and drop the indices. In hindsight, the mean square of $S - m$ is
+# $P + P\,(\nabla^2 Z/Z)\,P$. Now $\lambda = -\nabla Z/Z$, and the quotient rule differentiates the $Z$ below as well:
 #
-# $$\frac{\partial m_t^s}{\partial m_t^-} = \int s\, (s - m_t^s)^\top (P_t^-)^{-1}\, p(s \mid x_{1:T})\, ds = P_t^s\, (P_t^-)^{-1} .$$
+# $$\Lambda = -\frac{\nabla^2 Z}{Z} + \lambda \lambda^\top, \qquad \text{so the mean square is} \qquad
+# P - P \Lambda P + (P \lambda)(P \lambda)^\top .$$
 #
-# Set the two equal, and you have $P_t^s$.
+# The last term is the square of the shift in the mean. Take it away, and you have $P_t^s$. (An exact sensor is the limit
+# $R \to 0$. The formulas survive it, as long as $V_t$ can be inverted.)
 #
 # Here is the course's one idea again. <span style="color:#0072B2">Forwards, the prediction sums up the past.</span>
 # <span style="color:#D55E00">Backwards, $\lambda_t$ is what the future says about the present.</span> To find
@@ -413,18 +441,42 @@ for name, beliefs in (("filtered", filtered), ("smoothed", smoothed)):
 # The ellipses are no
 # fence, and here the truth slips outside several in a row. Over many voyages drawn from the model, a two-standard-deviation ellipse
 # holds the truth 86% of the time.
+
+# %% [markdown] tags=["slide"]
+# ### Question: testing a forecaster
 #
+# You test a method by forecasting each fix from the estimated state one second earlier. Which estimate may you use?
+#
+# - [x] Only the filtered one.
+#   It is built from the fixes so far.
+# - [ ] The smoothed one, since its errors are smaller.
+#   They are smaller because it has already seen the fix that you are forecasting.
+# - [ ] Either, since both describe the earlier second.
+#   They describe the same moment, but $\lambda_t$ carries in the future.
+
+# %% [markdown]
 # ## How much does the Nile change?
 #
 # For the boat we knew $Q$ and $R$. For the Nile we must ask the likelihood. With a vague prior, only the *ratio*
 # $Q/R$ affects the gain, and so the estimated level. Scaling both variances just scales every $V_t$, and the best
 # scale is the one at which $v_t^2/V_t$ averages 1. The explorer refits that scale each time you move the slider.
+
+# %% [markdown] tags=["slide"]
+# ### Question: joining the dots
 #
-# **Predict, then slide.** What will the level look like as $Q/R \to 0$? As $Q/R \to \infty$? Choose the ratio that
-# looks right to you before you consult the curve on the right. Then switch the smoother on.
+# **Predict.** At $Q/R = 100$ the estimated level passes through every dot. What does the likelihood make of that?
+#
+# - [ ] It is at its highest, since no error is left.
+#   No error is left *after* the update. The likelihood is scored before it.
+# - [x] It prefers a smaller ratio.
+#   Joining the dots forecasts each year by the last, noise and all.
+# - [ ] It cannot tell, since $Q$ and $R$ only appear as a sum.
+#   Noise from $Q$ stays in the level, and noise from $R$ is gone next year.
 
 # %% [markdown] tags=["slide"]
 # ### Signal or noise?
+#
+# Try the ratios 0.0001, 100 and 0.1. Then switch the smoother on.
 
 # %% tags=["more"]
 explore.level()
@@ -455,12 +507,12 @@ explore.level()
 process = arma.Model(ar=[1.2, -0.5], ma=[0.4], sigma2=1.0)
 series = arma.simulate(process, 200)
 
-A = np.array([[1.2, 1], [-0.5, 0]])
-Q = np.outer([1, 0.4], [1, 0.4])
-P0 = np.zeros((2, 2))
+move = np.array([[1.2, 1], [-0.5, 0]])
+shock = np.outer([1, 0.4], [1, 0.4])
+settled = np.zeros((2, 2))
 for _ in range(200):
-    P0 = A @ P0 @ A.T + Q
-same_process = kalman.Model(A, B=[1, 0], Q=Q, R=0, m0=[0, 0], P0=P0)
+    settled = move @ settled @ move.T + shock
+same_process = kalman.Model(A=move, B=[1, 0], Q=shock, R=0, m0=[0, 0], P0=settled)
 print(f"log-likelihood by lesson 06:  {arma.loglik(process, series):.8f}")
 print(f"log-likelihood by the filter: {kalman.filter(same_process, series).loglik:.8f}")
 
@@ -479,7 +531,7 @@ print(f"log-likelihood by the filter: {kalman.filter(same_process, series).logli
 # $${\color{#0072B2}\alpha_t(k)} = \frac{e_t(k)}{c_t} \sum_j {\color{#0072B2}\alpha_{t-1}(j)}\, M_{jk}, \qquad
 # {\color{#D55E00}\lambda_t(j)} = \sum_k M_{jk}\, \frac{e_{t+1}(k)}{c_{t+1}}\, {\color{#D55E00}\lambda_{t+1}(k)} .$$
 #
-# The number $c_t = p(x_t \mid x_{1:t-1})$ makes $\alpha_t$ sum to one. Starting from $\lambda_T = 1$, the smoothed
+# The number $c_t = p(x_t \mid x_{1:t-1})$ makes $\alpha_t$ sum to one. From $\alpha_1(k) = e_1(k)\, p(S_1 = k)/c_1$ and $\lambda_T = 1$, the smoothed
 # probability of state $k$ is ${\color{#0072B2}\alpha_t(k)}\,{\color{#D55E00}\lambda_t(k)}$.
 
 # %% [markdown]

@@ -5,12 +5,15 @@
 # We know neither. **How do you learn a model of something that you never see?**
 
 # %%
+from itertools import islice
+
 import numpy as np
 import sympy as sp
 
 from course_lib import data
 from course_lib.explore import em as explore
-from course_lib.models import kalman
+from course_lib.models import arma, compare, kalman
+from course_lib.numerics.results import quietly
 from course_lib.plots import BACKWARD, BAND, GREY, OBSERVED, PARAMETER, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.kalman import ribbon
 from course_lib.symbolic import show
@@ -23,8 +26,9 @@ guess = kalman.Model(A=1, B=1, Q=10_000, R=10_000, m0=0, P0=1e7)
 alt = "Three panels of the Nile's flow. The estimated level grows smoother as EM takes more steps."
 fig, axes = figure(alt, ncols=3, size=(9, 3), sharey=True)
 for ax, rounds in zip(axes, (0, 10, 300)):
-    model = kalman.em(guess, nile, learn=("Q", "R"), max_iter=rounds).model
-    means, covs, _ = kalman.smooth(model, nile)
+    with quietly():
+        so_far = kalman.em(guess, nile, learn=("Q", "R"), max_iter=rounds).model
+    means, covs, _ = kalman.smooth(so_far, nile)
     ax.plot(years, nile, **OBSERVED | {"markersize": 2.5})
     ax.fill(*ribbon(years, means, covs).T, **BAND | {"color": BACKWARD})
     ax.plot(years, means, **PREDICTION | {"color": BACKWARD, "linewidth": 1.4})
@@ -53,6 +57,18 @@ fig
 # $$Q = \frac{1}{T-1} \sum_{t=2}^T (s_t - s_{t-1})^2, \qquad R = \frac1T \sum_{t=1}^T (x_t - s_t)^2 .$$
 #
 # The smoothed means are our best guess at the states. **Why not plug them in?**
+
+# %% [markdown] tags=["slide"]
+# ### Question: plug in the means
+#
+# **Predict.** We smooth, put the means into those two formulas, and repeat. Where does $Q$ go?
+#
+# - [ ] To the right value, since the means are unbiased.
+#   The square of a mean is not the mean of the square.
+# - [ ] Too high, since the means pick up the sensor's noise.
+#   Smoothing removes noise, and some of the real steps with it.
+# - [x] To zero.
+#   The mean path is smoother than the truth, and each round smooths it more.
 
 # %% [markdown] tags=["slide"]
 # ### Plugging in the means
@@ -146,14 +162,14 @@ ax.semilogx(
     Qs, [kalman.filter(model._replace(Q=Q), nile).loglik for Q in Qs], **TRUTH, label="log-likelihood"
 )
 for k in range(3):
-    fit = kalman.em(model, nile, learn=["Q"], max_iter=1)
-    old, new = np.ravel(model.Q)[0], fit.model.Q.item()
-    bound = fit.logliks[0] - 99 / 2 * (np.log(Qs / old) + new / Qs - new / old)
+    before, after = islice(kalman.em_steps(model, nile, learn=["Q"]), 2)
+    old, new = before.model.Q.item(), after.model.Q.item()
+    bound = before.loglik - 99 / 2 * (np.log(Qs / old) + new / Qs - new / old)
     ax.plot(Qs, bound, color=PARAMETER, linewidth=1.2, label=None if k else "bounds")
-    ax.plot(old, fit.logliks[0], "o", color=BACKWARD, zorder=3, label=None if k else "E-step: touch")
+    ax.plot(old, before.loglik, "o", color=BACKWARD, zorder=3, label=None if k else "E-step: touch")
     ax.plot(new, bound.max(), "^", color=PARAMETER, label=None if k else "M-step: peak")
-    ax.plot([new, new], [bound.max(), fit.logliks[1]], ":", color=BACKWARD)
-    model = fit.model
+    ax.plot([new, new], [bound.max(), after.loglik], ":", color=BACKWARD)
+    model = after.model
 ax.set(xlabel="$Q$", ylabel="log-likelihood", xlim=(8000, 150_000), ylim=(-705, -645))
 ax.legend(loc="upper right")
 fig
@@ -165,6 +181,18 @@ fig
 #
 # The ELBO will return in lessons 10 and 13 to 15, where the posterior is out of reach and the gap never quite closes.
 # Here the E-step is exact: it is lesson 07's smoother.
+
+# %% [markdown] tags=["slide"]
+# ### Question: what the E-step raises
+#
+# What does an E-step do to the log-likelihood?
+#
+# - [x] Nothing. It raises only the bound.
+#   The likelihood depends on $\theta$ alone. The E-step closes the gap below it.
+# - [ ] It raises it, by finding better states.
+#   The states are integrated out of $p_\theta(x)$, so no choice of $q$ can move it.
+# - [ ] It may lower it, and the M-step makes up the loss.
+#   Neither step ever lowers it.
 
 # %% [markdown] tags=["slide"]
 # ## The M-step is a regression
@@ -198,20 +226,24 @@ show({A: best_A, Q: best_Q}, columns=2)
 #
 # The terms with $B$ and $R$ have the same form, with $x_t$ regressed on $s_t$. So do those with $m_0$ and $P_0$, with
 # $s_1$ regressed on the constant 1. So one formula serves three times, with a weight $W$ in place of $A$. For vectors, setting
-# the slope in $W$ to zero gives $W M_{uu} = M_{yu}$. With that $W$, two terms of the squared residual cancel.
+# the slope in $W$ to zero gives $W M_{uu} = M_{yu}$.
 
 # %% [markdown] tags=["slide"]
 # ### Three regressions, one formula
 #
 # For $y = W u + \text{noise}$, with $N$ cases and $M_{yu} = \sum \mathbb E_q[y\, u^\top]$:
 #
-# $$W = M_{yu}\, M_{uu}^{-1}, \qquad \text{noise covariance} = \tfrac1N \left( M_{yy} - W M_{yu}^\top \right).$$
+# $$W = M_{yu}\, M_{uu}^{-1}, \qquad \text{noise covariance} = \tfrac1N \left( M_{yy} - W M_{yu}^\top - M_{yu} W^\top + W M_{uu} W^\top \right).$$
 #
 # | $y$ | $u$ | $N$ | gives |
 # |---|---|---|---|
 # | $S_t$ | $S_{t-1}$ | $T - 1$ | $A$ and $Q$ |
 # | $x_t$ | $S_t$ | $T$ | $B$ and $R$ |
 # | $S_1$ | 1 | 1 | $m_0$ and $P_0$ |
+
+# %% [markdown]
+# The covariance holds for any $W$. If $W$ is the learnt one, its last two terms cancel, and many books print only that
+# short form. Do not use it for a fixed $W$: on the Nile, with $A = 1$, it can give a negative $Q$.
 
 # %% [markdown] tags=["slide"]
 # ## The E-step needs one thing more
@@ -223,7 +255,7 @@ show({A: best_A, Q: best_Q}, columns=2)
 #
 # The new one is the **lag-one covariance** of two neighbouring states, given all the readings:
 #
-# $$P_{t+1,t}^s = P_{t+1}^s\, J_t^\top, \qquad J_t = P_t\, A^\top (P_{t+1}^-)^{-1} .$$
+# $$P_{t+1,t}^s = P_{t+1}^s\, J_t^\top, \qquad \text{where } J_t \text{ solves } J_t\, P_{t+1}^- = P_t\, A^\top .$$
 
 # %% [markdown]
 # To derive it, suppose that someone tells you $S_{t+1}$. The later readings then add nothing about $S_t$, since they
@@ -233,7 +265,8 @@ show({A: best_A, Q: best_Q}, columns=2)
 # $$S_t = m_t + J_t\,(S_{t+1} - m_{t+1}^-) + \text{noise that is independent of } S_{t+1} .$$
 #
 # Take the covariance of $S_{t+1}$ with both sides, given all the readings. On the right only $J_t S_{t+1}$ contributes, and it
-# gives $P_{t+1}^s J_t^\top$.
+# gives $P_{t+1}^s J_t^\top$. If $P_{t+1}^-$ is singular, as for ARMA, any solution $J_t$ will do: they differ only in directions
+# in which $S_{t+1}$ cannot vary.
 #
 # Run backwards from $t = T$, the same equation draws the sampled paths that we saw above. Let us check the formula
 # against them, for the years 1920 and 1921.
@@ -257,7 +290,7 @@ print(f"4000 paths  {np.cov(paths[50], paths[49])[0, 1]:.0f}")
 # %% tags=["more"]
 def regress(yy, yu, uu, N):
     W = np.linalg.solve(uu, yu.T).T
-    return W, (yy - W @ yu.T) / N
+    return W, (yy - W @ yu.T - yu @ W.T + W @ uu @ W.T) / N
 
 
 def em_round(model, x):
@@ -278,8 +311,8 @@ def em_round(model, x):
 turn = np.array([[np.cos(0.5), -np.sin(0.5)], [np.sin(0.5), np.cos(0.5)]])
 truth = kalman.Model(A=0.95 * turn, B=np.array([[1, 0], [0, 1], [1, -1]]), Q=0.2, R=0.5, m0=[0, 0], P0=1)
 x = kalman.simulate(truth, 50).x
-ours, library = em_round(truth, x), kalman.em(truth, x, max_iter=1).model
-print("all six parameters agree:", all(map(np.allclose, ours, library)))
+_, library = islice(kalman.em_steps(truth, x), 2)  # the start, and one round
+print("all six parameters agree:", all(map(np.allclose, em_round(truth, x), library.model)))
 
 # %% [markdown]
 # The library's `kalman.em` repeats the round until it gains almost
@@ -291,7 +324,7 @@ print("all six parameters agree:", all(map(np.allclose, ours, library)))
 
 # %% tags=["more"]
 fit = kalman.em(guess, nile, learn=("Q", "R"))
-print(fit.reason)
+print(fit.message)
 print(f"Q = {fit.model.Q.item():.1f}, R = {fit.model.R.item():.0f}")
 print("the likelihood never fell:", (np.diff(fit.logliks) >= 0).all())
 
@@ -314,7 +347,8 @@ print("the likelihood never fell:", (np.diff(fit.logliks) >= 0).all())
 # \frac{\partial \log p}{\partial \log Q} = \frac{T - 1}{2} \left( \frac{Q_{\text{new}}}{Q} - 1 \right).$$
 
 # %% tags=["more"]
-Q_new = kalman.em(guess, nile, learn=["Q"], max_iter=1).model.Q.item()
+_, first_round = islice(kalman.em_steps(guess, nile, learn=["Q"]), 2)
+Q_new = first_round.model.Q.item()
 up, down = (kalman.filter(guess._replace(Q=guess.Q * np.exp(nudge)), nile).loglik for nudge in (1e-5, -1e-5))
 fisher = (len(nile) - 1) / 2 * (Q_new / guess.Q - 1)
 print(f"Fisher {fisher:.6f}   central difference {(up - down) / 2e-5:.6f}")
@@ -326,13 +360,11 @@ print(f"Fisher {fisher:.6f}   central difference {(up - down) / 2e-5:.6f}")
 #
 # Look at the last formula again. For a small step, $Q_{\text{new}}/Q - 1 \approx \log Q_{\text{new}} - \log Q$, and the same
 # holds for $R$. So EM is nearly gradient ascent on $\log Q$ and $\log R$, with a learning rate $\eta$ that you can read off.
-#
-# **Predict, then slide.** The contours show the log-likelihood, and the cross is its peak. At which value of
-# $\eta \times T$ will the two curves on the right run side by side? Can gradient ascent beat EM? What will a much
-# larger rate do? Then start from the bottom right corner.
 
 # %% [markdown] tags=["slide"]
 # ### Two ways up the same hill
+#
+# **Predict, then slide.** At which rate will gradient ascent keep pace with EM? Can it win? Then start from the bottom right.
 
 # %% tags=["more"]
 explore.climb()
@@ -343,10 +375,21 @@ explore.climb()
 # though its first step flies off the map. At 4 it is about twice as fast, and at 8 it bounces from side to side and
 # never settles. EM needs no tuning and never goes downhill, and it pays for that in speed.
 #
-# From the bottom right, a hundred rounds leave EM far from the peak.
+# From the bottom right, $Q = 100000$ and $R = 316$, a hundred rounds leave EM far from the peak.
 # With a tiny $R$ the smoother follows the readings, the residuals are tiny, and
-# so the next $R$ is tiny too. A variance that starts at zero stays there for ever, so start your variances large. When
-# you need the last digits, let EM find the ridge, and hand Fisher's gradient to a quasi-Newton optimiser.
+# so the next $R$ is tiny too. A variance that starts at zero stays there for ever, so start your variances large.
+#
+# Better still, let EM find the ridge, and hand Fisher's gradient to a *quasi-Newton* optimiser, which learns the ridge's
+# curvature as it goes. That is `kalman.fit`. The curvature at the top gives lesson 06's standard errors.
+
+# %% [markdown] tags=["slide"]
+# ### From the bottom right, the quick way
+
+# %% tags=["more"]
+kalman.fit(guess._replace(Q=100_000, R=316), nile, learn=("Q", "R"))
+
+# %% [markdown]
+# The error of $Q$ is nearly as large as $Q$. The ridge along which EM crawled is the data's own doubt.
 
 # %% [markdown] tags=["slide"]
 # ## Several sequences, and gaps
@@ -368,19 +411,27 @@ runs = [kalman.simulate(truth, 100, seed) for seed in range(10)]
 sequences = [np.where(rng.random(run.x.shape) < 0.2, np.nan, run.x) for run in runs]
 
 starts = [kalman.Model(0.5 * np.eye(2), rng.normal(size=(3, 2)), Q=1, R=1, m0=[0, 0], P0=1) for _ in range(2)]
-fits = [kalman.em(start, *sequences, learn=("A", "B", "Q", "R", "P0"), tol=1e-4) for start in starts]
+fits = [kalman.fit(start, *sequences, learn=("A", "B", "Q", "R", "P0")) for start in starts]
 
 # %% [markdown] tags=["slide"]
 # ### Did we find the true model?
 
 # %% tags=["more"]
 print(f"truth: A = {truth.A.round(2).tolist()}")
-for k, fit in enumerate(fits, 1):
-    print(f"fit {k}: A = {fit.model.A.round(2).tolist()}, log-likelihood {fit.logliks[-1]:.1f}")
+for k, found in enumerate(fits, 1):
+    print(f"fit {k}: A = {found.model.A.round(2).tolist()}, log-likelihood {found.loglik:.1f}")
 
-# %% [markdown]
-# The two fits are equally likely, yet they disagree with each other and with the truth. EM is not at fault. Nobody sees
-# the state, so nothing fixes its coordinates.
+# %% [markdown] tags=["slide"]
+# ### Question: two answers
+#
+# The fits are equally likely, yet their $A$ differ from each other and from the truth. Why?
+#
+# - [ ] They stopped on two different hills.
+#   Two separate hills would hardly have the same height.
+# - [x] They describe one motion in different coordinates.
+#   Nobody sees the state, so nothing fixes its axes.
+# - [ ] A thousand steps are too few to pin $A$ down.
+#   A million would leave them just as far apart.
 
 # %% [markdown] tags=["slide"]
 # ## The state has no preferred basis
@@ -434,24 +485,49 @@ fig
 #
 # Now a real series, the sunspots, scaled to mean 0 and variance 1. We choose only the number of states, and EM learns
 # $A$, $B$, $Q$ and $R$ from a random start. A pair of complex eigenvalues with angle $\omega$ is a cycle of $2\pi/\omega$ years.
-#
-# **Predict, then press Start.** What is the smallest number of states that can forecast a cycle? When the log-likelihood
-# goes flat, has EM finished? Try one, two and three states, and with three try starts 1 and 2.
 
 # %% [markdown] tags=["slide"]
 # ### Watch the eigenvalues
+#
+# **Predict, then press Start.** How many states does a cycle need? Is a flat log-likelihood the top? Try 1, 2 and 3 states, and starts 1 and 2.
 
 # %% tags=["more"]
 explore.learner()
 
 # %% [markdown]
-# One state can only decay. With two, the eigenvalues meet, leave the real axis, and the forecast begins to swing with a
+# One state has a real eigenvalue: it can fade, or flip at every step, but it has no slower cycle. With two, the eigenvalues meet, leave the real axis, and the forecast begins to swing with a
 # period near 11 years.
 #
 # With three, the log-likelihood first rests on a shelf, at the level that two states reach. Then
 # start 1 finds a use for the third state, a slow drift with an eigenvalue near 1, and gains about 20. Start 2 is still on
 # the shelf after 300 rounds. A flat stretch is no proof of a summit. (For your own data, call
 # `explore.learner(series)`.)
+#
+# ### Does it forecast?
+#
+# Let us hold lesson 01's fair contest, on the square roots of the counts. We fit to the first 200 years, and keep the best
+# of five starts. Then each model predicts every year from those before it, and `compare.table` scores the later ones.
+
+# %%
+sun = np.sqrt(data.sunspots().to_numpy())
+sun = (sun - sun[:200].mean()) / sun[:200].std()
+with quietly():  # the table will show what each model misses
+    tries = [
+        kalman.fit(explore.random_start(3, seed), sun[:200], learn=("A", "B", "Q", "R")) for seed in range(5)
+    ]
+    contest = {f"AR({p})": arma.predict(arma.fit(sun[:200], p=p, q=0).model, sun) for p in (2, 1, 9)}
+contest["3 states"] = kalman.predict(max(tries, key=lambda fit: fit.loglik).model, sun)
+
+# %% [markdown] tags=["slide"]
+# ### A contest on the held-out years
+
+# %% tags=["more"]
+compare.table(sun, contest, split=200).round(2)
+
+# %% [markdown]
+# The *gain* is the score less that of the first row, and its error allows for runs of good and bad years. Three states beat
+# AR(2) by over two standard errors, and their band is honest. But AR(9) gains more still. The last column is the Ljung-Box
+# test: the chance that independent errors would look as correlated as these. Only AR(9) passes it.
 #
 # ## Where it breaks
 #
@@ -464,8 +540,14 @@ two_parts = kalman.Model(A=np.diag([0.95, -0.9]), B=[1, 1], Q=np.diag([0.15, 0.2
 mixture = kalman.simulate(two_parts, 300).x
 single = kalman.Model(A=0, B=1, Q=1, R=1, m0=0, P0=1)
 first_As = np.linspace(-0.9, 0.9, 10)
-ends = [kalman.em(single._replace(A=A), mixture, learn=("A", "Q", "R")) for A in first_As]
-print(sum(end.converged for end in ends), "of 10 runs converged")
+with quietly():
+    ends = [kalman.em(single._replace(A=A), mixture, learn=("A", "Q", "R")) for A in first_As]
+print(
+    sum(end.converged for end in ends),
+    "of 10 runs converged, and",
+    sum(end.check.passed for end in ends),
+    "pass their check",
+)
 
 # %% [markdown] tags=["slide"]
 # ### Ten starts, two answers
@@ -475,9 +557,9 @@ print(sum(end.converged for end in ends), "of 10 runs converged")
 fig, (left, right) = figure(
     "Ten runs of EM end at two values of A, with different log-likelihoods.", ncols=2, size=(9, 3.1)
 )
-for A, end in zip(first_As, ends):
+for first_A, end in zip(first_As, ends):
     colour = PURPLE if end.model.A < 0 else PARAMETER
-    left.plot([0, 1], [A, end.model.A.item()], "o-", color=colour, linewidth=1, markersize=4)
+    left.plot([0, 1], [first_A, end.model.A.item()], "o-", color=colour, linewidth=1, markersize=4)
     right.plot(end.logliks[:80], color=colour, linewidth=1.2)
 left.set_title("one state, for a series with two parts")
 left.set(xlabel="round", ylabel="$A$", xticks=[0, 1], xticklabels=["first", "last"], xlim=(-0.1, 1.1))
@@ -485,7 +567,7 @@ right.set(xlabel="round", ylabel="log-likelihood")
 fig
 
 # %% [markdown]
-# Every run reports that it has converged. Some track the slow part and treat the other as noise, some do the reverse,
+# Every run has converged, though its check shows that one state is too few. Some track the slow part and treat the other as noise, some do the reverse,
 # and the two summits differ by more than 40 in log-likelihood. Run EM from several starts, and keep the best.
 #
 # **Too few data.** With enough freedom a model can predict some reading *exactly*. The noise variance then shrinks towards zero,
@@ -495,14 +577,15 @@ fig
 # ### A likelihood with no summit
 
 # %% tags=["more"]
-greedy = kalman.em(truth, x[:5])  # six parameter arrays, from five steps
+with quietly():
+    greedy = kalman.em(truth, x[:5])  # six parameter arrays, from five steps
 print(f"log-likelihood from {greedy.logliks[0]:.0f} to {greedy.logliks[-1]:.0f}")
 print(f"smallest variance in R: {abs(np.linalg.eigvalsh(greedy.model.R)).min():.0e}")
 print(greedy.reason)
 
 # %% [markdown]
 # The likelihood is splendid, and the model is useless. Since EM cannot go downhill in exact arithmetic, the library takes
-# a fall as a sign that rounding has taken over, keeps the last sound model, and says so. Always read `reason`. The cures
+# a fall as a sign that rounding has taken over, keeps the last sound model, and says so. Always read the message. The cures
 # are fewer free parameters, more data, or a prior on the variances, which you will derive in the exercises.
 
 # %% [markdown] tags=["slide"]

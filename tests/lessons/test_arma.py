@@ -7,6 +7,8 @@ from course_lib.models import arma
 from course_lib.syllabus import find_lesson
 from tests.support import complex_step, names_of
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
+
 
 @pytest.fixture(scope="module")
 def lesson():
@@ -64,6 +66,18 @@ def test_twins_and_the_maximum_on_the_circle(lesson):
     doubts = [V - 1 for _, V in lesson.innovations(0, 1, 1, np.zeros(9))]
     np.testing.assert_allclose(doubts, 1 / np.arange(1, 10))
     assert arma.fit(np.diff(lesson.x, 2), p=0, q=1).model.ma == pytest.approx([-1], abs=1e-4)
+
+
+def test_the_shortcut_takes_a_large_first_value_for_one_shock():
+    paths = np.array([arma.simulate(arma.Model([0.99], [], 1.0), 100, seed) for seed in range(2000)])
+    shocks = np.c_[paths[:, 0], paths[:, 1:] - 0.99 * paths[:, :-1]]
+    assert [paths[:, 0].var(), np.mean(shocks**2)] == pytest.approx([50, 1.5], rel=0.06)
+
+
+def test_standard_errors_and_the_flattery_that_aic_takes_back(lesson):
+    assert lesson.scatter == pytest.approx(lesson.claimed, rel=0.1)
+    assert lesson.flattery == pytest.approx(4, abs=0.5)
+    assert sum(not fit.check.passed for fit in lesson.refits) <= 4
 
 
 def test_two_climbs_stop_at_different_heights_and_the_library_finds_the_higher(lesson):

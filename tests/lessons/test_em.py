@@ -14,6 +14,7 @@ from course_lib.models import kalman
 from course_lib.syllabus import find_lesson
 from tests.support import names_of, notebook_of
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
 NILE = data.nile().to_numpy()
 LEVEL = kalman.Model(1, 1, 1e4, 1e4, 0, 1e7)
 
@@ -58,6 +59,39 @@ def test_the_lag_one_formula(lesson):
     assert_allclose(kalman.smooth(model, x).covs[1:] @ J.mT, kalman.lag_covariances(model, x), atol=1e-12)
 
 
+def test_any_gain_gives_the_lag_one_covariance_when_the_prediction_is_singular():
+    model = kalman.Model(np.array([[1.2, 1], [-0.5, 0]]), [1, 0], np.outer([1, 0.4], [1, 0.4]), 0, [0, 0], 0)
+    x = np.where(np.arange(8) % 3 == 2, np.nan, kalman.simulate(model, 8).x[:, 0])
+    P = kalman.filter(model, x).covs[:-1]
+    P_pred = model.A @ P @ model.A.T + model.Q
+    inverse = np.linalg.pinv(P_pred, rtol=1e-9)
+    J = P @ model.A.T @ inverse + np.ones((2, 2)) @ (np.eye(2) - P_pred @ inverse)
+    assert_allclose(J @ P_pred, P @ model.A.T, atol=1e-9)
+    assert_allclose(kalman.smooth(model, x).covs[1:] @ J.mT, kalman.lag_covariances(model, x), atol=1e-9)
+
+
+def test_the_short_form_of_the_m_step_is_wrong_for_a_fixed_weight():
+    m, P, _ = (np.ravel(part) for part in kalman.smooth(LEVEL._replace(Q=1500, R=15_000), NILE))
+    lag = kalman.lag_covariances(LEVEL._replace(Q=1500, R=15_000), NILE).ravel()
+    yy, yu, uu = np.mean((P + m * m)[1:]), np.mean(lag + m[1:] * m[:-1]), np.mean((P + m * m)[:-1])
+    right = kalman.em(LEVEL._replace(Q=1500, R=15_000), NILE, learn="Q", max_iter=1).model.Q
+    assert yy - yu < 0 < yy - 2 * yu + uu == pytest.approx(right.item())
+
+
+def test_the_quick_way_reaches_the_top_and_doubts_q():
+    fit = kalman.fit(LEVEL._replace(Q=1e5, R=316), NILE)
+    assert fit.model.Q.item() == pytest.approx(1469.1, rel=1e-3)
+    assert 0.8 < fit.std_errors.Q / fit.model.Q < 1
+
+
+def test_the_contest(lesson):
+    table = lesson.compare.table(lesson.sun, lesson.contest, split=200)
+    states = table.loc["3 states"]
+    assert 2 * states["± error"] < states.gain < table.gain["AR(9)"]
+    assert states["in 95% band"] == pytest.approx(0.95, abs=0.03)
+    assert list(table.index[table["Ljung-Box p"] > 0.05]) == ["AR(9)"]
+
+
 def test_gradient_ascent_follows_the_measured_slopes():
     x = np.where(np.arange(100) % 7, NILE, np.nan)
     start, after = (np.log(step[:2]) for step in itertools.islice(explore.gradient_ascent(LEVEL, x, 0.01), 2))
@@ -83,7 +117,7 @@ def test_em_against_gradient_ascent():
 
 def test_two_fits_differ_only_by_a_change_of_basis(lesson):
     first, second = lesson.fits
-    assert first.logliks[-1] == pytest.approx(second.logliks[-1], abs=0.02)
+    assert first.loglik == pytest.approx(second.loglik, abs=1e-3)
     assert np.abs(first.model.A - second.model.A).max() > 0.2
     for fit in lesson.fits:
         assert_allclose(np.sort(np.linalg.eigvals(fit.model.A)), 0.95 * np.exp([-0.5j, 0.5j]), atol=0.02)
@@ -104,7 +138,7 @@ def test_the_solar_cycle():
 
 
 def test_where_it_breaks(lesson):
-    assert all(end.converged for end in lesson.ends)
+    assert all(end.converged and not end.check.passed for end in lesson.ends)
     assert {round(end.model.A.item()) for end in lesson.ends} == {-1, 1}
     assert np.ptp([end.logliks[-1] for end in lesson.ends]) > 40
     assert not lesson.greedy.converged and np.linalg.eigvalsh(lesson.greedy.model.R)[0] < 1e-8

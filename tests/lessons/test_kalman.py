@@ -107,6 +107,14 @@ def test_arma_is_a_special_case(lesson):
     assert kalman.filter(lesson.same_process, lesson.series).loglik == pytest.approx(expected, abs=1e-8)
 
 
+def test_the_smoother_needs_no_inverse_of_a_singular_prediction(lesson):
+    model = lesson.same_process._replace(B=np.eye(1, 2), R=np.zeros((1, 1)), m0=np.zeros(2))
+    steps = list(lesson.kalman_filter(model, lesson.series[:, None]))
+    assert np.linalg.matrix_rank(steps[-1]["P_pred"], tol=1e-9) == 1
+    for ours, library in zip(lesson.kalman_smoother(model.A, steps), kalman.smooth(model, lesson.series)):
+        assert_allclose(ours, library, atol=1e-8)
+
+
 def test_the_smoother_sees_one_change_in_1899(lesson):
     assert ((lesson.afterwards[:, 1] > 0.5) == (data.nile().index >= 1899)).all()
     assert np.count_nonzero(np.diff(lesson.at_the_time[:, 1] > 0.5)) > 1

@@ -4,9 +4,10 @@ import pytest
 from course_lib import check, data
 from course_lib.explore import sequences as explore
 from course_lib.models import arma, autoregression
-from course_lib.syllabus import find_lesson
+from course_lib.syllabus import LESSONS, find_lesson
 from tests.support import names_of
 
+pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
 Y = data.sunspots().to_numpy()
 
 
@@ -46,6 +47,20 @@ def test_the_best_setting_of_the_sliders(lesson):
     assert np.exp(-((miss_of_1956 / 27) ** 2) / 2) < 0.01
 
 
+def test_a_change_of_units_lifts_the_score_above_zero(lesson):
+    means = Y[239:-1] + 0.6 * (Y[239:-1] - Y[238:-2])
+    assert lesson.log_bell(Y[240:] / 1000, means / 1000, 0.027).mean() == pytest.approx(2.2, abs=0.005)
+
+
+def test_the_map_uses_the_titles_of_the_syllabus(lesson):
+    texts = {text.get_text() for text in lesson.course_map().axes[0].texts}
+    assert {f"{each.number}  {each.title}" for each in LESSONS} <= texts
+
+
+def test_two_years_leave_a_pattern_and_nine_do_not(lesson):
+    assert not autoregression.fit(Y, p=2).check.passed and lesson.nine.check.passed
+
+
 def test_the_lesson_passes_its_own_check(lesson):
     assert check(lesson.forecast_score)
 
@@ -71,9 +86,13 @@ def test_futures_fall_out_of_step_and_below_zero(lesson):
     mean = lesson.futures.mean(axis=0)
     assert np.ptp(mean[-20:]) < np.ptp(mean[:20]) / 2
     assert lesson.futures[:12].min() < 0
+    assert np.ptp(lesson.futures[:12, -22:], axis=1).min() > 1.5 * np.ptp(mean[-22:])
 
 
-@pytest.mark.parametrize("series", [data.el_nino(), data.co2(), data.nile().tolist()[:30]])
+@pytest.mark.parametrize(
+    "series",
+    [data.el_nino(), data.co2(), data.nile().tolist()[:30], data.el_nino().sample(frac=0.6, random_state=0)],
+)
 def test_the_order_explorer_takes_your_own_series(series):
     explorer = explore.order(series)
     explorer.controls["p"].value = explorer.controls["p"].max

@@ -94,9 +94,10 @@ def standard_errors(summit: Summit) -> Model:
             if block.Z is None and chart.origin[k] < 0.02:
                 move = np.eye(len(firm))[k]
                 for _ in range(8):
-                    move *= (
-                        2 / np.clip(chart.cost(chart.origin + move)[0] + chart.here.loglik, 1e-3, 1e3)
-                    ) ** 0.4
+                    fall = chart.cost(chart.origin + move)[0] + chart.here.loglik
+                    if abs(fall - 2) < 0.1:
+                        break
+                    move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.4
                 variances += ((entries(move) - entries(0 * move)) / 2) ** 2
     loose = (slopes[~firm] ** 2).sum(axis=0) > FLAT * variances
     errors = np.where(loose, np.nan, np.sqrt(variances))
