@@ -107,9 +107,7 @@ def track(
         rough=np.vstack([m0, rough[read]]),
         size=size,
     )
-    guide = sweeps.first_guide(record)
-    guide.after.covs[0] = P0
-    found = sweeps.settle(system, method, record, guide, len(record.t) + 20)
+    found = sweeps.begin(system, method, record)
     sweeps.require_finite(found.linear, record)
 
     longer, guide, rows = sweeps.asking(record, found.guide, np.r_[times, extra])
@@ -118,7 +116,7 @@ def track(
     back = np.argsort(order)
     asked = own[back] if at is None else rows[len(times) :]
     linear = sweeps.require_finite(sweeps.linearise(system, method, longer, guide), longer)
-    trail = sweeps.run(linear, system.R, longer, smoothing=True)
+    trail = sweeps.run_filter(linear, system.R, longer, smoothing=True)
     errors = np.where(read[:, None], trail.u[own], np.nan)[back]
     filtered = sweeps.filtered(trail, d).rows(asked)
     smoothed = sweeps.smoothed(trail, d).rows(asked)

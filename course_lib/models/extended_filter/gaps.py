@@ -4,7 +4,9 @@ With J the slope of the drift f over the belief N(m, P), and averages taken over
 
     dm/dt = E[f],      dA/dt = J A,      dQ/dt = J Q + Q Jᵀ + E[D],      P = A P_start Aᵀ + Q.
 
-A *state* of these equations is a (2d + 1, d) array: m, then A, then Q.
+A curved drift also scatters the state about that line. If one direction holds most of the doubt, the scatter
+has variance 2 b bᵀ, where b is how far the curve has moved the mean: db/dt = J b + E[f] − f(m).
+A *state* of these equations is a (2d + 2, d) array: m, then A, then Q, then b.
 """
 
 import math
@@ -72,7 +74,7 @@ def cross(
     Each gap chooses its own steps of Kutta's 3/8 rule, and all share the calls of the user's functions.
     """
     n, d = m.shape
-    ends = np.concatenate([m[:, None], np.tile(np.eye(2 * d, d), (n, 1, 1))], axis=1)
+    ends = np.concatenate([m[:, None], np.tile(np.eye(2 * d + 1, d), (n, 1, 1))], axis=1)
 
     def rates(t: Array, state: Array) -> Array:
         x, roots = points(state, P, size, method.reach)
@@ -195,7 +197,9 @@ def _rates(states: Array, roots: Array, f: Array, D: Array, weight: float) -> Ar
         own = g if len(D) > 1 else 0
         for i in range(d):
             rates[g, 0, i] = mean_f[g, i]
+            rates[g, -1, i] = mean_f[g, i] - f[g * (2 * d + 1), i]
             for j in range(d):
+                rates[g, -1, i] += J[g, i, j] * states[g, -1, j]
                 noise = mean_D[own, i * d + j] if D.shape[1] > d else mean_D[own, i] if i == j else 0.0
                 dA = 0.0
                 dQ = 0.0 if math.isnan(noise) or (i == j and noise < 0) else noise

@@ -10,6 +10,7 @@ A *vague* start is too wide to linearise over. There the beliefs come from a sec
 the smoother puts the first state. Without noise, it follows the solution that fits the readings best.
 """
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,14 @@ class Record(NamedTuple):
     size: Array  # (d,): a large move in each coordinate
     vague: bool = False
     slack: Any = 0.0  # (d,): extra variance for each unit of time, which lets a wrong model follow the data
+
+    def rows_of_run(self, run: int) -> slice:
+        return slice(self.first[run], np.r_[self.first, len(self.t)][run + 1])
+
+    def part(self, rows: slice, prior: Moments) -> "Record":
+        """Some rows of one run, as a record of their own."""
+        t, y, rough = self.t[rows], self.y[rows].copy(), self.rough[rows]
+        return self._replace(t=t, y=y, first=self.first[:1], prior=prior, rough=rough)
 
 
 class Guide(NamedTuple):
@@ -60,21 +69,54 @@ class Sweep(NamedTuple):
     trail: passes.Trail
 
 
-def first_guide(record: Record) -> Guide:
+def begin(system: System, method: Method, record: Record) -> Sweep:
+    """Settle from the rough path. If that is too poor a guess, advance a few readings at a time."""
+    d = len(record.size)
     start = record.prior
     if record.vague:
-        start = Moments(record.rough[record.first], 0 * start.covs)
-    return Guide(start, Moments(record.rough, np.zeros((len(record.t), *start.covs.shape[1:]))))
+        start = Moments(start.means, start.covs / 10)
+    after = Moments(record.rough.copy(), np.zeros((len(record.t), d, d)))
+    with contextlib.suppress(Diverged, ValueError):
+        return settle(system, method, record, Guide(start, after), 12, cold=True)
+    for run in range(len(record.first)):
+        rows, belief, width = record.rows_of_run(run), start.rows([run]), 8
+        row = end = rows.start
+        while end < rows.stop:
+            window = slice(row, min(row + width, rows.stop))
+            part = record.part(window, belief)._replace(vague=False)
+            if row > rows.start:
+                part.y[0] = np.nan  # the belief has had that reading
+            guide = Guide(belief, belief.rows(np.zeros(len(part.t), int)))
+            try:
+                found = settle(system, method, part, guide, 8, cold=width > 2)
+            except (Diverged, ValueError):
+                if width == 2:
+                    raise
+                width = max(width // 2, 2)
+                continue
+            after.means[window], after.covs[window] = filtered(found.trail, d)
+            end = window.stop
+            row = end - 1
+            belief = after.rows([row])
+            width += 2
+    guide = Guide(start, after)
+    return Sweep(guide, linear := linearise(system, method, record, guide), run_filter(linear, system.R, record))
 
 
-def settle(system: System, method: Method, record: Record, guide: Guide, max_sweeps: int) -> Sweep:
-    """Sweep until the filter returns the beliefs that it was linearised about."""
+def settle(
+    system: System, method: Method, record: Record, guide: Guide, max_sweeps: int, cold: bool = False
+) -> Sweep:
+    """Sweep until the filter returns the beliefs that it was linearised about.
+
+    A `cold` guide may hold absurd states, which are not worth many steps.
+    """
     for count in range(1, max_sweeps + 1):
-        now, guide = sweep(system, method, record, guide)
+        budget = min(int(20 * 1.5**count), method.max_steps) if cold else method.max_steps
+        now, guide = sweep(system, method._replace(max_steps=budget), record, guide)
         old, new = now.guide.after, guide.after
         moves = np.abs(new.means - old.means) + np.abs(new.std - old.std)
         scale = now.linear.predicted.std + new.std + 1e-6 * record.size + 1e-9 * np.abs(new.means)
-        unsettled = (moves > count * method.tolerance * scale).any(axis=1)
+        unsettled = (moves > count * method.tolerance * scale).any(axis=1) | (cold & now.linear.failed)
         if not unsettled.any():
             return now
     raise Diverged(f"The filter does not settle from t = {record.t[unsettled.argmax()]:.6g} on.")
@@ -84,13 +126,13 @@ def sweep(system: System, method: Method, record: Record, guide: Guide) -> tuple
     """Linearise about the guide, and filter. The second result is a better guide."""
     d = len(record.size)
     linear = linearise(system, method, record, guide)
-    trail = guiding = run(linear, system.R, record, smoothing=record.vague)
+    trail = guiding = run_filter(linear, system.R, record, smoothing=record.vague)
     start = record.prior
     if record.vague:
         means, covs = smoothed(trail, d)
         variances = np.minimum(covs[record.first] * np.eye(d), (0.01 * record.size) ** 2)
         start = Moments(means[record.first], variances)
-        guiding = run(linear, system.R, record._replace(prior=start))
+        guiding = run_filter(linear, system.R, record._replace(prior=start))
     return Sweep(guide, linear, trail), Guide(start, filtered(guiding, d))
 
 
@@ -104,6 +146,7 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     ahead.means[record.first], ahead.covs[record.first] = guide.start
     failed = np.zeros(T, bool)
     reached = record.t.copy()
+    curves = np.zeros((T, d))  # b, since the last reading
     most = 0
 
     # A row without a reading needs no guess: its belief is the prediction. So it waits for the row before it.
@@ -113,19 +156,18 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     known = ~blank | ~later[:T]
     rows = np.flatnonzero(known & later[1:]) + 1
     while len(rows):
-        before = rows - 1
-        gaps = record.t[rows] - record.t[before]
-        ends, reached[rows], steps = cross(
-            system, method, record.t[before], gaps, m[before], P[before], record.size
-        )
+        about = m[rows - 1]
+        ends, reached[rows], steps = _crossed(system, method, record, rows, about, P[rows - 1])
         most = max(most, steps)
         good = np.isfinite(ends.sum(axis=(1, 2)))
         failed[rows] = ~good
         k, ends = rows[good], ends[good]
         A[k] = ends[:, 1 : d + 1]
-        c[k] = ends[:, 0] - np.einsum("kij,kj->ki", A[k], m[k - 1])
-        Q[k] = ends[:, d + 1 :]
-        ahead.means[k] = ends[:, 0]
+        c[k] = ends[:, 0] - _times(A[k], about[good])
+        b = ends[:, -1] + _times(A[k], curves[k - 1])
+        curves[k] = b * blank[k, None]
+        Q[k] = ends[:, d + 1 : -1] + 2 * (b - curves[k])[:, None] * b[:, :, None]
+        ahead.means[k] = _times(A[k], m[k - 1]) + c[k]
         ahead.covs[k] = A[k] @ P[k - 1] @ A[k].mT + Q[k]
         rows = rows[blank[rows] & later[rows + 1]]
         m[rows], P[rows] = ahead.means[rows], ahead.covs[rows]
@@ -138,7 +180,7 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     expected, B, bends = regression(values, roots, method.weight)
     lost = ~np.isfinite(expected + B.sum(axis=2))
     B[lost] = bends[lost] = expected[lost] = 0.0
-    offset = expected - np.einsum("kij,kj->ki", B, ahead.means)
+    offset = expected - _times(B, ahead.means)
     sensor = Transition(
         B, offset, 2 * method.weight**2 * bends @ bends.mT
     )  # a curve's scatter about its line
@@ -147,7 +189,27 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     )
 
 
-def run(linear: Linear, R: Array, record: Record, smoothing: bool = False) -> passes.Trail:
+def _crossed(
+    system: System, method: Method, record: Record, rows: Any, m: Array, P: Array
+) -> tuple[Array, Array, int]:
+    """`cross` the gaps before these rows. A reading may pull m out of the drift's domain: move it back, in place."""
+    start = record.t[rows - 1]
+    gaps = record.t[rows] - start
+    ends, reached, steps = cross(system, method, start, gaps, m, P, record.size)
+    for share in (0.02, 0.1, 0.5):
+        out = np.isnan(ends[:, 0, 0]) & (reached == start)
+        if not (out.any() and record.vague):
+            break
+        m[out] += share * (np.median(record.rough, axis=0) - m[out])
+        ends[out], reached[out], _ = cross(system, method, start[out], gaps[out], m[out], P[out], record.size)
+    return ends, reached, steps
+
+
+def _times(A: Array, x: Array) -> Array:
+    return np.asarray(np.einsum("kij,kj->ki", A, x))
+
+
+def run_filter(linear: Linear, R: Array, record: Record, smoothing: bool = False) -> passes.Trail:
     """Lesson 07's filter. Its state is x, then the sensor's value if that is not x, then a 1 to carry offsets."""
     T, d = record.rough.shape
     A, c, Q = linear.step

@@ -116,7 +116,7 @@ class Fit:
         """The state at each time t, given the readings up to then; or, with x0, given only x(t[0]) = x0."""
         if x0 is None:
             return self._beliefs(t, run, smoothing=False)
-        at, start = self._times(t, run), as_vector("x0", x0, len(self._problem.sensed))
+        at, start = self._times(t, run), as_vector("x0", x0, len(self._problem.stride))
         blank = np.full((1, self._problem.columns), np.nan)
         return self._with_doubt(lambda system: track(system, start, 0.0, at[:1], blank, at=at).filtered)
 
@@ -127,16 +127,13 @@ class Fit:
     def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
         at = self._times(t, run)
         _, whole, ((start, after), _, _), _ = self._search.point
-        own, rows = slice(run, run + 1), slice(*np.r_[whole.first, len(whole.t)][run : run + 2])
-        record = whole._replace(
-            t=whole.t[rows], y=whole.y[rows], rough=whole.rough[rows], first=whole.first[:1]
-        )
-        guide = sweeps.Guide(start.rows(own), after.rows(rows))
-        record, guide, asked = sweeps.asking(record._replace(prior=whole.prior.rows(own)), guide, at)
+        rows = whole.rows_of_run(run)
+        guide = sweeps.Guide(start.rows([run]), after.rows(rows))
+        record, guide, asked = sweeps.asking(whole.part(rows, whole.prior.rows([run])), guide, at)
 
         def beliefs(system: System) -> Moments:
             linear = sweeps.require_finite(sweeps.linearise(system, Method(), record, guide), record)
-            trail = sweeps.run(linear, system.R, record, smoothing)
+            trail = sweeps.run_filter(linear, system.R, record, smoothing)
             return (sweeps.smoothed if smoothing else sweeps.filtered)(trail, len(record.size)).rows(asked)
 
         return self._with_doubt(beliefs)

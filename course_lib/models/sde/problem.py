@@ -16,7 +16,7 @@ from course_lib.numerics.validate import Array, as_array, as_matrix, as_series, 
 
 Function = Callable[..., Any]
 MAX_STATES, MAX_PARAMETERS = 30, 300
-LEAST_SIGMA = 1e-5  # that is learned, as a share of the readings' spread: exact data have no best sigma
+LEAST_SIGMA = 1e-4  # that is learned, as a share of the readings' usual step: exact data have no best sigma
 
 
 class Problem:
@@ -45,6 +45,7 @@ class Problem:
         ]
         values = np.concatenate([[], *(array.ravel() for array in arrays.values())])
         self.count = len(values)
+        self.warm = path is not None
         self.clocks, record = _as_runs(t, y, x0, path, observe is not None)
         T, d = record.rough.shape
         columns = record.y.shape[1]
@@ -57,10 +58,11 @@ class Problem:
         )
 
         spread = Units.of(record.y).scale
+        step, roughness = np.transpose([_changes(column, unit) for column, unit in zip(record.y.T, spread)])
         self.sigma = None if sigma is None else as_vector("sigma", sigma)
         if self.sigma is None:
             self.names += [f"sigma[{j}]" if columns > 1 else "sigma" for j in range(columns)]
-            values = np.r_[values, np.clip(_roughness(record.y) / 2, 1e-3 * spread, 0.3 * spread)]
+            values = np.r_[values, np.clip(roughness / 2, 0.01 * step, 0.3 * spread)]
         elif len(self.sigma) not in (1, columns) or (self.sigma < 0).any():
             raise ValueError(
                 f"sigma must be one number, or one for each of y's {columns} columns; none negative."
@@ -72,12 +74,13 @@ class Problem:
         self.columns = columns
         with np.errstate(all="ignore"):
             self._classify(values, record)
-            self.sensed, size = self._sizes(values, record, spread)
+            sensed, size = self._sizes(values, record, spread)
+        self.stride = sensed * min((step / spread).max(), 0.3)  # the usual step of each coordinate that is read
         self.record = record._replace(size=size)
         self.signs = np.where(self.squared & (values < 0), -1.0, 1.0)
         self.guess = np.where(self.squared, values**2, values)
         self.least = np.where(self.squared | self.positive, 0.0, -np.inf)
-        self.least[self.count :] = (LEAST_SIGMA * spread[: len(values) - self.count]) ** 2
+        self.least[self.count :] = (LEAST_SIGMA * step[: len(values) - self.count]) ** 2
 
     def values(self, u: Array) -> Array:
         return np.where(self.squared, self.signs * np.sqrt(np.abs(u)), u)
@@ -127,6 +130,7 @@ class Problem:
             )
         self.noisy, self.squared = np.ones((2, len(values)), bool)
         self.positive = np.zeros(len(values), bool)
+        self.waves: dict[int, Array] = {}  # for a frequency or the like, values to try
         for i in range(self.count):
             above, below = values.copy(), values.copy()
             above[i] = 1.1 * values[i] or 1.0
@@ -141,6 +145,15 @@ class Problem:
             self.squared[i] = self.noisy[i] and np.array_equal(D_above, D_below, equal_nan=True)
             self.positive[i] = values[i] >= 0 and np.isnan(D_below).any(axis=1).all()
 
+            # A change that has stopped growing with the parameter is a wave's, whose likelihood has many summits.
+            near, far = values.copy(), values.copy()
+            near[i] *= 1 + 1e-6
+            far[i] *= 1.5
+            slope, change = (np.linalg.norm(np.nan_to_num(tried(other)[0] - shape)) for other in (near, far))
+            if 0.5e6 * slope > 3 * change > 0:
+                count = min(int(5e6 * slope / change), 2000)
+                self.waves[i] = values[i] * np.geomspace(1 / 1.6, 1.6, count)
+
     def _sizes(self, values: Array, record: Record, spread: Array) -> tuple[Array, Array]:
         """For each coordinate, the move that shifts a reading by its spread (0 if none does); and its size.
 
@@ -148,13 +161,13 @@ class Problem:
         """
         drift, _, _, observe = self._system(values)
         x0, d = np.median(record.rough, axis=0), len(record.size)
-        moves = 2.0 ** np.arange(-100, 100, 0.25)
+        moves = np.outer(2.0 ** np.arange(-100, 100, 0.5), [1, -1]).ravel()
 
         def least_moves(function: Function, enough: Array) -> Array:
             x = np.vstack([x0, (x0 + moves[:, None, None] * np.eye(d)).reshape(-1, d)])
             shown = rows_of("observe", function(x), len(x), len(enough))
             shifted = (np.abs(shown[1:] - shown[0]) >= enough).any(axis=1).reshape(-1, d)
-            return np.where(shifted.any(axis=0), moves[shifted.argmax(axis=0)], np.inf)
+            return np.where(shifted.any(axis=0), np.abs(moves[shifted.argmax(axis=0)]), np.inf)
 
         spread = np.where(np.isnan(record.y).all(axis=0), np.inf, spread)
         size = least_moves(observe, spread) if observe else spread
@@ -171,10 +184,12 @@ def typical_gap(record: Record) -> float:
     return float(np.median(gaps[gaps > 0]))
 
 
-def _roughness(y: Array) -> Array:
-    """The noise that would explain each column's second differences."""
-    bends = [np.diff(column[~np.isnan(column)], 2) for column in y.T]
-    return np.array([np.sqrt(bend @ bend / (6 * len(bend) or 1)) for bend in bends])
+def _changes(column: Array, otherwise: float) -> tuple[float, float]:
+    """The usual step between readings, and the noise that would explain their second differences."""
+    steps = np.diff(column[~np.isnan(column)])
+    bends = np.diff(steps)
+    usual = float(np.median(np.abs(steps[steps != 0]))) if steps.any() else otherwise
+    return 1.5 * usual, np.sqrt(bends @ bends / (6 * len(bends) or 1))
 
 
 def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> tuple[list[Clock], Record]:

@@ -6,13 +6,14 @@ r = (z, (z² − 1) / √2) and the slopes W = (δμ / s, √2 δ log s). Under 
 expected curvature. It gives both the steps and the standard errors.
 """
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from course_lib.models.extended_filter import sweeps
-from course_lib.models.extended_filter.gaps import Method
+from course_lib.models.extended_filter.gaps import AVERAGED, Method
 from course_lib.models.kalman.passes import Trail
 from course_lib.models.linear_sde import Moments
 from course_lib.models.sde.problem import Problem, typical_gap
@@ -21,8 +22,9 @@ from course_lib.numerics.validate import Array
 
 TOLERANCE = 2e-4  # nats still to gain, at which the estimate is 0.02 standard errors from the top
 CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
+THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
 NUDGE = 1e-3  # standard errors, for a finite difference
-SLACKS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 0.0)  # variance in a gap, as a share of the data's
+SLACKS = (1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
 
 
 class Point(NamedTuple):
@@ -45,15 +47,34 @@ class Search:
         self.stopped = ""
 
     def steps(self) -> Iterator[Point]:
-        """A wrong model loses the data, and its likelihood has false summits. So add noise, and take it away."""
         problem = self.problem
-        slack = problem.sensed**2 / typical_gap(problem.record)
-        record = _with_prior(problem.record._replace(slack=SLACKS[0] * slack), 1.0)
-        self.point = self._restarted(problem.guess, record, sweeps.first_guide(record))
+        slack = problem.stride**2 / typical_gap(problem.record)
+        if not (problem.warm and self._follows_the_data()):
+            self._begin(problem.record._replace(slack=slack))
+            yield from self._tighten(slack)
+        record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
+        self._move(self.point.u, record)
+        yield from self._climb(np.ones_like(problem.noisy), TOLERANCE, self.max_iter)
+
+    def _begin(self, record: sweeps.Record) -> None:
+        u, record = self.problem.guess, _with_prior(record, 1.0)
+        self.point = self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
         record = _with_prior(_resized(self.point), 1.0)
         self._spend_readings(record)
-        self.point = self._restarted(problem.guess, record, self.point.sweep.guide)
-        for share in SLACKS[1:]:
+        self._move(u, record)
+
+    def _follows_the_data(self) -> bool:
+        with contextlib.suppress(Diverged, ValueError):
+            self._begin(self.problem.record)
+            return bool(np.mean(self._errors(self.point.sweep.trail)[0] ** 2) < 2)
+        return False
+
+    def _tighten(self, slack: Array) -> Iterator[Point]:
+        """A wrong model loses the data, and its likelihood has false summits. So take extra noise away slowly."""
+        problem, record = self.problem, self.point.record
+        for i, values in problem.waves.items():
+            self._move(self._scanned(i, values), record)
+        for share in SLACKS:
             tighter = record._replace(slack=share * slack)
             trial = self._tried(self.point.u, tighter)
             if trial is None or trial.cost > self.point.cost + 2:
@@ -63,13 +84,10 @@ class Search:
                 continue
             worse = trial.cost - self.point.cost
             self.point = trial
-            if abs(worse) < 0.05 and share < 1e-3:
+            if abs(worse) < 0.05 and share < 1e-2:
                 break
             if worse > 2 and share:
                 yield from self._climb(np.ones_like(problem.noisy), 0.5, 10)
-        record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
-        self.point = self._restarted(self.point.u, record, self.point.sweep.guide)
-        yield from self._climb(np.ones_like(problem.noisy), TOLERANCE, self.max_iter)
 
     def ranges(self) -> Array:
         """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
@@ -78,8 +96,12 @@ class Search:
         return np.abs(self.point.u) + np.abs(self.problem.guess) + blur
 
     def _climb(self, free: Any, tolerance: float, max_iter: int) -> Iterator[Point]:
-        """Slopes hold the filter's linearisation points still, until that no longer leads uphill."""
-        passes, caution = 1, 1.0
+        """Quick slopes hold the linearisation points still, for as long as that leads uphill.
+
+        The points of a hidden coordinate must move from the first: no reading pins them.
+        """
+        passes = 1 if self.problem.stride.all() else THOROUGH
+        caution = 1.0
         for count in range(max_iter + 1):
             point = self.point
             gradient, self.information = self._score(free, passes)
@@ -109,7 +131,8 @@ class Search:
                 if self.converged or passes > 1 or tolerance > TOLERANCE:
                     self.stopped += "" if self.converged else ", but no step gains any; try another guess"
                     return
-                passes, caution = 4, 1.0
+                passes = THOROUGH
+                caution = 1.0
 
     def _score(self, free: Any, passes: int) -> tuple[Array, Array]:
         """Wᵀ r and Wᵀ W. Each nudge is resized until its effect is small, but far above rounding."""
@@ -143,7 +166,7 @@ class Search:
             linear = sweeps.linearise(system, method, record, guide)
         if linear.failed.sum() > self.point.sweep.linear.failed.sum():
             raise Diverged
-        return sweeps.run(linear, system.R, record)
+        return sweeps.run_filter(linear, system.R, record)
 
     def _method(self) -> Method:
         """A trial that needs far more steps than the present point is too far from it."""
@@ -157,17 +180,27 @@ class Search:
             return None
         return self._point(u, record, found) if found.linear.failed.sum() <= linear.failed.sum() else None
 
-    def _restarted(self, u: Array, record: sweeps.Record, guide: sweeps.Guide) -> Point:
-        """Like `_tried`, where there is no other point to fall back on."""
-        system, method = self.problem.system(u), Method(max_steps=5000)
-        try:
-            return self._point(u, record, sweeps.settle(system, method, record, guide, 100))
-        except Diverged:
-            return self._point(u, record, sweeps.sweep(system, method, record, guide)[0])
+    def _move(self, u: Array, record: sweeps.Record) -> None:
+        """Go there, even if the filter will not settle from the present beliefs."""
+        found = self._tried(u, record)
+        self.point = found or self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
+
+    def _scanned(self, i: int, values: Array) -> Array:
+        """u with the best of these values for entry i."""
+        u = self.point.u.copy()
+        costs = np.full(len(values), np.inf)
+        for k, value in enumerate(values):
+            with contextlib.suppress(Diverged, ValueError):
+                costs[k] = self._cost(self._nudged(i, value - u[i], 1))
+        u[i] = values[costs.argmin()]
+        return u
 
     def _point(self, u: Array, record: sweeps.Record, sweep: sweeps.Sweep) -> Point:
-        z, s = self._errors(sweep.trail)
-        return Point(u, record, sweep, float(np.sum(z * z / 2 + np.log(np.sqrt(2 * np.pi) * s))))
+        return Point(u, record, sweep, self._cost(sweep.trail))
+
+    def _cost(self, trail: Trail) -> float:
+        z, s = self._errors(trail)
+        return float(np.sum(z * z / 2 + np.log(np.sqrt(2 * np.pi) * s)))
 
     def _errors(self, trail: Trail) -> tuple[Array, Array]:
         """z and s of the readings that count."""
@@ -178,9 +211,9 @@ class Search:
         """Leave out the readings, d a run at most, whose predictions say only how vague the start was."""
         R = self.problem.system(self.point.u).R
         narrow, wide = (
-            _stds(sweeps.run(self.point.sweep.linear, R, _with_prior(record, k))) for k in (10, 1e3)
+            _stds(sweeps.run_filter(self.point.sweep.linear, R, _with_prior(record, k))) for k in (10, 1e3)
         )
-        self.counted &= ~(wide > 10 * narrow)
+        self.counted = np.isfinite(record.y) & ~(wide > 10 * narrow)
 
 
 def _stds(trail: Trail) -> Array:
