@@ -119,6 +119,7 @@ def _sde() -> None:
 
     sde.simulate(lambda t, x: -x, lambda t, x: 1.0, 0.0, [0.0, 1.0])
     fokker_planck.density(lambda t, x: -x, lambda t, x: 1.0, 0.0, [0.0, 1.0], [-1.0, 0.0, 1.0])
+    sde.extended_filter(lambda t, x: -x, 1.0, 1.0, 0.0, 1.0, [0.1], [0.5], observe=lambda x: x)
 
 
 @_warmup

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.numerics.clock import Clock
 from course_lib.numerics.limits import require_memory
-from course_lib.numerics.validate import Array, as_positive, as_vector
+from course_lib.numerics.validate import Array, as_positive, as_readings, as_vector
 
-Kernel = Callable[[Array, Array], Array]  # k(t, t'), entry by entry
+Kernel = Callable[[Array, Array], Array]  # k(t, s), entry by entry
 
 
 class Regression(NamedTuple):
@@ -18,15 +19,20 @@ class Regression(NamedTuple):
     variance: Array
     loglik: float
 
+    @property
+    def std(self) -> Array:
+        return np.sqrt(self.variance)
+
 
 def matern_kernel(nu: float, length: float, std: float = 1.0) -> Kernel:
     """The Matérn covariance function of smoothness nu = 0.5, 1.5 or 2.5."""
     if nu not in (0.5, 1.5, 2.5):
         raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {nu!r}.")
-    rate, variance = math.sqrt(2 * nu) / as_positive("length", length), as_positive("std", std) ** 2
+    rate = math.sqrt(2 * nu) / as_positive("length", length)
+    variance = as_positive("std", std) ** 2
 
-    def k(t: Array, t_prime: Array) -> Array:
-        r = rate * np.abs(t - t_prime)
+    def k(t: Array, s: Array) -> Array:
+        r = rate * np.abs(t - s)
         return variance * np.exp(-r) * (1 if nu == 0.5 else 1 + r if nu == 1.5 else 1 + r + r * r / 3)
 
     return k
@@ -39,14 +45,17 @@ def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> R
     """
     from scipy.linalg import solve_triangular
 
-    t, at, R = as_vector("t", t), as_vector("at", at), as_positive("R", R, or_zero=True)
-    y = as_vector("y", y, len(t), missing=True)
+    clock = Clock.of(t)
+    t = as_vector("t", clock.read("t", t))
+    at = as_vector("at", clock.read("at", at))
+    R = as_positive("R", R, or_zero=True)
+    y = as_readings(y, t, 1)[:, 0]
     t, y = t[~np.isnan(y)], y[~np.isnan(y)]
     require_memory(5 * len(t) * (len(t) + len(at)), f"t with {len(t):,} times", "Use linear_sde.smooth.")
     try:
         root = np.linalg.cholesky(k(t[:, None], t) + R * np.eye(len(t)))
     except np.linalg.LinAlgError:
-        raise ValueError("k(t, t') + R I must be positive definite. Try a larger R.") from None
+        raise ValueError("k(t, s) + R I must be positive definite. Try a larger R.") from None
     # With root rootᵀ = Σ + R I, both formulas are dot products of z = root⁻¹ y and cross = root⁻¹ k*.
     white = solve_triangular(root, np.column_stack([y, k(t[:, None], at)]), lower=True)
     z, cross = white[:, 0], white[:, 1:]

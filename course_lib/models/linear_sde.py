@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import kalman, ode
+from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import (
@@ -17,7 +18,6 @@ from course_lib.numerics.validate import (
     as_matrix,
     as_ordered_times,
     as_positive,
-    as_readings,
     as_scalar,
     as_vector,
 )
@@ -29,6 +29,7 @@ class Model(NamedTuple):
     """dx = (−G x + u) dt + L dβ from x(t0) ~ N(m0, P0), observed as y = B x + N(0, R).
 
     A stationary model has t0 = None: then (m0, P0) holds at the earliest time asked about.
+    With dates, the unit of time is a day, and t0 is a date or days since the first reading.
     """
 
     G: ArrayLike
@@ -38,7 +39,7 @@ class Model(NamedTuple):
     R: ArrayLike
     m0: ArrayLike
     P0: ArrayLike
-    t0: float | None = 0.0
+    t0: Any = 0.0
 
 
 class Moments(NamedTuple):
@@ -79,54 +80,54 @@ class Transition(NamedTuple):
     Q: Array
 
 
+def as_times(t: ArrayLike) -> Array:
+    """Times that never decrease. Dates become days since the first."""
+    return as_ordered_times("t", Clock.of(t).read("t", t))
+
+
 def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) -> Moments:
     """The mean and covariance of x at the times t, from x(t[0]) ~ N(m0, P0).
 
     Each of G, u and L is an array or a function of time. If all are arrays, the result is exact.
     """
-    t, m0 = as_ordered_times("t", t), as_vector("m0", m0)
+    t = as_times(t)
+    m0 = as_vector("m0", m0)
     P0 = as_covariance("P0", P0, len(m0))
     if not any(map(callable, (G, u, L))):
         A, c, Q = _transitions(*_coefficients(G, u, L, len(m0)), t - t[0], t)
         return Moments(A @ m0 + c, A @ P0 @ A.mT + Q)
 
-    def linear(now: float, m: Array, P: Array) -> tuple[Array, Array, Array]:
+    def coefficients(now: float) -> tuple[Array, Array, Array]:
         G_t, u_t, L_t = (part(now) if callable(part) else part for part in (G, u, L))
-        G_t, u_t, D = _coefficients(G_t, u_t, L_t, len(m))
-        return u_t - G_t @ m, -G_t, D
+        return _coefficients(G_t, u_t, L_t, len(m0))
 
-    return propagate(linear, m0, P0, t)
+    return _propagate(coefficients, m0, P0, t)
 
 
-def propagate(
-    local: Callable[[float, Array, Array], tuple[Array, Array, Array]],
-    m0: Array,
-    P0: Array,
-    t: Array,
-    rtol: float = ode.RTOL,
-) -> Moments:
-    """Solve dm/dt = f and dP/dt = J P + P Jᵀ + D, where (f, J, D) = local(t, m, P). Nothing is checked."""
+def _propagate(coefficients: Callable[[float], tuple[Array, ...]], m0: Array, P0: Array, t: Array) -> Moments:
+    """Solve the moment equations, given G, u and D as a function of time."""
     # The solver has one tolerance for all entries, so we move to units in which m and P are about 1.
-    f, _, D = local(t[0], m0, P0)
+    G, u, D = coefficients(t[0])
     spread = np.sqrt(P0.diagonal() + D.diagonal() * np.ptp(t))
-    spread = np.where(spread > 0, spread, spread.max() or np.abs(f).max() * np.ptp(t) or 1.0)
+    spread = np.where(spread > 0, spread, spread.max() or np.abs(u - G @ m0).max() * np.ptp(t) or 1.0)
     # The solver's state holds m in its first row, and P below.
-    origin, units = np.vstack([m0 - spread, 0 * P0]), np.vstack([spread, np.outer(spread, spread)])
+    origin = np.vstack([m0 - spread, 0 * P0])
+    units = np.vstack([spread, np.outer(spread, spread)])
 
     def slopes(now: float, scaled: Array) -> Array:
         state = origin + units * scaled
-        f, J, D = local(now, state[0], state[1:])
-        JP = J @ state[1:]
-        return np.concatenate([f[None], JP + JP.T + D]) / units
+        G, u, D = coefficients(now)
+        GP = G @ state[1:]
+        return np.vstack([u - G @ state[0], D - GP - GP.T]) / units
 
-    scaled = ode.solve(slopes, np.vstack([spread, P0]) / units, t, rtol=rtol, atol=rtol / 1000)
+    scaled = ode.solve(slopes, np.vstack([spread, P0]) / units, t, rtol=ode.RTOL, atol=ode.RTOL / 1000)
     states = origin + units * scaled
     return Moments(states[:, 0], states[:, 1:])
 
 
 def discretise(G: ArrayLike, u: ArrayLike, L: ArrayLike, dt: ArrayLike) -> Transition:
     """The exact step over a gap dt, however long. An array of gaps gives stacks of A, c and Q."""
-    dt = as_array("dt", dt)
+    dt = Clock().read("dt", dt)
     if (dt < 0).any():
         raise ValueError(f"dt must be zero or positive, got {dt.min():g}.")
     steps = _transitions(*_coefficients(G, u, L, len(as_matrix("G", G))), dt.ravel(), dt.ravel())
@@ -165,7 +166,8 @@ def matern(nu: float, length: float, std: float = 1.0, R: float = 0.0) -> Model:
     """
     if nu not in (0.5, 1.5, 2.5):
         raise ValueError(f"nu must be 0.5, 1.5 or 2.5, got {nu!r}.")
-    n, rate = int(nu + 0.5), math.sqrt(2 * nu) / as_positive("length", length)
+    n = int(nu + 0.5)
+    rate = math.sqrt(2 * nu) / as_positive("length", length)
     # (d/dt + 1)ⁿ x = white noise, as n equations of first order.
     G = -np.eye(n, k=1)
     G[-1] += [math.comb(n, k) for k in range(n)]
@@ -173,7 +175,9 @@ def matern(nu: float, length: float, std: float = 1.0, R: float = 0.0) -> Model:
     P = np.asarray(stationary(G, 0.0, L, 1.0, 0.0).P0)
     # Then change the units of time and of x. Solving in the user's units could be ill-conditioned.
     units = (as_positive("std", std) / math.sqrt(P[0, 0]) * rate ** np.arange(n))[:, None]
-    G, L, P = rate * G * units / units.T, math.sqrt(rate) * units * L, P * units * units.T
+    G = rate * G * units / units.T
+    L = math.sqrt(rate) * units * L
+    P = P * units * units.T
     return Model(G, np.zeros(n), L, np.eye(n)[:1], as_positive("R", R, or_zero=True), np.zeros(n), P, t0=None)
 
 
@@ -183,11 +187,11 @@ def _coefficients(G: ArrayLike, u: ArrayLike, L: ArrayLike, n: int) -> tuple[Arr
     return (
         as_matrix("G", G, (n, n)),
         np.full(n, u) if u.ndim == 0 else as_vector("u", u, n),
-        diffusion_matrix(L, n),
+        _diffusion_matrix(L, n),
     )
 
 
-def diffusion_matrix(L: ArrayLike, n: int) -> Array:
+def _diffusion_matrix(L: ArrayLike, n: int) -> Array:
     """D = L Lᵀ. L has shape (n, m); a number or a vector of n entries stands for a diagonal matrix."""
     L = as_array("L", L)
     if L.shape in ((), (n,)):
@@ -247,13 +251,15 @@ def _through(
     run: Callable[..., Any], model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None
 ) -> Posterior:
     """Hand the problem to lesson 07. A time that is only asked about is an observation that is missing."""
-    t, m0 = as_ordered_times("t", t), as_vector("m0", model.m0)
-    n, B = len(m0), np.atleast_2d(as_array("B", model.B))
-    B, P0 = as_matrix("B", B, (len(B), n)), as_covariance("P0", model.P0, n)
-    y = as_readings(y, t, len(B))
-
-    asked = np.concatenate([t, [] if at is None else as_vector("at", at)])
-    start = asked.min() if model.t0 is None else as_scalar("t0", model.t0)
+    m0 = as_vector("m0", model.m0)
+    n = len(m0)
+    B = np.atleast_2d(as_array("B", model.B))
+    B = as_matrix("B", B, (len(B), n))
+    P0 = as_covariance("P0", model.P0, n)
+    clock, times, y = as_record(t, y, len(B))
+    own = at is None and (np.diff(np.ravel(clock.read("t", t))) >= 0).all()  # each row answers for itself
+    asked = np.r_[times, [] if own else as_vector("at", clock.read("at", t if at is None else at))]
+    start = asked.min() if model.t0 is None else as_scalar("t0", clock.read("t0", model.t0))
     if asked.min() < start:
         raise ValueError(f"t and at must not come before the model's t0 = {start:g}, got {asked.min():g}.")
     times = np.concatenate([[start], asked])
@@ -261,14 +267,17 @@ def _through(
     row = np.empty_like(order)  # where each of the times stands once they are sorted
     row[order] = np.arange(len(order))
     readings = np.full((len(times), len(B)), np.nan)
-    readings[row[1 : len(t) + 1]] = y
+    readings[row[1 : len(y) + 1]] = y
 
     G, u, D = _coefficients(model.G, model.u, model.L, n)
     A, c, Q = _transitions(G, u, D, gaps=np.diff(times[order]), ends=times[order[1:]])
     if c.any():  # the filter has no offset, so c multiplies one more state, which is always 1
         A, Q = (np.pad(stack, ((0, 0), (0, 1), (0, 1))) for stack in (A, Q))
-        A[:, :n, n], A[:, n, n] = c, 1.0
-        B, m0, P0 = np.pad(B, ((0, 0), (0, 1))), np.append(m0, 1.0), np.pad(P0, (0, 1))
+        A[:, :n, n] = c
+        A[:, n, n] = 1.0
+        B = np.pad(B, ((0, 0), (0, 1)))
+        m0 = np.append(m0, 1.0)
+        P0 = np.pad(P0, (0, 1))
     result = run(kalman.Model(A, B, Q, model.R, m0, P0), readings)
-    wanted = row[1:] if at is None else row[len(t) + 1 :]
+    wanted = row[1:] if own else row[len(y) + 1 :]
     return Posterior(result.means[wanted, :n], result.covs[wanted, :n, :n], result.loglik)

@@ -1,31 +1,52 @@
 """Exact maximum likelihood for dx = rate (mean − x) dt + sigma dβ, observed without noise (lesson 12)."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.linear_sde import discretise
-from course_lib.numerics.validate import Array, as_ordered_times, as_vector
+from course_lib.numerics.clock import as_record
+from course_lib.numerics.progress import reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check, check_errors
+from course_lib.numerics.validate import Array, as_series
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True)
+class Fit:
     rate: float
     mean: float
     sigma: float
     loglik: float
+    converged: bool
+    message: str
+    check: Check
+
+    def __repr__(self) -> str:
+        rows = {name: getattr(self, name) for name in ("rate", "mean", "sigma", "loglik")}
+        return summary("Ornstein-Uhlenbeck process", self.message, rows)
 
 
-def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False) -> Fit:
-    """Fit the values x at the times t, which may be uneven. NaN is missing.
+class _Profile(NamedTuple):
+    mean: float
+    sigma: float
+    loglik: float
+    errors: Array
+
+
+def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False, progress: bool = True) -> Fit:
+    """Fit the values x at the times t, which may be uneven, or dates. NaN is missing.
 
     The likelihood is conditional on the first value, or with `stationary` draws it from the steady state.
     """
     from scipy.optimize import minimize_scalar
 
-    t = as_ordered_times("t", t)
-    x = as_vector("x", x, len(t), missing=True)
-    gaps, x = np.diff(t[~np.isnan(x)]), x[~np.isnan(x)]
+    _, t, rows = as_record(t, as_series("x", x, 1, missing=True))
+    seen = ~np.isnan(rows[:, 0])
+    gaps = np.diff(t[seen])
+    x = rows[seen, 0]
     if len(x) < 4:
         raise ValueError(f"x has too few observations: expected at least 4, got {len(x)}.")
     if np.ptp(x) == 0:
@@ -38,22 +59,31 @@ def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False) -> Fit:
 
     # From a memory far longer than the record to one far shorter than any gap.
     grid = np.linspace(np.log(1e-4 / gaps.sum()), np.log(15 / gaps.min()), 30)
-    best = int(np.argmin([cost(log_rate) for log_rate in grid]))
+    best = int(np.argmin([cost(log_rate) for log_rate in reported(grid, "Fitting", len(grid), progress)]))
     if best == 0:
         raise ValueError("x shows no pull towards a mean: the likelihood rises as the rate falls to zero.")
     if cost(grid[-1]) < cost(grid[best]) + 1e-9:
         raise ValueError("x shows no memory at these gaps: the likelihood rises with the rate, without end.")
     found = minimize_scalar(cost, bounds=grid[[best - 1, best + 1]], options={"xatol": 1e-8})
-    return _best_at(float(np.exp(found.x)), gaps, x, stationary)
+    rate = float(np.exp(found.x))
+    mean, sigma, loglik, errors = _best_at(rate, gaps, x, stationary)
+    check = check_errors([errors[-len(gaps) :]], [x[:-1]])
+    stopped = "the best rate is bracketed to eight digits" if found.success else "the best rate was not found"
+    message = verdict(found.success, stopped, check.message)
+    return concluded(Fit(rate, mean, sigma, loglik, bool(found.success), message, check))
 
 
-def _best_at(rate: float, gaps: Array, x: Array, stationary: bool) -> Fit:
-    """Given the rate, x' − A x = (1 − A) mean + N(0, sigma² Q) is a weighted regression."""
+def _best_at(rate: float, gaps: Array, x: Array, stationary: bool) -> _Profile:
+    """Given the rate, x_(k+1) − A x_k = (1 − A) mean + N(0, sigma² Q) is a weighted regression."""
     A, _, Q = (part.ravel() for part in discretise(rate, 0.0, 1.0, gaps))
-    target, weight = x[1:] - A * x[:-1], 1 - A
+    target = x[1:] - A * x[:-1]
+    weight = 1 - A
     if stationary:  # the first value follows an endless gap
-        target, weight, Q = np.append(x[0], target), np.append(1.0, weight), np.append(0.5 / rate, Q)
+        target = np.append(x[0], target)
+        weight = np.append(1.0, weight)
+        Q = np.append(0.5 / rate, Q)
     mean = np.sum(weight * target / Q) / np.sum(weight * weight / Q)
-    sigma2 = max(np.mean((target - weight * mean) ** 2 / Q), np.finfo(float).tiny / Q.min())
+    shocks = (target - weight * mean) / np.sqrt(Q)
+    sigma2 = max(np.mean(shocks**2), np.finfo(float).tiny / Q.min())
     loglik = -0.5 * np.sum(np.log(2 * np.pi * sigma2 * Q) + 1)
-    return Fit(rate, float(mean), float(np.sqrt(sigma2)), float(loglik))
+    return _Profile(float(mean), float(np.sqrt(sigma2)), float(loglik), shocks / np.sqrt(sigma2))

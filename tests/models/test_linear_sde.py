@@ -1,6 +1,7 @@
 """Linear SDEs against matrix exponentials, quadrature and dense Gaussian conditioning."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,10 +160,28 @@ def test_the_ou_fit_at_uneven_times_is_a_maximum_of_the_filters_likelihood():
     def loglik(rate, mean, sigma):
         return sde.filter(linear_sde.stationary(rate, rate * mean, sigma, B=1, R=0), t, x).loglik
 
-    assert loglik(*fit[:3]) == pytest.approx(fit.loglik)
-    assert all(loglik(*(fit[:3] + nudge)) < fit.loglik for nudge in 1e-3 * np.vstack([np.eye(3), -np.eye(3)]))
-    rescaled = sde.fit_ou(t * 1e4, x * 1e-6, stationary=True)
-    np.testing.assert_allclose(rescaled[:3], np.multiply(fit[:3], [1e-4, 1e-6, 1e-8]), rtol=1e-5)
+    best = np.array([fit.rate, fit.mean, fit.sigma])
+    assert loglik(*best) == pytest.approx(fit.loglik) and fit.converged and fit.check.passed
+    assert all(loglik(*(best + nudge)) < fit.loglik for nudge in 1e-3 * np.vstack([np.eye(3), -np.eye(3)]))
+    other = sde.fit_ou(t * 1e4, x * 1e-6, stationary=True)
+    np.testing.assert_allclose([other.rate, other.mean, other.sigma], best * [1e-4, 1e-6, 1e-8], rtol=1e-5)
+
+
+def test_dates_newest_first_and_a_table_of_one_column_give_what_days_give():
+    rng = np.random.default_rng(0)
+    days = np.r_[0, rng.integers(1, 4, 59).cumsum()]
+    y = sde.simulate(lambda t, x: -0.2 * x, lambda t, x: 1, 0, days, substeps=10)[:, 0]
+    table = pd.DataFrame({"y": y}, pd.Timestamp("2020-02-01") + pd.to_timedelta(days, "D"))[::-1]
+    model, k = sde.matern(1.5, 5, R=0.1), gaussian_process.matern_kernel(1.5, 5)
+    dated = sde.smooth(model, table.index, table)
+    np.testing.assert_allclose(dated.mean[::-1], sde.smooth(model, days, y).mean)
+    dense = gaussian_process.regress(k, table.index, table, 0.1, table.index)
+    np.testing.assert_allclose([dense.mean, dense.std], [dated.mean[:, 0], dated.std[:, 0]], atol=1e-9)
+    assert sde.smooth(model, table.index, table, at=["2020-02-01"]).mean[0] == pytest.approx(dated.mean[-1])
+    assert sde.fit_ou(table.index, table).rate == pytest.approx(sde.fit_ou(days, y).rate)
+    tracked = sde.extended_filter(lambda t, x: -0.2 * x, 1, 0.1, 0, 1, table.index, table)
+    exact = sde.filter(sde.Model(0.2, 0, 1, 1, 0.1, 0, 1), days, y)
+    np.testing.assert_allclose(tracked.mean[::-1], exact.mean, atol=1e-5)
 
 
 OU = sde.Model(1, 0, 1, 1, 0.1, 0, 0.5)
@@ -171,7 +190,7 @@ OU = sde.Model(1, 0, 1, 1, 0.1, 0, 0.5)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: sde.smooth(OU, [1, 0], [0, 0]), "t must not decrease"),
+        (lambda: sde.smooth(OU, [0, 2, 1], [0, 0, 0]), "t must not decrease"),
         (lambda: sde.smooth(OU, [0, 1], [0]), "y must have one row"),
         (lambda: sde.smooth(OU, [0], [0], at=[-1]), "t0"),
         (lambda: sde.smooth(OU._replace(P0=-1), [0], [0]), "P0"),

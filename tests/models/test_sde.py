@@ -1,22 +1,17 @@
 """Sampled paths against closed forms, and the requests that must be refused."""
 
-import math
-import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
 
-from course_lib.models import fokker_planck, sde
+from course_lib.data import systems
+from course_lib.models import fokker_planck, ode, sde
 from course_lib.numerics import limits
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.ziggurat import normal_rows
 
 N = 20_000
 each_method = pytest.mark.parametrize("method", ["euler", "milstein"])
@@ -174,17 +169,26 @@ def test_a_long_step_reads_the_integrand_inside_it(point, rows):
     np.testing.assert_allclose(sde.stochastic_sum(g, beta, point, stride=4), expected)
 
 
-@pytest.mark.parametrize("millions", [4, pytest.param(200, marks=pytest.mark.slow)])
-def test_the_ziggurat_is_normal_out_to_its_tails(millions):
-    rng, edges = np.random.Generator(np.random.SFC64(0)), np.linspace(-4.4, 4.4, 177)
-    counts, lagged = np.zeros(178), 0.0
-    for _ in range(millions):
-        z = normal_rows(rng, np.ones(1), 10**6)[0]
-        counts += np.bincount(np.clip((z + 4.4) / 0.05 + 1, 0, 177).astype(int), minlength=178)
-        lagged += z[1:] @ z[:-1]
-    expected = millions * 1e6 * np.diff([0, *special.ndtr(edges), 1])
-    assert special.chdtrc(177, ((counts - expected) ** 2 / expected).sum()) > 1e-3
-    assert abs(lagged) < 4 * math.sqrt(millions * 1e6)
+def test_a_seed_is_numpys_and_none_is_fresh():
+    expected = np.random.default_rng(3).normal(size=5)
+    np.testing.assert_allclose(sde.brownian([0, 1], 5, seed=3)[1], expected)
+    np.testing.assert_allclose(sde.brownian([0, 1], 5, seed=np.random.default_rng(3))[1], expected)
+    assert sde.brownian([0, 1], seed=None)[1] != sde.brownian([0, 1], seed=None)[1]
+
+
+def test_dates_are_days():
+    dates, days = pd.to_datetime(["2020-01-01", "2020-01-02", "2020-01-05"]), [0, 1, 4]
+    assert np.array_equal(sde.simulate(pull, constant(1), 0, dates), sde.simulate(pull, constant(1), 0, days))
+    x = np.linspace(-4, 4, 41)
+    assert np.array_equal(*(fokker_planck.density(pull, constant(1), 0, t, x) for t in (dates, days)))
+
+
+def test_the_bundled_systems_go_straight_into_the_solvers():
+    t, x0 = np.linspace(0, 1, 11), np.array([0.5, 0.0])
+    expected = systems.path(systems.van_der_pol, x0, t)
+    np.testing.assert_allclose(ode.solve(systems.van_der_pol, x0, t), expected, atol=1e-5)
+    paths = sde.simulate(systems.van_der_pol, constant(0), x0, t, substeps=200)
+    np.testing.assert_allclose(paths[:, 0], expected, atol=1e-3)
 
 
 def test_fokker_planck_matches_a_gaussian_a_log_normal_and_a_steady_state():
@@ -205,14 +209,31 @@ def test_fokker_planck_matches_a_gaussian_a_log_normal_and_a_steady_state():
     np.testing.assert_allclose(p, bell(np.log(x), 0.1 - 0.125, 0.25) / x, atol=2e-3)
 
 
-@pytest.mark.slow
-def test_the_kernels_run_without_the_compiler():
-    code = "from course_lib.warmup.sde import *; warm(); print(sde.brownian(range(9), 500)[-1].sum())"
-    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
-    printed = subprocess.check_output(
-        [sys.executable, "-W", "error::RuntimeWarning", "-c", code], env=environment
-    )
-    assert float(printed) == pytest.approx(sde.brownian(range(9), 500)[-1].sum())
+@pytest.mark.parametrize(
+    "t", [np.r_[np.linspace(0, 0.001, 200), 5], [0, 1e-9, 5], [0, 0, 5, 5], np.linspace(0, 5, 3000)]
+)
+def test_fokker_planck_does_not_depend_on_the_times_asked_for(t):
+    x = np.linspace(-5, 5, 201)
+    p = fokker_planck.density(pull, constant(1), 1, t, x)
+    np.testing.assert_allclose(np.trapezoid(p, x), 1)
+    np.testing.assert_allclose(p[-1], np.exp(-((x - np.exp(-5)) ** 2)) / np.sqrt(np.pi), atol=3e-4)
+
+
+@pytest.mark.parametrize(("L", "points"), [(0.05, 81), (0.05, 401), (0.02, 201), (0.5, 17)])
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_fokker_planck_does_not_blur_a_small_noise_on_a_coarse_grid(L, points, unit):
+    x = np.linspace(-3, 5, points)
+    p = fokker_planck.density(constant(unit), constant(unit * L), 0, [0, 2], unit * x)[-1] * unit
+    exact = np.exp(-((x - 2) ** 2) / (4 * L * L)) / np.sqrt(4 * np.pi * L * L)
+    np.testing.assert_allclose(p, exact, atol=0.02 * exact.max())
+
+
+def test_fokker_planck_follows_a_quick_force_and_a_path_with_no_noise():
+    x = np.linspace(-4, 4, 161)
+    p = fokker_planck.density(lambda t, x: 200 * np.cos(200 * t), constant(0.5), 0, [0, 1], x)[-1]
+    assert np.trapezoid(p * x, x) == pytest.approx(np.sin(200), abs=0.02)
+    p = fokker_planck.density(pull, constant(0), 2, [0, np.log(2)], x)[-1]
+    assert 0.05 * p[100] > 0.95 and x[100] == pytest.approx(1)
 
 
 def test_fokker_planck_is_right_when_asked_for_one_late_time():

@@ -100,7 +100,9 @@ def begin(system: System, method: Method, record: Record) -> Sweep:
             belief = after.rows([row])
             width += 2
     guide = Guide(start, after)
-    return Sweep(guide, linear := linearise(system, method, record, guide), run_filter(linear, system.R, record))
+    return Sweep(
+        guide, linear := linearise(system, method, record, guide), run_filter(linear, system.R, record)
+    )
 
 
 def settle(

@@ -1,6 +1,7 @@
 """Brownian motion, stochastic sums, and sampled paths of the Itô equation dx = f dt + L dβ (lesson 11).
 
-The main functions of lesson 12, for linear SDEs, can be reached from here too.
+`fit` and the main functions of lesson 12 can be reached from here too. Lesson 11 builds the textbook form of
+`simulate`, and lesson 12 that of `fit`.
 """
 
 import math
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.extended_filter import extended_filter as extended_filter
 from course_lib.models.linear_sde import Model as Model
+from course_lib.models.linear_sde import as_times
 from course_lib.models.linear_sde import discretise as discretise
 from course_lib.models.linear_sde import filter as filter
 from course_lib.models.linear_sde import matern as matern
@@ -22,8 +24,7 @@ from course_lib.models.sde.learning import fit as fit
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.validate import Array, as_array, as_count, as_ordered_times, as_scalar
-from course_lib.numerics.ziggurat import normal_rows
+from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_rng, as_scalar
 
 Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
 
@@ -37,7 +38,7 @@ def simulate(
     x0: ArrayLike,
     t: ArrayLike,
     n_paths: int = 1,
-    seed: int = 0,
+    seed: Seed = 0,
     *,
     method: str = "euler",
     matrix: bool = False,
@@ -56,7 +57,7 @@ def simulate(
     `noise` holds the increments Δβ, one row a step, and takes the place of `seed`. With `x0_per_path`,
     x0 has a first axis of length n_paths.
     """
-    t, x0 = as_ordered_times("t", t), as_array("x0", x0)
+    t, x0 = as_times(t), as_array("x0", x0)
     n_paths, substeps = as_count("n_paths", n_paths), as_count("substeps", substeps)
     if method not in ("euler", "milstein"):
         raise ValueError(f'method must be "euler" or "milstein", got {method!r}.')
@@ -69,7 +70,8 @@ def simulate(
         raise ValueError("x0 is empty: expected at least one number.")
     _require_room(len(t), shape, substeps)
 
-    paths, work = np.empty((len(t), *shape)), np.empty((3, *shape))
+    paths = np.empty((len(t), *shape))
+    work = np.empty((3, *shape))
     x, f, L = work  # views. Assigning to f or L converts and broadcasts whatever the functions return
     x[:] = paths[0] = x0
     flat_work, flat_paths = work.reshape(3, -1), paths.reshape(len(t), -1)
@@ -84,9 +86,11 @@ def simulate(
             f[...] = drift(now, x.copy())
             value = diffusion(now, x.copy())
             if matrix:
-                value, dbeta = 1.0, np.einsum("...ij,...j->...i", value, dbeta)
+                dbeta = np.einsum("...ij,...j->...i", value, dbeta)
+                value = 1.0
             if value is not constant:  # most diffusions are one number, which L need only be told once
-                L[...], constant = value, value if isinstance(value, (float, int)) else ...
+                L[...] = value
+                constant = value if isinstance(value, (float, int)) else ...
             if method == "milstein" and dt > 0:
                 nudge = 1e-6 * math.sqrt(dt)
                 L_dL = (diffusion(now, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
@@ -100,12 +104,12 @@ def simulate(
     return paths
 
 
-def brownian(t: ArrayLike, n_paths: int = 1, seed: int = 0, *, shape: tuple[int, ...] = ()) -> Array:
+def brownian(t: ArrayLike, n_paths: int = 1, seed: Seed = 0, *, shape: tuple[int, ...] = ()) -> Array:
     """Standard Brownian motion from β(t[0]) = 0, of shape (len(t), n_paths, *shape). Exact on any grid.
 
     It is the very noise that `simulate` uses for the same times, number of paths and seed.
     """
-    t = as_ordered_times("t", t)
+    t = as_times(t)
     shape = (as_count("n_paths", n_paths), *(as_count("shape", size) for size in np.ravel(shape)))
     _require_room(len(t), shape)
     beta = np.zeros((len(t), *shape))
@@ -172,13 +176,23 @@ def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
     return iter(dbetas)
 
 
-def _draw(dts: Array, shape: tuple[int, ...], seed: int) -> Iterator[Array]:
+def _draw(dts: Array, shape: tuple[int, ...], seed: Seed) -> Iterator[Array]:
     """One Δβ ~ N(0, Δt) for each step, so its standard deviation is √Δt."""
-    rng = np.random.Generator(np.random.SFC64(as_count("seed", seed, minimum=0)))  # NumPy's fastest
+    rng = as_rng(seed)
     size = math.prod(shape)
     rows = max(1, _BLOCK // size)
     for start in range(0, len(dts), rows):
-        yield from normal_rows(rng, np.sqrt(dts[start : start + rows]), size).reshape(-1, *shape)
+        yield from _normal_rows(rng, np.sqrt(dts[start : start + rows]), size).reshape(-1, *shape)
+
+
+@kernel
+def _normal_rows(rng: np.random.Generator, stds: Array, size: int) -> Array:
+    """NumPy's own numbers, which come sooner when compiled."""
+    rows = np.empty((len(stds), size))
+    for k in range(len(stds)):
+        for i in range(size):
+            rows[k, i] = stds[k] * rng.standard_normal()
+    return rows
 
 
 @kernel

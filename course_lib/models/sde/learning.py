@@ -56,7 +56,7 @@ class Fit:
 
     def __init__(self, search: Search) -> None:
         problem = self._problem = search.problem
-        u, record, sweep, cost = search.point
+        u, record, sweep, trail, cost = search.point
         self._search = search
         self.loglik = -cost
         self.converged = search.converged
@@ -84,7 +84,7 @@ class Fit:
         idle = names[sharpness == 0].tolist()
         alike = names[(errors * sharpness > ENTANGLED) & (errors > np.abs(u))].tolist()
         self.confounded = alike + idle
-        z = np.where(search.counted, sweep.trail.u, np.nan)
+        z = np.where(search.counted, trail.u, np.nan)
         self.check = check_errors(
             *(np.split(rows, record.first[1:]) for rows in (z, sweep.linear.predicted.means))
         )
@@ -97,7 +97,8 @@ class Fit:
             self.stopped,
             f"The data cannot tell apart {', '.join(alike)}: other values fit as well. Fix one."
             * bool(alike),
-            f"The readings do not depend on {', '.join(idle)}." * bool(idle),
+            f"The data cannot tell {', '.join(idle)}: other values fit as well, perhaps from another start."
+            * bool(idle),
             self.check.message,
         )
 
@@ -126,7 +127,7 @@ class Fit:
 
     def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
         at = self._times(t, run)
-        _, whole, ((start, after), _, _), _ = self._search.point
+        _, whole, ((start, after), _, _), _, _ = self._search.point
         rows = whole.rows_of_run(run)
         guide = sweeps.Guide(start.rows([run]), after.rows(rows))
         record, guide, asked = sweeps.asking(whole.part(rows, whole.prior.rows([run])), guide, at)
@@ -146,7 +147,7 @@ class Fit:
         from scipy.special import erfcx
 
         problem, search = self._problem, self._search
-        u, cov = search.point.u, _covariance(search, 1.0)
+        u, cov = search.point.u, _covariance(search, 1e-2)
         errors = np.sqrt(cov.diagonal())
         lift = errors * np.sqrt(2 / np.pi) / erfcx(-np.minimum(np.abs(u) / errors, 20) / np.sqrt(2))
         sharpness = np.sqrt(search.information.diagonal())

@@ -75,7 +75,9 @@ class Problem:
         with np.errstate(all="ignore"):
             self._classify(values, record)
             sensed, size = self._sizes(values, record, spread)
-        self.stride = sensed * min((step / spread).max(), 0.3)  # the usual step of each coordinate that is read
+        self.stride = sensed * min(
+            (step / spread).max(), 0.3
+        )  # the usual step of each coordinate that is read
         self.record = record._replace(size=size)
         self.signs = np.where(self.squared & (values < 0), -1.0, 1.0)
         self.guess = np.where(self.squared, values**2, values)

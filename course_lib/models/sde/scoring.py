@@ -7,7 +7,8 @@ expected curvature. It gives both the steps and the standard errors.
 """
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from course_lib.numerics.validate import Array
 
 TOLERANCE = 2e-4  # nats still to gain, at which the estimate is 0.02 standard errors from the top
 CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
+FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
 NUDGE = 1e-3  # standard errors, for a finite difference
 SLACKS = (1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
@@ -31,6 +33,7 @@ class Point(NamedTuple):
     u: Array
     record: sweeps.Record
     sweep: sweeps.Sweep
+    trail: Trail  # from a flat prior
     cost: float  # minus the log-likelihood
 
 
@@ -54,7 +57,7 @@ class Search:
             yield from self._tighten(slack)
         record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
         self._move(self.point.u, record)
-        yield from self._climb(np.ones_like(problem.noisy), TOLERANCE, self.max_iter)
+        yield from self._climb(np.ones_like(problem.noisy), final=True)
 
     def _begin(self, record: sweeps.Record) -> None:
         u, record = self.problem.guess, _with_prior(record, 1.0)
@@ -66,7 +69,7 @@ class Search:
     def _follows_the_data(self) -> bool:
         with contextlib.suppress(Diverged, ValueError):
             self._begin(self.problem.record)
-            return bool(np.mean(self._errors(self.point.sweep.trail)[0] ** 2) < 2)
+            return bool(np.mean(self._errors(self.point.trail)[0] ** 2) < 2)
         return False
 
     def _tighten(self, slack: Array) -> Iterator[Point]:
@@ -78,7 +81,7 @@ class Search:
             tighter = record._replace(slack=share * slack)
             trial = self._tried(self.point.u, tighter)
             if trial is None or trial.cost > self.point.cost + 2:
-                yield from self._climb(~problem.noisy, 0.5, 10)
+                yield from self._climb(~problem.noisy)
                 trial = self._tried(self.point.u, tighter)
             if trial is None:
                 continue
@@ -87,30 +90,34 @@ class Search:
             if abs(worse) < 0.05 and share < 1e-2:
                 break
             if worse > 2 and share:
-                yield from self._climb(np.ones_like(problem.noisy), 0.5, 10)
+                yield from self._climb(np.ones_like(problem.noisy))
 
-    def ranges(self) -> Array:
+    def ranges(self, blur: float = 30.0) -> Array:
         """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
         sharpness = np.sqrt(self.information.diagonal())
-        blur = np.divide(300.0, sharpness, out=np.ones(len(sharpness)), where=sharpness > 0)
-        return np.abs(self.point.u) + np.abs(self.problem.guess) + blur
+        extra = np.divide(blur, sharpness, out=np.ones(len(sharpness)), where=sharpness > 0)
+        return (np.abs(self.point.u) + np.abs(self.problem.guess)) / 4 + extra
 
-    def _climb(self, free: Any, tolerance: float, max_iter: int) -> Iterator[Point]:
+    def _climb(self, free: Any, final: bool = False) -> Iterator[Point]:
         """Quick slopes hold the linearisation points still, for as long as that leads uphill.
 
         The points of a hidden coordinate must move from the first: no reading pins them.
         """
+        max_iter = self.max_iter if final else 10
         passes = 1 if self.problem.stride.all() else THOROUGH
         caution = 1.0
+        gain = np.inf
         for count in range(max_iter + 1):
             point = self.point
             gradient, self.information = self._score(free, passes)
             lowest = np.maximum(
                 self.problem.least, np.where(np.isfinite(self.problem.least), point.u / 100, -np.inf)
             )
-            limits = (self.ranges(), lowest - point.u)
+            limits = (self.ranges() if final else self.ranges(3.0), lowest - point.u)
+            before = gain
             gain = _step(gradient, self.information, *limits, 1.0)[1]
-            self.converged = gain < tolerance
+            crawling = before / 2 < gain < CLOSE  # along a ridge, which has no top worth finding
+            self.converged = gain < (TOLERANCE if final else 0.5) or crawling
             self.stopped = f"after {count} steps, the likelihood has {gain:.2g} nats left to gain"
             if self.converged or count == max_iter:
                 self.stopped += "" if self.converged else "; raise max_iter, or try another guess"
@@ -128,36 +135,49 @@ class Search:
                 caution *= 10
             else:
                 self.converged = gain < CLOSE * (1 if passes == 1 else 10)
-                if self.converged or passes > 1 or tolerance > TOLERANCE:
+                if self.converged or passes > 1 or not final:
                     self.stopped += "" if self.converged else ", but no step gains any; try another guess"
                     return
                 passes = THOROUGH
                 caution = 1.0
 
     def _score(self, free: Any, passes: int) -> tuple[Array, Array]:
-        """Wᵀ r and Wᵀ W. Each nudge is resized until its effect is small, but far above rounding."""
-        point = self.point
-        z, s = self._errors(point.sweep.trail if passes == 1 else self._nudged(0, 0.0, passes))
-        W = np.zeros((len(point.u), 2 * len(z)))
+        """Wᵀ r and Wᵀ W."""
+        z, s = self._errors(self.point.trail if passes == 1 else self._nudged(0, 0.0, passes))
+
+        def change(i: int, nudge: float) -> Array:
+            try:
+                z_nudged, s_nudged = self._errors(self._nudged(i, nudge, passes))
+            except (Diverged, ValueError):
+                return np.full(2 * len(z), np.inf)
+            return np.concatenate([z - z_nudged * s_nudged / s, np.sqrt(2) * np.log(s_nudged / s)])
+
+        W = np.zeros((len(free), 2 * len(z)))
         for i in np.flatnonzero(free).tolist():
-            nudge = self.nudges[i]
-            for _ in range(5):
-                try:
-                    z_nudged, s_nudged = self._errors(self._nudged(i, nudge, passes))
-                except (Diverged, ValueError):
-                    nudge /= -30 if np.isinf(self.problem.least[i]) else 30
-                    continue
-                change = np.r_[z - z_nudged * s_nudged / s, np.sqrt(2) * np.log(s_nudged / s)]
-                effect = float(np.linalg.norm(change))
-                W[i] = change / nudge if effect > 1e-4 * NUDGE else 0.0
-                nudge *= NUDGE / max(effect, 1e-3 * NUDGE)
-                if NUDGE / 30 < effect < 30 * NUDGE:
-                    self.nudges[i] = nudge
-                    break
+            W[i] = self._slopes(i, functools.partial(change, i))
         return W @ np.r_[z, (z * z - 1) / np.sqrt(2)], W @ W.T
 
+    def _slopes(self, i: int, change: Callable[[float], Array]) -> Array | float:
+        """A row of W. The nudge is resized until its effect is small, but far above rounding."""
+        nudge = self.nudges[i]
+        for _ in range(8):
+            slopes = change(nudge) / nudge
+            effect = float(np.linalg.norm(slopes * nudge))
+            if NUDGE / 30 < effect < 30 * NUDGE:
+                break
+            nudge *= np.clip(NUDGE / (effect + 1e-300), 1e-3, 1e3)
+        else:
+            return 0.0
+        self.nudges[i] = nudge = nudge * NUDGE / effect
+        # A parameter whose whole value hardly matters is either near zero, or has only the filter's errors for slopes.
+        slight = nudge > 3 * NUDGE * (abs(self.point.u[i]) + abs(self.problem.guess[i]))
+        if slight and not self.problem.noisy[i]:
+            miss = np.linalg.norm(change(nudge / NUDGE) - slopes * nudge / NUDGE)
+            return slopes if miss < 0.8 else 0.0
+        return slopes
+
     def _nudged(self, i: int, nudge: float, passes: int) -> Trail:
-        u, record, (guide, linear, _), _ = self.point
+        u, record, (guide, linear, _), _, _ = self.point
         system = self.problem.system(u + nudge * (np.arange(len(u)) == i))
         method = self._method()
         for _ in range(passes - 1):
@@ -166,7 +186,7 @@ class Search:
             linear = sweeps.linearise(system, method, record, guide)
         if linear.failed.sum() > self.point.sweep.linear.failed.sum():
             raise Diverged
-        return sweeps.run_filter(linear, system.R, record)
+        return sweeps.run_filter(linear, system.R, _with_prior(record, FLAT))
 
     def _method(self) -> Method:
         """A trial that needs far more steps than the present point is too far from it."""
@@ -196,7 +216,8 @@ class Search:
         return u
 
     def _point(self, u: Array, record: sweeps.Record, sweep: sweeps.Sweep) -> Point:
-        return Point(u, record, sweep, self._cost(sweep.trail))
+        trail = sweeps.run_filter(sweep.linear, self.problem.system(u).R, _with_prior(record, FLAT))
+        return Point(u, record, sweep, trail, self._cost(trail))
 
     def _cost(self, trail: Trail) -> float:
         z, s = self._errors(trail)
@@ -211,7 +232,8 @@ class Search:
         """Leave out the readings, d a run at most, whose predictions say only how vague the start was."""
         R = self.problem.system(self.point.u).R
         narrow, wide = (
-            _stds(sweeps.run_filter(self.point.sweep.linear, R, _with_prior(record, k))) for k in (10, 1e3)
+            _stds(sweeps.run_filter(self.point.sweep.linear, R, _with_prior(record, k)))
+            for k in (FLAT / 10, 10 * FLAT)
         )
         self.counted = np.isfinite(record.y) & ~(wide > 10 * narrow)
 
