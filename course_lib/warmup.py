@@ -35,6 +35,12 @@ def warm_all() -> None:
         list(tqdm(pool.map(warm, names()), desc="Compiling kernels", total=len(names()), leave=False))
 
 
+def warm_for(sources: list[str]) -> None:
+    """Compile what this code may call, so that compiling never counts against its time limit."""
+    for name in warmups_for("\n".join(sources)):
+        warm(name)
+
+
 def warmups_for(code: str) -> list[str]:
     """The warm-ups of the models that this code imports, and of those that they import."""
     imports = _imports()

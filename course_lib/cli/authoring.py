@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from course_lib.assignments import Assignment, assignments, find_assignment
+from course_lib.assignments import Assignment, assignments, assignments_for, find_assignment
 from course_lib.paths import checkout
 from course_lib.syllabus import LESSONS, PRIMER, Lesson, find_lessons
 
@@ -114,7 +114,7 @@ def export(kind: str, folder: Path, lessons: list[Lesson], own: tuple[Path, ...]
         report(kept, f"Written to {folder}. Students run `make lab` there, or `course update` to take it in.")
     elif kind == "gradescope":
         report(
-            export_gradescope(folder, lessons),
+            export_gradescope(folder, [*assignments_for(lessons), *_own(own)]),
             f"Written to {folder}. Upload each zip to a programming assignment.",
         )
     elif own:

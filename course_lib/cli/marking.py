@@ -2,9 +2,11 @@
 
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import click
 
+from course_lib.cli.authoring import own_option
 from course_lib.grading import limits
 
 _COLOURS = {"passed": "green", "not yet": "red", "not started": None}
@@ -17,12 +19,17 @@ _timeout = click.option(
     metavar="SECONDS",
     help="The time allowed for one cell, or one call of an answer.",
 )
+_unconfined = click.option(
+    "--unconfined", is_flag=True, help="Let the code read, write and reach all that you can."
+)
 
 
 @click.command()
 @click.argument("notebook", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @_timeout
-def check(notebook: Path, timeout: float) -> None:
+@own_option
+@_unconfined
+def check(notebook: Path, timeout: float, own: tuple[Path, ...], unconfined: bool) -> None:
     """Show the marks that the grader will give to NOTEBOOK. Save it first.
 
     \b
@@ -30,60 +37,68 @@ def check(notebook: Path, timeout: float) -> None:
       course check exercises/03_bptt.ipynb
     """
     from course_lib.grading import confine
-    from course_lib.grading.mark import mark_file
+    from course_lib.grading.mark import marks_in
 
-    marks = mark_file(notebook, timeout, confined=not confine.obstacle())
-    for number, result in enumerate(marks.results, 1):
-        worth = f"{result.score}/{result.max_score}" if result.max_score else "practice"
-        click.secho(f"{number}. {result.title} ({worth})", fg=_COLOURS[result.verdict.status], bold=True)
-        for line in repr(result.verdict).splitlines():
-            click.echo(textwrap.fill(line, 100, initial_indent="   ", subsequent_indent="   "))
-    if marks.problems:
-        click.echo("\n".join(["", *marks.problems]))
-    click.secho(f"\n{marks.assignment}: {marks.score}/{marks.max_score}", bold=True)
+    for marks in marks_in(notebook, timeout, not (unconfined or confine.obstacle()), own):
+        for number, result in enumerate(marks.results, 1):
+            worth = f"{result.score}/{result.max_score}" if result.max_score else "practice"
+            click.secho(f"{number}. {result.title} ({worth})", fg=_COLOURS[result.verdict.status], bold=True)
+            for line in repr(result.verdict).splitlines():
+                click.echo(textwrap.fill(line, 100, initial_indent="   ", subsequent_indent="   "))
+        if marks.problems:
+            click.echo("\n".join(["", *marks.problems]))
+        click.secho(f"\n{marks.assignment}: {marks.score}/{marks.max_score}", bold=True)
 
 
 @click.command()
-@click.argument("submissions", type=click.Path(exists=True, path_type=Path))
+@click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option(
     "--out",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder for grades.csv, report.html and the feedback pages.",
+    help="The marks folder: the same one for the whole term.",
 )
-@_timeout
+@click.option(
+    "--assignment", default="", metavar="NAME", help="What this run is for, if the files do not say."
+)
 @click.option(
     "--gradebook",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A sheet exported from Canvas, Moodle or Blackboard. A filled copy is written to DIR.",
+    help="A sheet exported from Canvas, Moodle, Blackboard or Brightspace. A filled copy is written to DIR.",
 )
-@click.option("--unconfined", is_flag=True, help="Let students' code read, write and reach all that you can.")
-def grade(submissions: Path, out: Path, timeout: float, gradebook: Path | None, unconfined: bool) -> None:
-    """Mark a class. SUBMISSIONS is a folder or a zip, as your learning platform gives it.
+@click.option("--column", default="", metavar="TITLE", help="The gradebook's column for this assignment.")
+@click.option(
+    "--replace", is_flag=True, help="Also change the gradebook's marks that differ from the record."
+)
+@click.option("--regrade", is_flag=True, help="Mark this assignment's files on record again.")
+@own_option
+@_timeout
+@_unconfined
+def grade(submissions: Path | None, out: Path, unconfined: bool, **options: Any) -> None:
+    """Add a batch to the term's marks. SUBMISSIONS is a folder, a zip or one file, as it came.
 
-    A second run marks only what has changed. Your own changes go in DIR/adjustments.csv, with the columns
-    student, assignment, and any of adjustment (added to the marks), score (in their place) and comment.
+    Your own changes go in DIR/adjustments.csv, with the columns student, assignment, and any of adjustment
+    (added to the marks), score (in their place) and comment. To apply them, run this without SUBMISSIONS.
 
     \b
     Example:
-      course grade submissions.zip --out marks --gradebook export.csv
+      course grade week3.zip --out marks --gradebook export.csv
     """
     from course_lib.grading.grade import grade as grade_class
 
-    graded = grade_class(submissions, out, timeout, gradebook, confined=not unconfined)
-    unmarked = [row for row in graded.rows if row.score is None]
-    for row in unmarked:
-        click.echo(
-            _printable(f"Needs attention: {row.name} ({row.file or 'no file'}). {' '.join(row.notes)}")
-        )
-    for warning in graded.warnings:
-        click.echo(_printable(warning))
+    graded = grade_class(submissions, out, confined=not unconfined, **options)
+    open_rows = [row for row in graded.rows if row.doubt]
+    for row in open_rows:
+        about = ", ".join(filter(None, (row.name, row.assignment)))
+        click.echo(_printable(f"Needs attention: {about} ({row.work.file or 'no file'}). {row.doubt}"))
+    for line in (*(f"Changed: {change}" for change in graded.changes), *graded.warnings):
+        click.echo(_printable(line))
     click.echo(
-        f"Graded: {len(graded.rows) - len(unmarked)}. Needing attention: {len(unmarked)}. "
+        f"Graded: {len(graded.rows) - len(open_rows)}. Needing attention: {len(open_rows)}. "
         f"Files marked in this run: {graded.newly_marked}."
     )
-    click.echo(f"Written: {', '.join(map(click.format_filename, graded.written))}")
+    click.echo(f"Open {click.format_filename(out / 'report.html')}.")
 
 
 def _printable(text: str) -> str:

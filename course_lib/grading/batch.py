@@ -1,109 +1,115 @@
 """Mark many submissions on all cores. Each result is saved at once, so none is worked out twice."""
 
-import functools
-import hashlib
-import json
 import multiprocessing
 import os
+import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from importlib.metadata import version
-from pathlib import Path
-from typing import NamedTuple
+from multiprocessing.connection import wait
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from course_lib.checks.verdict import Verdict
-from course_lib.grading.collect import spooled
-from course_lib.grading.mark import Marks, Result, mark, warm_for
-from course_lib.grading.submission import Unmarkable
-from course_lib.grading.worker import no_imports_from_here
+from course_lib.assignments import Assignment
+from course_lib.grading.mark import NOT_FOUND, Conditions, Marks, mark
+from course_lib.grading.record import Record, Work, digest_of
+from course_lib.grading.submission import Submission, Unmarkable
+from course_lib.grading.worker import end_with_parent, no_imports_from_here
 from course_lib.paths import PACKAGE
+from course_lib.warmup import warm_for
+
+Job = tuple[str, Submission, Assignment, Conditions]
+Outcome = tuple[str, Marks | str | OSError]  # marks, the cause of having none, or the machine's fault
 
 
-class Store(NamedTuple):
-    """Saved marks, by the digest of a submission's code."""
-
-    folder: Path
-    conditions: str  # a digest of all else that marks depend on
-
-    def path(self, digest: str) -> Path:
-        return self.folder / f"{self.conditions[:16]}-{digest[:32]}.json"
-
-    def load(self, digest: str) -> Marks | None:
-        try:
-            assignment, results, problems = json.loads(self.path(digest).read_bytes())
-            return Marks(assignment, [Result(t, s, m, Verdict(*v)) for t, s, m, v in results], problems)
-        except (OSError, TypeError, ValueError):  # never saved, or cut short by an interruption
-            return None
-
-    def save(self, digest: str, marks: Marks) -> None:
-        self.path(digest).write_text(json.dumps(marks), encoding="ascii")
-
-
-def open_store(folder: Path, timeout: float, confined: bool) -> Store:
-    folder.mkdir(parents=True, exist_ok=True)
-    libraries = [version(name) for name in ("numpy", "scipy", "sympy")]
-    conditions = hashlib.sha256(repr((float(timeout), confined, sys.version, libraries)).encode())
-    for part in ("checks", "data", "grading", "models", "numerics", "symbolic"):
-        for path in sorted((PACKAGE / part).rglob("*.py")):
-            conditions.update(path.read_bytes())
-    return Store(folder, conditions.hexdigest())
-
-
-def mark_all(
-    digests: list[str], spool: Path, store: Store, timeout: float, confined: bool, workers: int | None = None
-) -> dict[str, str]:
-    """Mark these into the store. Return the cause for each one that could not be marked."""
-    for digest in digests:
-        warm_for(spooled(spool, digest).code())
+def mark_works(works: list[Work], task: Assignment, record: Record, terms: Conditions, anew: bool) -> int:
+    """Mark the works that have no marks, or all of them `anew`. Return how many files were run."""
+    everything = [sys.version, *map(version, ("numpy", "scipy", "sympy")), *terms[:3]]
+    everything += [digest_of(path.read_bytes()) for path in (*PACKAGE.rglob("*.py"), *task.check_files)]
+    prefix = digest_of(sorted(map(str, everything)))[:16]  # of all that marks depend on, but the submission
+    if not anew and any(work.marks and not work.marks.startswith(prefix) for work in works):
+        record.warn(f"Marks for {task.name} from another version or --timeout stand until --regrade.")
+    due = [work for work in works if anew or work.marked is None]
+    keys = {work: prefix + digest_of(record.submission(work)[:3]) for work in due}
+    new = {key: work for work, key in keys.items() if anew or not record.get(key)}
+    for work in new.values():
+        warm_for(record.submission(work).sources())
+    jobs = ((key, record.submission(work), task, terms) for key, work in new.items())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    job = functools.partial(_mark_one, spool=spool, store=store, timeout=timeout, confined=confined)
-    workers = min(workers or cores, len(digests), 60)  # Windows can wait on no more
-    outcomes = _in_parallel(job, digests, workers) if workers > 1 else map(job, digests)
-    bar = tqdm(outcomes, desc="Marking", total=len(digests), unit="file", leave=False, disable=not digests)
-    return {digest: cause for digest, cause in bar if cause}
+    workers = min(terms.workers or cores, len(new), 60)  # Windows can wait on no more
+    causes = {}
+    with closing(_in_parallel(jobs, workers) if workers > 1 else (_mark_one(*job) for job in jobs)) as done:
+        for key, outcome in tqdm(done, "Marking", len(new), unit="file", leave=False, disable=not new):
+            if isinstance(outcome, OSError):
+                raise outcome
+            if isinstance(outcome, str):
+                causes[key] = outcome
+            else:
+                record.put(key, outcome)
+    for work, key in keys.items():
+        if key not in causes:
+            marks = Marks.restored(record.get(key))
+            work.marks, work.marked, work.total = key, marks.score, marks.max_score
+            lost = [r.verdict.name for r in marks.results if r.verdict.misconception == NOT_FOUND]
+            work.missing = [f"Not found: {', '.join(lost)}."] * bool(lost)
+            failures = [result.verdict for result in marks.results if result.public_only]
+            work.fault = " ".join(f"Passes the public inputs only. {verdict!r}" for verdict in failures)
+        elif work.marked is None:
+            work.fault = causes[key]
+        else:
+            record.warn(f"{work.who} keeps the mark for {work.assignment}. {causes[key]}")
+    return len(new)
 
 
-def _mark_one(digest: str, spool: Path, store: Store, timeout: float, confined: bool) -> tuple[str, str]:
+def _mark_one(key: str, submission: Submission, assignment: Assignment, conditions: Conditions) -> Outcome:
     try:
-        store.save(digest, mark(spooled(spool, digest), timeout, confined))
+        return key, mark(submission, assignment.exercises, conditions)
     except Unmarkable as cause:
-        return digest, str(cause)
-    except OSError:
-        raise  # the machine's fault, which every other submission would meet too
+        return key, str(cause)
+    except OSError as error:
+        return key, error
     except Exception as error:
-        return digest, f"The grader failed on this file ({type(error).__name__}: {error})."
-    return digest, ""
+        return key, f"The grader failed on this file ({type(error).__name__}: {error})."
 
 
-def _in_parallel(
-    job: Callable[[str], tuple[str, str]], digests: list[str], workers: int
-) -> Iterator[tuple[str, str]]:
-    """No job is queued behind those that run, so that Ctrl-C stops at once."""
-    waiting = digests[::-1]
-    running: set[Future[tuple[str, str]]] = set()
+def _in_parallel(jobs: Iterator[Job], workers: int) -> Generator[Outcome, None, None]:
+    """A pipe to each process, and no queue or thread that could wait for one that Ctrl-C has ended."""
     spawn = multiprocessing.get_context("spawn")
-    with no_imports_from_here(), ProcessPoolExecutor(workers, spawn, _prepare_process) as pool:
+    processes = {}
+    with tempfile.TemporaryDirectory(prefix="course-", ignore_cleanup_errors=True) as scratch:
         try:
-            while waiting or running:
-                while waiting and len(running) < workers:
-                    running.add(pool.submit(job, waiting.pop()))
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                yield from (future.result() for future in done)
-        except BrokenProcessPool:
+            for _ in range(workers):
+                ours, theirs = spawn.Pipe()
+                process = spawn.Process(target=_serve, args=(theirs, scratch))
+                with theirs, no_imports_from_here():
+                    process.start()
+                processes[ours] = process
+            busy: list[Any] = list(processes)
+            while busy:
+                pipe: Any = wait(busy)[0]
+                if outcome := pipe.recv():
+                    yield outcome
+                busy.remove(pipe)
+                if job := next(jobs, None):
+                    pipe.send(job)
+                    busy.append(pipe)
+        except (EOFError, ConnectionError):
             raise OSError("One of the grader's processes was killed. Run it again to resume.") from None
+        finally:
+            for process in processes.values():
+                process.kill()  # its worker ends with it
+                process.join()
 
 
-def _prepare_process() -> None:
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
+def _serve(pipe: Any, scratch: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tempfile.tempdir = scratch
     threadpool_limits(1)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    end_with_parent()
+    pipe.send(None)
+    while True:
+        pipe.send(_mark_one(*pipe.recv()))

@@ -1,45 +1,62 @@
-"""The worker's side: shut itself in, then run cells and call answers as the parent asks."""
+"""The worker's side: shut itself in, then run cells and call answers as the parent asks.
+
+Importing this is the slow start of a worker. A fork server does it once; where there is none, each worker does.
+The server never sees a submission or a mark, and so no worker has another's in its memory.
+"""
 
 import contextlib
-import multiprocessing
+import gc
 import os
 import pickle
 import random
 import signal
 import sys
 import tempfile
-import threading
 import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
+import psutil
+import sympy as sp
 
 from course_lib.checks.exercise import leaned_on
 from course_lib.grading import limits
 from course_lib.grading.confine import confine
 from course_lib.grading.shell import Shell
 from course_lib.grading.wire import pack_reply
+from course_lib.grading.worker import end_with_parent
+
+# No module that has kernels: each must find out in the worker that the cache is closed to writing.
+for _name in ("scipy.linalg", "scipy.special", "matplotlib.pyplot", "ipywidgets", "pandas", "tqdm"):
+    import_module(_name)
+numba.njit(lambda: 0)()  # most of the time that loading a first kernel takes
+sp.simplify(sp.tanh(sp.Symbol("x") + 1).diff())  # SymPy imports much of itself on first use
+_SHELL = Shell.start()
+_OUT_OF_MEMORY = pack_reply("memory")  # packed while there is still room
+gc.freeze()  # a collection in a worker would otherwise copy every page
 
 
-def serve(shell: Shell, pipe: Any, scratch: Path, readable: list[Path] | None) -> None:
+def serve(pipe: Any, scratch: Path, readable: list[Path] | None, memory: int) -> None:
     try:
-        _settle(pipe, scratch)
+        _settle(pipe, scratch, memory)
         if readable is not None:
             confine(scratch, readable)
-        # Only now, since confinement binds one thread and those that it starts.
-        threading.Thread(target=_end_with_parent, daemon=True).start()
+        end_with_parent()  # only now, since confinement binds one thread and those that it starts
     except Exception as error:
         pipe.send_bytes(pack_reply("failed", _described(error)))
         return
     pipe.send_bytes(pack_reply("ready"))
     with contextlib.suppress(EOFError, OSError):
         while True:
-            pipe.send_bytes(_reply(shell, pipe.recv_bytes()))
-    _end()
+            pipe.send_bytes(_reply(_SHELL, pipe.recv_bytes()))
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def _settle(pipe: Any, scratch: Path) -> None:
+def _settle(pipe: Any, scratch: Path, memory: int) -> None:
     """An empty folder, no terminal, and the same random numbers each time."""
     os.chdir(scratch)
     sys.path.append(str(scratch))
@@ -57,23 +74,11 @@ def _settle(pipe: Any, scratch: Path) -> None:
         os.setsid()  # the parent ends the whole process group
         os.set_inheritable(pipe.fileno(), False)
         os.register_at_fork(after_in_child=pipe.close)
-        caps = {resource.RLIMIT_DATA: limits.MEMORY, resource.RLIMIT_FSIZE: limits.WRITTEN_FILE}
+        memory += getattr(psutil.Process().memory_info(), "data", limits.MEMORY)  # what the libraries took
+        caps = {resource.RLIMIT_DATA: memory, resource.RLIMIT_FSIZE: limits.WRITTEN_FILE}
         for kind, cap in (caps | {resource.RLIMIT_CORE: 0}).items():
             with contextlib.suppress(ValueError, OSError):  # already lower, or unknown to macOS
                 resource.setrlimit(kind, (cap, cap))
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-    _end()
-
-
-def _end() -> None:
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(os.getpid(), signal.SIGKILL)
-    os._exit(1)
 
 
 def _reply(shell: Shell, request: bytes) -> bytes:
@@ -82,14 +87,19 @@ def _reply(shell: Shell, request: bytes) -> bytes:
             case ["run", source]:
                 errors = [e for e in shell.run_source(source) if not isinstance(e, NotImplementedError)]
                 return pack_reply("done", [": ".join(_described(error)) for error in errors[:1]])
+            case ["modules", modules]:
+                for name, source in modules.items():
+                    Path(f"{name}.py").write_text(source, encoding="utf-8", errors="replace")
+            case ["rewind", name]:
+                return pack_reply("done", value=shell.rewind(name))
             case ["finish"]:
                 shell.run_postponed()
             case ["find", name]:
                 answer = shell.user_ns.get(name)
                 return pack_reply("done", leaned_on(answer)) if callable(answer) else pack_reply("missing")
-            case ["call", name, args, kwargs]:
+            case ["call", name, args, kwargs, rules]:
                 with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                    return pack_reply("done", value=shell.user_ns[name](*args, **kwargs))
+                    return pack_reply("done", value=rules.call(shell.user_ns[name], args, kwargs))
         return pack_reply("done")
     except NotImplementedError:
         return pack_reply("stub")
@@ -97,9 +107,6 @@ def _reply(shell: Shell, request: bytes) -> bytes:
         return _OUT_OF_MEMORY
     except BaseException as error:
         return pack_reply("raised", _described(error))
-
-
-_OUT_OF_MEMORY = pack_reply("memory")  # packed while there is still room
 
 
 def _described(error: BaseException) -> list[str]:

@@ -1,30 +1,22 @@
-"""From a download to one entry for each student and assignment: the file to mark, or why there is none."""
+"""From a download to one work for each student and assignment: the file to mark, or why there is none."""
 
-import hashlib
-import json
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from course_lib.grading.files import File, Parts, files_in
-from course_lib.grading.names import Origin, Student, origins
-from course_lib.grading.submission import Cell, Submission, Unmarkable, Unrelated, read_submission
-from course_lib.syllabus import LESSONS
+from course_lib.assignments import Assignment
+from course_lib.grading import limits
+from course_lib.grading.files import File, Parts, decoded, files_in
+from course_lib.grading.names import Origin, Student, origins, personal
+from course_lib.grading.record import Record, Work
+from course_lib.grading.submission import Submission, Unmarkable, Unrelated, read_submissions
 
 _PAPERWORK = (".csv", ".tsv", ".xls", ".xlsx", ".md", ".txt", "index.html")
 
 
-class Entry(NamedTuple):
-    student: Student
-    assignment: str  # empty if it is not known
-    file: str
-    digest: str  # of its code, which waits in the spool; empty if it needs attention
-    notes: tuple[str, ...]
-
-
 class _Seen(NamedTuple):
-    """What is kept of a file once it has been read."""
+    """What is held of a file once it has been read. Its content waits in the record, and takes no memory."""
 
     parts: Parts
     assignment: str = ""
@@ -32,95 +24,126 @@ class _Seen(NamedTuple):
     untouched: bool = False
     fault: str = ""
     unrelated: str = ""
+    script: str = ""  # the digest of its text, if it could be imported
+    origin: Origin = Origin(Student(""), "")
 
     @property
     def path(self) -> str:
         return "/".join(filter(None, self.parts))
 
+    def holding(self, one: Submission, record: Record) -> "_Seen":
+        return self._replace(assignment=one.assignment, digest=record.keep(one), untouched=one.untouched)
 
-def collect(source: Path, skip: Path, spool: Path) -> list[Entry]:
-    """Each submission's code is left in `spool`, so that memory does not grow with it."""
-    seen = [_look_at(file, spool) for file in files_in(source, skip)]
-    by_student: dict[Student, list[tuple[_Seen, Origin]]] = defaultdict(list)
-    for file, origin in zip(seen, origins([file.parts for file in seen])):
+
+def collect(
+    source: Path, record: Record, known: tuple[Assignment, ...], names: Collection[str] = (), week: str = ""
+) -> tuple[list[Work], str]:
+    """The works, and the assignment that the batch is for, if it is for one. `names` are of known students."""
+    seen = [found for file in files_in(source, record.folder) for found in _look_at(file, record, known)]
+    by_student: dict[Student, list[_Seen]] = defaultdict(list)
+    answers = [file.assignment if file.digest else "" for file in seen]
+    for file, origin in zip(seen, origins([file.parts for file in seen], answers, names)):
         if origin and not (origin.loose and not file.digest and file.path.lower().endswith(_PAPERWORK)):
-            by_student[origin.student].append((file, origin))
-    entries = [entry for student, files in by_student.items() for entry in _entries(student, files)]
-    return sorted(entries, key=lambda entry: (entry.student.name.casefold(), entry))
+            by_student[origin.student].append(file._replace(origin=origin))
+    by_student = {student: _with_modules(files, record) for student, files in by_student.items()}
+    if not by_student:
+        raise ValueError(f"{source} holds no submissions.")
+    worked = ({f.assignment for f in files if f.digest and not f.untouched} for files in by_student.values())
+    counts = Counter(name for theirs in worked for name in theirs)
+    usual = [week] if week else [name for name, n in counts.items() if 2 * n > max(counts.values())]
+    week = usual[0] if len(usual) == 1 else ""
+    works = [work for files in by_student.values() for work in _works(files, usual, week)]
+    return sorted(works, key=lambda work: (work.student.name.casefold(), work.student, work.assignment)), week
 
 
-def spooled(spool: Path, digest: str) -> Submission:
-    assignment, cells = json.loads((spool / digest).read_bytes())
-    return Submission(assignment, [Cell(*cell) for cell in cells])
-
-
-def _look_at(file: File, spool: Path) -> _Seen:
+def _look_at(file: File, record: Record, known: tuple[Assignment, ...]) -> list[_Seen]:
     name = file.parts[-1].lower()
-    guess = next((lesson.name for lesson in LESSONS if lesson.name in "/".join(file.parts).lower()), "")
-
-    def unreadable(cause: str) -> _Seen:
-        if name.endswith((".ipynb", ".py", ".zip")) or not name:
-            return _Seen(file.parts, guess, fault=cause)
-        return _Seen(file.parts, unrelated=cause)  # more likely data than a rival to a notebook beside it
-
-    if file.data is None:
-        return unreadable(file.fault) if file.fault else _Seen(file.parts)
-    is_code = name.endswith((".ipynb", ".py"))
-    if not is_code and not name.endswith(".py.txt") and b'"cells"' not in file.data:
-        return _Seen(file.parts)
-    try:
-        submission = read_submission(name, file.data)
-    except Unrelated as reason:
-        return _Seen(file.parts, unrelated=str(reason))
-    except Unmarkable as reason:
-        return unreadable(str(reason))
-    code = json.dumps(submission).encode()
-    digest = hashlib.sha256(code).hexdigest()
-    (spool / digest).write_bytes(code)
-    return _Seen(file.parts, submission.assignment, digest, submission.untouched())
+    seen, cause = _Seen(file.parts), file.fault
+    if file.data is not None and (name.endswith((".ipynb", ".py", ".py.txt")) or b'"cells"' in file.data):
+        if name.endswith(".py") and len(file.data) <= limits.CODE:
+            seen = seen._replace(script=record.keep(decoded(file.data)[0]))
+        try:
+            return [seen.holding(found, record) for found in read_submissions(name, file.data, known)]
+        except Unrelated as reason:
+            return [seen._replace(unrelated=str(reason))]
+        except Unmarkable as reason:
+            cause = str(reason)
+    if cause and (name.endswith((".ipynb", ".py", ".zip")) or not name):
+        guess = next((other.name for other in known if other.name.lower() in seen.path.lower()), "")
+        return [seen._replace(assignment=guess, fault=cause)]
+    return [seen._replace(unrelated=cause)]  # more likely data than a rival to a notebook beside it
 
 
-def _entries(student: Student, files: list[tuple[_Seen, Origin]]) -> Iterator[Entry]:
+def _with_modules(files: list[_Seen], record: Record) -> list[_Seen]:
+    """A script that another file imports is a part of that one, and no rival to it."""
+    imported: set[str] = set()
+
+    def joined(file: _Seen) -> _Seen:
+        others = [other for other in files if other.script and other.parts != file.parts]
+        others.sort(key=lambda other: (other.parts[:-1] == file.parts[:-1], other.origin.attempt))
+        scripts = {other.origin.file.removesuffix(".py"): other.script for other in others}
+        if not (scripts and file.digest):
+            return file
+        found = Submission.restored(record.get(file.digest))
+        found = found.with_modules(lambda name: record.get(scripts.get(name)))
+        imported.update(f"{name}.py" for name in found.modules)
+        return file.holding(found, record)
+
+    return [file for file in list(map(joined, files)) if file.origin.file not in imported] or files
+
+
+def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
     by_assignment = defaultdict(list)
-    for file, origin in files:
+    for file in files:
         if file.digest or file.fault:
-            by_assignment[file.assignment].append((file, origin))
-    unrelated = [file for file, _ in files if file.unrelated]
+            by_assignment[file.assignment or week].append(file)
+    unrelated = [file for file in files if file.unrelated]
+    others = _listed([file for file in unrelated if not file.script])
     for assignment, candidates in by_assignment.items():
-        entry = _choose(student, assignment, candidates)
-        others = [file.path for file in unrelated if not file.path.lower().endswith(".py")]
-        if others:
-            entry = entry._replace(notes=(*entry.notes, f"Not recognised as an answer: {_listed(others)}."))
-        yield entry
+        work = _choose(assignment, candidates)
+        work.notes += [f"Not recognised as an answer: {others}."] * bool(others)
+        expected = not usual or assignment in ("", *usual) or assignment in candidates[0].parts[:-1]
+        if not expected:
+            cause = f"It answers {assignment}, and the rest of its batch {' and '.join(usual)}."
+            if week and week not in by_assignment:
+                yield Work(work.student, week, work.file, doubt=f"{cause} {work.doubt}", reply=work.reply)
+            if work.doubt and week:
+                continue  # a blank or damaged copy of another week is nothing to that week
+            work.doubt = work.doubt or f"{cause} To count it, give it again with --assignment {assignment}."
+            work.reply = ""
+        yield work
     if not by_assignment:
-        names = [file.path for file, _ in files if file.parts[-1]]
-        cause = "No notebook or Python script was handed in." if names else "Nothing was handed in."
-        yield Entry(student, "", _listed(names), "", (unrelated[0].unrelated if unrelated else cause,))
+        named = [file for file in files if file.parts[-1]]
+        cause = "No notebook or Python script was handed in." if named else "Nothing was handed in."
+        cause = unrelated[0].unrelated if unrelated else cause
+        yield Work(files[0].origin.student, week, _listed(named), doubt=cause, reply=files[-1].origin.reply)
 
 
-def _choose(student: Student, assignment: str, candidates: list[tuple[_Seen, Origin]]) -> Entry:
-    """The last attempt; worked on rather than blank; a notebook rather than its export. Never a guess."""
+def _choose(assignment: str, candidates: list[_Seen]) -> Work:
+    """Worked on rather than blank; the last attempt; a notebook rather than its export. Never a guess."""
+    left = [file for file in candidates if not file.untouched] or candidates
     latest: dict[str, int] = defaultdict(int)
-    for _, origin in candidates:
-        latest[origin.series] = max(latest[origin.series], origin.attempt)
-    left = [file for file, origin in candidates if origin.attempt in (0, latest[origin.series])]
-    left = [file for file in left if not file.untouched] or left
-    notebooks = {file.path.removesuffix(".ipynb") for file in left if file.digest}
-    left = [f for f in left if not (f.path.endswith(".py") and f.path.removesuffix(".py") in notebooks)]
-    paths = _listed([file.path for file in left])
+    for file in left:
+        latest[file.origin.series] = max(latest[file.origin.series], file.origin.attempt)
+    left = [file for file in left if file.origin.attempt in (0, latest[file.origin.series])]
+    notebooks = {(f.parts[:-1], f.origin.file.removesuffix("ipynb")) for f in left if f.digest}
+    left = [f for f in left if not (f.script and (f.parts[:-1], f.origin.file[:-2]) in notebooks)]
+    chosen, origin = left[0], left[0].origin
+    work = Work(origin.student, assignment, _listed(left), attempt=origin.attempt, reply=origin.reply)
     if faults := [f"{file.parts[-1]}: " * (len(left) > 1) + file.fault for file in left if file.fault]:
-        return Entry(student, assignment, paths, "", tuple(faults[:5]))
-    if len({file.digest for file in left}) > 1:
-        cause = f"{len(left)} different files answer this assignment. Remove all but the one to be marked."
-        return Entry(student, assignment, paths, "", (cause,))
-    chosen = left[0]
-    notes = ["Handed in late." for file, origin in candidates if file is chosen and origin.late]
-    if passed_over := [file.path for file, _ in candidates if file.digest != chosen.digest]:
-        notes.append(
-            f"Not marked, being an earlier attempt, a blank copy or an export: {_listed(passed_over)}."
-        )
-    return Entry(student, assignment, chosen.path, chosen.digest, tuple(notes))
+        work.doubt = " ".join(faults[:5])
+    elif len({file.digest for file in left}) > 1:
+        work.doubt = f"{len(left)} different files answer this assignment. Give the one to be marked alone."
+    else:
+        work.file, work.digest = chosen.path, chosen.digest
+        work.doubt = "No exercise in it has been started." * chosen.untouched
+        work.notes += ["Handed in late."] * origin.late
+        if others := _listed([file for file in candidates if file is not chosen]):
+            work.notes.append(f"Not marked, being an earlier attempt, a copy or an export: {others}.")
+        if not origin.student.id and not personal(origin.student.name):
+            work.doubt = "Its name does not say whose it is. Name it after the student, and give it again."
+    return work
 
 
-def _listed(paths: list[str]) -> str:
-    return "; ".join(paths[:5]) + f"; and {len(paths) - 5} more" * (len(paths) > 5)
+def _listed(files: list[_Seen]) -> str:
+    return "; ".join(file.path for file in files[:5]) + f"; and {len(files) - 5} more" * (len(files) > 5)

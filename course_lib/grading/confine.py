@@ -7,10 +7,11 @@ import os
 import site
 import sys
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 from course_lib.numerics.jit import cache_root
-from course_lib.paths import PACKAGE, checkout
+from course_lib.paths import checkout
 
 _SYSTEM = (
     "/bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/local/lib /usr/share/fonts /usr/share/zoneinfo "
@@ -26,27 +27,15 @@ _IGNORED = (
     "setsid setpgid chmod fchmod fchmodat chown fchown lchown fchownat utime utimes utimensat futimesat "
     "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr setpriority sched_setaffinity"
 )
-_IGNORED_BY_NUMBER = (
-    452,
-    463,
-    466,
-    469,
-)  # fchmodat2, setxattrat, removexattrat, file_setattr: too new to name
-_REFUSED_BEFORE_ABI = {
-    3: "truncate",
-    6: "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",
-}
+_IGNORED_BY_NUMBER = (452, 463, 466, 469)  # too new to name: fchmodat2, {set,remove}xattrat, file_setattr
+_SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
+_REFUSED_BEFORE_ABI = {3: "truncate", 6: _SIGNALS}
 
 
 class _Condition(ctypes.Structure):
     """libseccomp's scmp_arg_cmp."""
 
-    _fields_ = [
-        ("argument", ctypes.c_uint),
-        ("comparison", ctypes.c_int),
-        ("value", ctypes.c_uint64),
-        ("unused", ctypes.c_uint64),
-    ]
+    _fields_ = [("argument", ctypes.c_uint), ("comparison", ctypes.c_int), ("values", ctypes.c_uint64 * 2)]
 
 
 @functools.cache
@@ -67,9 +56,18 @@ def readable() -> list[Path]:
     """The programs, libraries and compiled kernels. Never a whole prefix, which may hold anything."""
     prefixes = {sys.prefix, sys.base_prefix}
     paths = [Path(prefix, part) for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
-    packages = [folder for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")]
-    paths += map(Path, [*_SYSTEM.split(), *site.getsitepackages(), *packages, sysconfig.get_path("stdlib")])
-    return sorted({path.resolve() for path in (*paths, PACKAGE, cache_root()) if path.exists()})
+    paths += map(Path, [*_SYSTEM.split(), *site.getsitepackages(), sysconfig.get_path("stdlib")])
+    paths += [folder for folder in map(Path, sys.path) if folder.name in ("site-packages", "dist-packages")]
+    for file in _libraries():  # wherever they were installed, or linked from, with what they depend on
+        paths += [file.parent, file.resolve().parent]
+        paths += [file.parent.parent] * any(file.parent.parent.glob("numpy-*.dist-info"))
+    return sorted({path.resolve() for path in (*paths, cache_root()) if path.exists()})
+
+
+@functools.cache
+def _libraries() -> list[Path]:
+    specs = map(find_spec, ("course_lib", "json", "matplotlib", "numba", "numpy", "pandas", "scipy", "sympy"))
+    return [Path(spec.origin) for spec in specs if spec and spec.origin]
 
 
 def require(*private: Path) -> None:
@@ -91,6 +89,7 @@ def confine(scratch: Path, folders: list[Path]) -> None:
     from landlockpy import AccessFS, Ruleset, Scope
 
     read = AccessFS.READ_FILE | AccessFS.EXECUTE
+    libraries = _libraries()
     with Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
         for path in folders:
             rules.allow_path(path, read | AccessFS.READ_DIR if path.is_dir() else read)
@@ -99,6 +98,11 @@ def confine(scratch: Path, folders: list[Path]) -> None:
         rules.restrict()
         _drop_capabilities()
         _filter_system_calls(rules.abi_version)
+    for file in libraries:  # one that is out of reach would cost every student the answers that import it
+        try:
+            file.open("rb").close()
+        except OSError:
+            raise OSError(f"it cannot read {file}. Install on a Linux disk, or pass --unconfined") from None
 
 
 def _drop_capabilities() -> None:
@@ -112,7 +116,7 @@ def _drop_capabilities() -> None:
 def _filter_system_calls(abi: int) -> None:
     seccomp = ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
-    allow, answer_with, differs = 0x7FFF0000, 0x00050000, 1
+    allow, answer_with, differs = 0x7FFF0000, 0x00050000, 1  # a condition's values are zero unless given
     rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
 
     def number(name: str) -> int:
@@ -127,8 +131,8 @@ def _filter_system_calls(abi: int) -> None:
         answer(number(name), errno.EACCES)
     for call in (*map(number, _IGNORED.split()), *_IGNORED_BY_NUMBER):
         answer(call, 0)
-    answer(number("sendto"), errno.EACCES, _Condition(4, differs, 0))  # with an address
-    answer(number("prlimit64"), errno.EACCES, _Condition(0, differs, 0))  # of another process
+    answer(number("sendto"), errno.EACCES, _Condition(4, differs))  # with an address
+    answer(number("prlimit64"), errno.EACCES, _Condition(0, differs))  # of another process
     _succeed(seccomp.seccomp_load(rules))
 
 

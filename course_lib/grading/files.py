@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from bs4.dammit import UnicodeDammit
+
 from course_lib.grading import limits
 
 Parts = tuple[str, ...]
@@ -117,6 +119,12 @@ def _file(parts: Parts, size: int, origin: Any, allowance: _Allowance | None) ->
         except Exception as error:  # each method of compression fails in a way of its own
             cause = "it has a password" if "password" in str(error) else error
             yield File(parts, fault=f"The file cannot be read ({cause}).")
+
+
+def decoded(data: bytes) -> tuple[str, str]:
+    """The text and its encoding: that of the byte-order mark, else UTF-8, else Windows' Western one."""
+    found = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+    return (found.unicode_markup or "") if data else "", found.original_encoding or "utf-8"
 
 
 def _is_litter(name: str) -> bool:

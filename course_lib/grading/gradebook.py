@@ -1,122 +1,185 @@
-"""Fill a copy of the sheet that a learning platform exports. Students are matched by id, never by name."""
+"""Fill the empty cells of a copy of the sheet that a learning platform exports."""
 
+import csv
+import html
 import re
 from collections import defaultdict
 from pathlib import Path
 
+from course_lib.assignments import SETS
+from course_lib.grading.adjustments import Groups
+from course_lib.grading.names import Student
+from course_lib.grading.record import Record
 from course_lib.grading.rows import Row
-from course_lib.grading.sheets import Sheet, key, number, read_sheet, write_sheet
-from course_lib.syllabus import find_lesson
+from course_lib.grading.sheets import as_text, key, number, plain, read_sheet, sheet_bytes, words
 
 # The column that holds the id in each platform's file names. A folder's name may be in any id column.
 _ID_COLUMN = {"Canvas": "id", "Moodle": "identifier", "Blackboard": "username"}
-_ID_COLUMNS = (
-    *_ID_COLUMN.values(),
-    "sis user id",
-    "sis login id",
-    "student id",
-    "id number",
-    "email address",
-)
-_NAME_COLUMNS = ("student", "full name", "first name", "last name", "surname")
-# Canvas has "Quiz (4711)", Blackboard "Quiz [Total Pts: 10 Score] |4711", Moodle "Grade" or "Quiz (Real)".
-_GRADE_COLUMN = re.compile(r"(?!(weighted |course )?total )(.*\((\d+|real)\)|.*\[total pts: \d.*|grade)")
+_OTHER_IDS = ("sis user id", "sis login id", "student id", "id number", "email address", "orgdefinedid")
+_IDS = (*_ID_COLUMN.values(), *_OTHER_IDS)
+_NAMES = ("student", "full name", "first name", "last name", "surname")
+_GERMAN = {"id": "identifier", "vollständiger name": "full name", "gruppe": "group", "bewertung": "grade"}
+_GERMAN |= {"bestwertung": "maximum grade", "skala": "scale", "feedback als kommentar": "feedback comments"}
+# Canvas has "Quiz (4711)", Blackboard "Quiz [Total Pts: 10 Score] |4711", Moodle "Quiz (Real)", and
+# Brightspace "Quiz Points Grade <Numeric MaxPoints:20>".
+_GRADES = re.compile(r"(?!(weighted |course )?total ).*(\((\d+|real)\)$|\[total pts: \d| points grade)")
+_THOUSANDS = re.compile(r"(?<=[1-9])[,.](?=000\b|\d{3}[,.])|,(?=\d{3}$)")
+_EMPTY = ("", "-", "needs grading", "in progress")
 
 
-def read_gradebook(path: Path) -> Sheet:
-    expected = "a column of ids: ID (Canvas), Identifier or ID number (Moodle), or Username (Blackboard)"
-    return read_sheet(path, lambda names: len(names) > 1 and bool({*names} & {*_ID_COLUMNS}), expected)
+class Gradebook:
+    def __init__(self, path: Path, record: Record, groups: Groups) -> None:
+        expected = "a column of ids: ID (Canvas), Identifier (Moodle), or Username (Blackboard, Brightspace)"
+        sheet = read_sheet(path, lambda names: len(names) > 1 and bool({*names} & {*_IDS}), expected)
+        if "bewertung" in sheet.columns:
+            sheet.columns = [_GERMAN.get(name, name) for name in sheet.columns]
+        self.sheet, self.record, self.groups = sheet, record, groups
+        self.is_worksheet = {"identifier", "grade"} <= {*sheet.columns}  # Moodle's, for one assignment
+        if self.is_worksheet and "scale" in sheet.columns:
+            raise ValueError(f"{path} takes a scale, and would discard numbers. Set its grade type to Point.")
+        self.index: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self.students: dict[int, list[str]] = {}  # the lines that have an id
+        for n, line in enumerate(sheet.rows[sheet.header + 1 :], sheet.header + 1):
+            for column, cell in zip(sheet.columns, line):
+                if column in _IDS and key(cell) not in ("", column):
+                    cell = re.sub(r"^\D+", "", cell) if column == "identifier" else cell
+                    self.index[column, key(cell)].add(n)
+                    self.index["name", " ".join(sorted(words(self._name(line))))].add(n)
+                    self.index["group", plain(sheet.cell(line, "group"))].add(n)
+                    self.students[n] = line
+
+    def choose(self, title: str, assignment: str) -> None:
+        """The column that the instructor asks for, by its whole title or by a part that only it has."""
+        columns = [name for name in self.sheet.columns if name not in (*_IDS, *_NAMES)]
+        found = [name for name in columns if name == key(title)] or [c for c in columns if _holds(c, title)]
+        if len(found) != 1:
+            choices = "; ".join(found or filter(_GRADES.match, columns))
+            raise ValueError(f"{len(found)} of the gradebook's columns fit {title!r}. Choose from: {choices}")
+        if others := [k for k, taken in self.record.columns.items() if [taken] == found and k != assignment]:
+            raise ValueError(f"{title!r} is the column of {others[0]}. Give that another --column first.")
+        self.record.columns[assignment] = found[0]
+
+    def fill(self, rows: list[Row], asked: set[str], replace: bool) -> bytes:
+        """Fill the columns of the assignments that are `asked`, and the gaps in any other that has one."""
+        sheet, totals = self.sheet, {row.assignment: row.max_score for row in rows if row.score is not None}
+        for name in sorted(totals.keys() & asked if self.is_worksheet else totals):
+            claims, unmatched = self._claims([row for row in rows if row.assignment == name])
+            column = self._column(name, claims) or (self._added(name, totals[name]) if name in asked else "")
+            title = sheet.rows[sheet.header][sheet.columns.index(column)] if column else ""
+            self._say(*unmatched * (name in asked))
+            if re.search(r"\[total pts: [^]]*(percentage|letter|text|complete)", column):
+                self._say(f"{title!r} was left alone. Set its primary display to Score.")
+            elif column:
+                self.record.columns |= {} if self.is_worksheet else {name: column}
+                filled = [self._enter(n, row, column, replace, name in asked) for n, row in claims.items()]
+                self._say(f"{name} goes in the column {title!r}. Cells filled: {sum(filled)}.")
+        quoting = csv.QUOTE_ALL if "[total pts" in str(sheet.columns) else csv.QUOTE_MINIMAL  # Blackboard
+        return sheet_bytes(sheet.rows, sheet.encoding, delimiter=sheet.delimiter, quoting=quoting)
+
+    def _claims(self, rows: list[Row]) -> tuple[dict[int, Row], list[str]]:
+        """The row for each line of the sheet, and who did not match. One's own row goes before a group's."""
+        own, shared = defaultdict[int, list[Row]](list), defaultdict[int, list[Row]](list)
+        faults, chosen = [], {}
+        for row in rows:
+            group = plain(row.student.name)
+            members = [Student(x) for x, week in self.groups.get(group, []) if week in ("", row.assignment)]
+            listed = self.index["group", group] if group and not members else set()
+            for n in listed:
+                shared[n].append(row)
+            for student in members or [row.student] * (not listed):
+                if len(found := self._find(student)) != 1:
+                    fault = f"matches {len(found)} rows" if found else "has no row"
+                    faults.append(f"{student.name}{f' (id {student.id})' * bool(student.id)} {fault}.")
+                    continue
+                (shared if members else own)[n := min(found)].append(row)
+                alike = any(word in group for word in words(self._name(self.students[n])))
+                if student.platform == "Canvas" and not alike:
+                    faults.append(f"if {student.name} is a group, list its members in groups.csv.")
+        for n, line in self.students.items():
+            if len(names := {row.name for row in own[n] or shared[n]}) == 1:
+                chosen[n] = (own[n] or shared[n])[0]
+            else:
+                who = f"more than one of {', '.join(sorted(names))}" if names else "no submission"
+                faults.append(f"{who} matches {self._label(line)}.")
+        return chosen, faults
+
+    def _find(self, student: Student) -> set[int]:
+        """By id. By whole name only where a file's name has no id that the sheet knows."""
+        by_name = self.index["name", " ".join(sorted(words(student.name)))]
+        columns = [_ID_COLUMN.get(student.platform, "")] if student.platform else _IDS
+        by_id = {n for column in columns for n in self.index[column, key(student.id or student.name)]}
+        if student.platform == "Moodle" and {"group", *_NAMES} & {*self.sheet.columns}:
+            return by_id & by_name if self.is_worksheet else by_name  # a group's number is no participant's
+        return by_id if by_id or student.platform in _ID_COLUMN else by_name
+
+    def _column(self, name: str, claims: dict[int, Row]) -> str:
+        """The column that it went in before; else the one with its name; else a free one with its topic."""
+        columns, taken = self.sheet.columns, self.record.columns
+        if self.is_worksheet or taken.get(name) in columns:
+            return "grade" if self.is_worksheet else taken[name]
+        free = [c for c in columns if (_GRADES.match(c) or c == key(name)) and c not in taken.values()]
+        named = [column for column in free if _holds(column, name)]
+        for column in free if not named else ():
+            if [a.name for a in SETS if _holds(column, a.title) or _holds(column, a.topic)] == [name]:
+                ours = {n: self._scaled(self.students[n], row, column) for n, row in claims.items()}
+                marks = {n: number(self.sheet.cell(line, column)) for n, line in self.students.items()}
+                if all(mark in (None, ours.get(n)) for n, mark in marks.items()):
+                    named += [] if re.search(r"quiz|exam|midterm|test|project|\blab\b", column) else [column]
+        return named[0] if len(named) == 1 else ""
+
+    def _added(self, name: str, most: float | None) -> str:
+        sheet = self.sheet
+        last = sheet.columns[-1] == "end-of-line indicator"  # Brightspace's, which must stay last
+        title, place = name + " Points Grade" * last, len(sheet.columns) - last
+        for line in filter(any, sheet.rows[sheet.header :]):
+            line += [""] * (place - len(line))
+            cell = f"{most:g}" if key(line[0]) == "points possible" else ""
+            line.insert(place, title if line is sheet.rows[sheet.header] else cell)
+        sheet.columns.insert(place, key(title))
+        self._say(f"no one column is plainly for {name}, so one was added. To choose one, pass --column.")
+        return key(title)
+
+    def _scaled(self, line: list[str], row: Row, column: str) -> float | None:
+        """The score out of what the sheet says that this column is out of."""
+        if row.score is None or not row.max_score:
+            return None
+        above = self.sheet.rows[self.sheet.header + 1 : next(iter(self.students))]  # "Points Possible"
+        stated = re.findall(r"(?:\[total pts: |maxpoints:)([\d.,]+)", column)
+        stated += [*(self.sheet.cell(x, column) for x in above), self.sheet.cell(line, "maximum grade")]
+        points = next(filter(None, (number(_THOUSANDS.sub("", text)) for text in stated)), row.max_score)
+        return round(row.score * points / row.max_score, 2)
+
+    def _enter(self, n: int, row: Row, column: str, replace: bool, asked: bool) -> bool:
+        sheet, line = self.sheet, self.students[n]
+        if (score := self._scaled(line, row, column)) is None or row.doubt:
+            return False
+        line += [""] * (len(sheet.columns) - len(line))
+        if asked and score != round(row.score or 0, 2):
+            self._say(f"scores for {row.assignment} were scaled from {row.max_score:g} to the column's.")
+        old = sheet.cell(line, column)
+        write = key(old) in _EMPTY or (replace and asked and number(old) not in (None, score))
+        if key(old) not in _EMPTY and number(old) != score:
+            change = f"had {old}, which was replaced by" if write else f"keeps {old}, where the record has"
+            self._say(f"{self._label(line)} {change} {score:g} for {row.assignment}.")
+        if write:
+            comma = sheet.delimiter == ";" or re.search(r",\d\d$", sheet.cell(line, "maximum grade"))
+            line[sheet.columns.index(column)] = f"{score:g}".replace(".", "," if comma else ".")
+        for place in {"feedback comments", "feedback to learner"} & {*sheet.columns}:
+            if asked and row.comments and not sheet.cell(line, place):  # both platforms read it as HTML
+                text = html.escape(" ".join(row.comments), quote=False).encode("ascii", "xmlcharrefreplace")
+                line[sheet.columns.index(place)] = as_text(text.decode())
+        return write
+
+    def _say(self, *notes: str) -> None:
+        for note in notes:
+            self.record.warn(f"Gradebook: {note}")
+
+    def _name(self, line: list[str]) -> str:
+        return " ".join(filter(None, (self.sheet.cell(line, column) for column in _NAMES)))
+
+    def _label(self, line: list[str]) -> str:
+        return f"{self._name(line)} ({next(filter(None, (self.sheet.cell(line, c) for c in _IDS)))})".strip()
 
 
-def fill_gradebook(sheet: Sheet, rows: list[Row], path: Path) -> list[str]:
-    """Write the filled copy. Return warnings: who did not match, and which columns were added or scaled."""
-    sheet = sheet._replace(rows=[list(line) for line in sheet.rows])
-    students, index = _students(sheet)
-    assignments = sorted({row.assignment for row in rows if row.score is not None})
-    warnings: list[str] = []
-    columns = {name: _column(sheet, name, students, len(assignments) == 1, warnings) for name in assignments}
-    claims: dict[tuple[int, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        wanted = key(row.student.id or row.student.name)
-        among = [_ID_COLUMN[row.student.platform]] if row.student.platform else _ID_COLUMNS
-        found = {n for column in among for n in index.get((column, wanted), ())}
-        if len(found) == 1:
-            claims[found.pop(), row.assignment].append(row)
-        else:
-            fault = f"matches {len(found)} rows" if found else "has no row"
-            warnings.append(f"{row.name}{f' (id {row.student.id})' * bool(row.student.id)} {fault}.")
-    for (n, assignment), (row, *others) in claims.items():
-        if others:
-            warnings.append(f"{row.name} and {others[0].name} match the same row, which was left as it was.")
-        elif row.score is not None and row.max_score:
-            line, column = sheet.rows[n], columns[assignment]
-            points = _points(sheet, column, line, students[0]) or row.max_score
-            if points != row.max_score:
-                warnings.append(
-                    f"scores for {assignment} were scaled from {row.max_score} to {points:g} points."
-                )
-            text = f"{round(row.score * points / row.max_score, 2):g}"
-            line += [""] * (column + 1 - len(line))
-            line[column] = text.replace(".", ",") if sheet.delimiter == ";" else text
-    matched = {n for n, _ in claims}
-    warnings += [
-        f"no submission matches {_name(sheet, sheet.rows[n])}." for n in students if n not in matched
-    ]
-    write_sheet(path, sheet.rows, sheet.delimiter, sheet.encoding)
-    return [f"Gradebook: {warning}" for warning in dict.fromkeys(warnings)]
-
-
-def _students(sheet: Sheet) -> tuple[list[int], dict[tuple[str, str], list[int]]]:
-    """The rows that have an id, and those rows by column and id."""
-    index, names = defaultdict(list), sheet.columns
-    for n, line in enumerate(sheet.rows[sheet.header + 1 :], sheet.header + 1):
-        for column, cell in zip(names, line):
-            if column in _ID_COLUMNS and key(cell) not in ("", column):
-                index[column, key(re.sub(r"^\D+", "", cell) if column == "identifier" else cell)].append(n)
-    return sorted({n for found in index.values() for n in found}), index
-
-
-def _column(sheet: Sheet, assignment: str, students: list[int], alone: bool, warnings: list[str]) -> int:
-    """The column named after the lesson; else the only one for grades, if free; else a new one."""
-    lesson, names, header = find_lesson(assignment), sheet.columns, sheet.rows[sheet.header]
-    grades = [k for k, name in enumerate(names) if _GRADE_COLUMN.fullmatch(name) or name == assignment]
-    for title in (lesson.name, lesson.title, lesson.topic):
-        named = [k for k in grades if _words(title) in _words(names[k])]
-        if len(named) == 1:
-            return named[0]
-    if alone and len(grades) == 1:
-        name = names[grades[0]]
-        if name == "grade" or all(
-            sheet.cell(sheet.rows[n], name) in ("", "-", "Needs Grading") for n in students
-        ):
-            return grades[0]
-    width = len(header)
-    for line in filter(any, sheet.rows[sheet.header :]):
-        line += [""] * (width + 1 - len(line))
-    header[width] = assignment
-    warnings.append(
-        f"no one column is named after {assignment}, so one was added. To fill a column of your own, put "
-        f"{assignment} in its title on the platform, and export the sheet again."
-    )
-    return width
-
-
-def _words(text: str) -> str:
-    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
-
-
-def _points(sheet: Sheet, column: int, line: list[str], first: int) -> float | None:
-    """What this column is out of, where the sheet says. `first` is the first student's row."""
-    name = sheet.columns[column]
-    if stated := re.search(r"\[total pts: ([\d.,]+)", name):
-        return number(stated[1])
-    for above in sheet.rows[sheet.header + 1 : first]:  # Canvas's "Points Possible", in any language
-        if points := number(sheet.cell(above, name)):
-            return points
-    return number(sheet.cell(line, "maximum grade")) if name == "grade" else None
-
-
-def _name(sheet: Sheet, line: list[str]) -> str:
-    names = " ".join(filter(None, (sheet.cell(line, column) for column in _NAME_COLUMNS)))
-    first_id = next(filter(None, (sheet.cell(line, column) for column in _ID_COLUMNS)), "")
-    return f"{names} ({first_id})" if names else first_id
+def _holds(title: str, phrase: str) -> bool:
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(title))} "

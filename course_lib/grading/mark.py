@@ -2,23 +2,32 @@
 
 import contextlib
 import functools
+import secrets
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from course_lib.checks import exercises_of
+from course_lib.assignments import Assignment, assignments
 from course_lib.checks.exercise import Exercise, with_note_on_globals
 from course_lib.checks.verdict import Mistake, Verdict
 from course_lib.grading import confine, limits
+from course_lib.grading.files import decoded
 from course_lib.grading.session import Session
-from course_lib.grading.submission import Cell, Submission, Unmarkable, read_submission
-from course_lib.syllabus import find_lesson
-from course_lib.warmup import warm, warmups_for
+from course_lib.grading.submission import Cell, Submission, Unmarkable, read_submissions
+from course_lib.warmup import warm_for
 
 NOT_FOUND = "function not found"
+
+
+class Conditions(NamedTuple):
+    timeout: float
+    confined: bool
+    secret: int  # from which the fresh inputs are drawn
+    workers: int | None = None  # by default, one for each core
 
 
 class Result(NamedTuple):
@@ -26,12 +35,17 @@ class Result(NamedTuple):
     score: int
     max_score: int  # 0 for practice
     verdict: Verdict  # its name is that of the student's function
+    public_only: bool = False  # it passed on the inputs that students can read, and failed on fresh ones
 
 
 class Marks(NamedTuple):
     assignment: str
     results: list[Result]  # one for each exercise, in order
     problems: list[str]  # cells that failed or were skipped
+
+    @classmethod
+    def restored(cls, saved: list[Any]) -> "Marks":
+        return cls(saved[0], [Result(*r)._replace(verdict=Verdict(*r[3])) for r in saved[1]], saved[2])
 
     @property
     def score(self) -> int:
@@ -47,43 +61,65 @@ def mark_file(path: Path | str, timeout: float = limits.SECONDS, confined: bool 
 
     Raises Unmarkable, a ValueError, if the file should get no score; OSError if it cannot be confined.
     """
-    path = Path(path)
+    return next(marks_in(Path(path), timeout, confined))
+
+
+def marks_in(path: Path, timeout: float, confined: bool, own: Sequence[Path] = ()) -> Iterator[Marks]:
+    """The marks for each assignment that the file answers."""
     if confined:
-        confine.require()
+        confine.require(*own)
+    known = {assignment.name: assignment for assignment in assignments(*own)}
+    for submission in read_file(path, tuple(known.values())):
+        warm_for(submission.sources())
+        conditions = Conditions(timeout, confined, secrets.randbits(128))
+        yield mark(submission, known[submission.assignment].exercises, conditions)
+
+
+def read_file(path: Path, known: tuple[Assignment, ...]) -> list[Submission]:
+    def beside(name: str) -> str | None:
+        file = path.with_name(f"{name[:200]}.py")
+        usable = file.is_file() and not file.is_symlink() and file.stat().st_size <= limits.CODE
+        return decoded(file.read_bytes())[0] if usable else None
+
     if path.stat().st_size > limits.FILE:
         raise Unmarkable(f"The file is larger than {limits.FILE // limits.MB} MB. Clear its outputs.")
-    submission = read_submission(path.name, path.read_bytes())
-    warm_for(submission.code())
-    return mark(submission, timeout, confined)
+    return [found.with_modules(beside) for found in read_submissions(path.name, path.read_bytes(), known)]
 
 
-def warm_for(code: str) -> None:
-    """Compile what this code may call, so that compiling never counts against its time limit."""
-    for name in warmups_for(code):
-        warm(name)
-
-
-def mark(submission: Submission, timeout: float = limits.SECONDS, confined: bool = True) -> Marks:
+def mark(submission: Submission, exercises: list[Exercise], conditions: Conditions) -> Marks:
     """The kernels that it calls should be compiled already: see `warm_for`."""
-    results = []
-    with contextlib.closing(Session(submission.cells, timeout, confined)) as session:
-        for exercise in exercises_of(find_lesson(submission.assignment).topic):
-            verdict = _verdict(exercise, session, submission.cells)
+    results, worked = [], submission.worked()
+    with contextlib.closing(Session(submission, conditions.timeout, conditions.confined)) as session:
+        for exercise in (exercise.as_answered(worked) for exercise in exercises):
+            judged = functools.partial(_result, exercise, session, submission.cells, conditions.secret)
+            try:
+                rewound = session.rewind(exercise.name)
+                result = judged()
+                if rewound and not result.verdict:  # a cell further down may have mended a helper
+                    session.rewind("")
+                    result = max(result, judged(), key=lambda result: bool(result.verdict))
+            except Mistake as mistake:
+                verdict = Verdict(exercise.name, "not yet", mistake.hint, mistake.misconception)
+                result = Result(exercise.title, 0, exercise.marks, verdict)
             session.require_time()
-            results.append(Result(exercise.title, exercise.marks * bool(verdict), exercise.marks, verdict))
+            results.append(result)
     return Marks(submission.assignment, results, [text for _, text in sorted(session.problems.items())])
 
 
-def _verdict(exercise: Exercise, session: Session, cells: list[Cell]) -> Verdict:
-    name = exercise.name
-    try:
-        variables = session.leaned_on(name)
-    except Mistake as mistake:
-        return Verdict(name, "not yet", mistake.hint, mistake.misconception)
+def _result(exercise: Exercise, session: Session, cells: list[Cell], secret: int) -> Result:
+    variables = session.leaned_on(exercise.name)
     if variables is None:
-        return Verdict(name, "not yet", _why_missing(name, cells, session.problems), NOT_FOUND)
+        raise Mistake(NOT_FOUND, _why_missing(exercise.name, cells, session.problems))
+    session.rules = exercise.rules
+    answer = functools.partial(session.call, exercise.name)
     with _bounded_work():
-        return with_note_on_globals(exercise.judge(functools.partial(session.call, name)), variables)
+        verdict = public = exercise.judge(answer, 0)
+        if public and exercise.marks:
+            fresh = exercise.judge(answer, secret + zlib.crc32(exercise.name.encode()))
+            verdict = public if fresh else fresh
+    verdict = with_note_on_globals(verdict, variables)
+    score = exercise.marks * bool(verdict)
+    return Result(exercise.title, score, exercise.marks, verdict, bool(public and not verdict))
 
 
 def _why_missing(name: str, cells: list[Cell], problems: dict[int, str]) -> str:

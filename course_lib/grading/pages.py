@@ -1,63 +1,88 @@
-"""The feedback pages and the class report: plain HTML files that stand alone."""
+"""The feedback pages and the reports: plain HTML files that stand alone."""
 
-import functools
-import os
+import io
 import re
 import statistics
+import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from course_lib.grading.mark import Marks, Result
+from course_lib.assignments import Assignment
+from course_lib.grading.alike import groups_alike
+from course_lib.grading.record import Record, digest_of
 from course_lib.grading.rows import Row
-from course_lib.grading.submission import Submission
-from course_lib.syllabus import find_lesson
+from course_lib.grading.submission import Submission, read_submissions
 
-_SIGNATURE = b'<meta name="generator" content="course grade">'
-
-
-@dataclass
-class Tally:
-    """How the class did on one exercise."""
-
-    example: Result
-    statuses: Counter[str] = field(default_factory=Counter)
-    misconceptions: Counter[str] = field(default_factory=Counter)
-    hints: dict[str, str] = field(default_factory=dict)
+_LOADER = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+_TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+_TEMPLATES.filters |= {"g": "{:g}".format, "mean": statistics.mean, "median": statistics.median}
+_TEMPLATES.filters |= {"counted": Counter, "bin": lambda score, step, most: min(score, most) // step * step}
+_SOLUTION = re.compile(r"### BEGIN SOLUTION([\s\S]*?)### END SOLUTION")
 
 
-def write_feedback(
-    out: Path, rows: list[Row], marks_of: Callable[[str], Marks | None], code_of: Callable[[str], Submission]
-) -> None:
-    """One page for each student, whose path is noted in their rows. Pages of an earlier run are removed."""
-    folder = out / "feedback"
-    folder.mkdir(exist_ok=True)
-    for page in folder.glob("*.html"):
-        with page.open("rb") as file:
-            ours = _SIGNATURE in file.read(400)
-        if ours:
-            page.unlink()
-    by_student = defaultdict(list)
-    for row in rows:
-        by_student[row.student].append(row)
+def write_pages(record: Record, rows: list[Row], known: dict[str, Assignment], changes: list[str]) -> None:
+    """Each row learns the path of its page. An assignment in which nothing has changed is not drawn again."""
     taken: set[str] = set()
-    for student, theirs in by_student.items():
-        label = student.name if student.id in ("", student.name) else f"{student.name}_{student.id}"
-        name = _file_name(label, taken)
-        for row in theirs:
-            row.page = f"feedback/{name}"
-        parts = [(r, marks_of(r.digest), code_of(r.digest)) if r.digest else (r, None, None) for r in theirs]
-        # Through the bytes, so that a locale which lacks the student's script still gets the right name.
-        _render("feedback.html", folder / os.fsdecode(name.encode()), name=student.name, parts=parts)
+    files = {who: _file_name(who, taken) for who in dict.fromkeys(work.who for work in record.works)}
+    weeks = defaultdict(list)
+    for row in filter(lambda row: row.assignment, rows):
+        row.page = f"feedback/{row.assignment}/{files[row.name]}"
+        weeks[row.assignment].append(row)
+    for name, theirs in weeks.items():
+        source = path.read_bytes() if name in known and (path := known[name].source) else b""
+        state = digest_of([repr(theirs), digest_of(source)])
+        outputs = map(record.path, [f"reports/{name}.html", *(row.page for row in theirs)])
+        if record.get(f"drew {name}") != state or not all(output.exists() for output in outputs):
+            model = read_submissions(".py", source, (known[name],))[0] if source else Submission(name, [])
+            _write_assignment(record, theirs, model)
+            record.put(f"drew {name}", state)
+    record.write("report.html", _page("report", rows=rows, weeks=weeks, messages=changes + record.warnings))
+
+
+def _write_assignment(record: Record, rows: list[Row], model: Submission) -> None:
+    name = model.assignment
+    questions = {letter: _SOLUTION.split(text)[0] for letter, text in model.words.items()}
+    shared = {"title": record.assignments.get(name, [name])[0], "questions": questions}
+    results = defaultdict(list)
+    answers: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    with zipfile.ZipFile(replies := io.BytesIO(), "w") as archive:
+        for row in rows:
+            marks, work = record.marks(row.work), record.submission(row.work)
+            written = {q: _answer(text, model.words.get(q, "")) for q, text in work.words.items()}
+            for letter, text in written.items():
+                answers[letter][text].append(row)
+            for result in marks.results if row.work.counts else ():
+                results[result.verdict.name].append(result)
+            page = _page("feedback", row=row, marks=marks, submission=work, written=written, **shared)
+            record.write(row.page, page)
+            if row.reply and not row.doubt:
+                archive.writestr(zipfile.ZipInfo(row.reply), page, zipfile.ZIP_DEFLATED)
+    record.write(f"feedback/{name}.zip", replies.getvalue() if archive.filelist else None)
+    models = {letter: " ".join(_SOLUTION.findall(text)) for letter, text in model.words.items()}
+    record.write(f"reports/{name}-written.html", _page("written", answers=answers, models=models, **shared))
+
+    everyone = chain([("the solution", model)], ((row.name, record.submission(row.work)) for row in rows))
+    failures = [result for theirs in results.values() for result in theirs if result.verdict.misconception]
+    shared["hints"] = {(r.title, r.verdict.misconception): r.verdict.message for r in failures}
+    shared["mistakes"] = Counter((r.title, r.verdict.misconception) for r in failures).most_common(12)
+    page = _page("week", rows=rows, results=results, alike=groups_alike(everyone, list(results)), **shared)
+    record.write(f"reports/{name}.html", page)
+
+
+def _answer(passage: str, original: str) -> str:
+    """What the student added to the question, be it between its lines or below them."""
+    given = {line.strip() for line in _SOLUTION.sub("", original).splitlines()} - {""}
+    lines = passage.replace("*Your answer here.*", "").splitlines()
+    return re.sub(r"\n\s*\n", "\n\n", "\n".join(line for line in lines if line.strip() not in given)).strip()
 
 
 def _file_name(label: str, taken: set[str]) -> str:
     """Safe on every file system, and unlike any other even where case is ignored."""
-    stem = re.sub(r'[\s<>:"/\\|?*\x00-\x1f]+', "_", label).strip("._")[:50] or "student"
+    stem = re.sub(r'[\s<>:"/\\|?*()\x00-\x1f]+', "_", label).strip("._")[:50] or "student"
     name, copy = stem, 1
     while name.casefold() in taken or re.fullmatch(r"(?i)con|prn|aux|nul|com\d|lpt\d", name):
         copy += 1
@@ -66,52 +91,5 @@ def _file_name(label: str, taken: set[str]) -> str:
     return f"{name}.html"
 
 
-def write_report(
-    path: Path, rows: list[Row], marks_of: Callable[[str], Marks | None], warnings: list[str]
-) -> None:
-    assignments = []
-    for name in sorted({row.assignment for row in rows if row.score is not None}):
-        scored = [row for row in rows if row.assignment == name and row.score is not None]
-        scores = [row.score or 0 for row in scored]
-        tallies = _tallies(marks_of(row.digest) for row in scored if row.digest)
-        mistakes = [(n, mistake, tally) for tally in tallies for mistake, n in tally.misconceptions.items()]
-        top = scored[0].max_score or 0
-        assignments.append(
-            {
-                "name": name,
-                "count": len(scores),
-                "max_score": top,
-                "mean": statistics.mean(scores),
-                "median": statistics.median(scores),
-                "histogram": Counter(min(max(int(score), 0), top) for score in scores),
-                "tallies": tallies,
-                "mistakes": sorted(mistakes, key=lambda mistake: -mistake[0])[:12],
-            }
-        )
-    _render("report.html", path, rows=rows, assignments=assignments, warnings=warnings)
-
-
-def _tallies(all_marks: Any) -> list[Tally]:
-    tallies: dict[str, Tally] = {}
-    for marks in filter(None, all_marks):
-        for result in marks.results:
-            verdict = result.verdict
-            tally = tallies.setdefault(verdict.name, Tally(result))
-            tally.statuses[verdict.status] += 1
-            if verdict.misconception:
-                tally.misconceptions[verdict.misconception] += 1
-                tally.hints.setdefault(verdict.misconception, verdict.message)
-    return list(tallies.values())
-
-
-@functools.cache
-def _templates() -> jinja2.Environment:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.filters["g"] = "{:g}".format
-    templates.filters["lesson"] = lambda name: f"{find_lesson(name).number}. {find_lesson(name).title}"
-    return templates
-
-
-def _render(template: str, path: Path, **values: Any) -> None:
-    path.write_text(_templates().get_template(template).render(values), encoding="utf-8", errors="replace")
+def _page(template: str, **values: Any) -> bytes:
+    return _TEMPLATES.get_template(f"{template}.html").render(values).encode(errors="replace")

@@ -5,17 +5,19 @@ import time
 from typing import Any
 
 from course_lib.checks.exercise import raised
+from course_lib.checks.own_work import Rules
 from course_lib.checks.verdict import Mistake
 from course_lib.grading import limits
-from course_lib.grading.submission import Cell, Unmarkable
+from course_lib.grading.submission import Submission, Unmarkable
 from course_lib.grading.worker import Stopped, Worker
 
 
 class Session:
-    def __init__(self, cells: list[Cell], timeout: float, confined: bool) -> None:
+    def __init__(self, submission: Submission, timeout: float, confined: bool) -> None:
         self.problems: dict[int, str] = {}  # what went wrong in a cell, by its number
-        runs = {cell.number: ("run", cell.source) for cell in cells if cell.is_code}
-        self._requests: dict[int, tuple[str, ...]] = {**runs, 0: ("finish",)}
+        self.rules = Rules()  # what the function that is being judged may not call
+        runs = {cell.number: ("run", cell.source) for cell in submission.cells if cell.is_code}
+        self._requests: dict[int, Any] = {-1: ("modules", submission.modules), **runs, 0: ("finish",)}
         self._timeout, self._confined = timeout, confined
         self._deadline = math.inf
         self._worker: Worker | None = None
@@ -25,9 +27,13 @@ class Session:
         status, words, _ = self._ask("find", name)
         return None if status == "missing" else words if status == "done" else []
 
+    def rewind(self, name: str) -> bool:
+        """Put the globals as they stood at this function's check, or for "" as at the end. Say if they differ."""
+        return self._ask("rewind", name)[2] is True
+
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """Call the student's function. A stub raises NotImplementedError, and any other failure a Mistake."""
-        match self._ask("call", name, args, kwargs):
+        match self._ask("call", name, args, kwargs, self.rules):
             case "done", _, value:
                 return value
             case "stub", _, _:
@@ -54,25 +60,22 @@ class Session:
             for number, request in list(self._requests.items()):
                 try:
                     _, errors, _ = self._send(request)
-                except (Stopped, Mistake) as error:
+                except Mistake as error:
                     what = error.what if isinstance(error, Stopped) else "disturbed the process that runs it"
-                    if number:
+                    if number > 0:
                         self.problems[number] = f"Cell {number} {what}, and was skipped."
                     del self._requests[number]
                     self.close()
                     break
-                if errors and number:
+                if errors and number > 0:
                     self.problems[number] = f"Cell {number} raised {': '.join(errors)}"
 
     def _ask(self, *request: Any) -> tuple[str, list[str], Any]:
         self.start()
         try:
             return self._send(request)
-        except Stopped as stopped:
-            self.close()
-            raise Mistake(stopped.cause, f"Your function {stopped.what}.") from None
         except Mistake:
-            self.close()  # the pipe may be out of step
+            self.close()  # it is gone, or its pipe may be out of step
             raise
 
     def _send(self, request: tuple[Any, ...]) -> tuple[str, list[str], Any]:

@@ -1,27 +1,28 @@
 """Delimited text as spreadsheets save it, and as they open it."""
 
 import codecs
+import contextlib
 import csv
+import functools
 import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from course_lib.grading.text import decoded
+from course_lib.grading.files import decoded
 
 
-class Sheet(NamedTuple):
+@dataclass
+class Sheet:
     rows: list[list[str]]  # every row as it was, titles and blank ones included
     header: int  # the index of the row that names the columns
+    columns: list[str]  # its keys
     delimiter: str
     encoding: str
-
-    @property
-    def columns(self) -> list[str]:
-        return [key(name) for name in self.rows[self.header]]
 
     def cell(self, row: list[str], column: str) -> str:
         index = self.columns.index(column) if column in self.columns else len(row)
@@ -36,22 +37,37 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str
     text, encoding = decoded(data)
     encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else re.sub("(?<=utf-16).*", "", encoding)
     for delimiter, padded in itertools.product(",;\t|", (False, True)):
+        reader = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=padded)
+        lines = io.StringIO(text, newline="").readlines()
         try:
-            rows = list(
-                csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=padded)
-            )
+            rows = list(reader(lines))
         except csv.Error as error:
-            raise ValueError(f"{path} is not a CSV file ({error}).") from None
+            raise ValueError(f"{path} is not a CSV file, or a quote is not closed ({error}).") from None
         for index, row in enumerate(rows):
             if is_header(list(map(key, row))) and not any(name.startswith(" ") for name in row if not padded):
-                return Sheet(rows, index, delimiter, encoding)
+                sheet = Sheet(rows, index, list(map(key, row)), delimiter, encoding)
+                return _with_quotes_closed(sheet, path, reader(lines, strict=True))
     raise ValueError(f"{path} has no row that names its columns. Expected {expected}.")
 
 
-def write_sheet(path: Path, rows: list[list[str]], delimiter: str = ",", encoding: str = "utf-8-sig") -> None:
+def _with_quotes_closed(sheet: Sheet, path: Path, strictly: Iterator[list[str]]) -> Sheet:
+    """A quote that is left open swallows the rows below it, up to the end or to the next quote."""
+    well_formed = False
+    with contextlib.suppress(csv.Error):
+        well_formed = bool(list(strictly))
+    for index, row in enumerate(sheet.rows, 1):
+        for line in (line for cell in row for line in cell.strip().splitlines()[1:]):
+            cells = line.split(sheet.delimiter)
+            like_a_row = len(cells) >= len(sheet.columns) and any(not c or number(c) for c in cells[1:-1])
+            if like_a_row or not well_formed:
+                raise ValueError(f"{path}, row {index}: a quote is not closed, and takes in {line[:60]!r}.")
+    return sheet
+
+
+def sheet_bytes(rows: list[list[str]], encoding: str = "utf-8-sig", **dialect: Any) -> bytes:
     """By default with the byte-order mark from which Excel knows UTF-8."""
-    with path.open("w", encoding=encoding, errors="replace", newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows(rows)
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue().encode(encoding, "replace")
 
 
 def as_text(value: str) -> str:
@@ -61,9 +77,18 @@ def as_text(value: str) -> str:
 
 def key(text: str) -> str:
     """A name or id without what saving it may have changed: case, spacing, quoting, zeros, `.0`."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split()).lstrip("'")
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split()).lstrip("'#")
     number = re.fullmatch(r'(?:=")?0*(\d+)(?:[.,]0{1,2})?"?', text)
     return number[1] if number else text
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", key(text).replace("'", ""))
+
+
+def plain(text: str) -> str:
+    """A name as it is both in a file's name and on the platform: group_1 and "Group 1" are one."""
+    return "".join(words(text))
 
 
 def number(text: str) -> float | None:

@@ -24,12 +24,11 @@ from course_lib.grading import limits
 
 Symbols = dict[str, sp.Symbol]
 
+_MOST = limits.RESULT // 8  # entries of an array
 _COLLECTIONS = {"tuple": tuple, "list": list, "set": set}
 _OPERATIONS = {kind.__name__: kind for kind in OPERATIONS}
-_CONSTANTS = {
-    type(constant).__name__: constant
-    for constant in (sp.pi, sp.E, sp.I, sp.oo, -sp.oo, sp.zoo, sp.nan, sp.EulerGamma, sp.GoldenRatio)
-}
+_SPECIAL = (sp.pi, sp.E, sp.I, sp.oo, -sp.oo, sp.zoo, sp.nan, sp.EulerGamma, sp.GoldenRatio)
+_CONSTANTS = {type(constant).__name__: constant for constant in _SPECIAL}
 # SymPy evaluates text that it is handed, so text comes up only if it could not be a call or a power.
 _UNSAFE = re.compile(r"[^\w {}\\,:+\-/]")
 
@@ -62,11 +61,8 @@ def unpack_reply(reply: bytes, symbols: Symbols) -> tuple[str, list[str], Any]:
         raise Mistake("result too large", "Your result is far larger than the statement asks for.")
     try:
         status, words, tree = json.loads(text)
-        return (
-            str(status),
-            [str(word)[:500] for word in words[:50]],
-            _decode(tree, io.BytesIO(arrays), symbols),
-        )
+        value = _decode(tree, io.BytesIO(arrays), symbols)
+        return str(status), [str(word)[:500] for word in words[:50]], value
     except Mistake:
         raise
     except Exception:
@@ -145,10 +141,7 @@ def _decode(tree: Any, arrays: io.BytesIO, symbols: Symbols) -> Any:
 
 
 def _size(shape: list[int]) -> int:
-    if (
-        not all(type(n) is int and n >= 0 for n in shape)
-        or math.prod(n or 1 for n in shape) > limits.RESULT / 8
-    ):
+    if any(type(n) is not int or n < 0 for n in shape) or math.prod(n or 1 for n in shape) > _MOST:
         raise ValueError("impossible shape")
     return math.prod(shape)
 

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from multiprocessing.connection import wait
 from pathlib import Path
 from types import ModuleType
@@ -18,38 +19,42 @@ from typing import Any
 
 import psutil
 
+from course_lib.checks.verdict import Mistake
 from course_lib.grading import confine, limits
 from course_lib.grading.wire import pack_request, unpack_reply
 from course_lib.numerics.jit import cache_root
 
-START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+START_METHOD = "spawn" if sys.platform in ("win32", "darwin") else "forkserver"  # NumPy cannot fork on macOS
 
 _PASSED_ON = re.compile(
     "PATH|HOME|LANG|LC_.*|TMPDIR|TEMP|TMP|PYTHON.*|NUMBA_.*|MPLCONFIGDIR|XDG_CACHE_HOME|LD_LIBRARY_PATH"
     "|SYSTEMROOT|WINDIR|USERPROFILE|(LOCAL)?APPDATA|PROCESSOR_.*"
 )
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_TOO_MUCH_MEMORY = ("out of memory", f"needed more than {limits.MEMORY // limits.MB} MB of memory")
+_UNKNOWN = (psutil.Error, OSError)  # what psutil raises of a process that ends while it looks
 
 
-class Stopped(Exception):
+class Stopped(Mistake):
     """The worker is gone. `cause` is a short fixed phrase; `what` completes "Your function ..."."""
 
     def __init__(self, cause: str, what: str) -> None:
-        self.cause, self.what = cause, what
+        super().__init__(cause, f"Your function {what}.")
+        self.what = what
 
 
 class Worker:
     def __init__(self, timeout: float, confined: bool) -> None:
         self._timeout, self._deadline = timeout, math.inf
         self._fate: tuple[str, str] | None = None
+        self._too_much = "out of memory", f"needed more than {limits.MEMORY // limits.MB} MB of memory"
+        self._libraries = math.inf  # the memory that it holds before any cell has run
         self._scratch = tempfile.TemporaryDirectory(prefix="course-scratch-", ignore_cleanup_errors=True)
         context: Any = multiprocessing.get_context(START_METHOD)
         if START_METHOD == "forkserver":
-            context.set_forkserver_preload([__name__, "course_lib.grading.preload"])
+            context.set_forkserver_preload(["course_lib.grading.child"])
         self._pipe, theirs = context.Pipe()
-        readable = confine.readable() if confined else None
-        self._process = context.Process(target=_serve, args=(theirs, Path(self._scratch.name), readable))
+        arguments = theirs, Path(self._scratch.name), confine.readable() if confined else None, limits.MEMORY
+        self._process = context.Process(target=_serve, args=arguments)
         with theirs, _nothing_inherited(), no_imports_from_here():
             self._process.start()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -61,6 +66,7 @@ class Worker:
         if status != "ready":
             self.close()
             raise OSError(f"The process that runs a submission could not start: {': '.join(words)}.")
+        self._libraries = _memory(self._family()) or limits.MEMORY
 
     def ask(self, *request: Any) -> tuple[str, list[str], Any]:
         """Send a request, and return the reply's status, words and value; or raise Stopped."""
@@ -77,7 +83,7 @@ class Worker:
             self._deadline = math.inf
         status, words, value = unpack_reply(reply, symbols)
         if status == "memory":  # what it took may still be held, and would starve the other answers
-            raise Stopped(*_TOO_MUCH_MEMORY)
+            raise Stopped(*self._too_much)
         return status, words, value
 
     def close(self) -> None:
@@ -97,41 +103,51 @@ class Worker:
                 self._fate = "too slow", f"did not finish within {self._timeout:g} seconds"
             elif len(family) > limits.PROCESSES:
                 self._fate = "too many processes", f"started more than {limits.PROCESSES} processes"
-            elif _memory(family) > limits.MEMORY:
-                self._fate = _TOO_MUCH_MEMORY
+            elif _memory(family) > self._libraries + limits.MEMORY:
+                self._fate = self._too_much
         self._kill()
 
     def _family(self) -> list[psutil.Process]:
         try:
             worker = psutil.Process(self._process.pid)
             return [worker, *worker.children(recursive=True)]
-        except psutil.Error:
+        except _UNKNOWN:
             return []
 
     def _kill(self) -> None:
         family = [] if wait([self._process.sentinel], 0) else self._family()
-        if sys.platform != "win32":
-            with contextlib.suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        with contextlib.suppress(OSError, AttributeError):  # it has ended, or this is Windows
+            os.killpg(self._process.pid, signal.SIGKILL)
         for process in family:  # on Windows, and those that left the group of an unconfined worker
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(*_UNKNOWN):
                 process.kill()
 
 
 def _memory(family: list[psutil.Process]) -> int:
     total = 0
     for process in family:
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(*_UNKNOWN):
             # Forked processes share most of their pages; counting those once is slower.
             usage = process.memory_full_info() if len(family) > 1 else process.memory_info()
             total += getattr(usage, "pss", usage.rss)
     return total
 
 
-def _serve(*arguments: Any) -> None:
-    from course_lib.grading import child, preload  # here, so that the parent need not import them
+def end_with_parent() -> None:
+    """From now on this process, and its group if it leads one, ends when the process that started it does."""
 
-    child.serve(preload.SHELL, *arguments)
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        with contextlib.suppress(OSError, AttributeError):  # it leads no group, or this is Windows
+            os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _serve(*arguments: Any) -> None:
+    import_module("course_lib.grading.child").serve(*arguments)  # here, so that the parent need not import it
 
 
 @contextlib.contextmanager

@@ -2,86 +2,108 @@
 
 import json
 import os
-import shutil
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from course_lib.grading import confine
-from course_lib.grading.mark import mark_file
-from course_lib.grading.submission import Unmarkable, read_submission
+from course_lib.assignments import Assignment, assignments
+from course_lib.grading import confine, limits
+from course_lib.grading.mark import Conditions, mark, read_file
+from course_lib.grading.submission import Submission, Unmarkable
 
 NOBODY = 65534
+# Gradescope's defaults are 768 MB and 600 s. The grader and the libraries take their share of both.
+MEMORY, TIMEOUTS = 300 * limits.MB, 15
+_UNFINISHED = (
+    "Not marked. The run was stopped for its memory or its time. Look for a very large or slow cell."
+)
 
 
-def _the_answer(folder: Path, assignment: str) -> Path:
-    matches, refusals = [], []
+def _the_answer(folder: Path, assignment: str, known: tuple[Assignment, ...]) -> Submission:
+    matches: dict[Path, Submission] = {}
+    refusals = []
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.suffix.lower() not in (".ipynb", ".py") or any(part[0] in "._" for part in name.parts):
+        hidden = any(part[0] == "." or part == "__MACOSX" for part in name.parts)
+        if path.suffix.lower() not in (".ipynb", ".py") or hidden or path.is_symlink() or path.is_dir():
             continue
         try:
-            if (found := read_submission(path.name, path.read_bytes()).assignment) != assignment:
-                raise Unmarkable(f"It answers {found}.")
-            matches.append(path)
+            found = {submission.assignment: submission for submission in read_file(path, known)}
+            if assignment not in found:
+                raise Unmarkable(f"It answers {' and '.join(found)}.")
+            matches[name] = found[assignment]
         except Unmarkable as error:
             refusals.append(f"{name}: {error}")
-    matches = [path for path in matches if path.suffix.lower() == ".ipynb"] or matches
-    if len(matches) > 1:
-        raise Unmarkable(
-            f"{' and '.join(path.name for path in matches)} all answer {assignment}. Submit one."
-        )
-    if not matches:
+    names = [name for name in matches if not matches[name].untouched] or list(matches)
+    names = [name for name in names if name.suffix.lower() == ".ipynb"] or names
+    if len(names) > 1:
+        raise Unmarkable(f"{' and '.join(map(str, names))} all answer {assignment}. Submit one.")
+    if not names:
         raise Unmarkable(
             "\n".join([f"No file answers {assignment}. Submit its exercise notebook.", *refusals])
         )
-    return matches[0]
+    return matches[names[0]]
 
 
-def results(submission: Path, assignment: str, confined: bool) -> dict[str, Any]:
+def results(
+    folder: Path,
+    assignment: str,
+    confined: bool,
+    own: Sequence[Path] = (),
+    secret: int = 1,
+    before_running: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
     """The content of results.json. Gradescope has no empty score, so an unreadable file gets 0 and the cause."""
+    known = {found.name: found for found in assignments(*own)}
     try:
-        marks = mark_file(_the_answer(submission, assignment), confined=confined)
+        submission, exercises = (
+            _the_answer(folder, assignment, tuple(known.values())),
+            known[assignment].exercises,
+        )
+        before_running()
+        marks = mark(submission, exercises, Conditions(limits.SECONDS, confined, secret))
     except Unmarkable as error:
-        return {"score": 0, "output": f"Not marked. {error}"}
+        return _scored(0, f"Not marked. {error}")
     tests = [
-        {
-            "number": str(number),
-            "name": result.title,
-            "score": result.score,
-            "max_score": result.max_score,
-            "status": "passed" if result.verdict else "failed",
-            "output": repr(result.verdict),
-        }
+        _scored(result.score, repr(result.verdict))
+        | {"number": str(number), "name": result.title, "name_format": "text", "max_score": result.max_score}
+        | {"status": "passed" if result.verdict else "failed"}
         for number, result in enumerate(marks.results, 1)
     ]
-    return {"score": marks.score, "output": "\n".join(marks.problems), "tests": tests}
+    return _scored(marks.score, "\n".join(marks.problems)) | {"tests": tests}
+
+
+def _scored(score: int, output: str) -> dict[str, Any]:
+    return {"score": score, "output": output, "output_format": "text"}  # or a student's words would be HTML
+
+
+def _become_nobody() -> None:
+    """Without Landlock, go on as a user who can read no private check, and change neither a check nor the result."""
+    if confine.obstacle() and os.geteuid() == 0:
+        os.environ["HOME"] = tempfile.mkdtemp()
+        os.chown(os.environ["HOME"], NOBODY, NOBODY)
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
 
 
 def main(home: Path) -> None:
-    assignment, confined = (
-        (home / "source" / "lesson.txt").read_text(encoding="utf-8"),
-        not confine.obstacle(),
-    )
+    limits.MEMORY, limits.TIMEOUTS = MEMORY, TIMEOUTS
     (home / "results").mkdir(exist_ok=True)
     with (home / "results" / "results.json").open("w", encoding="utf-8") as report:
-        if not confined and os.geteuid() == 0:
-            # Without Landlock, go on as a user who can change neither the checks nor the file just opened.
-            scratch = Path(tempfile.mkdtemp())
-            shutil.copytree(home / "kernels", scratch / "kernels")
-            for path in (
-                scratch,
-                *scratch.rglob("*"),
-                home / "submission",
-                *(home / "submission").rglob("*"),
-            ):
-                os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
-            os.environ.update(HOME=str(scratch), NUMBA_CACHE_DIR=str(scratch / "kernels"))
-            os.setgroups([])
-            os.setgid(NOBODY)
-            os.setuid(NOBODY)
-        json.dump(results(home / "submission", assignment, confined), report, indent=1)
+        json.dump(_scored(0, _UNFINISHED), report)  # a run that is killed would otherwise show no cause
+        report.flush()
+        source = home / "source"
+        name, secret = (
+            (source / file).read_text(encoding="utf-8") for file in ("assignment.txt", "secret.txt")
+        )
+        own = list(source.glob("own/*"))
+        found = results(home / "submission", name, not confine.obstacle(), own, int(secret), _become_nobody)
+        report.seek(0)
+        json.dump(found, report, indent=1)
+        report.truncate()
 
 
 if __name__ == "__main__":

@@ -9,11 +9,13 @@ import zipfile
 
 import pytest
 
+from course_lib.assignments import assignments, find_assignment
 from course_lib.checks import exercises_of
 from course_lib.grading import confine
-from course_lib.grading.mark import mark
+from course_lib.grading.grade import grade
+from course_lib.grading.mark import Conditions, mark
 from course_lib.grading.session import Session
-from course_lib.grading.submission import Cell, read_submission
+from course_lib.grading.submission import Cell, Submission, read_submissions
 from course_lib.syllabus import find_lesson
 from tests.support import notebook_of
 
@@ -57,8 +59,50 @@ def ipynb(sources, **metadata):
     return json.dumps(notebook, ensure_ascii=False).encode()
 
 
-def marks_of(sources, timeout=30):
-    return mark(read_submission("work.ipynb", ipynb(sources)), timeout, CONFINED)
+def worth(score, lesson=LESSON, remark=""):
+    """A notebook whose first answers are right, up to this score, and whose others are not started."""
+    solved = {}
+    for exercise in exercises_of(lesson.topic):
+        if 0 < exercise.marks <= score:
+            solved[exercise.name] = cells(lesson=lesson)[index_of(exercise.name, cells(lesson=lesson))]
+            score -= exercise.marks
+    assert score == 0
+    return ipynb([*cells("exercises", lesson, **solved), f"# {remark}"])
+
+
+def read_submission(name, data):
+    (submission,) = read_submissions(name, data, tuple(assignments()))
+    return submission
+
+
+def marks_of(sources, timeout=30, name="work.ipynb"):
+    submission = read_submission(name, ipynb(sources) if name.endswith(".ipynb") else sources.encode())
+    return mark(
+        submission, find_assignment(submission.assignment).exercises, Conditions(timeout, CONFINED, 1)
+    )
+
+
+def graded(folder, files=None, sheet=None, gradebook=None, **options):
+    """Grade a zip of these files into folder/out, with this text as the adjustments and this as the gradebook."""
+    texts = {"out/adjustments.csv": sheet, "export.csv": gradebook}
+    lay_out(folder, {name: text.encode() for name, text in texts.items() if text is not None})
+    source = files and lay_out(folder, {"in.zip": zipped(files)}) / "in.zip"
+    options = {"confined": CONFINED, "workers": 1, "gradebook": gradebook and folder / "export.csv"} | options
+    return grade(source, folder / "out", **options)
+
+
+def scores(result):
+    """With a question mark for those that need attention."""
+    shown = {(row.name, row.assignment[:2]): (row.score, row.doubt) for row in result.rows}
+    return {
+        place: f"{'' if score is None else f'{score:g}'}?" if doubt else score
+        for place, (score, doubt) in shown.items()
+    }
+
+
+def filled_in(folder, encoding="utf-8-sig", delimiter=","):
+    text = (folder / "out" / "gradebook-filled.csv").read_bytes().decode(encoding)
+    return list(csv.reader(io.StringIO(text), delimiter=delimiter))
 
 
 def verdict_of(marks, exercise):
@@ -66,8 +110,8 @@ def verdict_of(marks, exercise):
 
 
 def running(*sources, timeout=30, confined=CONFINED):
-    session = Session([Cell(n, True, source) for n, source in enumerate(sources, 1)], timeout, confined)
-    return contextlib.closing(session)
+    submission = Submission("", [Cell(n, True, source) for n, source in enumerate(sources, 1)])
+    return contextlib.closing(Session(submission, timeout, confined))
 
 
 def zipped(files):

@@ -10,10 +10,10 @@ import pytest
 from course_lib.checks import exercises_of
 from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
-from course_lib.grading.submission import Unrelated, read_submission
+from course_lib.grading.submission import Unrelated
 from course_lib.syllabus import find_lesson
 from tests.answers import RIGHT, WRONG
-from tests.grading.support import CONFINED, cells, ipynb, lay_out, running
+from tests.grading.support import CONFINED, cells, ipynb, lay_out, read_submission, running
 from tests.support import each_lesson, notebook_of
 
 
@@ -34,7 +34,7 @@ def test_untouched_exercises_get_zero(lesson, tmp_path):
     marks = marked(lesson, "exercises", tmp_path)
     assert {result.verdict.status for result in marks.results} == {"not started"}
     assert (marks.assignment, marks.score, marks.max_score, marks.problems) == (lesson.name, 0, 10, [])
-    assert read_submission("work.ipynb", (tmp_path / "work.ipynb").read_bytes()).untouched()
+    assert read_submission("work.ipynb", (tmp_path / "work.ipynb").read_bytes()).untouched
 
 
 @each_lesson
@@ -51,9 +51,10 @@ def test_the_grader_says_what_the_notebook_says_of_every_known_answer(lesson):
         for answer in (*RIGHT[exercise.name], *(answer for answer, _ in WRONG[exercise.name])):
             define = f"import pickle\nanswer = pickle.loads({cloudpickle.dumps(answer)!r})"
             with running(define) as session:
+                session.rules = exercise.rules
                 remote = exercise.judge(functools.partial(session.call, "answer"))
                 assert session.problems == {}
-            assert remote[:4] == exercise.judge(answer)[:4]
+            assert remote[:4] == exercise.judge(lambda *a, **k: exercise.rules.call(answer, a, k))[:4]  # noqa: B023
 
 
 def test_a_submission_that_drops_the_recurrent_term_is_told_so(tmp_path):
@@ -67,4 +68,6 @@ def test_a_submission_that_drops_the_recurrent_term_is_told_so(tmp_path):
     (row,) = grade(tmp_path / "in", tmp_path / "out", confined=CONFINED).rows
     assert row.score == told.score < 10
     assert verdict._repr_html_() in (tmp_path / "out" / row.page).read_text(encoding="utf-8")
-    assert "recurrent term dropped" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "recurrent term dropped" in (tmp_path / "out" / "reports" / "03_bptt.html").read_text(
+        encoding="utf-8"
+    )

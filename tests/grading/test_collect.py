@@ -1,6 +1,7 @@
 """From a download, as the platforms and the students make it, to who handed in what."""
 
 import codecs
+import contextlib
 import json
 import unicodedata
 
@@ -8,27 +9,42 @@ import jupytext
 import nbconvert
 import pytest
 
+from course_lib.assignments import assignments
 from course_lib.grading import limits
 from course_lib.grading.collect import collect
-from course_lib.grading.submission import Unmarkable, read_submission
+from course_lib.grading.record import Record
 from course_lib.syllabus import find_lesson
-from tests.grading.support import CONFINED, FIRST, LESSON, cells, ipynb, lay_out, one_answer, zipped
+from tests.grading.support import (
+    CONFINED,
+    FIRST,
+    LESSON,
+    cells,
+    ipynb,
+    lay_out,
+    one_answer,
+    read_submission,
+    zipped,
+)
 from tests.support import notebook_of
 
 WORK, DRAFT, BLANK = ipynb(cells()), ipynb(one_answer()), ipynb(cells("exercises"))
 OTHER = find_lesson("bptt")
 
 
+def works_in(source, names=()):
+    with contextlib.closing(Record(source.parent / "out")) as record:
+        return collect(source, record, tuple(assignments()), names)[0]
+
+
 @pytest.fixture(params=["folder", "zip"])
 def collected(request, tmp_path):
-    def entries(files):
+    def entries(files, names=()):
         source = tmp_path / "download.zip"
         if request.param == "zip":
             source.write_bytes(zipped(files))
         else:
             source = lay_out(tmp_path / "download", files)
-        (tmp_path / "spool").mkdir()
-        return collect(source, tmp_path / "out", tmp_path / "spool")
+        return works_in(source, names)
 
     return entries
 
@@ -70,6 +86,37 @@ def collected(request, tmp_path):
         (["HW_ada_attempt_2026-10-05-23-59-01_a b_bo_attempt_2030-01-01-00-00-00.ipynb"], [("ada", "ada")]),
         (["ada/hw_2_2026_x.ipynb", "ada/hw_3_2026_x.ipynb"], [("ada", "")]),
         (["HW_2_ada_attempt_2026-10-05-23-59-01_x.ipynb"], [("ada", "ada")]),
+        (["Homework 1/student1.ipynb", "Homework 1/student2.ipynb"], [("student1", ""), ("student2", "")]),
+        (["Tuesday/ada.ipynb", "Tuesday/bo.ipynb"], [("ada", ""), ("bo", "")]),
+        ([f"Section {s}/x.ipynb" for s in ("A/ada", "A/bo", "B/cy")], [("ada", ""), ("bo", ""), ("cy", "")]),
+        (["all/Section A/ada/x.ipynb", "all/Section A/bo/x.ipynb"], [("ada", ""), ("bo", "")]),
+        (
+            [f"{s}.ipynb" for s in ("Mon/ada", "Mon/bo", "Tue/cy", "Tue/di")],
+            [(s, "") for s in ("ada", "bo", "cy", "di")],
+        ),
+        (["ada/one.ipynb", "ada/two.ipynb", "bo/x.ipynb"], [("ada", ""), ("bo", "")]),
+        (["hw_1_20231234.ipynb", "hw_1_20231235.ipynb"], [("20231234", ""), ("20231235", "")]),
+        (["hw_1_2026_ada.ipynb", "hw_1_2027_bo.ipynb"], [("2026_ada", ""), ("2027_bo", "")]),
+        (
+            ["cs_101_2026_ada.ipynb", "cs_101_2026_bo.ipynb"],
+            [("cs_101_2026_ada", ""), ("cs_101_2026_bo", "")],
+        ),
+        (["ada_hw3.ipynb", "Week 3 - bo.ipynb"], [("ada", ""), ("bo", "")]),
+        (
+            ["anon_aB3xZ_9001_hw_3_2026_x.ipynb", "LATE_anon_12345_9002_x.ipynb"],
+            [("anon_12345", "12345"), ("anon_aB3xZ", "aB3xZ")],
+        ),
+        (
+            ["group_1_501_9001_x.ipynb", "group_2_LATE_502_9002_x.ipynb"],
+            [("group_1", "501"), ("group_2", "502")],
+        ),
+        (["ada_12_9001_20231234_x.ipynb", "bo_13_9002_x.ipynb"], [("ada", "12"), ("bo", "13")]),
+        (["Default group_assignsubmission_file/x.ipynb"], [("Default group", "")]),
+        (
+            [f"Week_1_Group {n}_attempt_2026-10-05-23-59-01_x.ipynb" for n in (1, 2)],
+            [("Group 1",) * 2, ("Group 2",) * 2],
+        ),
+        (["10001-500001 - Ada Day-Li - Oct 5, 2026 1130 PM/x.ipynb"], [("Ada Day-Li", "10001")]),
         ([unicodedata.normalize("NFD", "Zoë/x.ipynb"), "李雷/x.ipynb"], [("Zoë", ""), ("李雷", "")]),
     ],
 )
@@ -83,12 +130,12 @@ def test_nested_zips_are_opened_and_litter_is_left(collected):
     litter = {"__MACOSX/._x.ipynb": b"\0\5", ".ipynb_checkpoints/x-checkpoint.ipynb": DRAFT, ".DS_Store": b""}
     inner = zipped({"hw/more.zip": zipped({"x.ipynb": WORK, "plot.png": b""}), "util.py": b"x = 1", **litter})
     (entry,) = collected({"ada.zip": inner, "roster.csv": b"ada", **litter})
-    assert (entry.student.name, entry.file, entry.notes) == ("ada", "ada.zip/hw/more.zip/x.ipynb", ())
+    assert (entry.student.name, entry.file, entry.notes) == ("ada", "ada.zip/hw/more.zip/x.ipynb", [])
 
 
 def test_a_name_in_utf8_without_the_flag_is_read_as_utf8(tmp_path):
     (tmp_path / "in.zip").write_bytes(zipped({"ZoXX/x.ipynb": WORK}).replace(b"ZoXX", "Zoë".encode()))
-    assert collect(tmp_path / "in.zip", tmp_path / "out", tmp_path)[0].student.name == "Zoë"
+    assert works_in(tmp_path / "in.zip")[0].student.name == "Zoë"
 
 
 @pytest.mark.parametrize(
@@ -98,6 +145,9 @@ def test_a_name_in_utf8_without_the_flag_is_read_as_utf8(tmp_path):
         ("ada_1_999_x.ipynb", "ada_1_1000_x-1.ipynb"),
         ("ada/attempt 9/x.ipynb", "ada/attempt 10/x.ipynb"),
         ("ada/x.py", "ada/x.ipynb"),
+        ("ada_1_9002_x.py", "ada_1_9001_x.ipynb"),
+        ("1-5 - Ada L - Oct 5, 2026 105 PM/x.ipynb", "1-5 - Ada L - Oct 5, 2026 1130 PM/x.ipynb"),
+        ("1-5 - Ada L - Sep 30, 2026 1130 PM/x.ipynb", "1-5 - Ada L - Oct 1, 2026 1205 AM/x.ipynb"),
     ],
 )
 def test_the_last_attempt_counts(collected, passed_over, chosen):
@@ -106,7 +156,7 @@ def test_the_last_attempt_counts(collected, passed_over, chosen):
 
 
 def test_copies_and_the_blank_notebook_are_no_rivals(collected):
-    (entry,) = collected({"ada/a.ipynb": BLANK, "ada/b.ipynb": DRAFT, "ada/b (1).ipynb": DRAFT})
+    (entry,) = collected({"ada/work.ipynb": BLANK, "ada/b.ipynb": DRAFT, "ada/b (1).ipynb": DRAFT})
     assert entry.digest and entry.file.startswith("ada/b")
 
 
@@ -144,12 +194,26 @@ def test_several_assignments_are_told_apart_by_content(collected):
 )
 def test_what_is_ambiguous_or_unreadable_needs_attention(collected, files, cause):
     (entry,) = collected(files)
-    assert (entry.student.name, entry.digest) == ("ada", "") and cause in entry.notes[0]
+    assert (entry.student.name, entry.digest) == ("ada", "") and cause in entry.doubt
 
 
-def test_two_assignments_in_one_file_need_attention():
-    with pytest.raises(Unmarkable, match="at once"):
-        read_submission("x.ipynb", ipynb(cells() + cells(lesson=OTHER)))
+def test_a_file_that_answers_two_assignments_is_marked_for_each(collected):
+    entries = collected({"ada.ipynb": ipynb(one_answer() + cells(lesson=OTHER))})
+    assert [(entry.assignment, entry.doubt) for entry in entries] == [(LESSON.name, ""), (OTHER.name, "")]
+
+
+def test_a_blank_last_attempt_does_not_hide_the_worked_one(collected):
+    (entry,) = collected({"ada_1_9001_work.ipynb": WORK, "ada_1_9002_work-1.ipynb": BLANK})
+    assert (entry.file, entry.doubt) == ("ada_1_9001_work.ipynb", "")
+
+
+def test_names_met_before_settle_what_one_file_cannot(collected):
+    files = {"HW_3_a_lovelace_attempt_2026-10-05-23-59-01_x.ipynb": WORK}
+    assert collected(files, {"alovelace"})[0].student.name == "a_lovelace"
+
+
+def test_a_file_that_names_nobody_needs_attention(collected):
+    assert "whose" in collected({"hw3 final.ipynb": WORK})[0].doubt
 
 
 def test_files_and_zips_have_limits(collected, monkeypatch):
@@ -159,19 +223,15 @@ def test_files_and_zips_have_limits(collected, monkeypatch):
         deep = zipped({"z.zip": deep})
     many = zipped(dict.fromkeys(map("{}.png".format, range(limits.ZIP_ENTRIES + 1)), b""))
     big, deep, many = collected({"big/x.ipynb": WORK + b" ", "deep.zip": deep, "many.zip": many})
-    assert (
-        "larger than" in big.notes[0]
-        and "inside more than" in deep.notes[0]
-        and "holds more" in many.notes[0]
-    )
+    assert "larger than" in big.doubt and "inside more than" in deep.doubt and "holds more" in many.doubt
 
 
 @pytest.mark.skipif(not CONFINED, reason="making links may need privileges here")
 def test_a_link_is_not_followed(tmp_path):
     source = lay_out(tmp_path / "in", {"ada/x.ipynb": WORK, "bo/notes.txt": b""})
     (source / "bo" / "x.ipynb").symlink_to(source / "ada" / "x.ipynb")
-    _, entry = collect(source, tmp_path / "out", tmp_path)
-    assert not entry.digest and "link" in entry.notes[0]
+    _, entry = works_in(source)
+    assert not entry.digest and "link" in entry.doubt
 
 
 def saved_forms():

@@ -175,6 +175,13 @@ def test_a_worker_that_cannot_confine_itself_runs_nothing(tmp_path, monkeypatch)
     assert not (tmp_path / "ran").exists()
 
 
+def test_a_library_that_a_worker_cannot_read_stops_the_run_and_costs_no_marks(monkeypatch):
+    folders = [folder for folder in confine.readable() if folder != PACKAGE]
+    monkeypatch.setattr(confine, "readable", lambda: folders)
+    with running("x = 1") as session, pytest.raises(OSError, match="cannot read .*course_lib"):
+        session.start()
+
+
 @pytest.mark.parametrize("command", [["grade", ".", "--out", "../marks"], ["check", "ada.py"]])
 def test_a_file_named_like_a_module_is_not_imported_from_the_working_folder(command, tmp_path):
     folder, trace = tmp_path / "class", tmp_path / "imported"

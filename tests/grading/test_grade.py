@@ -1,36 +1,54 @@
 """A class, from the download to the marks."""
 
 import os
+import pickle
+import re
+import shutil
+import signal
 import subprocess
 import sys
+import time
 import tracemalloc
 
+import jupytext
+import nbformat
+import psutil
 import pytest
 from click.testing import CliRunner
 
+from course_lib.assignments import find_assignment
+from course_lib.checks.own_work import Rules
+from course_lib.checks.verdict import Mistake
 from course_lib.cli import main
 from course_lib.grading import batch, confine
+from course_lib.grading.alike import groups_alike
 from course_lib.grading.grade import grade
+from course_lib.syllabus import find_lesson
 from tests.grading.support import (
     CONFINED,
     FIRST,
     LESSON,
     SECOND,
+    THIRD,
     cells,
+    graded,
     grades_in,
+    index_of,
     ipynb,
     lay_out,
     marks_of,
     one_answer,
+    read_submission,
+    running,
+    scores,
     solution_of,
+    worth,
     zipped,
 )
+from tests.grading.test_running import has_ended
+from tests.support import notebook_of, solutions_of
 
 WRONG = f"def {SECOND.name}(*args):\n    return 1  # <script>mine</script>"
-
-
-def graded(folder, **options):
-    return grade(folder / "in", folder / "out", **{"confined": CONFINED, "workers": 1} | options)
 
 
 @pytest.fixture(scope="module")
@@ -100,9 +118,9 @@ def test_adjustments_and_comments_reach_the_sheet_and_the_page(out):
 
 
 def test_the_report_counts_misconceptions(out):
-    report = (out / "report.html").read_text(encoding="utf-8")
+    report = (out / "reports" / f"{LESSON.name}.html").read_text(encoding="utf-8")
     mistake = SECOND.judge(lambda *args: 1).misconception
-    assert f'<td class="number">2</td><td>{SECOND.title}</td>\n<td><b>{mistake}</b>' in report
+    assert f'<td class="number">2</td><td>{SECOND.title}</td><td><b>{mistake}</b>' in report
     assert "cut short" in report
 
 
@@ -121,58 +139,152 @@ def test_check_says_why_it_cannot_read_a_notebook(out):
     assert result.exit_code == 1 and "cut short" in result.output
 
 
-def test_a_second_run_marks_only_what_changed(tmp_path):
-    lay_out(tmp_path / "in", {"ada/x.ipynb": ipynb(one_answer()), "bo/x.ipynb": ipynb(cells("exercises"))})
-    assert graded(tmp_path).newly_marked == 2
-    first = (tmp_path / "out" / "grades.csv").read_bytes()
-    assert graded(tmp_path).newly_marked == 0
-    assert (tmp_path / "out" / "grades.csv").read_bytes() == first
-    lay_out(tmp_path / "in", {"bo/x.ipynb": ipynb([solution_of(FIRST.name)])})
-    (tmp_path / "in" / "ada").rename(tmp_path / "in" / "cy")
-    assert graded(tmp_path).newly_marked == 1
-    assert grades_in(tmp_path / "out")["bo"]["score"] == f"{FIRST.marks}"
-    assert sorted(os.listdir(tmp_path / "out" / "feedback")) == ["bo.html", "cy.html"]
-    assert graded(tmp_path, timeout=31).newly_marked == 2
+def test_a_fault_of_the_graders_is_not_the_students_zero_and_is_tried_again(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(batch, "mark", lambda *_: 1 / 0)
+        (row,) = graded(tmp_path, {"ada.ipynb": worth(2)}).rows
+    assert row.score is None and "ZeroDivisionError" in row.doubt
+    assert scores(graded(tmp_path, {"ada.ipynb": worth(2)})) == {("ada", "02"): 2}
 
 
-def test_an_interrupted_run_resumes(tmp_path, monkeypatch):
-    lay_out(tmp_path / "in", {f"{n}/x.ipynb": ipynb([solution_of(FIRST.name), f"# {n}"]) for n in "abc"})
-    mark = batch.mark
+def replaying(exercise):
+    """An answer that gives back what a right one returned on the public inputs."""
+    right, outputs = solutions_of(LESSON)[exercise.name], {}
 
-    def mark_until_c(submission, *options):
-        if submission.code().endswith("# c"):
-            raise KeyboardInterrupt
-        return mark(submission, *options)
+    def noting(*args):
+        return outputs.setdefault(str([x.tolist() for x in args]), right(*args))
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(batch, "mark", mark_until_c)
-        graded(tmp_path)
-    next((tmp_path / "out" / ".marks").iterdir()).write_text('["cut sh')
-    resumed = graded(tmp_path)
-    assert (resumed.newly_marked, [row.score for row in resumed.rows]) == (2, [FIRST.marks] * 3)
+    assert exercise.judge(noting)
+    stored = f"import pickle\nstored = pickle.loads({pickle.dumps(outputs)!r})\n"
+    return f"{stored}def {exercise.name}(*args): return stored[str([x.tolist() for x in args])]"
 
 
-def test_a_fault_of_the_graders_is_not_the_students_zero(tmp_path, monkeypatch):
-    lay_out(tmp_path / "in", {"ada/x.ipynb": ipynb(one_answer())})
-    broken = FIRST._replace(check=lambda answer, rng: 1 / 0)
-    monkeypatch.setattr("course_lib.grading.mark.exercises_of", lambda topic: [broken])
-    (row,) = graded(tmp_path).rows
-    assert row.score is None and "ZeroDivisionError" in row.notes[0]
+def test_an_answer_that_passes_only_the_public_inputs_needs_attention(tmp_path):
+    files = {"ada.ipynb": ipynb(cells(**{THIRD.name: replaying(THIRD)})), "bo.ipynb": ipynb(cells())}
+    result = graded(tmp_path, files)
+    assert scores(result) == {("ada", "02"): "?", ("bo", "02"): 10}
+    doubt = result.rows[0].doubt
+    assert "public inputs only" in doubt and THIRD.name in doubt and "arguments = " in doubt
+    assert graded(tmp_path, regrade=True).rows[0].doubt == doubt  # the same secret
+    assert graded(tmp_path / "another", files).rows[0].doubt != doubt
+    assert scores(graded(tmp_path, sheet="student,score\nada,7\n"))["ada", "02"] == 7
 
 
-def test_namesakes_get_a_row_and_a_page_each_and_the_gradebook_is_filled(tmp_path):
-    work = ipynb([solution_of(FIRST.name)])
-    lay_out(tmp_path, {f"in/Li Wei_{n}_assignsubmission_file/x.ipynb": work for n in (1, 2)})
-    lay_out(tmp_path, {"sheet.csv": b"Identifier,Grade\nParticipant 2,\n"})
-    (warning,) = graded(tmp_path, gradebook=tmp_path / "sheet.csv").warnings
-    assert [row["feedback"] for row in grades_in(tmp_path / "out").values()] == [
-        "feedback/Li_Wei_1.html",
-        "feedback/Li_Wei_2.html",
-    ]
-    assert f"Participant 2,{FIRST.marks}" in (tmp_path / "out" / "gradebook-filled.csv").read_text()
-    assert "Li Wei (1)" in warning and warning in (tmp_path / "out" / "report.html").read_text(
-        encoding="utf-8"
+def test_an_answer_that_calls_the_library_is_refused_in_the_worker():
+    code = "from course_lib.models import rnn\ndef f(): return rnn.init(1, 2, 1)"
+    with running(code) as session, pytest.raises(Mistake, match="rnn"):
+        session.rules = Rules(library=("models.rnn",))
+        session.call("f")
+
+
+def test_a_module_comes_with_its_notebook_under_a_platforms_names(tmp_path):
+    notebook = ipynb(["from course_lib import check\nfrom helpers import *", f"check({FIRST.name})"])
+    files = {"ada_1_9001_work.ipynb": notebook, "ada_1_9002_helpers.py": b"x = 1"}
+    files["ada_1_9003_helpers-1.py"] = solution_of(FIRST.name).encode()
+    assert scores(graded(tmp_path, files)) == {("ada", "02"): FIRST.marks}
+
+
+def test_written_answers_are_shown_and_the_model_answer_only_to_the_instructor(tmp_path):
+    notebook = notebook_of(LESSON, "exercises")
+    notebook.cells[-1].source = notebook.cells[-1].source.replace("*Your answer here.*", "Since a < b.", 1)
+    notebook.cells.append(nbformat.v4.new_markdown_cell("In a cell of my own."))
+    notebook.cells.insert(1, nbformat.v4.new_code_cell(solution_of(FIRST.name)))
+    forms = {"ada.ipynb": nbformat.writes(notebook), "bo.py": jupytext.writes(notebook, "py:percent")}
+    result = graded(tmp_path, forms)
+    model = re.findall(
+        r"BEGIN SOLUTION\n# ([A-Za-z ,.]{12,})", find_assignment(LESSON.name).source.read_text("utf-8")
     )
+    written = (tmp_path / "out" / "reports" / f"{LESSON.name}-written.html").read_text(encoding="utf-8")
+    answers = ["Since a &lt; b.", "In a cell of my own."]
+    assert re.findall('class="words">(.*?)</p>', written, re.S) == answers and model and model[0] in written
+    for row in result.rows:
+        page = (tmp_path / "out" / row.page).read_text(encoding="utf-8")
+        assert re.findall('class="words">(.*?)</p>', page, re.S) == answers and model[0] not in page
+
+
+def test_answers_that_differ_only_in_names_and_comments_are_grouped():
+    lesson = find_lesson("bptt")
+    source = cells(lesson=lesson)[index_of("leaky_gradient", cells(lesson=lesson))]
+    renamed = (
+        source.replace("dC_dh", "g")
+        .replace("alpha", "k")
+        .replace("\n    a, b", '\n    "Mine."\n\n    # first\n    a, b')
+    )
+    other = source.replace("(1 - new[t] ** 2)", "(1 - new[t] * new[t])")
+    sources = {
+        "ada": source,
+        "bo": renamed,
+        "cy": other,
+        "di": other + " # mine",
+        "ed": source.replace("0", "1"),
+    }
+    submissions = [
+        (name, read_submission("x.ipynb", ipynb([code, solution_of(FIRST.name)])))
+        for name, code in sources.items()
+    ]
+    found = groups_alike(submissions, ["leaky_gradient", FIRST.name])
+    assert found == [("ada, bo", ["leaky_gradient"]), ("cy, di", ["leaky_gradient"])]
+
+
+def test_the_report_names_those_who_have_the_solution(tmp_path):
+    result = graded(tmp_path, {"ada.ipynb": ipynb(cells()), "bo.ipynb": worth(2)})
+    report = (tmp_path / "out" / "reports" / f"{LESSON.name}.html").read_text(encoding="utf-8")
+    assert "<td>the solution, ada</td>" in report and result.rows[0].score == 10
+
+
+CHECKS = """
+from course_lib.checks.exercise import exercise
+from course_lib.checks.verdict import Mistake
+TITLE = "The exam"
+
+@exercise("Doubling", "extend", 25)
+def check_exam_double(answer, rng):
+    x = rng.normal()
+    if answer(x) != 2 * x:
+        raise Mistake("not double", "It is not twice x.", x=x)
+    return "It doubles."
+"""
+
+
+def test_an_instructors_own_assignment_has_its_own_total_and_stays_on_record(tmp_path):
+    exam = lay_out(tmp_path / "exam", {"private_checks.py": CHECKS.encode()})
+    files = {f"{name}.py": f"def exam_double(x): return {k} * x" for name, k in (("ada", 2), ("bo", 3))}
+    result = graded(tmp_path, files, own=[exam], workers=2)
+    assert [(row.score, row.max_score) for row in result.rows] == [(25, 25), (0, 25)]
+    assert scores(graded(tmp_path, {"bo.py": files["ada.py"]}))["bo", "ex"] == 25
+    shutil.rmtree(exam)
+    result = graded(tmp_path, {"ada.ipynb": worth(2)}, "student,assignment,adjustment\nbo,exam,-1\n")
+    assert scores(result) == {("ada", "02"): 2, ("ada", "ex"): 25, ("bo", "ex"): 24}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no process groups")
+@pytest.mark.parametrize("sign", ["SIGINT", "SIGKILL"])
+def test_a_run_that_is_interrupted_ends_with_all_its_processes_and_resumes(tmp_path, sign):
+    graded(tmp_path, {"ada.ipynb": worth(4)})
+    slow = f"import os, time\nopen({str(tmp_path / 'started')!r}, 'w')\n"
+    slow += f"while not os.path.exists({str(tmp_path / 'go')!r}): time.sleep(0.1)"
+    lay_out(
+        tmp_path / "in",
+        {f"{name}.ipynb": ipynb([*one_answer(), f"{slow} # {name}"]) for name in ("bo", "cy", "di")},
+    )
+    command = [sys.executable, "-c", "from course_lib.cli import main; main()", "grade", "in", "--out", "out"]
+    with subprocess.Popen([*command, "--unconfined"], cwd=tmp_path, start_new_session=True) as run:
+        while not (tmp_path / "started").exists() and run.poll() is None:
+            time.sleep(0.1)
+        family = psutil.Process(run.pid).children(recursive=True)
+        with pytest.raises(OSError, match="Another run"):
+            graded(tmp_path)
+        (os.killpg if sign == "SIGINT" else os.kill)(run.pid, getattr(signal, sign))
+        assert run.wait(25) != 0
+    assert all(map(has_ended, family))
+    (tmp_path / "go").touch()
+    assert [row.score for row in grade(tmp_path / "in", tmp_path / "out", confined=False).rows] == [
+        4,
+        2,
+        2,
+        2,
+    ]
 
 
 @pytest.mark.slow
@@ -183,9 +295,9 @@ def test_memory_does_not_hold_the_submissions(tmp_path, monkeypatch):
     for count in (30, 300):
         padding = "x" * 50_000
         files = {f"{n}/x.ipynb": ipynb([*one_answer(), f"# {n} {padding}"]) for n in range(count)}
-        lay_out(tmp_path / f"{count}" / "in", files)
+        folder = lay_out(tmp_path / f"{count}", files)
         tracemalloc.start()
-        assert len(graded(tmp_path / f"{count}").rows) == count
+        assert len(grade(folder, tmp_path / f"out {count}", confined=CONFINED, workers=1).rows) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert (peaks[1] - peaks[0]) / 270 < 5_000

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from course_lib.checks.verdict import Mistake
-from course_lib.grading import limits, worker
-from course_lib.grading.mark import mark, warm_for
-from course_lib.grading.submission import Unmarkable, read_submission
-from course_lib.warmup import warmups_for
+from course_lib.grading import limits, mark, worker
+from course_lib.grading.mark import mark_file
+from course_lib.grading.submission import Unmarkable
+from course_lib.warmup import warm_for, warmups_for
 from tests.grading.support import (
     CONFINED,
     FIRST,
@@ -18,8 +18,11 @@ from tests.grading.support import (
     THIRD,
     cells,
     index_of,
+    ipynb,
+    lay_out,
     marks_of,
     one_answer,
+    read_submission,
     running,
     solution_of,
     verdict_of,
@@ -92,19 +95,63 @@ def test_a_definition_may_stand_above_its_imports():
 
 def test_a_script_with_no_cell_markers_survives_a_syntax_error():
     script = "\n\n".join(["!pip install numpy", *three_answers(f"def {SECOND.name}(d, h:\n    return")])
-    assert (
-        mark(read_submission("work.py", script.encode()), confined=CONFINED).score
-        == FIRST.marks + THIRD.marks
-    )
+    assert marks_of(script, name="work.py").score == FIRST.marks + THIRD.marks
 
 
-def test_n4_an_answer_that_leans_on_a_global_gets_its_last_value_and_is_told():
-    leaning = f"t = 3\n{solution_of(FIRST.name).replace(FIRST.name, 'inner')}\n"
-    leaning += f"def {FIRST.name}(*args):\n    return inner(*args) * t / 3"
-    sources = cells("exercises", **{FIRST.name: leaning})
-    kept, changed = (verdict_of(marks_of(s), FIRST) for s in (sources, [*sources, "t = 9"]))
-    assert (kept.status, changed.status) == ("passed", "not yet")
-    assert "leans on the global t" in kept.note and kept.note == changed.note
+def through(expression, setup=""):
+    """A notebook whose first answer is right if this expression is 1."""
+    source = f"{setup}\n{solution_of(FIRST.name).replace(FIRST.name, 'inner')}\n"
+    source += f"def {FIRST.name}(*args):\n    return inner(*args) * {expression}"
+    return cells("exercises", **{FIRST.name: source})
+
+
+def test_n4_an_answer_that_leans_on_a_global_sees_what_its_check_saw_and_is_told():
+    verdict = verdict_of(marks_of([*through("t / 3", "t = 3"), "t = 9"]), FIRST)
+    assert verdict and "leans on the global t" in verdict.note
+
+
+@pytest.mark.parametrize(
+    "later", ["n, p = 5, 0.5\nnp = n * p", "sum = 0", "def inner(): pass", f"{FIRST.name} = 3", "del np"]
+)
+def test_a_later_cell_that_reuses_a_name_costs_nothing(later):
+    assert marks_of([*through("sum([int(np.ones(1)[0])])", "import numpy as np"), later]).score == FIRST.marks
+
+
+def test_a_helper_may_be_mended_further_down_but_a_wrong_answer_replaces_a_right_one():
+    assert marks_of([*through("one()", "def one(): return 2"), "def one(): return 1"]).score == FIRST.marks
+    assert marks_of([*one_answer(), f"{FIRST.name} = lambda *args: 1"]).score == 0
+
+
+@pytest.mark.parametrize("magic", ["%%capture", "%%time", "\n%%capture --no-stderr out\n%%time"])
+def test_a_missing_import_under_a_cell_magic_costs_only_itself(magic):
+    with running(f"{magic}\nimport google.colab\nimport numpy as np", "def f(): return np.pi > 3") as session:
+        assert session.call("f")
+
+
+def test_colabs_export_keeps_answers_under_a_cell_magic_and_beside_latex():
+    commented = ["Commented out IPython magic to ensure Python compatibility.", "%%time"]
+    commented = "\n".join(f"# {line}" for line in commented + solution_of(FIRST.name).splitlines())
+    text = '"""My working: $\\underbrace{a}$\ndef is a word\n"""'
+    script = "\n\n".join([text, cells()[0], text, commented, text, solution_of(SECOND.name)])
+    marks = marks_of(script, name="work.py")
+    assert (marks.score, marks.problems) == (FIRST.marks + SECOND.marks, [])
+
+
+def test_a_module_beside_the_notebook_is_there_when_it_runs(tmp_path):
+    files = {"helpers.py": b"from more import one", "more.py": b"def one(): return 1", "unused.py": b"1 / 0"}
+    lay_out(tmp_path, files | {"work.ipynb": ipynb(through("helpers.one()", "import helpers"))})
+    assert mark_file(tmp_path / "work.ipynb", confined=CONFINED).score == FIRST.marks
+
+
+def test_the_time_limit_outlives_an_error_in_looking_at_the_process(monkeypatch):
+    def vanished(*args, **kwargs):
+        raise ProcessLookupError
+
+    with running("def f():\n    while True: pass", timeout=1) as session:
+        session.start()
+        monkeypatch.setattr(psutil.Process, "children", vanished)
+        with pytest.raises(Mistake, match="did not finish"):
+            session.call("f")
 
 
 def test_n4_the_grader_assigns_no_names():
@@ -166,7 +213,7 @@ def test_a_result_has_a_largest_size():
 
 
 def test_the_parent_watches_memory_too(monkeypatch):
-    with running("import time\ndef f(): time.sleep(20)") as session:
+    with running("import time\ndef f(): hoard = b'x' * 10**7; time.sleep(20)") as session:
         session.start()
         monkeypatch.setattr(limits, "MEMORY", limits.MB)  # the worker's own limit is as it was
         with pytest.raises(Mistake, match="memory"):
@@ -178,10 +225,10 @@ def test_a_formula_cannot_keep_a_check_busy_for_ever(monkeypatch):
         return str(answer().doit())
 
     monkeypatch.setattr(limits, "CHECK_SECONDS", 0.3)
-    monkeypatch.setattr(
-        "course_lib.grading.mark.exercises_of", lambda _: [FIRST._replace(check=check_slowly)]
+    submission = read_submission(
+        "x.py", f"import sympy\ndef {FIRST.name}(): return sympy.Pow(9, 10**10, evaluate=False)".encode()
     )
-    marks = marks_of([f"import sympy\ndef {FIRST.name}(): return sympy.Pow(9, 10**10, evaluate=False)"])
+    marks = mark.mark(submission, [FIRST._replace(check=check_slowly)], mark.Conditions(30, CONFINED, 1))
     assert "could not finish" in marks.results[0].verdict.message
 
 
@@ -236,7 +283,7 @@ def test_the_library_runs_in_a_worker_without_compiling():
         "        cost, _ = rnn.cost_and_gradient(rnn.init(1, 2, 1), np.ones((3, 1)), np.ones((3, 1)))\n"
         "    return cost > 0, len(compiled.buffer)"
     )
-    warm_for(code)
+    warm_for([code])
     with running(code) as session:
         assert session.call("f") == (True, 0)
 

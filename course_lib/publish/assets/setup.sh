@@ -14,4 +14,8 @@ fi
 export UV_PYTHON_INSTALL_DIR="$home/python" NUMBA_CACHE_DIR="$home/kernels"
 PATH=/usr/local/bin:/usr/bin:/bin "$home/tools/bin/uv" venv --no-project --python ">=3.11" --seed "$home/env"
 "$home/env/bin/pip" install "$home/source"
-"$home/env/bin/course" warm
+# Submissions may run on another processor than this one, and numba would then compile everything again.
+NUMBA_CPU_NAME=generic "$home/env/bin/course" warm
+# The fresh inputs are drawn from this number, so that every run of this image agrees.
+"$home/env/bin/python" -c "import secrets; print(secrets.randbits(128))" > "$home/source/secret.txt"
+chmod 700 "$home/source"
