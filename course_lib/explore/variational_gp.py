@@ -1,6 +1,7 @@
-"""Explorers for lesson 13. Each also takes a scalar model of your own, with its times and observations."""
+"""Explorers for lesson 13. The first two also take a scalar model of your own, with its times and observations."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,28 @@ from numpy.typing import ArrayLike
 from course_lib.data import double_well
 from course_lib.explore.base import Explorer, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
-from course_lib.models import grid_smoother, vgpa
-from course_lib.models.vgpa.chain import on_grid
+from course_lib.models import grid_smoother, kalman, linear_sde, vgpa
+from course_lib.models.vgpa.model import pose
 from course_lib.numerics.progress import final
-from course_lib.numerics.validate import Array, as_vector
-from course_lib.plots import BACKWARD, BLUE, PREDICTION, TRUTH, figure
+from course_lib.numerics.validate import Array
+from course_lib.plots import BACKWARD, BLUE, GREY, INK, PREDICTION, TRUTH, figure
 from course_lib.plots.variational_gp import READINGS, shade, shades
 
 WELL = vgpa.Model(double_well.drift, D=0.8, R=0.04, mu0=0.0, Sigma0=1.0)
 
 
-def _problem(model: vgpa.Model, t: Any, y: Any, n: int) -> tuple[Array, Array, Array, dict[str, Any]]:
+def _problem(model: vgpa.Model, t: Any, y: Any) -> tuple[Array, Array, Array, dict[str, Any]]:
     """Times, observations, the states of the exact smoother, and the options of the grid."""
     if t is None and y is None:
-        return *double_well.readings(n), np.linspace(-3.5, 3.5, 141), {"dt": 0.01, "start": 0.0}
-    chain = on_grid(model, t, y, None, None)
-    if chain.model.B.shape != (1, 1):
-        raise ValueError("model must have one state and one sensor for this explorer.")
-    t, y = as_vector("t", t), as_vector("y", np.ravel(y), missing=True)
-    seen = np.r_[y[~np.isnan(y)] / chain.model.B.item(), chain.model.mu0]
-    margin = max(np.ptp(seen) / 2, 3 * np.sqrt(chain.model.Sigma0.item()))
-    return t, y, np.linspace(seen.min() - margin, seen.max() + margin, 301), {}
+        return *double_well.readings(), np.linspace(-3.5, 3.5, 141), {"dt": 0.01, "start": 0.0}
+    problem = pose(model, t, y, None)
+    if problem.model.B is None or problem.model.B.shape != (1, 1):
+        raise ValueError("model must have one state and one linear sensor for this explorer.")
+    seen = np.r_[problem.y[~np.isnan(problem.y)] / problem.model.B.item(), problem.model.mu0]
+    margin = max(np.ptp(seen) / 2, 3 * np.sqrt(problem.model.Sigma0.item()))
+    states = np.linspace(seen.min() - margin, seen.max() + margin, 301)
+    dt = np.diff(grid_smoother.smooth(model, problem.t, problem.y, states).t).max()  # one chain for both
+    return problem.t, problem.y[:, 0], states, {"dt": dt}
 
 
 def _gaussian(ax: Any) -> Callable[[vgpa.Posterior], None]:
@@ -56,7 +58,7 @@ def _view(states: Array) -> tuple[float, float]:
 @explorer
 def sweeps(model: vgpa.Model = WELL, t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
     """The sweeps, one by one, over the exact posterior."""
-    times, values, states, grid = _problem(model, t, y, 16)
+    times, values, states, grid = _problem(model, t, y)
     exact = grid_smoother.smooth(model, times, values, states, **grid)
     alt = "Left, a Gaussian band closes in on the exact posterior. Right, the cost falls towards its floor."
     fig, (ax, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 1))
@@ -66,13 +68,11 @@ def sweeps(model: vgpa.Model = WELL, t: ArrayLike | None = None, y: ArrayLike | 
     move = _gaussian(ax)
     ax.set(xlabel="time $t$", ylabel="state $x$", ylim=_view(states))
     (gaps,) = right.semilogy([], [], "o-", color=BACKWARD, markersize=4, animated=True)
-    first = next(vgpa.sweeps(model, times, values, **grid)).cost + exact.loglik
+    run = functools.partial(vgpa.sweeps, model, times, values, guess="prior", **grid)
+    first = next(run()).cost + exact.loglik
     right.set(
         xlabel="sweep", ylabel=r"$C + \log p(y)$, nats", xlim=(-0.7, 14.5), ylim=(first / 1000, 2 * first)
     )
-
-    def run() -> Iterator[vgpa.Posterior]:
-        return vgpa.sweeps(model, times, values, **grid)
 
     def draw(history: list[vgpa.Posterior], sampled: bool) -> str:
         q = history[-1]
@@ -91,7 +91,8 @@ def breaking_point(
 ) -> Explorer:
     """The converged Gaussian and the exact posterior, as the readings grow fewer or less trusted."""
     own = t is not None or y is not None
-    all_t, all_y, states, grid = _problem(model, t, y, 16)
+    options: dict[str, Any] = {} if own else {"order": 5, "guess": "prior"}  # as in the lesson's own loop
+    all_t, all_y, states, grid = _problem(model, t, y)
     start = grid_smoother.smooth(model, all_t, all_y, states, **grid)
     alt = "A Gaussian band over the exact posterior, which splits in two when the readings say little."
     fig, ax = figure(alt, size=(9, 3.2))
@@ -102,11 +103,11 @@ def breaking_point(
     ax.set(xlabel="time $t$", ylabel="state $x$", ylim=_view(states), xlim=(start.t[0], start.t[-1]))
 
     def draw(sigma: float, n: int) -> str:
-        kept = np.argsort(all_t)[np.linspace(0, len(all_t) - 1, n).round().astype(int)]
+        kept = np.linspace(0, len(all_t) - 1, n).round().astype(int)
         times, values = (all_t[kept], all_y[kept]) if own else double_well.readings(n)
         noisy = model._replace(R=sigma**2)
         exact = grid_smoother.smooth(noisy, times, values, states, **grid)
-        q = final(vgpa.sweeps(noisy, times, values, **grid, order=None if own else 5, tol=1e-3))
+        q = final(vgpa.sweeps(noisy, times, values, **grid, **options, tol=1e-3))
         image.set_data(shades(exact.t, exact.density))
         dots.set_data(times, values)
         exact_mean.set_data(exact.t, exact.mean)
@@ -119,3 +120,87 @@ def breaking_point(
     sigma, most = float(np.sqrt(np.ravel(model.R)[0])), len(all_t) if own else 48
     noise = slider("reading noise √R", sigma, sigma / 2, 10 * sigma, 0.01, log=True)
     return Explorer(fig, draw, sigma=noise, n=slider("readings", len(all_t), 2, most))
+
+
+GAP, N_READINGS = 0.1, 1000  # of the record whose diffusion we estimate
+
+
+def _decay(D: float, R: float) -> kalman.Model:
+    """dx = −x dt + √D dβ in its steady state, from one reading to the next."""
+    A = np.exp(-GAP)
+    return kalman.Model(A, 1, D / 2 * (1 - A * A), R, 0, D / 2)
+
+
+def steady_spring(D: float, R: float, y: Array) -> tuple[float, float, float]:
+    """log p(y), the best bound of a q whose width never changes, and that q's stiffness.
+
+    The best mean is the exact one, so the bound falls short by what it does for readings that are all zero.
+    """
+    G, N = np.sqrt(1 + D / (R * GAP)), len(y)
+    start = (1 / G - 1 + np.log(G)) / 2
+    bending = (N - 1) * GAP * (G - 1) ** 2 / (4 * G)
+    misfit = N * (D / (2 * G * R) + np.log(2 * np.pi * R)) / 2
+    loglik, at_zero = (kalman.filter(_decay(D, R), values).loglik for values in (y, 0 * y))
+    return loglik, loglik - (start + bending + misfit + at_zero), G
+
+
+@explorer
+def noise_level() -> Explorer:
+    """The likelihood and a smooth q's bound, as functions of D, on a record whose true D is 1."""
+    x = kalman.simulate(_decay(1, 0), N_READINGS).x[:, 0]
+    noise = np.random.default_rng(1).normal(size=N_READINGS)
+    t, at, Ds = GAP * np.arange(N_READINGS), np.linspace(0, 0.5, 151), np.geomspace(0.1, 3, 35)
+    alt = (
+        "Left, the exact width dips at each reading. Right, the bound peaks at a lower D than the likelihood."
+    )
+    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2))
+    (exact,) = left.plot([], [], **TRUTH, animated=True, label="exact posterior")
+    (steady,) = left.plot([], [], **PREDICTION, animated=True, label="$q$ of one width")
+    left.set(
+        xlabel="time $t$, with a reading every 0.1",
+        ylabel="standard deviation",
+        xlim=(0.08, 0.5),
+        ylim=(0, 0.55),
+    )
+    left.legend(loc="upper left", ncols=2)
+    (likelihood,) = right.semilogx([], [], **TRUTH, animated=True, label=r"$\log p(y)$")
+    (bound,) = right.plot([], [], **PREDICTION, animated=True, label="the bound, $-C$")
+    (peaks,) = right.plot([], [], "o", color=INK, animated=True, label="peaks")
+    (gap,) = right.plot([], [], color=BACKWARD, linewidth=3, animated=True, label="gap")
+    right.axvline(1, color=GREY, linewidth=0.8)
+    right.set(
+        xlabel="diffusion $D$ (the truth is 1)",
+        ylabel="nats a reading, from the top",
+        xlim=(0.1, 3),
+        ylim=(-4.5, 0.3),
+    )
+    right.set_xticks([0.1, 0.2, 0.5, 1, 2], ["0.1", "0.2", "0.5", "1", "2"])
+    right.minorticks_off()
+    right.legend(loc="lower center", ncols=2)
+
+    @functools.lru_cache(maxsize=64)
+    def curves(sigma: float) -> tuple[Array, Array]:
+        """Both curves, and the logarithms of their peaks, by a parabola through the three highest points."""
+        values = np.array([steady_spring(D, sigma**2, x + sigma * noise)[:2] for D in Ds]).T
+        near = [np.argsort(curve)[-3:] for curve in values]
+        a, b, _ = np.transpose([np.polyfit(np.log(Ds[k]), curve[k], 2) for curve, k in zip(values, near)])
+        return values, -b / (2 * a)
+
+    def draw(D: float, sigma: float) -> str:
+        y, (values, log_peaks) = x + sigma * noise, curves(sigma)
+        loglik, elbo, G = steady_spring(D, sigma**2, y)
+        model = linear_sde.stationary(1, 0, np.sqrt(D), 1, sigma**2)
+        exact.set_data(at, np.sqrt(linear_sde.smooth(model, t[:30], y[:30], at + 1).covs[:, 0, 0]))
+        steady.set_data(at, np.full_like(at, np.sqrt(D / (2 * G))))
+        heights = (values - values.max()) / N_READINGS
+        likelihood.set_data(Ds, heights[0])
+        bound.set_data(Ds, heights[1])
+        peaks.set_data(np.exp(log_peaks), heights.max(axis=1))
+        gap.set_data([D, D], (np.array([loglik, elbo]) - values.max()) / N_READINGS)
+        return (
+            f"At D = {D:.2g} the gap is {(loglik - elbo) / N_READINGS:.2f} nats a reading. "
+            f"The likelihood peaks at D = {np.exp(log_peaks[0]):.2f}, and the bound at {np.exp(log_peaks[1]):.2f}."
+        )
+
+    diffusion = slider("diffusion D", 1.0, 0.1, 3.0, 0.01, log=True)
+    return Explorer(fig, draw, D=diffusion, sigma=slider("reading noise √R", 0.05, 0.05, 0.5, 0.1, log=True))

@@ -29,3 +29,12 @@ def gauss_hermite(dimension: int, order: int = 5) -> Rule:
     nodes, weights = np.polynomial.hermite_e.hermegauss(order)
     picks = np.array(list(itertools.product(range(order), repeat=dimension)))
     return Rule(nodes[picks], (weights / weights.sum())[picks].prod(axis=1))
+
+
+def fifth_degree(dimension: int) -> Rule:
+    """2 d² + 1 points, on the axes and between each pair of them, exact up to a total degree of five."""
+    d, axes = dimension, np.sqrt(3) * np.eye(dimension)
+    pairs = [a + sign * b for a, b in itertools.combinations(axes, 2) for sign in (1, -1)]
+    half = np.vstack([axes, *pairs])
+    weights = np.r_[np.full(d, (4 - d) / 18), np.full(len(pairs), 1 / 36)]
+    return Rule(np.vstack([np.zeros(d), half, -half]), np.r_[1 - 2 * weights.sum(), weights, weights])

@@ -1,6 +1,7 @@
 """One look for every figure. Submodules draw what a lesson needs: arrays in, figure out."""
 
 import io
+import os
 from typing import Any
 
 import matplotlib
@@ -44,7 +45,8 @@ class Picture(Figure):
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         png = io.BytesIO()
-        self.savefig(png, format="png", dpi=150, pil_kwargs={"compress_level": 3})
+        dpi = 220 if os.environ.get("COURSE_MODE") == "slides" else 150
+        self.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
         shown = {"alt": self.alt, "width": round(100 * self.get_figwidth())}
         return {"image/png": png.getvalue(), "text/plain": self.alt}, {"image/png": shown}
 

@@ -1,11 +1,12 @@
-"""Drawings for lesson 13: an exact posterior as grey shading, a Gaussian one as a band, and a flow graph."""
+"""Drawings for lesson 13: an exact posterior as grey shading, and a flow graph."""
 
 from typing import Any
 
 import numpy as np
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BAND, GREY, PREDICTION, Picture
+from course_lib.plots import BACKWARD, GREY, Picture
+from course_lib.plots import band as band
 from course_lib.plots.graphs import Arrows, GraphDrawing, blank
 
 # On grey shading, the usual grey dots need a rim.
@@ -29,11 +30,6 @@ def shade(ax: Any, t: Array, states: Array, density: Array, **options: Any) -> A
     extent = (t[0], t[-1], states[0], states[-1])
     style = {"cmap": "Greys", "vmin": 0, "vmax": 2.0, "aspect": "auto", "origin": "lower"}
     return ax.imshow(shades(t, density), extent=extent, **style, **options)
-
-
-def band(ax: Any, t: Array, m: Array, std: Array, label: str = "$q$: mean ± 2 sd") -> None:
-    ax.fill_between(t, m - 2 * std, m + 2 * std, **BAND)
-    ax.plot(t, m, **PREDICTION, label=label)
 
 
 def moment_graph() -> Picture:

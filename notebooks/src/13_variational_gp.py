@@ -13,8 +13,9 @@ from course_lib import data
 from course_lib.data import double_well
 from course_lib.explore import variational_gp as explore
 from course_lib.models import grid_smoother, linear_sde, vgpa
-from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
-from course_lib.plots.variational_gp import READINGS, band, moment_graph, shade
+from course_lib.numerics.results import quietly
+from course_lib.plots import BACKWARD, BAND, FORWARD, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, band, figure
+from course_lib.plots.variational_gp import READINGS, moment_graph, shade
 from course_lib.symbolic import show
 
 t_obs, y = double_well.readings()
@@ -48,7 +49,8 @@ fig
 #
 # - compute the KL divergence between two SDEs, and turn it into a cost;
 # - derive the backward pass that minimises that cost, and write it in a few short functions;
-# - smooth a nonlinear SDE of your own, and tell when not to trust the result.
+# - smooth a nonlinear SDE of your own, and tell when not to trust the result;
+# - explain why a bound may search for a path, but must not measure the noise.
 
 # %% [markdown] tags=["slide"]
 # ## First, the right answer
@@ -114,7 +116,7 @@ alt = "The mean follows the end of the spring from minus one to one. The band na
 fig, ax = figure(alt, size=(9, 3))
 end, stiffness = np.where(exact.t < 4, -1, 1)[:K], np.where(abs(exact.t - 2) < 1, 20, 2)[:K]
 centre, variance = forward(-1, 0.2, stiffness, stiffness * end)
-band(ax, exact.t, centre, np.sqrt(variance))
+band(ax, exact.t, centre, np.sqrt(variance), "$q$: mean ± 2 sd")
 ax.plot(exact.t[:K], end, color=ORANGE, zorder=1, label="the spring's other end, $u/G$")
 ax.annotate("stiff: $G = 20$", (2, -0.5), ha="center")
 ax.annotate("soft: $G = 2$", (6.5, -0.3), ha="center")
@@ -144,6 +146,18 @@ fig
 #
 # Take one Euler step from the same point $x$. Under $q$ we move by $\mathcal N(g\,\Delta t,\ D_q \Delta t)$, and
 # under the prior by $\mathcal N(f \Delta t,\ D\,\Delta t)$. For a moment we let $q$ have a diffusion $D_q$ of its own.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a quieter approximation
+#
+# The posterior is narrower than the prior. Give $q$ the same drift and half the diffusion. As the steps shrink, the KL
+#
+# - [ ] tends to zero, since both steps shrink to a point.
+#   A KL has no units. Shrink two Gaussians alike, and it stays the same.
+# - [ ] settles at a modest value, the price of a narrower band.
+#   It does for one step. But ever more steps fit into the same time.
+# - [x] grows without limit.
+#   Each step pays a fixed price, and there are ever more of them.
 
 # %% [markdown] tags=["slide"]
 # ## The KL between two SDEs: one step
@@ -180,14 +194,15 @@ show({r"\mathrm{KL}": sp.collect(sp.expand(kl), dt_, sp.factor)})
 # $$\boxed{\;\mathrm{KL}(q \,\|\, p) = \mathrm{KL}\big(q(x(0)) \,\|\, p(x(0))\big) + \int_0^T \bar\ell(t)\,dt,
 # \qquad \bar\ell = \mathbb E_q[\ell], \qquad \ell = \frac{r^2}{2D}\;}$$
 #
-# For a vector, $\ell = \frac12 r^\top D^{-1} r$. On our grid the integral is $\sum_k \bar\ell_k\,\Delta t$.
+# For a vector, $\ell = \frac12 r^\top D^{-1} r$, so $D$ must be invertible. On our grid the integral is $\sum_k \bar\ell_k\,\Delta t$.
 #
 # We call the integral the **bending**: the squared force that it takes to steer the path, in units of the noise.
 
 # %% [markdown]
 # The continuous-time statement follows from **Girsanov's theorem**. We never used the linearity of $g$, so it holds
 # for any two drifts, and lessons 14 and 15 rest on it. Notice that the average is under $q$. The drifts need to
-# agree only where $q$ goes.
+# agree only where $q$ goes. But a coordinate with no noise of its own, such as a pendulum's angle, cannot be bent at any
+# price. To use this method on it, give it a little.
 
 # %% [markdown] tags=["slide"]
 # ### A line can match a cubic, locally
@@ -407,9 +422,10 @@ show({G_: best_G, u_: best_u}, columns=2)
 # \delta = \frac{\bar f - D\lambda - v}{1 + 2D\Psi\,\Delta t}\,\Delta t .$$
 
 # %% [markdown]
-# Why $2\Psi$? Shift the mean by $\pm\delta$, on the toss of a coin. On average that costs
-# $\frac12 \delta^2\,\partial^2 C/\partial m^2$. But all that we have done is add $\delta^2$ to the variance, which costs
-# $\Psi\delta^2$. So $2\Psi$ is the curvature in $m$, which is the slope of $\lambda$.
+# Why $2\Psi$? With the springs fixed, a particle now at $x$ has some expected cost to come, $c(x)$. So the cost to come
+# under $q$ is $\mathbb E[c(m + \sqrt P\,\epsilon)]$. Differentiate it twice in $m$, and you get $\mathbb E[c'']$. Now add a small
+# $\delta^2$ to $P$ instead. That is the same as adding to $x$ an independent nudge of size $\delta$, which by Taylor's theorem
+# costs $\frac12 \mathbb E[c'']\,\delta^2$ on average. So $\Psi = \frac12 \mathbb E[c'']$, and $2\Psi$ is the curvature in $m$: the slope of $\lambda$.
 #
 # So we revise each spring *during* the backward pass, and hand back the new price. Earlier springs then hear only what is left
 # of the complaint.
@@ -438,26 +454,42 @@ def best_start(m0, lam, Psi):
 # %% [markdown] tags=["slide"]
 # ### A sweep: forwards, then backwards, revising as we go
 
+
 # %% tags=["more"]
-m0, P0, G, u = mu0, Sigma0, np.ones(K), np.zeros(K)
-for _ in range(13):
-    m, P = forward(m0, P0, G, u)
+def sweep(m0, P0, G, u):
+    (m, P), G, u = forward(m0, P0, G, u), G.copy(), u.copy()
     prices = jumps(m)
     for k in reversed(range(K)):
         lam_next, Psi_next = prices[k + 1]
         G[k], u[k], delta = best_spring(m[k], P[k], G[k], u[k], lam_next, Psi_next)
         prices[k] += step_back(m[k], P[k], G[k], u[k], lam_next + 2 * Psi_next * delta, Psi_next)
-    m0, P0 = best_start(m0, *prices[0])
+    return *best_start(m0, *prices[0]), G, u
 
-q = vgpa.fit(model, t_obs, y, dt=dt, start=0, progress=False)
-print(f"C = {free_energy(m0, P0, G, u):.4f} by our sweeps, and {q.cost:.4f} by the library")
+
+# %%
+ours = mu0, Sigma0, G, u
+for _ in range(13):
+    ours = sweep(*ours)
+q = vgpa.fit(model, t_obs, y, dt=dt, start=0)
+print(f"C = {free_energy(*ours):.4f} by our sweeps, and {q.cost:.4f} by the library")
 
 # %% [markdown]
-# The library runs the same loop, compiled, with one safeguard. It moves each spring only a fraction $\omega$ of the way
-# to its best, and halves $\omega$ whenever the cost would rise. `q.converged` says whether the cost has settled.
+# The library runs the same loop, compiled, with safeguards. It moves each spring only a fraction $\omega$ of the way
+# to its best, and halves $\omega$ whenever the cost would rise. It starts from the path of lesson 12's filter, because
+# from a spring tied to zero a chaotic system may never find its way. And if you leave `dt` out, it chooses the steps.
+# The explorer starts from zero, as we did.
+
+# %% [markdown] tags=["slide"]
+# ### Question: the floor
 #
-# **Predict, then press Start.** How many sweeps until the band has found the crossing? Will the cost reach its floor,
-# $-\log p(y)$? And will paths drawn from $q$ be smooth, like its mean? Tick the box to see some.
+# **Predict, then press Start.** Will the cost reach its floor, $-\log p(y)$?
+#
+# - [ ] Yes, given enough sweeps.
+#   Sweeps find the best linear SDE. The posterior is not one.
+# - [x] No: it settles above.
+#   What is left is the KL from the best $q$ to the posterior.
+# - [ ] It sinks below, as 1,600 numbers overfit 16 readings.
+#   These numbers describe $q$, not the model. More of them only bring $q$ closer.
 
 # %% [markdown] tags=["slide"]
 # ### Watch it converge
@@ -471,7 +503,8 @@ explore.sweeps()
 #
 # From the first reading on, the mean is typically 0.005 from the exact one,
 # and the standard deviation is typically 7% too small. The cost stops 2.4 nats above its floor. That is the
-# KL from $q$ to the posterior, and no sweep can remove it. The paths are as rough as the prior's, since they share its $D$.
+# KL from $q$ to the posterior, and no sweep can remove it. Tick the box to draw paths from $q$. They are as rough
+# as the prior's, since they share its $D$.
 #
 # Now let the steps shrink. Put $A_k = 1 - G_k \Delta t$ into the recursion for $\lambda$, and between readings it says
 #
@@ -493,7 +526,8 @@ explore.sweeps()
 
 # %% [markdown]
 # Going back past a reading, $\lambda$ gains $B^\top R^{-1}(B m - y_n)$ and $\Psi$ gains $\frac12 B^\top R^{-1} B$. Now
-# $J$ is the mean Jacobian matrix. The cubature needs at least $5^d$ points in $d$ dimensions, so the library stops at three.
+# $J$ is the mean Jacobian matrix. Five points an axis would make $5^d$ in $d$ dimensions, so beyond three the library
+# takes a sparser rule, of $2d^2 + 1$. It also takes a drift that depends on time, and a nonlinear sensor.
 #
 # Here is a test that we must pass. If $f$ is linear, the posterior is itself a linear SDE, so $C$ should reach its floor.
 # We try a scalar Ornstein-Uhlenbeck process, and a rotating one that would expose a wrong transpose.
@@ -505,7 +539,8 @@ def excess(F, t, y, dt):
     zero, I = np.zeros(len(F)), np.eye(len(F))
     truth = linear_sde.smooth(linear_sde.Model(-F, 0, 1, B=I, R=0.1, m0=zero, P0=I, t0=0), t, y)
     linear = vgpa.Model(lambda x: x @ F.T, D=1, R=0.1, mu0=zero, Sigma0=I)
-    return vgpa.fit(linear, t, y, dt, start=0, progress=False).cost + truth.loglik
+    with quietly():  # the readings below are too tidy for the model, and the fit would say so
+        return vgpa.fit(linear, t, y, dt, start=0).cost + truth.loglik
 
 
 t, steps = np.arange(1, 11) / 2, 0.02 / 2 ** np.arange(5)
@@ -581,9 +616,18 @@ fig
 # ## Where it breaks
 #
 # Back to the double well. We keep the same readings, but tell the model to trust them less.
+
+# %% [markdown] tags=["slide"]
+# ### Question: two valleys, one Gaussian
 #
-# **Predict, then slide.** With very noisy readings, the particle could be in either valley. What will a single
-# Gaussian do: cover both, or pick one?
+# **Predict, then slide** $\sqrt R$ up to 2. The particle could be in either valley. What will $q$ do?
+#
+# - [x] Pick one, and be too sure of it.
+#   The bending is averaged under $q$, so a place that $q$ avoids costs almost nothing.
+# - [ ] Widen to cover both.
+#   Matching the mean and variance would. But no line follows the cubic across both valleys.
+# - [ ] Split in two.
+#   At each time, a linear SDE has one Gaussian bump.
 
 # %% [markdown] tags=["slide"]
 # ### When one Gaussian is not enough
@@ -601,9 +645,10 @@ fig, axes = figure(alt, ncols=2, size=(9, 3), sharey=True)
 for ax, n in zip(axes, (16, 4)):
     doubtful, readings = model._replace(R=4), double_well.readings(n)
     truth = grid_smoother.smooth(doubtful, *readings, np.linspace(-3.5, 3.5, 141), dt, start=0)
-    found = vgpa.fit(doubtful, *readings, dt, start=0, progress=False)
+    with quietly():
+        found = vgpa.fit(doubtful, *readings, dt, start=0, guess="prior")
     shade(ax, truth.t, truth.states, truth.density)
-    band(ax, found.t, found.m[:, 0], found.std[:, 0])
+    band(ax, found.t, found.m[:, 0], found.std[:, 0], "$q$: mean ± 2 sd")
     ax.plot(*readings, **READINGS)
     ax.set(xlabel="time $t$", ylim=(-2, 2), title=rf"$\sqrt{{R}} = 2$, {n} readings")
 axes[0].set_ylabel("state $x$")
@@ -616,10 +661,58 @@ fig
 # hardly notices a place that $q$ leaves out.
 #
 # Cut the readings to four as well, and the sweeps settle on the ridge, where
-# the particle seldom is. That is a local minimum, and it reports convergence like any other.
+# the particle seldom is. That is a local minimum, and its cost settles like any other.
 #
 # More readings ease both faults. But without the exact answer beside it, **a narrow band is no proof that you know
 # where the particle is**. (To try a scalar model of your own, pass `model, t, y` to either explorer.)
+#
+# ## Can the bound measure the noise?
+#
+# So far we have known $D$. It is tempting to learn it by raising the bound $-C$, as EM did. But EM's bound touched the
+# likelihood. Ours falls short by a KL, and so prefers any $D$ that makes that KL small (Turner and Sahani, 2011).
+#
+# Our springs can change at every step. Lessons 14 and 15 will save work with a *smooth* $q$, so let us try the smoothest: one
+# stiffness $G$ for all time, and hence one variance, $P = D/2G$. The model is $f = -x$, read every $\tau$ units of time.
+# The mean can still follow the exact one, so only the width is at fault. With $J = -1$, each reading's share of the bending
+# and the misfit holds two terms in $G$.
+
+# %% [markdown] tags=["slide"]
+# ### What one width costs, for each reading
+
+# %% tags=["more"]
+tau_, R_ = sp.symbols("tau R", positive=True)
+width = (G_ - 1) ** 2 * P_ / (2 * D_) * tau_ + P_ / (2 * R_)
+width = width.subs(P_, D_ / (2 * G_))
+(G_squared,) = sp.solve(sp.expand(width).diff(G_), G_**2)
+show({r"\text{cost}": width, "G^2": G_squared}, columns=2)
+
+# %% [markdown] tags=["more"]
+# At that $G$ the cost is $(G - 1)\,\tau/2$. It grows like $\sqrt D$, where the likelihood's own term grows like $\log D$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: learning $D$ from the bound
+#
+# **Predict, then slide.** We take 1,000 precise readings, with a true $D = 1$. Where does the bound peak?
+#
+# - [ ] At 1: it is the likelihood, shifted down.
+#   It would be, if the gap were the same for every $D$.
+# - [ ] Near 1, and closer with more readings.
+#   Every reading adds its own share to the gap, so the bias stays.
+# - [x] Well below 1.
+#   A smaller $D$ has a posterior that $q$ can match, and the bound rewards that.
+
+# %% [markdown] tags=["slide"]
+# ### The bound prefers a model that it can fit
+
+# %% tags=["more"]
+explore.noise_level()
+
+# %% [markdown]
+# The true posterior is pinched at each reading and swells in between, and the larger $D$ is, the more so. Slide $D$ from 0.2 to 2, and watch the gap
+# open. The likelihood peaks near the truth, and the bound at less than half of it. Nothing warns you: that peak is sharp, and an
+# optimiser would converge on it. Raise $\sqrt R$ to 0.5, and the cusps and the bias fade together.
+#
+# So **the bound may search, but it must not measure the noise**. The next two lessons take $D$ from lesson 12's likelihood.
 
 # %% [markdown] tags=["slide"]
 # ## Summary
@@ -628,6 +721,7 @@ fig
 # - The free energy adds the misfit of the readings, and never falls below $-\log p(y)$.
 # - For a linear $q$, a sweep improves every $G$ and $u$ in closed form.
 # - The result is exact for a linear drift, good for one ribbon, and overconfident for two.
+# - A bound whose gap depends on $D$ gives a biased $D$.
 #
 # **Forwards, $m$ and $P$ say where $q$ goes. Backwards, $\lambda$ and $\Psi$ say what the future wants of it.**
 
@@ -644,5 +738,7 @@ fig
 # - C. Archambeau, M. Opper, Y. Shen, D. Cornford and J. Shawe-Taylor (2007). Variational inference for diffusion
 #   processes. *NeurIPS* 20.
 # - S. Särkkä and A. Solin (2019). *Applied Stochastic Differential Equations*, section 12.8. Cambridge University Press.
+# - R. E. Turner and M. Sahani (2011). Two problems with variational expectation maximisation for time-series models.
+#   In *Bayesian Time Series Models*. Cambridge University Press.
 # - B. Carpenter (2018). Predator-prey population dynamics: the Lotka-Volterra model in Stan. A Stan case study.
 # - Data: Hudson's Bay Company, via Howard (2009) and PINTS.

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -7,8 +8,11 @@ import sympy as sp
 from course_lib.data import double_well
 from course_lib.explore import variational_gp as explore
 from course_lib.models import grid_smoother, linear_sde, vgpa
-from course_lib.models.vgpa.chain import on_grid
+from course_lib.models.vgpa.chain import knots
+from course_lib.models.vgpa.model import pose
+from course_lib.models.vgpa.sweep import forward
 from course_lib.numerics.cubature import gauss_hermite
+from course_lib.numerics.progress import final
 from course_lib.syllabus import find_lesson
 from tests.support import names_of, solutions_of
 
@@ -22,20 +26,20 @@ def lesson():
 
 def errors(F, Sigma0, y, dt):
     d = len(F)
-    q = vgpa.fit(vgpa.Model(lambda x: x @ F.T, 1, 0.1, np.zeros(d), Sigma0), TIMES, y, dt, 0, progress=False)
+    q = final(vgpa.sweeps(vgpa.Model(lambda x: x @ F.T, 1, 0.1, np.zeros(d), Sigma0), TIMES, y, dt, 0))
     model = linear_sde.Model(-F, 0, 1, np.eye(d), 0.1, np.zeros(d), Sigma0, t0=0)
     means, covs, loglik = linear_sde.smooth(model, TIMES, y, at=q.t)
     return q.cost + loglik, abs(q.m - means).max(), (abs(q.P - covs).max((1, 2)) / covs[:, 0, 0]).max()
 
 
-def test_must_show_a1_every_error_halves_with_the_step():
+def test_every_error_halves_with_the_step():
     table = np.array([errors(-np.eye(1), 0.5, np.sin(TIMES), dt) for dt in (0.01, 0.005, 0.0025)])
     np.testing.assert_allclose(table[:, 0], [0.1951, 0.0961, 0.0477], atol=1e-4)
     np.testing.assert_allclose(table[:-1] / table[1:], 2, atol=0.1)
     assert abs(2 * table[2, 0] - table[1, 0]) < 1e-3
 
 
-def test_must_show_a1_in_two_dimensions():
+def test_every_error_halves_in_two_dimensions():
     F, y = np.array([[-0.5, -3], [3, -0.5]]), np.c_[np.cos(3 * TIMES), np.sin(3 * TIMES)]
     table = np.array([errors(F, 1, y, dt) for dt in (0.01, 0.005, 0.0025)])
     np.testing.assert_allclose(table[:, 0], [0.555, 0.272, 0.135], atol=1e-3)
@@ -44,13 +48,13 @@ def test_must_show_a1_in_two_dimensions():
 
 def compared(R, n=16):
     model, (t, y) = explore.WELL._replace(R=R), double_well.readings(n)
-    q = vgpa.fit(model, t, y, 0.01, 0, order=5, progress=False)
+    q = final(vgpa.sweeps(model, t, y, 0.01, 0, order=5, guess="prior"))
     exact, late = grid_smoother.smooth(model, t, y, np.linspace(-3.5, 3.5, 141), 0.01, 0), q.t >= 0.5
     error = np.sqrt(np.mean((q.m[late, 0] - exact.mean[late]) ** 2))
     return q, exact, error, np.median(q.std[late, 0] / exact.std[late])
 
 
-def test_must_show_a2_the_double_well():
+def test_the_double_well_is_close_to_the_exact_posterior():
     q, exact, error, ratio = compared(0.04)
     assert q.converged and q.iteration <= 15
     assert (q.cost, exact.loglik, error) == pytest.approx((7.400, -4.993, 0.005), abs=1e-3)
@@ -59,7 +63,7 @@ def test_must_show_a2_the_double_well():
         assert q.t[np.argmax(mean > 0)] == pytest.approx(4.24, abs=0.011)
 
 
-def test_must_show_a2_the_gaussian_picks_one_valley():
+def test_the_gaussian_picks_one_valley():
     assert compared(4)[2:] == pytest.approx((0.40, 0.31), abs=0.01)
     assert compared(4, n=48)[3] > 0.6
 
@@ -68,22 +72,20 @@ def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
     q, exact, _, _ = compared(4, n=4)
     assert q.converged and abs(q.m).max() < 0.2
     assert exact.density[400, 70] < 0.15 * exact.density[400].max()
-    chain = on_grid(explore.WELL._replace(R=4), *double_well.readings(4), 0.01, 0)
+    chain = knots(pose(explore.WELL._replace(R=4), *double_well.readings(4), 0)).cut(0.01)
     G = np.full((800, 1, 1), 7.0)
-    in_a_valley = vgpa._forward(chain, gauss_hermite(1), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
+    in_a_valley = forward(chain, gauss_hermite(1), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
     assert in_a_valley.cost < q.cost - 5
 
 
 def test_the_first_sweep_is_timid_and_four_do_most_of_the_work(lesson):
-    states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, 0.01, 0))
+    states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, 0.01, 0, guess="prior"))
     assert abs(states[1].m).max() < 0.6
     assert states[4].cost - states[-1].cost < 0.3
 
 
 def test_the_lessons_own_sweeps_agree_with_the_library(lesson):
-    assert lesson.free_energy(lesson.m0, lesson.P0, lesson.G, lesson.u) == pytest.approx(
-        lesson.q.cost, abs=1e-5
-    )
+    assert lesson.free_energy(*lesson.ours) == pytest.approx(lesson.q.cost, abs=1e-5)
     lam, Psi = lesson.lam, lesson.Psi
     assert lam[0] == pytest.approx(lesson.measured)
     assert lam[:300].min() > 0 > lam[400:].max() and Psi.min() > 0
@@ -145,3 +147,29 @@ def test_the_two_variances_of_the_written_question():
 def test_explorers_take_a_model_of_your_own(build):
     t = np.array([3.0, 0.2, 1.1, 4.0])
     assert build(vgpa.Model(lambda x: -np.sin(x), 0.5, 0.1, 0, 1), t, np.cos(t)).error is None
+
+
+def test_one_width_costs_what_the_lesson_says(lesson):
+    n = lesson
+    assert sp.simplify(n.G_squared - (1 + n.D_ / (n.R_ * n.tau_))) == 0
+    at_best = n.width.subs(n.R_, n.D_ / (n.tau_ * (n.G_**2 - 1)))
+    assert sp.simplify(at_best - (n.G_ - 1) * n.tau_ / 2) == 0
+
+
+def test_the_steady_springs_bound_is_its_free_energy():
+    D, R, t, y = 0.7, 0.04, np.arange(8) / 10, np.sin(np.arange(8))
+    loglik, bound, G = explore.steady_spring(D, R, y)
+    chain = knots(pose(vgpa.Model(lambda x: -x, D, R, 0, D / 2), t, y, None)).cut(1e-4)
+    exact = linear_sde.smooth(linear_sde.stationary(1, 0, np.sqrt(D), 1, R), t, y, chain.t)
+    m, springs = exact.means, np.full((len(chain.t) - 1, 1, 1), G)
+    q = forward(chain, gauss_hermite(1), springs, np.diff(m, axis=0) / 1e-4 + G * m[:-1], m[0], [[D / 2 / G]])
+    assert (loglik, bound) == pytest.approx((exact.loglik, -q.cost), abs=0.01)
+
+
+def test_the_bound_peaks_at_under_half_of_the_true_diffusion_until_the_cusps_fade():
+    shown = explore.noise_level()
+    likelihood, bound = map(float, re.findall(r"\d\.\d+", shown.text)[-2:])
+    assert 0.85 < likelihood < 1.15 and bound < 0.5
+    shown.controls["sigma"].value = 0.5
+    likelihood, bound = map(float, re.findall(r"\d\.\d+", shown.text)[-2:])
+    assert 0.9 < bound / likelihood < 1

@@ -8,14 +8,16 @@ from scipy.stats import multivariate_normal
 from course_lib.checks.compare import slopes
 from course_lib.data import double_well, systems
 from course_lib.models import grid_smoother, hmm, vgpa
-from course_lib.numerics.cubature import gauss_hermite
+from course_lib.numerics.cubature import fifth_degree, gauss_hermite
+from course_lib.numerics.results import FitWarning, quietly
 
 WELL = vgpa.Model(double_well.drift, 0.8, 0.04, 0.0, 1.0)
 T, Y = double_well.readings()
 
 
 def fit(model=WELL, t=T, y=Y, **options):
-    return vgpa.fit(model, t, y, progress=False, **options)
+    with quietly():  # many of these readings are made up
+        return vgpa.fit(model, t, y, **options)
 
 
 def test_cubature_is_exact_up_to_its_degree():
@@ -25,6 +27,13 @@ def test_cubature_is_exact_up_to_its_degree():
     np.testing.assert_allclose(np.cov(rule.around(np.ones(2), P).T, aweights=weights, ddof=0), P)
     with pytest.raises(ValueError, match="order"):
         gauss_hermite(10)
+
+
+@given(st.integers(1, 10), st.integers(0, 999))
+def test_the_sparse_rule_has_a_gaussians_moments_up_to_the_fifth(d, seed):
+    (points, weights), a = fifth_degree(d), np.random.default_rng(seed).normal(size=d)
+    along = points @ a / np.linalg.norm(a)
+    np.testing.assert_allclose([weights @ along**k for k in range(6)], [1, 0, 1, 0, 3, 0], atol=1e-10)
 
 
 def dense_chain(q, F, model, t, y):
@@ -54,9 +63,10 @@ def test_linear_drifts_with_unsorted_repeated_and_missing_readings(seed, d):
     F, t, y = rng.normal(size=(d, d)), np.array([1.0, 0.3, 0.3, 0.0, 0.71]), rng.normal(size=(5, 2))
     y[0, 1] = y[4] = np.nan
     model = vgpa.Model(lambda x: x @ F.T, D, R, rng.normal(size=d), Sigma0, rng.normal(size=(2, d)))
-    states = list(vgpa.sweeps(model, t, y, dt=0.05))
+    states = list(vgpa.sweeps(model, t, y, dt=0.05, guess="prior"))
     loglik, mean = dense_chain(states[-1], F, model, t, y)
     np.testing.assert_allclose(states[1].m, mean, atol=1e-8)  # one sweep is enough
+    np.testing.assert_allclose(next(vgpa.sweeps(model, t, y, dt=0.05)).m, mean, atol=1e-8)
     assert states[-1].converged
     assert states[-1].cost >= -loglik
 
@@ -114,7 +124,7 @@ def test_drifts_that_are_no_polynomials(drift):
     q, exact = fit(model, T, Y), grid_smoother.smooth(model, T, Y, np.linspace(-4, 4, 201))
     assert q.converged
     assert 0 < q.cost + exact.loglik < 3
-    assert np.sqrt(np.mean((q.m[:, 0] - exact.mean) ** 2)) < 0.05
+    assert np.sqrt(np.mean((q.state(exact.t).mean[:, 0] - exact.mean) ** 2)) < 0.05
 
 
 def test_units_do_not_matter():
@@ -142,10 +152,9 @@ def test_paths_have_the_moments_of_q():
     np.testing.assert_allclose([np.cov(x.T) for x in paths], q.P, atol=0.008)
 
 
-def test_progress_and_failure_to_converge_are_reported(capsys):
-    with pytest.warns(RuntimeWarning, match="not converged after 2 sweeps"):
+def test_failure_to_converge_is_reported():
+    with pytest.warns(FitWarning, match="still falling after 2 sweeps"):
         assert not vgpa.fit(WELL, T, Y, max_iter=2).converged
-    assert "cost" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -153,16 +162,19 @@ def test_progress_and_failure_to_converge_are_reported(capsys):
     [
         ({"D": 0}, {}, "D must be invertible"),
         ({"R": -1}, {}, "R must be a covariance"),
-        ({"mu0": [0] * 4, "B": [1, 0, 0, 0]}, {}, "at most 3"),
+        ({"mu0": [0] * 11, "B": np.ones(11)}, {}, "at most 10"),
         ({"B": [1, 0]}, {}, "B must have"),
-        ({"drift": lambda t, x: x}, {}, r"drift\(x\) must take"),
-        ({"drift": lambda x: x[:, 0]}, {}, "drift must return"),
-        ({"drift": np.log}, {}, "drift must be finite"),
+        ({"drift": lambda t, x: np.sin(t) - x}, {}, r"t\[:, None\]"),
+        ({"drift": lambda x: x[:, 1]}, {}, "drift must take"),
+        ({"drift": lambda x: x.T}, {}, "drift must return"),
+        ({"drift": np.log}, {}, "must be finite"),
+        ({"B": 1, "observe": np.exp}, {}, "not as both"),
+        ({}, {"guess": "zero"}, "guess must be"),
         ({}, {"t": [1, 1], "y": [0, 0]}, "spans no time"),
         ({}, {"t": [], "y": []}, "y is empty"),
         ({}, {"y": Y[1:]}, "one row for each"),
         ({}, {"start": 1}, "start must not"),
-        ({}, {"dt": 1e-9}, "limit"),
+        ({}, {"dt": 1e-9}, "max_steps"),
     ],
 )
 def test_bad_input_is_named(changes, options, message):

@@ -1,64 +1,37 @@
-"""The variational Gaussian-process approximation of Archambeau et al. (2007), lesson 13.
+"""The variational Gaussian-process approximation of Archambeau et al. (2007).
 
 Among the linear SDEs dx = (−G(t) x + u(t)) dt + L dβ, find the one closest to the posterior of a
-nonlinear SDE. Both are Euler chains on one grid, so the cost is a true bound for the model's chain.
+nonlinear SDE. Both are chains on one grid, so the cost is a true bound for the model's chain.
+Lesson 13 builds the scalar form, from "A spring that moves" to "A sweep".
 """
 
-import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import sde
-from course_lib.models.vgpa import passes
-from course_lib.models.vgpa.chain import Chain, Model, on_grid
-from course_lib.numerics.cubature import Rule, gauss_hermite
+from course_lib.models.linear_sde import Moments
+from course_lib.models.vgpa import start as starting
+from course_lib.models.vgpa.chain import Chain, knots
+from course_lib.models.vgpa.errors import checked
+from course_lib.models.vgpa.model import Model, pose
+from course_lib.models.vgpa.sweep import Trial, backward, improve, placed
+from course_lib.numerics.cubature import Rule, fifth_degree, gauss_hermite
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.progress import final, reported
-from course_lib.numerics.validate import Array, as_count, as_positive
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.self_check import Check
+from course_lib.numerics.validate import Array, Seed, as_count, as_positive, as_rng, as_vector
 
 __all__ = ["Model", "Posterior", "fit", "sample", "sweeps"]
 
 ORDERS = {1: 30, 2: 8, 3: 5}  # by dimension; 5 is exact for a cubic drift
-MAX_POINTS = 5_000_000  # cubature points on the whole grid
-HALVINGS = 20
-STALLED = 0.01  # nats
-
-
-class Posterior(NamedTuple):
-    """The linear SDE q after some sweeps, on a grid of K steps."""
-
-    t: Array  # (K + 1,)
-    m: Array  # (K + 1, d)
-    P: Array  # (K + 1, d, d)
-    G: Array  # (K, d, d)
-    u: Array  # (K, d)
-    D: Array  # (d, d)
-    lam: Array  # (K + 1, d): ∂C/∂m, the observations at that time included
-    Psi: Array  # (K + 1, d, d): ∂C/∂P, likewise
-    cost: float  # the free energy C, at least −log p(y)
-    iteration: int
-    omega: float  # the damping of the sweep that led here
-    converged: bool
-
-    @property
-    def std(self) -> Array:
-        """Standard deviations, (K + 1, d)."""
-        return np.sqrt(self.P.diagonal(axis1=1, axis2=2))
-
-
-class _Trial(NamedTuple):
-    """A linear SDE after its forward pass, with the model's drift f at its cubature points x."""
-
-    G: Array
-    u: Array
-    m: Array
-    P: Array
-    x: Array
-    f: Array
-    cost: float
+MAX_STATES = 10
+Guess = Literal["filter", "prior"]
 
 
 def fit(
@@ -66,20 +39,16 @@ def fit(
     t: ArrayLike,
     y: ArrayLike,
     dt: float | None = None,
-    start: float | None = None,
+    start: Any = None,
     order: int | None = None,
     tol: float = 1e-6,
     max_iter: int = 200,
     progress: bool = True,
-) -> Posterior:
-    """Sweep until the cost settles, and warn if it does not. The arguments are those of `sweeps`."""
-    states = sweeps(model, t, y, dt, start, order, tol, max_iter)
-    q = final(reported(states, "Sweeps", show=progress))
-    if not q.converged:
-        advice = "Raise max_iter." if q.iteration == max_iter else "Try a smaller dt or a higher order."
-        message = f"The fit has not converged after {q.iteration} sweeps. {advice}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return q
+    guess: Guess = "filter",
+) -> "Posterior":
+    """Sweep until the cost settles, and check the result. The arguments are those of `sweeps`."""
+    states = sweeps(model, t, y, dt, start, order, tol, max_iter, guess)
+    return concluded(final(reported(states, "Sweeps", show=progress)))
 
 
 def sweeps(
@@ -87,134 +56,40 @@ def sweeps(
     t: ArrayLike,
     y: ArrayLike,
     dt: float | None = None,
-    start: float | None = None,
+    start: Any = None,
     order: int | None = None,
     tol: float = 1e-6,
     max_iter: int = 200,
-) -> Iterator[Posterior]:
+    guess: Guess = "filter",
+) -> Iterator["Posterior"]:
     """Yield a first guess, then q after each sweep. The cost never rises.
 
-    `vgpa.chain.on_grid` explains t, y, dt and start. Averages use `order` points along each axis:
-    by default 30, 8 or 5 in one, two or three dimensions.
+    The first guess follows the Gaussian filter's smoothed path, or with guess="prior" ignores the readings.
+    With `dt` the model is the lesson's Euler chain. Without, the steps are chosen, and Euler's error is
+    cancelled. The prior holds at `start`, or else at the first time. Averages use `order` points on each axis.
     """
-    chain = on_grid(model, t, y, dt, start)
-    tol, max_iter = as_positive("tol", tol), as_count("max_iter", max_iter, minimum=0)
-    d = len(chain.model.mu0)
-    if d not in ORDERS:
-        raise ValueError(f"mu0 has {d} entries, but the state may have at most {max(ORDERS)}.")
-    rule = gauss_hermite(d, ORDERS[d] if order is None else as_count("order", order, minimum=3))
-    if len(chain.t) * len(rule.weights) > MAX_POINTS:
-        raise ValueError(f"dt and order ask for over {MAX_POINTS:,} values of the drift a sweep. Raise dt.")
-    return _iterate(chain, rule, _first_guess(chain, rule), tol, max_iter)
+    problem, tol = pose(model, t, y, start), as_positive("tol", tol)
+    max_iter, d = as_count("max_iter", max_iter, minimum=0), len(problem.model.D)
+    if d > MAX_STATES:
+        raise ValueError(f"mu0 has {d} entries, but the state may have at most {MAX_STATES}.")
+    if guess not in ("filter", "prior"):
+        raise ValueError(f'guess must be "filter" or "prior", got {guess!r}.')
+    order = ORDERS.get(d) if order is None else as_count("order", order, minimum=3)
+    rule = gauss_hermite(d, order) if order else fifth_degree(d)
+    if dt is None:
+        chain, m, P = starting.resolved(problem, len(rule.weights))
+    else:
+        chain = knots(problem).cut(as_positive("dt", dt))
+        starting.require_room(chain, len(rule.weights))
+        if guess == "filter":
+            m, P = starting.rough_path(chain, rule)
+    q = starting.from_path(chain, rule, m, P) if guess == "filter" else None
+    return _iterate(chain, rule, q or starting.from_prior(chain, rule), tol, max_iter)
 
 
-def _iterate(chain: Chain, rule: Rule, q: _Trial, tol: float, max_iter: int) -> Iterator[Posterior]:
-    omega, converged = 1.0, False
-    for iteration in range(max_iter + 1):
-        _, _, lam, Psi = _backward(chain, rule, q, 0.0)
-        yield Posterior(
-            chain.t, q.m, q.P, q.G, q.u, chain.model.D, lam, Psi, q.cost, iteration, omega, converged
-        )
-        if converged or iteration == max_iter:
-            return
-        q, omega, converged = _improve(chain, rule, q, min(1.0, 2 * omega), tol)
-        if omega == 0 and not converged:
-            return
-
-
-def _improve(chain: Chain, rule: Rule, q: _Trial, omega: float, tol: float) -> tuple[_Trial, float, bool]:
-    """Halve ω until a sweep lowers the cost. Returns the new q, its ω, and whether it has converged."""
-    for _ in range(HALVINGS):
-        new = _sweep(chain, rule, q, omega)
-        if new is not None and new.cost <= q.cost:
-            return new, omega, q.cost - new.cost < omega * tol  # a short step gains little from anywhere
-        omega /= 2
-    # Rounding, or the cubature's error in a drift that is no polynomial, now outweighs what is left to
-    # gain. That is convergence if even a whole sweep hardly changes the cost.
-    new = _sweep(chain, rule, q, 1.0)
-    return q, 0.0, new is not None and new.cost - q.cost < STALLED
-
-
-def _first_guess(chain: Chain, rule: Rule) -> _Trial:
-    """An Ornstein-Uhlenbeck process that keeps the prior of the first state, in whatever units it has."""
-    _, D, _, mu0, Sigma0, _ = chain.model
-    dt = np.diff(chain.t)
-    G = np.tile(D @ np.linalg.inv(Sigma0 + dt.max() * D) / 2, (len(dt), 1, 1))
-    q = _forward(chain, rule, G, G @ mu0, mu0, Sigma0)
-    if q is None:
-        raise ValueError("drift must be finite for every state that the prior N(mu0, Sigma0) makes likely.")
-    return q
-
-
-@np.errstate(all="ignore")  # a step that overflows is refused, and tried again at half the length
-def _forward(chain: Chain, rule: Rule, G: Array, u: Array, m0: Array, P0: Array) -> _Trial | None:
-    """m, P and C = start + bending + misfit; None if they are not finite, or P is no covariance."""
-    _, D, _, mu0, Sigma0, _ = chain.model
-    dt, m, P = np.diff(chain.t), np.tile(m0, (len(chain.t), 1)), np.tile(P0, (len(chain.t), 1, 1))
-    passes.forward(dt, D, G, u, m, P)
-    try:
-        x = rule.around(m[:-1], P[:-1])
-    except np.linalg.LinAlgError:
-        return None
-    if not np.isfinite(x).all():
-        return None
-    f = chain.drift(x)
-    bending = passes.mean_gap(dt, np.linalg.inv(D), G, u, rule.weights, x, f)
-    cost = float(_start(m0, P0, mu0, Sigma0) + bending + _misfit(chain, m, P) + chain.constant)
-    return _Trial(G, u, m, P, x, f, cost) if np.isfinite(cost) else None
-
-
-def _start(m0: Array, P0: Array, mu0: Array, Sigma0: Array) -> float:
-    """The KL from N(m0, P0) to the first state's prior, N(mu0, Sigma0)."""
-    ratio, shift = np.linalg.solve(Sigma0, P0), m0 - mu0
-    twice = ratio.trace() - len(m0) - np.linalg.slogdet(ratio)[1] + shift @ np.linalg.solve(Sigma0, shift)
-    return twice / 2
-
-
-def _misfit(chain: Chain, m: Array, P: Array) -> float:
-    """½ Σ (y − b·m)² + ½ Σ bᵀ P b. The chain has scaled each reading to have R = 1."""
-    misses = chain.y - (chain.b * m[chain.step]).sum(axis=1)
-    return (misses @ misses + np.einsum("ni,nij,nj->", chain.b, P[chain.step], chain.b)) / 2
-
-
-def _jumps(chain: Chain, m: Array, P: Array) -> tuple[Array, Array]:
-    """The misfit's slopes in m and P. Each reading adds b (b·m − y) to λ, and ½ b bᵀ to Ψ."""
-    lam, Psi = np.zeros_like(m), np.zeros_like(P)
-    misses = (chain.b * m[chain.step]).sum(axis=1) - chain.y
-    np.add.at(lam, chain.step, chain.b * misses[:, None])
-    np.add.at(Psi, chain.step, chain.b[:, :, None] * chain.b[:, None, :] / 2)
-    return lam, Psi
-
-
-def _backward(chain: Chain, rule: Rule, q: _Trial, omega: float) -> tuple[Array, Array, Array, Array]:
-    """New springs G and u, with the prices λ and Ψ. At ω = 0 nothing moves, and the prices are gradients."""
-    G, u = q.G.copy(), q.u.copy()
-    lam, Psi = _jumps(chain, q.m, q.P)
-    D, dt = chain.model.D, np.diff(chain.t)
-    passes.backward(omega, dt, D, np.linalg.inv(D), rule.weights, q.x, q.f, q.m, q.P, G, u, lam, Psi)
-    return G, u, lam, Psi
-
-
-@np.errstate(all="ignore")
-def _sweep(chain: Chain, rule: Rule, q: _Trial, omega: float) -> _Trial | None:
-    """Backwards for better springs, then a better first state, then forwards.
-
-    At ω = 1 the first state is the lesson's `best_start`: P0⁻¹ = Σ0⁻¹ + 2Ψ, and m0 moves by
-    −P0 (λ + Σ0⁻¹ (m0 − μ0)).
-    """
-    G, u, lam, Psi = _backward(chain, rule, q, omega)
-    Sigma0_inv = np.linalg.inv(chain.model.Sigma0)
-    try:
-        P0 = np.linalg.inv((1 - omega) * np.linalg.inv(q.P[0]) + omega * (Sigma0_inv + 2 * Psi[0]))
-    except np.linalg.LinAlgError:
-        return None
-    m0 = q.m[0] - omega * P0 @ (lam[0] + Sigma0_inv @ (q.m[0] - chain.model.mu0))
-    return _forward(chain, rule, G, u, m0, (P0 + P0.T) / 2)
-
-
-def sample(q: Posterior, n_paths: int = 1, seed: int = 0) -> Array:
+def sample(q: "Posterior", n_paths: int = 1, seed: Seed = 0) -> Array:
     """Paths of q on its grid, of shape (K + 1, n_paths, d)."""
-    n_paths, rng = as_count("n_paths", n_paths), np.random.default_rng(as_count("seed", seed, minimum=0))
+    n_paths, rng = as_count("n_paths", n_paths), as_rng(seed)
     require_memory(q.m.size * n_paths, f"n_paths = {n_paths:,}", "Ask for fewer paths.")
     x0 = rng.multivariate_normal(q.m[0], q.P[0], n_paths, method="cholesky")
     L = np.linalg.cholesky(q.D)
@@ -223,4 +98,85 @@ def sample(q: Posterior, n_paths: int = 1, seed: int = 0) -> Array:
         k = q.t.searchsorted(t)
         return q.u[k] - x @ q.G[k].T
 
-    return sde.simulate(drift, lambda t, x: L, x0, q.t, n_paths, seed, matrix=True, x0_per_path=True)
+    return sde.simulate(
+        drift, lambda t, x: L, x0, q.t, n_paths, int(rng.integers(2**63)), matrix=True, x0_per_path=True
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Posterior:
+    """The linear SDE q after some sweeps, on a grid of K steps."""
+
+    t: Array  # (K + 1,); for dates, in days since the first
+    m: Array  # (K + 1, d)
+    P: Array  # (K + 1, d, d)
+    G: Array  # (K, d, d)
+    u: Array  # (K, d)
+    D: Array  # (d, d)
+    cost: float  # the free energy C, at least −log p(y)
+    iteration: int
+    omega: float  # the damping of the sweep that led here
+    converged: bool
+    chain: Chain
+    rule: Rule
+
+    @property
+    def mean(self) -> Array:
+        return self.m
+
+    @property
+    def std(self) -> Array:
+        """Standard deviations, (K + 1, d)."""
+        return Moments(self.m, self.P).std
+
+    def state(self, t: ArrayLike) -> Moments:
+        """The mean and covariance at any times or dates that the grid spans."""
+        at = as_vector("t", self.chain.problem.clock.read("t", t))
+        if ((at < self.t[0]) | (at > self.t[-1])).any():
+            raise ValueError(
+                f"t must lie from {self.t[0]:g} to {self.t[-1]:g}. To go on, end y with a row of NaN."
+            )
+        return Moments(starting.between(self.t, self.m, at), starting.between(self.t, self.P, at))
+
+    @property
+    def lam(self) -> Array:
+        """∂C/∂m, (K + 1, d), the readings at each time included."""
+        return self._prices[0]
+
+    @property
+    def Psi(self) -> Array:
+        """∂C/∂P, (K + 1, d, d), likewise."""
+        return self._prices[1]
+
+    @cached_property
+    def check(self) -> Check:
+        return checked(self.chain, self.rule, self._placed())
+
+    @property
+    def message(self) -> str:
+        stopped = f"the cost settled in {self.iteration} sweeps"
+        if not self.converged and self.omega > 0:
+            stopped = f"the cost was still falling after {self.iteration} sweeps. Raise max_iter"
+        elif not self.converged:
+            stopped = "no sweep lowers the cost, so its averages are too rough. Raise order, or leave dt out"
+        return verdict(self.converged, stopped, self.check.message)
+
+    def __repr__(self) -> str:
+        rows = {"states": len(self.D), "steps": len(self.G), "cost": self.cost}
+        return summary("The linear SDE closest to the posterior", self.message, rows)
+
+    @cached_property
+    def _prices(self) -> tuple[Array, Array]:
+        return backward(self.chain, self.rule, self._placed(), 0.0)[2:]
+
+    def _placed(self) -> Trial:
+        return placed(self.chain, self.rule, self.G, self.u, self.m, self.P)
+
+
+def _iterate(chain: Chain, rule: Rule, q: Trial, tol: float, max_iter: int) -> Iterator[Posterior]:
+    omega, converged, D = 1.0, False, chain.problem.model.D
+    for iteration in range(max_iter + 1):
+        yield Posterior(chain.t, q.m, q.P, q.G, q.u, D, q.cost, iteration, omega, converged, chain, rule)
+        if converged or omega == 0 or iteration == max_iter:
+            return
+        q, omega, converged = improve(chain, rule, q, min(1.0, 2 * omega), tol)
