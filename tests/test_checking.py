@@ -12,6 +12,7 @@ from course_lib.checks.compare import close, numbers, parts
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.verdict import Mistake
+from course_lib.grading.mark import mark_file
 
 p, r = sp.symbols("p r", positive=True)
 RIGHT = "def fork_slope(dv, dw, u, v, w):\n    return {} * dv * v + dw * v\n"
@@ -153,3 +154,19 @@ def test_a_slip_in_one_term_of_a_formula_is_found():
     with pytest.raises(Mistake, match=r"the term r/2, in p \+ r/2, which has the wrong sign"):
         refuse_slips("It", (p + r / 2) ** 2, is_right)
     refuse_slips("It", (p + r / 3) ** 2, is_right)
+
+
+def test_an_answer_to_a_replaced_exercise_is_still_checked_and_marked(tmp_path):
+    source = """
+def linear_drift_price(a, D, m, s, dm_dt, ds_dt):
+    return ((dm_dt + a * m) ** 2 + (ds_dt - D / (2 * s) + a * s) ** 2) / (2 * D)
+"""
+    exec(source, names := {})
+    assert check(names["linear_drift_price"])
+    exec(source.replace("ds_dt - D", "ds_dt + D"), names)
+    assert "the term D/(2*s)" in check(names["linear_drift_price"]).message
+    (tmp_path / "old.py").write_text(
+        source + "def window_odds(mean_squares):\n    raise NotImplementedError\n"
+    )
+    marks = mark_file(tmp_path / "old.py", confined=False)
+    assert (marks.assignment, marks.score, marks.max_score) == ("15_amortised_sdes", 2, 10)

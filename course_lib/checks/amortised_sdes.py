@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers
+from course_lib.checks.compare import arrays, close, numbers, parts
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -22,6 +22,7 @@ def _drift_of_q(x: Any, D: Any, m: Any, s: Any, dm_dt: Any, ds_dt: Any) -> Any:
     return dm_dt - G * (x - m)
 
 
+# No longer in the set. It stays so that answers handed in to it are marked.
 @exercise("No sampling for a linear drift", "derive", marks=2)
 def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
     a, m, dm_dt, ds_dt = sp.symbols("a m dm_dt ds_dt", real=True)
@@ -44,6 +45,40 @@ def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
             "wrong drift term", "Right for a = 0. The drift at x = m + s ε adds to both parts of r."
         )
     raise Mistake("wrong without a drift", "Already off for a = 0, where ℓ is just g²/(2D).")
+
+
+@exercise("A draw and its mirror image", "derive", marks=2, replaces=check_linear_drift_price)
+def check_mirrored_variance(answer: Answer, rng: Generator) -> str:
+    (r0, r1), D = sp.symbols("r0 r1", real=True), sp.Symbol("D", positive=True)
+    got = [formula(part, r0, r1, D) for part in parts(answer(r0, r1, D), "independent", "mirrored")]
+    rule = [
+        (-sp.sqrt(3), sp.Rational(1, 6)),
+        (0, sp.Rational(2, 3)),
+        (sp.sqrt(3), sp.Rational(1, 6)),
+    ]  # exact to ε⁵
+
+    def variance(pairs: list[tuple[Any, Any, Any]]) -> sp.Expr:
+        estimates = [
+            (((r0 + r1 * e1) ** 2 + (r0 + r1 * e2) ** 2) / (4 * D), weight) for e1, e2, weight in pairs
+        ]
+        return sum(w * x**2 for x, w in estimates) - sum(w * x for x, w in estimates) ** 2
+
+    independent = variance([(e1, e2, w1 * w2) for e1, w1 in rule for e2, w2 in rule])
+    if not same(got[0], independent):
+        refuse_slips("The first variance", got[0], lambda mended: same(mended, independent))
+        if same(got[0].subs(r0, 0), independent.subs(r0, 0)):
+            raise Mistake(
+                "wrong cross term", "The first variance is right for r0 = 0 only, where ℓ has no term in ε."
+            )
+        raise Mistake(
+            "wrong for a square", "The first variance is off even for r0 = 0, where ℓ is a multiple of ε²."
+        )
+    if not same(got[1], mirrored := variance([(e, -e, w) for e, w in rule])):
+        refuse_slips("The second variance", got[1], lambda mended: same(mended, mirrored))
+        raise Mistake(
+            "wrong mirror", "The first variance is right, the second not. What is left of ℓ(ε) + ℓ(−ε)?"
+        )
+    return "The mirror cancels the term in ε and doubles the variance of the rest. It wins when r1² < 2 r0²."
 
 
 @exercise("Never the same window twice", "derive", marks=2)

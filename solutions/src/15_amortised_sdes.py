@@ -18,27 +18,31 @@ from course_lib.models import latent_sde
 from course_lib.plots import BAND, OBSERVED, PREDICTION, TRUTH, figure
 
 # %% [markdown]
-# ## 1. No sampling for a linear drift (derive, 2 marks)
+# ## 1. A draw and its mirror image (derive, 2 marks)
 #
-# Take one state and the prior drift $f(x) = -a x$. Return $\mathbb E_q[\ell]$ as a SymPy expression in `a`, `D`, `m`, `s`
-# and the two slopes `dm_dt` and `ds_dt`. Then convince yourself that it vanishes just when $m$ and $P = s^2$ obey lesson
-# 12's moment equations for the prior.
+# For one state and a linear drift, the gap is $r = r_0 + r_1 \epsilon$, where the numbers $r_0$ and $r_1$ do not depend on the
+# draw. We can afford two draws, and average their values of $\ell = r^2/(2D)$. We may take two independent draws, or one
+# draw $\epsilon$ and its mirror image $-\epsilon$. Both averages are unbiased.
+#
+# Return their variances, as the pair `(independent, mirrored)` of SymPy expressions in `r0`, `r1` and `D`. Early in training the
+# mean's gap $r_0$ is large, and later it is small. When does the mirror help?
 #
 # <details><summary>Hint</summary>
 #
-# Write $r$ as one part without $\epsilon$, plus one part times $\epsilon$. What is the mean of their product?
+# Expand $\ell$ in powers of $\epsilon$. The variance of $\epsilon^2$ is 2. Are $\epsilon$ and $\epsilon^2$ correlated?
 # </details>
 
 
 # %%
-def linear_drift_price(a, D, m, s, dm_dt, ds_dt):
+def mirrored_variance(r0, r1, D):
     ### BEGIN SOLUTION
-    return ((dm_dt + a * m) ** 2 + (ds_dt - D / (2 * s) + a * s) ** 2) / (2 * D)
+    odd, even = (r0 * r1 / D) ** 2, 2 * (r1**2 / (2 * D)) ** 2  # the variances of ℓ's terms in ε and in ε²
+    return (odd + even) / 2, even
     ### END SOLUTION
 
 
 # %%
-check(linear_drift_price)
+check(mirrored_variance)
 
 # %% [markdown]
 # ## 2. Never the same window twice (derive, 2 marks)

@@ -3,14 +3,16 @@ import numpy as np
 from tests.answers import right, wrong
 
 
-@right("linear_drift_price")
-def by_variances(a, D, m, s, dm_dt, ds_dt):
-    return (dm_dt + a * m) ** 2 / D / 2 + (2 * s * ds_dt + 2 * a * s**2 - D) ** 2 / (8 * D * s**2)
+@right("mirrored_variance")
+def by_moments(r0, r1, D):
+    return r1**2 * (2 * r0**2 + r1**2) / (4 * D**2), r1**4 / (2 * D**2)
 
 
-wrong("linear_drift_price", "means only")(lambda a, D, m, s, dm, ds: (dm + a * m) ** 2 / (2 * D))
-wrong("linear_drift_price", "wrong drift term")(lambda a, *rest: by_variances(-a, *rest))
-wrong("linear_drift_price", "factor of 2")(lambda *symbols: 2 * by_variances(*symbols))
+wrong("mirrored_variance", "factor of 2")(
+    lambda *symbols: (2 * by_moments(*symbols)[0], by_moments(*symbols)[1])
+)
+wrong("mirrored_variance", "wrong cross term")(lambda r0, r1, D: by_moments(0, r1, D))
+wrong("mirrored_variance", "wrong mirror")(lambda *symbols: (by_moments(*symbols)[0], 0))
 
 right("window_variance")(lambda n, b, v: n**2 * v / b * (n - b) / (n - 1))
 wrong("window_variance", "draws taken as independent")(lambda n, b, v: n**2 * v / b)
