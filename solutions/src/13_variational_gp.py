@@ -15,6 +15,7 @@ import sympy as sp
 from course_lib import check, passed
 from course_lib.data import double_well
 from course_lib.models import sde, vgpa
+from course_lib.numerics.results import quietly
 from course_lib.plots import GREY, PREDICTION, SKY, TRUTH, figure
 
 # %% [markdown]
@@ -181,7 +182,8 @@ if passed(best_well):
         guess = vgpa.Model(
             lambda x: thetas[-1][0] * x + thetas[-1][1] * x * x * x, D=0.8, R=0.04, mu0=0, Sigma0=1
         )
-        q = vgpa.fit(guess, times, readings, dt=0.01, order=5, tol=1e-2, progress=False)
+        with quietly():  # the first guesses are wrong on purpose
+            q = vgpa.fit(guess, times, readings, dt=0.01, order=5, tol=1e-2, progress=False)
         thetas.append(best_well(q.m[:-1, 0], q.P[:-1, 0, 0], q.G[:, 0, 0], q.u[:, 0]))
 
     fig, ax = figure("Starting from a straight line, the learned drift bends towards the true cubic.")
