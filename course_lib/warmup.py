@@ -134,3 +134,11 @@ def _vgpa() -> None:
 
     model = vgpa.Model(lambda x: -x, D=1.0, R=1.0, mu0=0.0, Sigma0=1.0)
     vgpa.sample(vgpa.fit(model, [0.0, 1.0], [0.0, 1.0], dt=0.25, progress=False))
+
+
+@_warmup
+def _svise() -> None:
+    from course_lib.models import dictionary, svise
+    from course_lib.numerics.progress import final
+
+    final(svise.train(range(8), [8, 6, 5, 3, 3, 2, 2, 1], 0.5, dictionary.polynomials("x", 1)))

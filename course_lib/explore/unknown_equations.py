@@ -1,6 +1,7 @@
 """Lesson 14's explorers: a drift that the marginals cannot see, and equations coming out of data."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +10,12 @@ import pandas as pd
 from matplotlib.patches import Circle
 
 from course_lib.data import systems
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.explore.trainer import Trainer
 from course_lib.models import dictionary, svise
+from course_lib.numerics.clock import Clock
+from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_series, as_vector
 from course_lib.plots import BAND, BLUE, GREY, OBSERVED, PARAMETER, PREDICTION, TRUTH, figure
 from course_lib.plots.unknown_equations import ESTIMATE, term_axis, whiskers
@@ -69,24 +73,21 @@ class _Record:
         if self.own:
             self.y = as_series("series", series, missing=True)
             times = series.index if isinstance(series, pd.Series | pd.DataFrame) else range(len(self.y))
-            self.t = as_vector("the index of series", times)
+            self.t = as_vector("the index of series", Clock.of(times).read("the index of series", times))
             if self.y.shape[1] > 3:
                 raise ValueError(f"series must have at most 3 columns, got {self.y.shape[1]}.")
         else:
             self.t, self.y, _ = systems.observe(systems.van_der_pol, [0.5, 0], np.linspace(0, 20, 401), 0)
         self.xi = dictionary.polynomials(list("xyz"[: self.y.shape[1]]), degree)
-        self.scale = float(np.nanstd(self.y)) if self.own else 1.0
 
-    def readings(self, sigma: float, count: int, draw: int) -> tuple[Array, Array]:
+    def readings(self, sigma: float | None, count: int, draw: int) -> tuple[Array, Array]:
         rows = np.unique(np.linspace(0, len(self.t) - 1, count).round().astype(int))
-        noise = 0 if self.own else sigma * np.random.default_rng(draw).normal(size=self.y.shape)
+        noise = 0 if sigma is None else sigma * np.random.default_rng(draw).normal(size=self.y.shape)
         return self.t[rows], (self.y + noise)[rows]
 
-    def noise_slider(self) -> Any:
-        label = "assumed noise σ" if self.own else "noise σ"
-        control = slider(label, 0.2 * self.scale, 0.02 * self.scale, self.scale, log=True)
-        control.continuous_update = False  # every value needs a new fit
-        return control
+    def noise_control(self) -> dict[str, Any]:
+        """A student's series has its own noise, which is learned."""
+        return {} if self.own else {"sigma": choice("noise σ", [0.05, 0.2, 0.5, 1], 0.2)}
 
 
 class _Board:
@@ -113,7 +114,8 @@ class _Board:
             term_axis(
                 right, record.xi.terms, record.xi.symbols[i], None if self.truth is None else self.truth[i]
             )
-            right.set_ylim(-1.7, 1.7)
+            right.set_ylim((-1e-6, 1e-6) if record.own else (-1.7, 1.7))
+            view.follow(left, right)
             styles = [(left, OBSERVED | {"markersize": 2.5}), (left, PREDICTION), (right, ESTIMATE)]
             styles.append((right, {"color": PARAMETER}))
             self.rows.append([ax.plot([], [], **style, animated=True)[0] for ax, style in styles])
@@ -128,9 +130,6 @@ class _Board:
             path.set_data(self.times, m[:, i])
             estimates.set_data(np.flatnonzero(fit.theta[i]), fit.theta[i][fit.theta[i] != 0])
             bars.set_data(*whiskers(fit.theta[i], 2 * fit.std[i]))
-            if self.record.own:  # in powers of two, so that the axes seldom change
-                reach = 2 ** np.ceil(np.log2(1.1 * abs(fit.theta[i]).max() or 1))
-                estimates.axes.set_ylim(-reach, reach)
 
 
 @explorer
@@ -139,17 +138,17 @@ def search(series: Any = None) -> Trainer:
     record = _Record(series, 3 if series is None else 2)
     board = _Board(record, "The fitted path settles on the truth while all but four coefficients vanish.")
 
-    def run(sigma: float, price: float) -> Iterator[tuple[Array, Array, svise.Fit]]:
+    def run(price: float, sigma: float | None = None) -> Iterator[tuple[Array, Array, svise.Fit]]:
         t, y = record.readings(sigma, len(record.t) if record.own else 201, 0)
         return ((t, y, fit) for fit in svise.train(t, y, sigma, record.xi, price=price))
 
     def draw(history: list[tuple[Array, Array, svise.Fit]]) -> str:
         t, y, fit = history[-1]
         board.show(t, y, fit)
-        return f"C = {fit.cost:.1f} with {np.count_nonzero(fit.theta)} terms: {fit.message}."
+        return f"Cost {fit.cost:.1f} with {np.count_nonzero(fit.theta)} terms. {_brief(fit)}"
 
     price = choice("price of a term", [0, 3, 30, 300], 3)
-    return Trainer(board.figure, run, draw, pace=4, sigma=record.noise_slider(), price=price)
+    return Trainer(board.figure, run, draw, pace=4, **record.noise_control(), price=price)
 
 
 @explorer
@@ -161,21 +160,27 @@ def recovery(series: Any = None) -> Explorer:
     )
 
     @functools.lru_cache(maxsize=64)
-    def fitted(sigma: float, count: int, draw: int) -> tuple[Array, Array, svise.Fit]:
+    def fitted(sigma: float | None, count: int, draw: int) -> tuple[Array, Array, svise.Fit]:
         t, y = record.readings(sigma, count, draw)
-        return t, y, svise.fit(t, y, sigma, record.xi, progress=False)
+        return t, y, final(svise.train(t, y, sigma, record.xi))
 
-    def draw(sigma: float, count: int, seed: int = 0) -> str:
+    def draw(count: int, sigma: float | None = None, seed: int = 0) -> str:
         t, y, fit = fitted(sigma, count, seed)
         board.show(t, y, fit)
         text = ";  ".join(repr(fit.equations()).splitlines()).replace("**2", "²").replace("**3", "³")
-        return text.replace("*", " ") + ("" if fit.converged else f" ({fit.message})")
+        return f"{text.replace('*', ' ')}. {_brief(fit)}"
 
-    most = len(record.t) if record.own else 400
-    count = slider("readings", most if record.own else 100, min(15, most), most)
-    controls = {"sigma": record.noise_slider(), "count": count}
+    # Every move is a new fit, so the controls have few stops.
+    most = len(record.t)
+    counts = sorted({max(most // k, min(most, 20)) for k in (4, 2, 1)}) if record.own else [20, 40, 100, 400]
+    controls = record.noise_control() | {"count": choice("readings", counts, most if record.own else 100)}
     if not record.own:
-        controls["seed"] = slider("noise draw", 0, 0, 9)
-    for control in controls.values():
-        control.continuous_update = False
+        controls["seed"] = choice("noise draw", [0, 1, 2])
     return Explorer(board.figure, draw, **controls)
+
+
+def _brief(fit: svise.Fit) -> str:
+    """The fit's message, as far as its first full clause."""
+    clause = re.match(r"(Doubtful\. )?[^(,.]*", fit.message)
+    text = clause[0].strip() if clause else fit.message
+    return f"{text[0].upper()}{text[1:]}."

@@ -4,10 +4,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sympy as sp
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BAND, BLUE, INK, MIST, OBSERVED, PARAMETER, PREDICTION, Picture, figure
+from course_lib.paths import PACKAGE
+from course_lib.plots import (
+    BAND,
+    BLUE,
+    GREY,
+    INK,
+    MIST,
+    OBSERVED,
+    ORANGE,
+    PARAMETER,
+    PREDICTION,
+    Picture,
+    figure,
+)
 
 ESTIMATE: dict[str, Any] = {"color": PARAMETER, "linestyle": "none", "marker": "o", "markersize": 5}
 RING: dict[str, Any] = {
@@ -16,6 +30,22 @@ RING: dict[str, Any] = {
     "marker": "o",
     "markersize": 10,
     "fillstyle": "none",
+}
+RECORDED = PACKAGE / "data" / "discovery_benchmark.csv"  # by benchmarks/discovery.py
+# Terms missed or invented, and the relative error, from running the authors' released code on one draw.
+AUTHORS = {
+    ("linear", "sparse"): (1, 0.05),
+    ("cubic", "sparse"): (1, 0.04),
+    ("Lorenz", "sparse"): (10, 0.87),
+    ("Hopf", "sparse"): (3, 0.61),
+    ("Selkov", "sparse"): (1, 0.09),
+    ("Duffing", "sparse"): (0, 0.03),
+    ("linear", "noisy"): (1, 0.04),
+    ("cubic", "noisy"): (2, 0.11),
+    ("Lorenz", "noisy"): (9, 0.98),
+    ("Hopf", "noisy"): (5, 0.76),
+    ("Selkov", "noisy"): (3, 0.65),
+    ("Duffing", "noisy"): (0, 0.16),
 }
 
 
@@ -39,6 +69,27 @@ def fitted_path(ax: Any, t: Any, y: Any, times: Array, m: Array, s: Array) -> No
     ax.plot(t, y, **OBSERVED, label="readings")
     ax.fill_between(times, m - 2 * s, m + 2 * s, **BAND)
     ax.plot(times, m, **PREDICTION, label="$m \\pm 2s$")
+
+
+def recorded_benchmark() -> Picture:
+    """The median error of each method in each case, read from the benchmark's file. Nothing is fitted."""
+    errors = pd.read_csv(RECORDED).groupby(["method", "kind", "system"], sort=False).error.median()
+    alt = "Recorded errors on seven systems. Ours are mostly the lowest, and all are large on noisy Hopf."
+    fig, axes = figure(alt, ncols=2, size=(9, 3.3), sharey=True)
+    titles = {"sparse": "16 to 64 readings, 1% noise", "noisy": "2,048 readings, 25% noise"}
+    for ax, (kind, title) in zip(axes, titles.items()):
+        ours = errors.xs(("svise", kind), level=(0, 1))
+        names = list(ours.index)
+        ax.plot(names, ours, **ESTIMATE | {"markersize": 7}, label="svise.fit")
+        theirs = [AUTHORS.get((name, kind), (0, np.nan))[1] for name in names]
+        ax.plot(names, theirs, **RING, label="the paper's code")
+        for method, marker, colour in (("pysindy", "x", GREY), ("pysindy weak", "+", ORANGE)):
+            ax.plot(names, errors.xs((method, kind), level=(0, 1))[names], marker, color=colour, label=method)
+        ax.set(yscale="log", title=title, xlabel="system")
+        ax.tick_params(axis="x", labelsize=9)
+    axes[0].set_ylabel("relative error of θ (recorded)")
+    fig.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return fig
 
 
 def same_marginals() -> Picture:

@@ -5,17 +5,16 @@
 
 # %%
 import numpy as np
-import pandas as pd
 import sympy as sp
 
 from course_lib import data
 from course_lib.data import systems
 from course_lib.explore import unknown_equations as explore
-from course_lib.models import dictionary, linear_sde, ode, svise, svise_linear
+from course_lib.models import dictionary, sde, svise
 from course_lib.numerics import splines
-from course_lib.plots import BAND, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
-from course_lib.plots.source import source
-from course_lib.plots.unknown_equations import ESTIMATE, fitted_path, same_marginals, term_axis
+from course_lib.numerics.results import quietly
+from course_lib.plots import BAND, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, band, figure
+from course_lib.plots.unknown_equations import ESTIMATE, fitted_path, recorded_benchmark, term_axis
 from course_lib.symbolic import show
 
 sigma = 0.2
@@ -39,8 +38,8 @@ fig
 # nobody can read. Today we want the path *and* a formula, with error bars. After this lesson you can
 #
 # - derive a bound that covers both the path and the unknown equations;
-# - evaluate it without solving any differential equation, and say when it is loose;
-# - recover equations from noisy data in about a second, and judge how far to believe them.
+# - minimise it by Gauss-Newton steps, without solving any differential equation;
+# - recover equations from noisy data in about a second, and see when the data cannot decide.
 
 # %% [markdown] tags=["slide"]
 # ## A dictionary of guesses
@@ -84,10 +83,21 @@ right.set(xlabel="term", ylim=(-1.7, 1.9))
 right.legend(loc="upper right", ncols=2)
 fig
 
+# %% [markdown] tags=["slide"]
+# ### Question: would a longer record help?
+#
+# We record a thousand times as long, at the same spacing. What do the short cut's coefficients do?
+#
+# - [ ] They reach the truth, since noise averages out.
+#   Noise in the slopes does. Noise in the regressors does not.
+# - [x] They settle on wrong values.
+#   The regressors $\xi(y_n)$ are noisy, which flattens the fit by the same share however long we record.
+# - [ ] They never settle.
+#   Differences are very noisy, but their errors do average out.
+
 # %% [markdown]
-# Differencing divides the noise by a small time step. Worse, the regressors $\xi(y_n)$ are noisy too, and that biases
-# the coefficients however long we record. We could smooth first, but how much? A good smoother needs the equations,
-# and the equations need a good path. So we will look for both at once.
+# We could smooth first, but how much? A good smoother needs the equations, and the equations need a good path. So we will look
+# for both at once.
 
 # %% [markdown] tags=["slide"]
 # ## Two SDEs
@@ -101,7 +111,7 @@ fig
 # $$dx = g\,dt + L\,d\beta, \qquad g = -G(t)\,x + u(t).$$
 
 # %% [markdown]
-# The two must share $D = LL^\top$, as before, but now we fit it. It is the slack that we allow the equations. To get a
+# The two must share $D = LL^\top$, as before, but now we fit it. This diffusion matrix is the slack that we allow the equations. To get a
 # cost, write the evidence as an average over $q$, and move the logarithm inside. The logarithm is concave, so by
 # Jensen's inequality that can only lower the result.
 
@@ -150,14 +160,14 @@ print(f"without the KL     {-float(path_cost.subs({mu_: 2, v_: 0})):.3f}")
 # %% [markdown] tags=["slide"]
 # ## Choose the answer, and read off the SDE
 #
-# Lesson 13 chose $G$ and $u$, and integrated to get the mean and the variance (a prime is $d/dt$):
+# Lesson 13 chose $G$ and $u$, and integrated to get the mean and the variance (a dot is $d/dt$):
 #
-# $$m' = -G m + u, \qquad P' = -2GP + D.$$
+# $$\dot m = -G m + u, \qquad \dot P = -2GP + D.$$
 #
 # Turn it round. **Choose any curves $m(t)$ and $P(t) = s(t)^2$, and solve for $G$ and $u$.** Here is the drift at $x = m + s\,\epsilon$.
 
 # %% tags=["more"]
-m_, dm_, ds_, eps_, G_, u_ = sp.symbols("m m' s' epsilon G u", real=True)
+m_, dm_, ds_, eps_, G_, u_ = sp.symbols("m mdot sdot epsilon G u", real=True)
 s_, D_ = sp.symbols("s D", positive=True)
 solved = sp.solve([dm_ + G_ * m_ - u_, 2 * s_ * ds_ + 2 * G_ * s_**2 - D_], [G_, u_])
 g_ = (-G_ * (m_ + s_ * eps_) + u_).subs(solved)
@@ -165,10 +175,12 @@ show({"G": solved[G_].expand(), "g": sp.collect(g_.expand(), eps_)}, columns=2)
 
 # %% [markdown]
 # As before, $\epsilon$ counts standard deviations from the mean. Read $g$ aloud: move with the mean, spread as $s$ spreads, and pull inwards just enough to undo the
-# diffusion. It sounds too easy, so let us draw a tube at whim, and simulate the SDE that it implies.
+# noise. It sounds too easy, so let us draw a tube at whim, and simulate the SDE that it implies.
 
 # %%
-rng, dt, D = np.random.default_rng(0), 0.005, 0.3
+rng = np.random.default_rng(0)
+dt = 0.005
+D = 0.3
 t = np.arange(0, 6, dt)
 m, s = np.sin(t), 0.3 + 0.2 * np.cos(2 * t)
 dm, ds = np.cos(t), -0.4 * np.sin(2 * t)
@@ -195,7 +207,7 @@ fig
 # The curves are smooth, the paths are rough, and they agree. We will never need to simulate $q$ again. The cost asks
 # only for averages at single times, and $x = m + s\,\epsilon$ supplies those, at any time and in any order.
 #
-# With several coordinates, we take $P$ and $D$ diagonal and use this formula for each. We shall see later what that costs.
+# With several coordinates, we take $P$ and $D$ diagonal and use this formula for each. That is the *symmetric* $G$, and we shall see what it costs.
 
 # %% [markdown] tags=["slide"]
 # ## Given the path, the equations are a regression
@@ -229,7 +241,8 @@ fig, ax = figure(
     "Coefficients that start above one settle. Those that start below it sink to zero.", size=(9, 2.8)
 )
 for b, colour in ((2.5, GREEN), (1.5, GREEN), (0.8, ORANGE), (0.4, ORANGE)):
-    alpha, means = 0, []
+    alpha = 0
+    means = []
     for _ in range(31):
         means.append(b / (1 + alpha))
         alpha = 1 / (means[-1] ** 2 + 1 / (1 + alpha))
@@ -259,7 +272,8 @@ fig
 
 # %% tags=["more"]
 # Figure: a spline on eight intervals
-grid, heights = np.linspace(0, 8, 400), np.array([1, 0.6, 1.2, 2, 1.1, 0.5, 0.8, 1.7, 1.4, 0.7, 1])
+grid = np.linspace(0, 8, 400)
+heights = np.array([1, 0.6, 1.2, 2, 1.1, 0.5, 0.8, 1.7, 1.4, 0.7, 1])
 shapes = splines.basis(grid, 0, 8, intervals=8).matrices()[0] * heights
 fig, ax = figure(
     "Eleven overlapping bumps add up to a smooth curve. Only four reach a marked time.", size=(9, 2.5)
@@ -276,429 +290,360 @@ fig
 # Any time meets only four bumps, however long the record. The path is now a list of heights, and we can minimise $C$.
 
 # %% [markdown] tags=["slide"]
-# ## The algorithm
+# ## Curvature from slopes: Gauss-Newton
 #
-# 1. Start from a lightly smoothed path, and regress.
-# 2. Take Gauss-Newton steps in the path, $\log D$ and $\mu$ *together*. Update $\alpha$ after each.
-# 3. Remove the term that is smallest beside its error bar, and refit. Repeat while that raises $C$ by less than a **price** of 3 nats.
+# Stack the heights and $\theta$ in a vector $z$, and leave out the spread for now. The misfit and the bending are then
+# sums of squares, of residuals $\rho_k(z)$. Differentiate twice:
+#
+# $$C = \tfrac12 \sum_k \rho_k^2, \qquad \frac{\partial C}{\partial z} = A^\top \rho, \qquad
+# \frac{\partial^2 C}{\partial z^2} = A^\top A + \sum_k \rho_k \frac{\partial^2 \rho_k}{\partial z^2}, \qquad A = \frac{\partial \rho}{\partial z}.$$
+#
+# Drop the last sum. Newton's step becomes $\;A^\top A\,\delta z = -A^\top \rho$.
 
 # %% [markdown]
-# $C$ is nearly a sum of squares, so first derivatives give us its curvature: that is the Gauss-Newton method. Curvature matters here,
-# because with a small $D$ neither the path nor the equations can move unless the other moves too.
+# Near a good fit the $\rho_k$ have random signs, so the dropped sum is small. What remains needs only first derivatives, and is never
+# negative, so the step points downhill. It is also the least-squares solution of $\rho + A\,\delta z = 0$: straighten the residuals, regress, and repeat.
 #
-# Step 3 finishes what the feedback
-# loop began. Its price says that, before seeing data, we give each term odds of $e^{-3}$, or about 1 to 20.
+# A reading has $\rho = (m - y)/\sigma$. For the bending we replace $\int dt$ by three weighted times in each interval of the spline. A time of weight $w$ has
+# $\rho = \sqrt{w/D}\,(\theta\,\xi(m) - \dot m)$. Raising a height moves $m$ by its bump and $\dot m$ by its bump's slope, and the chain rule gives $A$.
+
+# %%
+nodes, weights = splines.quadrature(0, 20, 60)
+bumps, slopes = splines.basis(nodes, 0, 20, 60).matrices()  # a row for each time, a column for each height
+seen = splines.basis(t_obs, 0, 20, 60).matrices()[0]
+I = np.eye(2)
+
+# %% [markdown] tags=["slide"]
+# ### The residuals and their slopes
+
+
+# %% tags=["more"]
+def residuals(heights, theta, D=0.01):
+    m = bumps @ heights
+    rho = np.r_[(seen @ heights - y).ravel(), (xi.values(m) @ theta.T - slopes @ heights).ravel()]
+    J = theta @ xi.jacobian(m)
+    by_heights = np.einsum("nb,nij->nibj", bumps, J).reshape(2 * len(m), -1) - np.kron(slopes, I)
+    by_theta = np.einsum("ij,nk->nijk", I, xi.values(m)).reshape(2 * len(m), -1)
+    A = np.block([[np.kron(seen, I), np.zeros((y.size, theta.size))], [by_heights, by_theta]])
+    scale = np.r_[np.full(y.size, 1 / sigma), np.repeat(np.sqrt(weights / D), 2)]
+    return scale * rho, scale[:, None] * A
+
+
+# %% [markdown] tags=["slide"]
+# ### Question: together, or in turn?
 #
-# Has the backward pass gone? It is inside step 2. A bump overlaps only its neighbours, so the curvature is a banded matrix. We solve it
-# by eliminating <span style="color:#0072B2">**forwards**</span> in time, which gathers what the past says about each bump, and substituting
-# <span style="color:#D55E00">**backwards**</span>, which brings in what the future says. That is lesson 07's smoother again, and its cost is linear in $T$.
+# **Predict.** $D$ is small. We could instead improve the path with $\theta$ fixed, then $\theta$ with the path fixed, and so on. How would that go?
 #
-# **Predict, then press Start.** Twenty coefficients begin the race. Which will settle first, the path or the list of terms?
-# What will a price of 300 do?
+# - [ ] Just as fast, since each half is solved exactly.
+#   Each half is exact, but can move only as far as the other allows.
+# - [ ] It would end at a different answer, because the cost differs.
+#   It is the same cost, with the same minimum.
+# - [x] It would crawl.
+#   A small $D$ makes the path obey the present $\theta$, and regressing on that path returns nearly the same $\theta$.
+
+# %% [markdown] tags=["slide"]
+# ### Gauss-Newton, from no equations at all
+
+
+# %% tags=["more"]
+def descend(moves):
+    z = np.r_[np.linalg.lstsq(seen, y)[0].ravel(), np.zeros(20)]  # a spline through the readings, and θ = 0
+    costs = []
+    for free in moves:
+        rho, A = residuals(z[:-20].reshape(-1, 2), z[-20:].reshape(2, 10))
+        costs.append(rho @ rho / 2)
+        z[free] -= np.linalg.solve(A[:, free].T @ A[:, free], A[:, free].T @ rho)
+    return z[-20:].reshape(2, 10), np.array(costs)
+
+
+# %%
+together, quick = descend([np.s_[:]] * 16)
+in_turn, slow = descend([np.s_[-20:], np.s_[:-20]] * 8)
+
+# %% [markdown] tags=["slide"]
+# ### A few joint steps find the law
+
+# %% tags=["more"]
+# Figure: the cost at each step, and the coefficients after the joint steps
+alt = "Joint steps reach the lowest cost in three moves, while alternating ones crawl. The coefficients lie near the truth."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3))
+left.semilogy(quick - quick.min() + 0.01, "o-", color=GREEN, label="together")
+left.semilogy(slow - quick.min() + 0.01, "o-", color=ORANGE, label="in turn")
+left.set(xlabel="step", ylabel="excess cost + 0.01", xticks=range(0, 16, 3))
+left.legend()
+term_axis(right, xi.terms, y_, true_theta[1])
+right.plot(together[1], **ESTIMATE, label="Gauss-Newton")
+right.set(xlabel="term", ylim=(-1.7, 1.9))
+right.legend(loc="upper right", ncols=2)
+fig
+
+# %% [markdown]
+# Three joint steps are enough. The same readings that defeated the short cut now give the three true terms, roughly, beside small false ones that a search must clear away.
+#
+# Has the backward pass gone? It is inside the solve. A bump overlaps only its neighbours, so $A^\top A$ is banded, but for the rows and columns of $\theta$. The library
+# eliminates <span style="color:#0072B2">**forwards**</span> in time, which gathers what the past says, and substitutes
+# <span style="color:#D55E00">**backwards**</span>, which brings in the future. That is lesson 07's smoother again, and its cost is linear in $T$.
+
+# %% [markdown] tags=["slide"]
+# ## The curvature gives the spread too
+#
+# Let $q(z) = \mathcal N(\bar z, S)$, with a full $S$. With straightened residuals, the squares grow by a trace, and the KLs hold $-\frac12 \log\det S$:
+#
+# $$C = \tfrac12 \lVert\rho(\bar z)\rVert^2 + \tfrac12 \operatorname{tr}(A^\top A\,S) - \tfrac12 \log\det S + \dots$$
+#
+# Its slope in $S$ is $\frac12 (A^\top A - S^{-1})$, so the best spread is $\;S = (A^\top A)^{-1}$.
+
+# %% [markdown]
+# This is $\Sigma = 1/a$ again, for the path and $\theta$ together. It needs no curve $s(t)$, and it knows how each coordinate leans on the others, which a
+# diagonal $P$ cannot. For a known linear drift it is the exact posterior.
+#
+# So the library uses this $q$. It holds the path at the nodes of a grid, and its bending compares each node with one Runge-Kutta step
+# from the last. All those steps are taken at once, so it never follows a solution over a long time, and chaos does no harm.
+
+# %% [markdown] tags=["slide"]
+# ## The search
+#
+# A law costs $C$, plus a **price** of 3 nats for each term and for each degree above the first.
+#
+# 1. Fit all the terms of degree 1, with relevance.
+# 2. Add, remove and swap terms while the cost falls.
+# 3. Halve the grid's steps until the answer stands. Offer the next degree, and repeat.
+# 4. Measure the winner by lesson 12's likelihood.
+
+# %% [markdown]
+# The price says that, before seeing data, we give each term odds of $e^{-3}$, or about 1 to 20. (It is a little more in a degree with many terms, since one of them
+# will fit by chance.) Step 2 is cheap because, near one path, $C$ is a parabola in every coefficient. That ranks thousands of laws, and only the best few are refitted.
+#
+# Step 4 heeds lesson 13's explorer of the bound and the likelihood against $D$: a bound may search, but it must not measure the noise. So the
+# coefficients, their bars, $D$, the bands and, unless you give it, $\sigma$ all come from `sde.fit`.
 
 # %% [markdown] tags=["slide"]
 # ### Watch the equations come out
+#
+# **Predict, then press Start.** Which degree will smooth the path? What will a price of 300 do?
 
 # %% tags=["more"]
 explore.search()
 
 # %% [markdown]
-# The path snaps into place within a few steps, and the coefficients jump to their rings. Clearing out the small ones takes the rest of the run. At a price of 300,
-# even the true terms go, and the path turns jagged again, because the equations no longer help to smooth it. Now for our opening record.
+# Linear terms give a plain oscillator, and quadratic ones add nothing. With the cubics the path snaps into place, and the coefficients jump to their rings. At a price of 300
+# no term pays, and the path stays jagged, because no equations help to smooth it. Now for our opening record. We do not even tell it the noise.
 
 # %% [markdown] tags=["slide"]
 # ### The law behind the opening picture
 
 # %% tags=["more"]
-fit = svise.fit(t_obs, y, sigma, xi)
-print(f"{fit.message}; the path is off by {np.sqrt(np.mean((fit.state(t_obs)[0] - truth) ** 2)):.2f}")
+fit = svise.fit(t_obs, y, xi=xi)
+print(f"σ = {fit.sigma.round(2)}; the path is off by {np.std(fit.state(t_obs).mean - truth):.2f}")
 fit.equations()
 
 # %% [markdown]
-# These are the four true terms, each ± one standard error. The path is about five times as accurate as a reading.
-#
-# Let us rebuild the cost at the fitted splines, to see that nothing is hidden. Every $\int \mathbb E_q[\,\cdot\,]\,dt$ becomes a
-# weighted sum over points. We take three times in each interval of the spline. At each we take four values of $\epsilon$, at
-# $\pm\sqrt2$ along each axis, which have the mean and covariance of $\mathcal N(0, I)$.
-
-# %% [markdown] tags=["slide"]
-# ### Inside: states and drifts, with no solver
-
-# %% tags=["more"]
-intervals, D, I = fit.grid.intervals, fit.D, np.eye(2)
-times, weights = splines.quadrature(0, 20, intervals)
-bumps = splines.basis(times, 0, 20, intervals)
-m, log_s = np.hsplit(bumps.value(fit.path), 2)  # fit.path holds the heights of the bumps
-dm, dlog_s = np.hsplit(bumps.slope(fit.path), 2)
-s, ds = np.exp(log_s), np.exp(log_s) * dlog_s
-
-four = np.sqrt(2) * np.vstack([I, -I])
-terms = np.vstack([xi.values(m + s * eps) for eps in four])  # one row for each point
-g = np.vstack([dm + (ds - D / (2 * s)) * eps for eps in four])
-weight = np.tile(weights / 4, 4)
-Gamma = terms.T * weight @ terms
-
-# %% [markdown]
-# Next comes the regression for equation `i`, on the terms that were `kept`. As in the scalar case, doubt about $\theta$ adds to the bending:
-# the trace is our $\frac12 a\Sigma$. And once $\alpha\,(\mu^2 + \Sigma) = 1$, only the logarithm is left of the KL.
-
-# %% [markdown] tags=["slide"]
-# ### Inside: the regression and its two costs
-
-
-# %% tags=["more"]
-def regress(i, kept):
-    alpha, Gamma_i = np.ones(kept.sum()), Gamma[kept][:, kept]
-    for _ in range(20):
-        Sigma = np.linalg.inv(np.diag(alpha) + Gamma_i / D[i])
-        mu = Sigma @ (weight * g[:, i] @ terms[:, kept]) / D[i]
-        alpha = 1 / (mu**2 + Sigma.diagonal())
-    r = terms[:, kept] @ mu - g[:, i]
-    bending = (weight @ r**2 + np.trace(Sigma @ Gamma_i)) / (2 * D[i])
-    parameters = -(np.log(alpha).sum() + np.linalg.slogdet(Sigma)[1]) / 2  # the KL, at this alpha
-    return bending + parameters
-
-
-# %% [markdown]
-# The misfit and the start are as in lesson 13.
-
-# %%
-m, s = fit.state(t_obs)
-misfit = np.sum(((y - m) ** 2 + s**2) / sigma**2 + np.log(2 * np.pi * sigma**2)) / 2
-mu0, Sigma0 = y.mean(0), y.var(0) + sigma**2  # a broad prior for the first state
-start = np.sum(((m[0] - mu0) ** 2 + s[0] ** 2) / Sigma0 - 1 - np.log(s[0] ** 2 / Sigma0)) / 2
-ours = misfit + start + sum(regress(i, fit.theta[i] != 0) for i in range(2))
-print(f"C = {ours:.2f} by hand, and {fit.cost:.2f} from the library")
-
-# %% [markdown]
-# They agree. The library adds only the derivatives of these lines, and the banded solver.
-#
-# **Predict, then slide.** Raise the noise until the method fails. Will it invent terms, or lose them? Can more readings make up for it?
-# Try several noise draws before you decide.
+# These are the four true terms, each ± one standard error. The path is several times as accurate as a reading.
 
 # %% [markdown] tags=["slide"]
 # ## How much data does a law need?
+#
+# **Predict, then choose.** Take 20 readings with a noise of 1. Will the method invent terms, or lose them? Can 400 readings make up for the noise?
 
 # %% tags=["more"]
 explore.recovery()
 
 # %% [markdown]
 # The bars, two standard errors each way, widen with the noise and shrink with more readings. With few and noisy readings, the usual failure is to *lose* terms. The pair
-# $y - x^2 y$ goes, and leaves a plain oscillator. A term that is absent has not been shown to be zero; it has only failed
-# to pay its price. (For your own data, call `explore.recovery(frame)`.)
+# $y - x^2 y$ goes, and leaves a plain oscillator. (For your own data, call `explore.recovery(frame)`.)
+
+# %% [markdown] tags=["slide"]
+# ### Question: a term that is absent
 #
-# One success may be luck. Here are lesson 09's spiral, with no hint about cubes, and Lorenz's chaotic system, on three noise draws each.
-
-
-# %%
-def trial(drift, x0, times, sigma, xi, intervals, seed):
-    seen = systems.observe(drift, x0, times, sigma, seed)
-    found = svise.fit(times, seen.y, sigma, xi, intervals=intervals, progress=False)
-    theta = np.linalg.lstsq(xi.values(seen.x), drift(seen.x))[0].T.round(8)  # the truth
-    return seen, found, theta
-
-
-runs, xyz = {}, dictionary.polynomials("x y z", 2)
-for seed in range(3):
-    runs["spiral", seed] = trial(systems.spiral, [2, 0], np.linspace(0, 25, 500), 0.02, xi, 500, seed)
-    runs["Lorenz", seed] = trial(systems.lorenz, [-8, 7, 27], np.linspace(0, 10, 1000), 0.5, xyz, 250, seed)
-
-# %%
-scores = {
-    (name, f"draw {seed}"): {
-        "terms missed or invented": np.sum((found.theta != 0) != (theta != 0)),
-        "error in θ": f"{np.linalg.norm(found.theta - theta) / np.linalg.norm(theta):.1%}",
-        "error in path / noise": f"{np.std(found.state(seen.t)[0] - seen.x) / np.std(seen.y - seen.x):.2f}",
-    }
-    for (name, seed), (seen, found, theta) in sorted(runs.items())
-}
+# A fitted law has no friction term. What have we learned?
+#
+# - [x] Any friction was too weak to pay its price.
+#   A term needs about three standard errors. With more data it may appear.
+# - [ ] The friction is zero, with an error bar of zero.
+#   The bars assume that the list of terms is right. An absent term has none.
+# - [ ] The system has no process noise.
+#   That is the business of $D$, which is fitted whatever the terms.
 
 # %% [markdown] tags=["slide"]
-# ## A spiral and a butterfly
+# ## Real noise in the dynamics
+#
+# So far our systems were ODEs. This one turns at a rate of 3, decays at a rate of ½, and is kicked with $D = I$.
 
 # %% tags=["more"]
-# Figure: readings and fitted paths, on the first draw
-fig, axes = figure(
-    "Fitted paths run through noisy readings of a square spiral and of Lorenz's butterfly.",
-    ncols=2,
-    size=(9, 3.6),
-)
-for ax, name in zip(axes, ("spiral", "Lorenz")):
-    seen, found, _ = runs[name, 0]
-    path = found.state(np.linspace(0, seen.t[-1], 3000))[0]
-    ax.plot(seen.y[:, 0], seen.y[:, -1], **OBSERVED | {"markersize": 2.5})
-    ax.plot(path[:, 0], path[:, -1], **PREDICTION | {"linewidth": 1})
-    ax.set(xlabel="$x$", ylabel=f"${found.xi.symbols[-1]}$", title=name)
-fig
-
-# %% [markdown] tags=["slide"]
-# ### Six fits, and Lorenz's equations from the first
-
-# %% tags=["more"]
-pd.DataFrame(scores)
-
-# %% tags=["more"]
-runs["Lorenz", 0][1].equations()
+turning = np.array([[-0.5, -3], [3, -0.5]])
+t_sde = np.arange(500) / 2
+kicked = sde.simulate(lambda t, x: x @ turning.T, lambda t, x: 1.0, [1, 0], t_sde, substeps=100)[:, 0]
+y_sde = kicked + 0.3 * np.random.default_rng(1).normal(size=kicked.shape)
+rough = svise.fit(t_sde, y_sde, 0.3, xi, intervals=2000)
+print(f"D = {rough.D.round(2)}")
+rough.equations()
 
 # %% [markdown]
-# Every run finds exactly the true terms, with an overall error below 1%. Lorenz's constants are 10, 28 and 8/3. Chaos did no harm, because we
-# never integrated the equations: we only asked that slopes match, one moment at a time.
-#
-# These records are generous, though. With twice the noise and
-# half the readings, some draws of Lorenz's system come back with a wrong term.
-#
-# ## Other sensors, other words
-#
-# Sensors rarely report one coordinate each. Only the misfit knows about $B$, through
-#
-# $$\mathbb E_q \lVert y_n - Bx \rVert^2 = \lVert y_n - Bm \rVert^2 + \operatorname{tr}(B P B^\top).$$
-#
-# Let three sensors each mix the angle and the speed of a damped pendulum, $dx/dt = y$ and $dy/dt = -\sin x - 0.2\,y$.
-# Our dictionary has no sine. What will it say?
+# The rate of turning and the noise come out. Now suppose that we had kept the diagonal $q$. Let us be generous, and hand it these fitted curves $m$ and $s$. We regress its drift $g$ on its states,
+# averaging over four values of $\epsilon$ that have the mean and covariance of $\mathcal N(0, I)$.
 
 # %% [markdown] tags=["slide"]
-# ### A pendulum, through three mixed sensors
+# ### The symmetric $G$ gets the equations wrong
 
 # %% tags=["more"]
-B = np.array([[1, 0.5], [-0.5, 1], [1, -1]])
-swing = systems.observe(systems.pendulum, [2.8, 0], np.linspace(0, 20, 200), 0)
-mixed = swing.x @ B.T + 0.05 * rng.normal(size=(200, 3))
-cubic = svise.fit(swing.t, mixed, 0.05, xi, B=B, progress=False)
+times, w = splines.quadrature(0, t_sde[-1], rough.grid.intervals)
+basis = splines.basis(times, 0, t_sde[-1], rough.grid.intervals)
+mean, log_s = np.hsplit(basis.value(rough.path), 2)  # .path holds the heights of m and log s
+dmean, dlog_s = np.hsplit(basis.slope(rough.path), 2)
+std = np.exp(log_s)
+four = np.sqrt(2) * np.vstack([I, -I])
+states = np.vstack([mean + std * eps for eps in four])
+drifts = np.vstack([dmean + (std * dlog_s - rough.D / (2 * std)) * eps for eps in four])
+weighted = states.T * np.tile(w, 4)
+symmetric = np.linalg.solve(weighted @ states, weighted @ drifts).T
+print(f"rate of turning: {symmetric[1, 0]:.2f}")
+
+# %% [markdown]
+# The mean turns, but the cloud around it cannot: $g$ only pulls each coordinate in or out. The regression sees both, and reports too slow a rate. More readings
+# at this spacing would not help. Lesson 15 looks at that missing spin.
+
+# %% [markdown] tags=["slide"]
+# ## A pendulum, from its angle alone
+#
+# With `order=2` we read $x$, and the hidden $y$ is its velocity. The truth is $dy/dt = -\sin x - 0.2\,y$.
+
+# %% tags=["more"]
+swing = systems.observe(systems.pendulum, [2.8, 0], np.linspace(0, 20, 200), 0.05)
+cubic = svise.fit(swing.t, swing.y[:, 0], 0.05, xi, order=2)
 cubic.equations()
 
 # %% [markdown]
-# It spells the sine as best it can, with $x$ and $x^3$, and patches the rest with a false term. Its error bars are tight, and its
-# law is wrong.
+# Our dictionary has no sine, so the fit spells one as best it can, with $x$ and $x^3$. Its error bars are tight, it gives no warning, and its law is wrong.
 
 # %% [markdown] tags=["slide"]
-# ### The same pendulum, with a sine in the dictionary
+# ### The same angles, with a sine in the dictionary
 
 # %% tags=["more"]
-with_sine = svise.fit(swing.t, mixed, 0.05, xi.plus(sp.sin(x_)), B=B, progress=False)
-print(f"C falls by {cubic.cost - with_sine.cost:.0f} nats")
+xi_sine = xi.plus(sp.sin(x_))
+with_sine = svise.fit(swing.t, swing.y[:, 0], 0.05, xi_sine, order=2)
+print(f"the cost falls by {cubic.cost - with_sine.cost:.0f} nats")
 with_sine.equations()
 
 # %% [markdown]
-# Offered the right word, the method takes it, and $C$ tells us which dictionary is better.
+# Offered the right word, the method takes it, and the cost tells us which dictionary is better. Terms may also hold the time or a measured input, and
+# `known=` fixes the part of the law that you trust.
+
+# %% [markdown] tags=["slide"]
+# ## A record that cannot decide
 #
-# The sensors must see every direction, so $B$ needs full column rank. A hidden coordinate could be warped, giving other equations
-# and the same readings, so the library refuses to guess.
+# The same pendulum, released from an angle of 0.2.
+
+# %% tags=["more"]
+gentle = systems.observe(systems.pendulum, [0.2, 0], swing.t, 0.01)
+with quietly():
+    unsure = svise.fit(gentle.t, gentle.y[:, 0], 0.01, xi_sine, order=2)
+print(unsure.equations(), unsure.rivals[0], sep="\n")
+
+# %% [markdown]
+# Two laws cost almost the same, because $\sin x$ and $x$ are alike along this path. Each has tight bars, since bars assume that the terms are right. Outside `quietly`, the fit
+# warns you, and names the rival. It also warns when a conserved quantity lets some terms imitate another, as $S + I + R = 1$ does in an epidemic.
+
+# %% [markdown] tags=["slide"]
+# ### Question: what would decide?
+#
+# We want to know whether the force is $x$ or $\sin x$. What should we record next?
+#
+# - [ ] The same swing, for much longer.
+#   It only dies away, to where the two are still more alike.
+# - [x] One wide swing.
+#   Terms differ only where the path goes. Pass both runs, as lists.
+# - [ ] Nothing: a larger dictionary will settle it.
+#   That adds rivals, and no information.
 
 # %% [markdown] tags=["slide"]
 # ## Hares and lynxes
 #
-# Twenty-one years of hare ($x$) and lynx ($y$) pelts, in thousands. Nobody knows the noise, so we try several values.
+# Twenty-one years of hare ($x$) and lynx ($y$) pelts, in thousands. Nobody knows the noise.
 
 # %% tags=["more"]
-pelts, quadratic = data.hare_lynx(), dictionary.polynomials("x y", 2)
-fits = {noise: svise.fit(pelts.index, pelts, noise, quadratic, progress=False) for noise in (1, 2, 4, 8)}
-print("; ".join(f"σ = {noise}: C = {found.cost:.1f}" for noise, found in fits.items()))
-ecology = min(fits.values(), key=lambda found: found.cost)
+pelts = data.hare_lynx()
+with quietly():
+    ecology = svise.fit(pelts.index, pelts, xi=xi)
 ecology.equations()
 
 # %% [markdown]
-# Out of twelve candidates come the four of Lotka and Volterra. Hares breed, lynxes starve, and meetings turn one into the other. Let us be
-# harder on the result, and run these equations from 1900 with no noise and no further readings.
+# Out of twenty candidates come the four of Lotka and Volterra. Hares breed, lynxes starve, and meetings turn one into the other.
+# But `ecology.rivals` holds laws that are only about 4 nats dearer.
 
 # %% [markdown] tags=["slide"]
 # ### The equations, left to themselves
 
 # %% tags=["more"]
-# Figure: the fitted path, and a free run
-years = np.linspace(1900, 1920, 300)
-m, s = ecology.state(years)
-free = ode.solve(lambda _, x: ecology.drift(x), m[0], years)
-fig, axes = figure(
-    "The fitted path follows both counts. A free run keeps the cycle but runs ahead of it.",
-    ncols=2,
-    size=(9, 3),
-    sharey=True,
-)
+# Figure: the fitted path, and a forecast from 1920
+years = np.linspace(1900, 1920, 200)
+later = np.linspace(1920, 1930, 100)
+past, future = ecology.state(years), ecology.forecast(later)
+alt = "The fitted path follows both counts. The forecast goes on cycling, in a band that widens."
+fig, axes = figure(alt, ncols=2, size=(9, 3), sharey=True)
 for i, (ax, name) in enumerate(zip(axes, pelts)):
-    fitted_path(ax, pelts.index, pelts[name], years, m[:, i], s[:, i])
-    ax.plot(years, free[:, i], ":", color=ORANGE, label="free run")
-    ax.set(xlabel="year", title=name, xticks=range(1900, 1921, 5), ylim=(0, 90))
+    fitted_path(ax, pelts.index, pelts[name], years, past.mean[:, i], past.std[:, i])
+    band(ax, later, future.mean[:, i], future.std[:, i], "forecast", ORANGE)
+    ax.set(xlabel="year", title=name, xticks=range(1900, 1931, 10), ylim=(0, 120))
 axes[0].set_ylabel("pelts, thousands")
 axes[1].legend(ncols=3, loc="upper center", columnspacing=1)
 fig
 
 # %% [markdown]
-# The free run cycles, but its second peaks come most of a year early. The fit put that delay down to diffusion.
-#
-# Do not mistake this for a discovery in ecology. We have only two cycles
-# from a much longer record, and pelts count trappers' luck as well as animals. We also helped, by offering only quadratics. Offer cubics too.
+# The band holds both the process noise and the doubt about $\theta$. Do not mistake this for a discovery in ecology. We have only two cycles
+# from a much longer record, and pelts count trappers' luck as well as animals.
 
 # %% [markdown] tags=["slide"]
-# ### The same counts, and a larger dictionary
+# ## The paper's benchmark
+#
+# Seven systems, with every term up to degree 5 on offer. **These are recorded results: this cell fits nothing.**
 
 # %% tags=["more"]
-rival = svise.fit(pelts.index, pelts, 2, dictionary.polynomials("x y", 3), progress=False)
-print(f"C = {rival.cost:.1f}, against {ecology.cost:.1f}")
-rival.equations()
+# Figure: recorded errors of four methods
+recorded_benchmark()
 
 # %% [markdown]
-# A quite different law comes out, with error bars as confident as before. Its cost is higher, although the dictionary still holds the old answer.
-# Our search is greedy: it dropped a good term early, and never looked back. With so few readings, try several dictionaries and compare $C$.
-
-# %% [markdown] tags=["slide"]
-# ## One Gaussian, many drifts
+# Each mark is a median over noise draws, but the paper's code takes minutes a fit, and ran on one draw of six systems. pysindy is the short cut with a sparse regression, and its weak form
+# integrates in place of differencing. Both had their best settings for each draw, chosen with the truth in hand. To measure again, run
+# `python -m benchmarks.discovery new.csv` in the course's repository, with pysindy installed.
 #
-# In one dimension, $m$ and $P$ fix the drift. In two they do not. Each of these flows holds the same Gaussian still.
-
-# %% tags=["more"]
-# Figure: three drifts with the same marginals
-same_marginals()
-
-# %% [markdown]
-# It is time to ask what our simple $q$ has cost us. For a full covariance, $G$ must solve
-#
-# $$G P + P G^\top = D - P'.$$
-#
-# Both sides are symmetric, so in two dimensions this is three equations for four unknowns. The freedom that is left is a **spin**.
-# Add $\Omega P^{-1}$ to $G$, where $\Omega = -\Omega^\top$, and the left side gains $\Omega + \Omega^\top = 0$. The extra drift only
-# stirs the Gaussian round its own contours.
-
-# %% [markdown] tags=["slide"]
-# ### The Kronecker sum picks one
-#
-# To solve $G P + P G^\top = D - P'$, ask for a *symmetric* $G$, and turn the axes so that $P$ is diagonal, with eigenvalues $p_i$.
-
-# %% tags=["more"]
-G11, G12, G22, p1, p2 = sp.symbols("G_11 G_12 G_22 p_1 p_2")
-G_sym, P_diag = sp.Matrix([[G11, G12], [G12, G22]]), sp.diag(p1, p2)
-show({"G P + P G": (G_sym * P_diag + P_diag * G_sym).applyfunc(sp.factor)})
-
-# %% [markdown] tags=["more"]
-# Entry $(i, j)$ is just multiplied by $p_i + p_j$. So divide $D - P'$ by that, and turn the axes back.
-
-# %%
-source(svise_linear.symmetric_G)
-
-# %% [markdown]
-# The papers write this as one linear system. Let $\operatorname{vec}$ stack a matrix's entries in a vector, and let $A \otimes M$
-# replace each $A_{ij}$ by the block $A_{ij} M$.
-
-# %% [markdown] tags=["more"]
-# The matrix of this system is the **Kronecker sum** $P \oplus P$:
-#
-# $$(P \oplus P)\,\operatorname{vec} G = \operatorname{vec}(D - P'), \qquad P \oplus P = P \otimes I + I \otimes P .$$
-
-# %% [markdown]
-# For a diagonal $P$ and $D$ this is the formula that we have used all along. But was it wise to choose no spin? The marginals cannot
-# see a spin, but the bending can. Take a prior that spirals inwards,
-#
-# $$f = Jx, \qquad J = \begin{pmatrix} -1/2 & -w \\ w & -1/2 \end{pmatrix}, \qquad D = I .$$
-#
-# It settles at $P = I$, and with no data that is the posterior too. We approximate it by $P = pI$, with a spin of our choice.
-#
-# **Predict, then slide.** Leave $q$'s spin at 0 and raise $w$. Will the best $p$ be too large or too small? What spin will repair it?
-
-# %% [markdown] tags=["slide"]
-# ### A spin that the marginals cannot see
-
-# %% tags=["more"]
-explore.hidden_spin()
-
-# %% [markdown]
-# A $q$ that cannot turn pays for the missing rotation in proportion to its squared distance from the centre. So it
-# huddles: the blue disc shrinks inside the true circle. Match the spins, and the cost falls to zero at the true variance.
-#
-# With no spin, $G = I/2p$ holds the variance still, and the gap is $r = (J + G)\,x$. SymPy finds the bottom of the curve.
-
-# %%
-p_, w_ = sp.symbols("p w", positive=True)
-gap = sp.Matrix([[-sp.S.Half, -w_], [w_, -sp.S.Half]]) + sp.eye(2) / (2 * p_)
-ell_bar = sp.expand(p_ * (gap.T * gap).trace() / 2)  # the mean of |r|²/2, when x has covariance p I
-show({r"\bar\ell": ell_bar, r"\text{best } p": sp.solve(ell_bar.diff(p_), p_)[0]}, columns=2)
-
-# %% [markdown]
-# Do data help? We add ten readings, and fit $m(t)$ and a full $P(t)$. The model is linear, so lesson 12 has the exact answer.
-# We try the symmetric $G$, and also the best one. That has lesson 13's form, $G = -J + 2D\Psi$, with the symmetric
-# $\Psi$ that gives the chosen $P'$.
-
-# %%
-t_ring, middle = np.arange(1, 11) / 2, [2.25]
-y_ring = np.c_[np.cos(3 * t_ring), np.sin(3 * t_ring)]
-
-
-def against_exact(w, best):
-    J = np.array([[-0.5, -w], [w, -0.5]])
-    prior = linear_sde.Model(-J, [0, 0], I, B=I, R=0.1, m0=[0, 0], P0=I)
-    exact = linear_sde.smooth(prior, t_ring, y_ring, at=middle)
-    q = svise_linear.fit(J, t_ring, y_ring, R=0.1, best=best)
-    return {
-        "C + log p(y)": q.cost + exact.loglik,
-        "error in the mean": abs(q.mean(middle) - exact.means).max(),
-        "variance / truth": q.covariance(middle)[0, 0, 0] / exact.covs[0, 0, 0],
-    }
-
-
-# %% [markdown] tags=["slide"]
-# ### Always a bound, but loose when the flow rotates
-
-# %% tags=["more"]
-kinds = {"symmetric G": False, "best G": True}
-table = {(name, f"w = {w}"): against_exact(w, kinds[name]) for name in kinds for w in (0, 1, 3)}
-pd.DataFrame(table).map("{:.2f}".format)
-
-# %% [markdown]
-# The best $G$ is tight every time. The symmetric one loses 5.7 nats at $w = 3$, and a quarter of the variance between two readings. Yet its
-# mean is right, and the mean is what reveals the equations. So our cheap road was a fair one, but its bands may be too narrow.
+# Everyone fails on the noisy Hopf system. Its path soon joins a circle, on which $x^2 + y^2$ is constant, so many laws fit. There our fit warns.
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks
 #
-# Give the spiral a spline that is too coarse for its first, fast turns, and the method invents terms.
-
-# %% tags=["more"]
-seen, fine, theta = runs["spiral", 0]
-coarse = svise.fit(seen.t, seen.y, 0.02, xi, intervals=125, progress=False)
-print(f"C = {coarse.cost:.0f} on 125 intervals, and {fine.cost:.0f} on 500")
-coarse.equations()
+# - **A missing word.** The cubic pendulum fits its path, and is wrong beyond it.
+# - **Weak terms** are lost, and the bars of the others do not allow for that.
+# - **Slow sampling.** With under two readings a cycle, a slower law fits too.
+# - **Other noise.** Outliers, or noise that grows with the state, distort the law.
+# - **Hidden coordinates** other than velocities are refused.
 
 # %% [markdown]
-# The false terms look significant, and the warning is in $C$. So refine the spline until the answer stops changing.
-#
-# The second trap is $q(\theta)$ itself. We made it independent of the path, so $\Sigma_i$ is the uncertainty that we would have *if the path were known*.
-# The bars that we have printed come from the curvature of $C$ in $\theta$ and the path together, which lets the path give way. Measure the spiral's errors in both units.
-
-# %%
-spirals, true = [runs["spiral", seed][1] for seed in range(3)], theta != 0
-errors = np.array([(one.theta - theta)[true] for one in spirals])
-units = {"q(θ)": [one.q_std[true] for one in spirals], "the printed bars": [one.std[true] for one in spirals]}
-for name, unit in units.items():
-    print(f"typical error, in standard deviations of {name}: {np.sqrt(np.mean((errors / unit) ** 2)):.1f}")
-
-# %% [markdown]
-# An honest bar scores about 1, and $q(\theta)$ claims far too much. Even the wider bars assume that the list of terms is right.
-#
-# Last, our simulations had no process noise,
-# yet their fitted $D$ is not zero. It absorbs the looseness of the bound, so do not report it as physics.
+# Read `.message`: it reports rivals, and one-step errors that are not what the model expects. But the search is local, so it can name only the rivals that it met. A hidden coordinate could be warped, giving other equations
+# and the same readings; if you can write its law down, use `sde.fit`.
 
 # %% [markdown] tags=["slide"]
 # ### What differs from the paper
 #
-# The bound is Course and Nair's, who call the method SVISE. Our parts are simpler.
+# The bound is Course and Nair's, who call the method SVISE.
 #
-# | | Their released code | This lesson |
+# | | Their released code | Our library |
 # |---|---|---|
-# | Curves | 200 Matérn bumps; full $P$ | cubic splines; diagonal $P$ |
-# | Sparsity | horseshoe prior | fitted $\alpha$, then a price per term |
-# | Averages | random samples | fixed points |
-# | Optimiser | 20,000 steps of Adam | a few dozen of Gauss-Newton |
-# | KL of the start | left out | kept, with a broad prior |
+# | Spread of $q$ | curves for $P$; symmetric $G$ | the inverse curvature |
+# | Sparsity | horseshoe prior | fitted $\alpha$, and a search with prices |
+# | Optimiser | 20,000 steps of Adam | Gauss-Newton |
+# | Noise and bars | from the bound | from the filter's likelihood |
 
 # %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - One use of Jensen's inequality gives the whole cost: misfit, start, bending, and the KL of the parameters.
 # - Choose $m(t)$ and $P(t)$, and the drift of $q$ follows by algebra. No SDE is solved.
-# - Given the path, the equations are a regression. Given the equations, the path is a smoothing problem.
-# - The Kronecker sum picks the symmetric $G$. The bound holds, but it is loose where the flow rotates.
-# - The answer is only as good as the dictionary and the spline.
+# - Given the path, the equations are a regression. Gauss-Newton moves both together, and its curvature gives the spread.
+# - The bound searches, and the likelihood measures.
+# - A law is known only where the path has been. Look at its rivals.
 
 # %% [markdown]
-# Our splines need new coefficients for every stretch of data. In lesson 15 one network supplies them all. First, work the
+# Our path needs new numbers for every stretch of data. In lesson 15 one network supplies them all. First, work the
 # [exercises](../exercises/14_unknown_equations.ipynb), where you will forecast the lynxes.
 #
 # ## References

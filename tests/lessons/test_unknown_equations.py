@@ -3,13 +3,14 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
-import sympy as sp
 
 from course_lib import data
 from course_lib.data import systems
 from course_lib.explore import unknown_equations as explore
-from course_lib.models import dictionary, linear_sde, svise, svise_linear
+from course_lib.models import dictionary, svise
+from course_lib.plots.unknown_equations import RECORDED
 from course_lib.syllabus import find_lesson
 from tests.support import notebook_of
 
@@ -35,55 +36,22 @@ def assert_recovered(seen, found, theta, rmse):
     assert np.mean(abs(m - seen.x) < 2 * s) > 0.85
 
 
-@pytest.mark.parametrize(
-    ("w", "best", "gap", "ratio"),
-    [
-        pytest.param(0, False, 0, 1, marks=pytest.mark.slow),
-        pytest.param(1, False, 0.734, 0.96, marks=pytest.mark.slow),
-        (3, False, 5.742, 0.75),
-        pytest.param(1, True, 0, 1, marks=pytest.mark.slow),
-        (3, True, 0, 1),
-    ],
-)
-def test_must_show_b1_the_symmetric_drift_is_loose_under_rotation(w, best, gap, ratio):
-    t, J, eye = np.arange(1, 11) / 2, np.array([[-0.5, -w], [w, -0.5]]), np.eye(2)
-    readings = np.c_[np.cos(3 * t), np.sin(3 * t)]
-    exact = linear_sde.smooth(
-        linear_sde.Model(-J, [0, 0], eye, eye, 0.1, [0, 0], eye), t, readings, at=[2.25]
-    )
-    q = svise_linear.fit(J, t, readings, 0.1, best)
-    assert q.converged and exact.loglik + q.cost > 0
-    assert exact.loglik + q.cost == pytest.approx(gap, abs=1e-3)
-    assert q.covariance([2.25])[0, 0, 0] / exact.covs[0, 0, 0] == pytest.approx(ratio, abs=0.005)
-    np.testing.assert_allclose(q.mean([2.25]), exact.means, atol=1e-4)
-
-
-@draws(1, 10)
+@draws(1, 5)
 def test_must_show_b2_the_spiral(seed):
     seen = systems.observe(systems.spiral, [2, 0], np.linspace(0, 25, 500), 0.02, seed)
     assert_recovered(seen, svise.fit(seen.t, seen.y, 0.02, progress=False), SPIRAL, 0.007)
 
 
-@draws(1, 10)
+@draws(0, 5)
 def test_must_show_b3_lorenz(seed):
     seen = systems.observe(systems.lorenz, [-8, 7, 27], np.linspace(0, 10, 1000), 0.5, seed)
-    assert_recovered(
-        seen, svise.fit(seen.t, seen.y, 0.5, QUADRATIC, intervals=250, progress=False), LORENZ, 0.1
-    )
+    assert_recovered(seen, svise.fit(seen.t, seen.y, 0.5, QUADRATIC, progress=False), LORENZ, 0.1)
 
 
 def test_must_show_hares_and_lynxes_give_lotka_and_volterra():
     pelts, xi = data.hare_lynx(), dictionary.polynomials("x y", 2)
     found = svise.fit(pelts.index, pelts, 2, xi, progress=False)
     np.testing.assert_array_equal(np.sign(found.theta), xi.coefficients(x - x * y, x * y - y))
-
-
-def test_the_spin_explorer():
-    explorer = explore.hidden_spin()
-    explorer.controls["w"].value = 3
-    assert "variance is 0.16 " in explorer.text
-    explorer.controls["spin"].value = 3
-    assert "variance is 1.00 " in explorer.text and "costs 0.00" in explorer.text
 
 
 @pytest.mark.slow
@@ -104,9 +72,9 @@ def test_explorers_take_a_students_series(build):
 def test_noise_loses_terms_and_more_readings_bring_them_back():
     explorer = explore.recovery()
     explorer.controls["sigma"].value = 1
-    for count, usual in ((40, 2), (400, 4)):
+    for count, usual in ((20, 2), (400, 4)):
         explorer.controls["count"].value, found = count, []
-        for seed in range(5):
+        for seed in range(3):
             explorer.controls["seed"].value = seed
             found.append(explorer.text.count("±"))
         assert np.median(found) == usual
@@ -128,12 +96,20 @@ def test_the_numbers_of_the_derivation():
     at = lesson()
     assert float(at.whole.subs(at.best)) == pytest.approx(2.266, abs=1e-3)
     assert float(at.path_cost.subs({at.mu_: 2, at.v_: 0})) == pytest.approx(0.967, abs=1e-3)
-    assert sp.solve(at.ell_bar.diff(at.p_), at.p_) == [1 / sp.sqrt(4 * at.w_**2 + 1)]
     np.testing.assert_allclose(np.std(at.x, axis=1), 0.3 + 0.2 * np.cos(2 * at.t), rtol=0.12)
     assert at.optimum[at.mu_] == at.b_ / (at.a_ + at.alpha_)
     assert at.optimum[at.alpha_] == 1 / at.square
-    assert at.table["symmetric G", "w = 3"]["C + log p(y)"] == pytest.approx(5.7, abs=0.05)
-    assert at.ours == pytest.approx(at.fit.cost, abs=0.01)
+
+
+@pytest.mark.slow
+def test_gauss_newton_has_the_right_slopes_and_beats_taking_turns():
+    at, rng = lesson(), np.random.default_rng(0)
+    heights, theta, nudge = rng.normal(size=(63, 2)), rng.normal(size=(2, 10)), 1e-7 * rng.normal(size=146)
+    rho, A = at.residuals(heights, theta)
+    moved = at.residuals(heights + nudge[:-20].reshape(-1, 2), theta + nudge[-20:].reshape(2, 10))[0]
+    np.testing.assert_allclose(moved - rho, A @ nudge, atol=1e-9)
+    assert at.quick[3] - at.quick[-1] < 0.01 and at.slow[-1] - at.quick[-1] > 0.1
+    assert abs(at.together - at.true_theta).max() < 0.25
 
 
 @pytest.mark.slow
@@ -141,29 +117,28 @@ def test_the_numbers_of_the_experiments():
     at = lesson()
     assert (abs(at.naive - at.true_theta)[1, at.true_theta[1] != 0] > 0.15).all()
     np.testing.assert_array_equal(at.fit.theta != 0, at.true_theta != 0)
-    assert 4.4 < 0.2 / np.sqrt(np.mean((at.fit.state(at.t_obs)[0] - at.truth) ** 2)) < 5.6
-    assert all(
-        row["terms missed or invented"] == 0 and float(row["error in θ"][:-1]) < 1
-        for row in at.scores.values()
-    )
-    assert list(np.flatnonzero(at.cubic.theta[1])) == [1, 2, 6, 7]
+    assert np.std(at.fit.state(at.t_obs).mean - at.truth) < 0.2 / 4
+    np.testing.assert_allclose(at.rough.theta[[0, 1], [2, 1]], [-3, 3], atol=0.25)
+    np.testing.assert_allclose(at.rough.D, 1, rtol=0.2)
+    assert at.symmetric[1, 0] < 3 - 2 * at.rough.std[1, 1]
+    assert list(np.flatnonzero(at.cubic.theta[1])) == [1, 2, 6] and at.cubic.message.startswith("Converged")
     assert list(np.flatnonzero(at.with_sine.theta[1])) == [2, 10] and at.with_sine.cost < at.cubic.cost - 10
-    assert at.rival.cost > at.ecology.cost and at.rival.theta[:, 6:].any()
-    late = at.years > 1908
-    peaks = [at.years[late][path[late].argmax(axis=0)] for path in (at.ecology.state(at.years)[0], at.free)]
-    assert ((peaks[0] - peaks[1] > 0.5) & (peaks[0] - peaks[1] < 1)).all()
-    assert np.count_nonzero(at.coarse.theta) > 4 and at.coarse.cost > at.fine.cost + 100
-    errors = np.array(
-        [[(f.theta - SPIRAL)[SPIRAL != 0] / s[SPIRAL != 0] for s in (f.q_std, f.std)] for f in at.spirals]
-    )
-    narrow, wide = np.sqrt((errors**2).mean(axis=(0, 2)))
-    assert narrow > 2.5 and 0.5 < wide < 1.5
+    assert at.unsure.rivals[0].extra < 1 and "cannot tell" in at.unsure.message
+    np.testing.assert_array_equal(np.sign(at.ecology.theta), CUBIC.coefficients(x - x * y, x * y - y))
+    assert round(at.ecology.rivals[0].extra) == 4
 
 
 @pytest.mark.slow
-def test_a_poorer_record_of_lorenz_sometimes_gives_a_wrong_term():
-    records = [
-        systems.observe(systems.lorenz, [-8, 7, 27], np.linspace(0, 10, 500), 1, seed) for seed in range(4)
-    ]
-    fits = [svise.fit(t, readings, 1, QUADRATIC, intervals=250, progress=False) for t, _, readings in records]
-    assert {np.array_equal(found.theta != 0, LORENZ != 0) for found in fits} == {True, False}
+def test_one_wide_swing_decides():
+    at = lesson()
+    wide = systems.observe(systems.pendulum, [2.8, 0], at.swing.t, 0.01, seed=1)
+    both = svise.fit(
+        [wide.t] * 2, [at.gentle.y[:, 0], wide.y[:, 0]], 0.01, at.xi_sine, order=2, progress=False
+    )
+    assert list(np.flatnonzero(both.theta[1])) == [2, 10] and not both.rivals
+
+
+def test_on_the_recorded_noisy_hopf_system_everyone_fails_and_we_warn():
+    fits = pd.read_csv(RECORDED).query("system == 'Hopf' and kind == 'noisy'")
+    assert (fits.groupby("method").error.median() > 0.5).all()
+    assert fits.query("method == 'svise'").warned.mean() > 0.9

@@ -1,193 +1,172 @@
-"""Observations made ready for lesson 14's bound: checked, whitened and placed on the spline's grid."""
+"""What stays fixed while laws are compared: the grid with its readings, and the candidate coefficients."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 
-from course_lib.models.dictionary import Dictionary, polynomials
-from course_lib.numerics import splines
-from course_lib.numerics.validate import (
-    Array,
-    as_count,
-    as_matrix,
-    as_noise,
-    as_positive,
-    as_series,
-    as_vector,
-)
+from course_lib.models import dictionary
+from course_lib.models.dictionary import Dictionary, Factored
+from course_lib.models.svise.record import FEWEST, Record
+from course_lib.numerics.clock import subdivide
+from course_lib.numerics.validate import Array, as_matrix
 
-MAX_STATES = 6
-MAX_ENTRIES = 100_000_000  # of all the arrays of one step
-LONG_GAP = 10  # in typical spacings
-FAR = 3  # from zero, in standard deviations of the record
+Law = tuple[int, ...]  # the places in θ.ravel() whose entries are fitted, in order
+MAX_STATES = 8
+MAX_INTERVALS = 500_000
 
 
 class Grid(NamedTuple):
-    """Spline intervals of one width, over each stretch of the record between long gaps.
+    """The nodes at which the path is held, and the readings there, a sensor at a time."""
 
-    The stretches lie end to end, with three idle intervals between them, so that no bump serves two.
-    """
-
-    starts: Array
-    counts: Array  # of intervals in each stretch
-    width: float
+    times: Array  # on the record's common clock
+    dt: Array  # the step that leads to each node; 0 where the path starts afresh
+    forcing: tuple[Array, ...]  # at the start, middle and end of each step
+    nodes: NDArray[np.intp]  # of each reading
+    sensors: NDArray[np.intp]
+    y: Array
+    counts: Array  # how many raw readings each one is the mean of
+    scatter: (
+        Array  # (2, sensors): the raw readings' squared distances from those means, and how many are free
+    )
 
     @property
     def intervals(self) -> int:
-        return int((self.counts + 3).sum() - 3)
+        return int(np.count_nonzero(self.dt))
 
-    def basis(self, t: Array) -> tuple[splines.Basis, NDArray[np.bool_]]:
-        """The bumps at these times, and whether each time lies in a stretch at all."""
-        k = np.maximum(np.searchsorted(self.starts, t, side="right") - 1, 0)
-        position = (t - self.starts[k]) / self.width
-        inside = (position > -1e-6) & (position < self.counts[k] + 1e-6)
-        offsets = np.cumsum(self.counts + 3) - self.counts - 3
-        return self._at(offsets[k] + np.clip(position, 0, self.counts[k])), inside
+    def between(self, values: Array, times: Array) -> Array:
+        """Values at the nodes, (nodes, d), joined by straight lines."""
+        return np.transpose([np.interp(times, self.times, column) for column in values.T])
 
-    def nodes(self) -> tuple[splines.Basis, Array]:
-        """The bumps at three quadrature nodes in each interval, and the weights, (intervals, 3)."""
-        position, weights = splines.quadrature(0, self.intervals, self.intervals)
-        used = np.concatenate([np.arange(count + 3) < count for count in self.counts])[:-3]
-        return self._at(position.reshape(-1, 3)), self.width * weights.reshape(-1, 3) * used[:, None]
+    def cut(self, record: Record, longest: Any) -> "Grid":
+        """The same readings on a grid whose steps are no longer than this."""
+        limits = np.where(self.dt > 0, longest, np.inf)[1:]
+        times, old = subdivide(self.times, limits, MAX_INTERVALS)
+        dt = np.diff(times, prepend=0.0)
+        dt[old[self.dt == 0]] = 0
+        forcing = tuple(record.forcing(times - share * dt) for share in (1, 0.5, 0))
+        return self._replace(times=times, dt=dt, forcing=forcing, nodes=old[self.nodes])
 
-    def _at(self, position: Array) -> splines.Basis:
-        return splines.basis(position * self.width, 0, self.intervals * self.width, self.intervals)
+
+def grid_of(record: Record, width: float = 0.0, curve: Any = None) -> Grid:
+    """A node at each time of reading. Or one for each `width` of time, whose readings are averaged about a `curve`."""
+    times, y = record.times, record.y
+    which = record.stretch_of(times)
+    keys = np.floor(times / width) if width else times
+    node = np.cumsum(np.r_[False, (np.diff(keys) > 0) | (np.diff(which) > 0)])
+    first = np.flatnonzero(np.diff(node, prepend=-1))
+    centres = np.add.reduceat(times, first) / np.bincount(node)
+    y = y - curve(times) + curve(centres)[node] if width else y
+    counts = np.add.reduceat(np.isfinite(y).astype(float), first)
+    means = np.add.reduceat(np.nan_to_num(y), first) / np.maximum(counts, 1)
+    scatter = np.array([np.nansum((y - means[node]) ** 2, axis=0), np.maximum(counts - 1, 0).sum(axis=0)])
+    dt = np.diff(centres, prepend=0.0) * (np.diff(which[first], prepend=-1) == 0)
+    nodes, sensors = np.nonzero(counts)
+    return Grid(centres, dt, (), nodes, sensors, means[nodes, sensors], counts[nodes, sensors], scatter)
+
+
+class Prices(NamedTuple):
+    """The prior over laws, in nats, with an entry for each place in θ."""
+
+    term: Array
+    degree: Array  # a law pays only the highest of these
+
+    def of(self, laws: Any) -> Any:
+        """For a law, or for each row of an array of laws."""
+        return self.term[laws].sum(axis=-1) + self.degree[laws].max(axis=-1, initial=0)
+
+    def among(self, places: Any) -> "Prices":
+        return Prices(self.term[places], self.degree[places])
+
+
+class Candidates(NamedTuple):
+    """The entries of θ, (d, terms)."""
+
+    xi: Dictionary
+    terms: Factored
+    known: Array  # (d, terms): coefficients that are given
+    kept: tuple[int, ...]  # the places that every law has
+    degrees: Array  # of each place; infinite if no law may have it
+    prices: Prices
+    order: int  # if 2, the state is positions and then velocities, and only velocities have noise
+
+    def theta(self, law: Law, mu: Any) -> Array:
+        theta = self.known.copy()
+        theta.flat[list(law)] = mu
+        return theta
+
+    def covariance(self, law: Law, own: Array) -> Array:
+        """Of θ.ravel(), from that of the law's coefficients."""
+        whole = np.zeros((self.known.size,) * 2)
+        whole[np.ix_(law, law)] = own
+        return whole
+
+    def drift(self, law: Law, mu: Array, x: Array, forcing: Array) -> Array:
+        """f at states (n, d), from the law's terms alone. mu may have a row for each state."""
+        places = np.r_[law, np.flatnonzero(self.known)].astype(np.intp)
+        rows, columns = np.divmod(places, self.known.shape[1])
+        terms = self.terms.at(x.T, forcing, columns, False)[0].T
+        terms[:, : len(law)] *= mu
+        terms[:, len(law) :] *= self.known[self.known != 0]
+        return terms @ np.eye(len(self.known))[rows]
+
+
+def candidates(xi: Dictionary, order: int, known: Any, keep: Any, price: float) -> Candidates:
+    """Terms of `known` and `keep` that the dictionary lacks are added to it, for their own equation alone."""
+    d = len(xi.symbols)
+    n = d // order
+    offered = len(xi.terms)
+    given = []
+    for name, formulas in (("known", known), ("keep", keep)):
+        formulas = [0] * n if formulas is None else list(formulas) if np.iterable(formulas) else [formulas]
+        if len(formulas) != n:
+            raise ValueError(
+                f"{name} must be a list of {n} SymPy expressions, one for each unknown equation."
+            )
+        given.append([*(xi.symbols[n:] if name == "known" else [0] * (d - n)), *formulas])
+    for formula in given[0] + given[1]:
+        shares = sp.expand(xi.spelt(formula)).as_coefficients_dict()
+        xi = xi.plus(*(term for term, share in shares.items() if share and term not in xi.terms))
+    fixed, kept = xi.coefficients(*given[0]), xi.coefficients(*given[1]) != 0
+    if (kept & (fixed != 0)).any():
+        raise ValueError("known and keep share a term: its coefficient is either given or fitted.")
+    terms = dictionary.factored(xi)
+    degree = np.maximum(terms.powers.sum(axis=1), 1)
+    # Among many terms one will fit by chance, so a degree that offers more terms than the first is dearer.
+    peers = (degree[:, None] == degree[:offered]).sum(axis=1)
+    peers = (peers / (d + 1)).clip(1)
+    prices = Prices(
+        np.where(kept, 0, price + np.log(peers)).ravel(), np.where(kept, 0, price * (degree - 1)).ravel()
+    )
+    free = (fixed == 0) & (np.arange(d) >= d - n)[:, None] & (np.arange(len(degree)) < offered)
+    degrees = np.where(kept, 1, np.where(free, degree, np.inf)).ravel()
+    return Candidates(xi, terms, fixed, tuple(np.flatnonzero(kept).tolist()), degrees, prices, order)
 
 
 class Problem(NamedTuple):
-    """Each row of `y` is `B` x + N(0, I), since both are divided by sigma. A missing reading is all zeros.
-
-    The last rows hold the prior of each stretch's first state, which acts as one more observation.
-    """
-
+    record: Record
     grid: Grid
-    xi: Dictionary
-    y: Array  # (rows, sensors + d)
-    B: Array  # (rows, sensors + d, d)
-    seen: splines.Basis  # at the rows' times
-    nodes: splines.Basis
-    weights: Array
-    gather: csr_array  # sums rows, times their bumps, into (intervals × 4)
-    gather_pairs: csr_array  # likewise with products of two bumps, into (intervals × 4 × 4)
-    misfit_constant: float
-    start_constant: float
-    spacing: float  # the typical time between observations
-    noise: Array  # (d,), how well one row of readings fixes each coordinate
-    origin: Array  # (d,), a second origin for the terms, where the record is far from zero
+    candidates: Candidates
+    B: Array  # (sensors, d)
+    least_sigma: Array | None  # None if σ is given
+    centre: Array  # (d,): the mean of a rough path
+    spread: Array  # its standard deviation
+    sizes: Array  # for each place in θ, a coefficient with which that term alone would move the path as fast as it goes
 
 
-def prepare(
-    t: ArrayLike,
-    y: ArrayLike,
-    sigma: ArrayLike,
-    xi: Dictionary | None = None,
-    B: ArrayLike | None = None,
-    intervals: int | None = None,
-    max_gap: float | None = None,
-) -> Problem:
-    """Check the arguments of `svise.fit`, and compute all that does not change during a fit."""
-    y = as_series("y", y, missing=True)
-    t, sigma = as_vector("t", t, len(y)), as_noise(sigma, y.shape[1])
+def as_sensors(record: Record, B: ArrayLike | None) -> Array:
+    """The map from the state, or from the positions of a second-order system, to the sensors."""
+    y = record.y
     B = np.eye(y.shape[1]) if B is None else as_matrix("B", B)
-    d = B.shape[1]
     if len(B) != y.shape[1]:
         raise ValueError(f"B must have one row for each of y's {y.shape[1]} columns, got shape {B.shape}.")
-    if not 1 <= d <= MAX_STATES:
-        raise ValueError(f"y and B describe a state of {d} coordinates, and the limit is {MAX_STATES}.")
-    xi = polynomials(list("xyzuvw"[:d]), 3) if xi is None else xi
-    if not isinstance(xi, Dictionary) or len(xi.symbols) != d:
-        raise ValueError(f"xi must be a Dictionary in {d} symbols, such as dictionary.polynomials makes.")
-
-    kept = ~np.isnan(y).all(axis=1)
-    t, y, present = t[kept], y[kept] / sigma, ~np.isnan(y[kept])
-    B = B / sigma[:, None]
-    _require_enough(t, present, B, len(xi.terms))
-    spacing = float(np.median(np.diff(np.unique(t))))
-    grid = _grid(np.unique(t), spacing, intervals, max_gap)
-    if grid.intervals * (500 + 40 * d * d * (4 * d + len(xi.terms))) > MAX_ENTRIES:
-        raise ValueError(f"intervals: {grid.intervals} is too many for this dictionary. Use fewer of either.")
-
-    # The first state's prior is broad: the mean and spread of the whole record.
-    centre, spread, noise = _rough_state(y, present, B)
-    (n, sensors), stretches = y.shape, len(grid.starts)
-    readings, maps = np.zeros((n + stretches, sensors + d)), np.zeros((n + stretches, sensors + d, d))
-    readings[:n, :sensors], maps[:n, :sensors] = np.nan_to_num(y), present[..., None] * B
-    readings[n:, sensors:], maps[n:, sensors:] = centre / spread, np.diag(1 / spread)
-    seen, _ = grid.basis(np.r_[t, grid.starts])
-    pairs = (seen.values[:, :, None] * seen.values[:, None]).reshape(-1, 16)
-    nodes, weights = grid.nodes()
-    return Problem(
-        grid=grid,
-        xi=xi,
-        y=readings,
-        B=maps,
-        seen=seen,
-        nodes=nodes,
-        weights=weights,
-        gather=_gather(seen, seen.values),
-        gather_pairs=_gather(seen, pairs),
-        misfit_constant=(present * np.log(2 * np.pi * sigma**2)).sum() / 2,
-        start_constant=(np.log(spread) - 0.5).sum(),
-        spacing=spacing,
-        noise=noise,
-        origin=_origin(centre, spread),
-    )
-
-
-def _rough_state(y: Array, present: Array, B: Array) -> tuple[Array, Array, Array]:
-    """Solve each row of readings for x by least squares: the results' mean and spread, and their noise."""
-    working = B * present.any(axis=0, keepdims=True).T
-    lengths = np.linalg.norm(working, axis=0)  # divided out, since the coordinates may differ in their units
-    recover = np.linalg.pinv(working / lengths) / lengths[:, None]
-    average = np.nansum(y, axis=0) / np.maximum(present.sum(axis=0), 1)
-    rough, noise = np.where(present, y, average) @ recover.T, np.linalg.norm(recover, axis=1)
-    return rough.mean(axis=0), np.hypot(rough.std(axis=0), noise), noise
-
-
-def _origin(centre: Array, spread: Array) -> Array:
-    """A round number near the centre of each coordinate that stays far from zero, and 0 for the others."""
-    rounded = [round(c, -math.floor(math.log10(s))) for c, s in zip(centre.tolist(), spread)]
-    return np.where(np.abs(centre) > FAR * spread, rounded, 0.0)
-
-
-def _gather(seen: splines.Basis, factors: Array) -> csr_array:
-    """The matrix that multiplies each row by its `factors`, and adds it to the interval that holds its time."""
-    rows, width = factors.shape
-    places = (width * seen.bumps[:, :1] + np.arange(width)).ravel(), np.repeat(np.arange(rows), width)
-    return csr_array((factors.ravel(), places), shape=(width * (seen.size - 3), rows))
-
-
-def _require_enough(t: Array, present: Array, B: Array, terms: int) -> None:
-    needed = max(terms + 2, 8)
-    if len(np.unique(t)) < needed:
-        raise ValueError(
-            f"y has too few observations: {len(np.unique(t))} distinct times, where a dictionary of "
-            f"{terms} terms needs at least {needed}."
-        )
-    useful = B[[len(np.unique(t[column])) >= needed for column in present.T]]
+    useful = B[np.isfinite(y).sum(axis=0) >= FEWEST]
+    useful = useful / np.abs(useful).max(axis=1, keepdims=True, initial=1e-300)
     lengths = np.linalg.norm(useful, axis=0)
     if not lengths.all() or np.linalg.matrix_rank(useful / lengths) < B.shape[1]:
         raise ValueError(
-            f"y and B must determine the whole state: the sensors with at least {needed} readings must have "
-            f"rank {B.shape[1]}. The equations of a coordinate that is never seen are not identifiable."
+            f"y and B must determine the whole state: the sensors with at least {FEWEST} readings must have rank "
+            f"{B.shape[1]}. If the hidden coordinates are the velocities of those that are read, pass order=2."
         )
-
-
-def _grid(times: Array, spacing: float, intervals: int | None, max_gap: float | None) -> Grid:
-    """Break the record at its long gaps, and cut the stretches into intervals of one width."""
-    gaps = np.diff(times)
-    # Not the median: readings that come in bursts would make every pause look long.
-    typical = float(np.mean(np.minimum(gaps, np.quantile(gaps, 0.95, method="lower"))))
-    limit = LONG_GAP * typical if max_gap is None else as_positive("max_gap", max_gap)
-    breaks = np.flatnonzero(gaps > limit)
-    if len(breaks) > len(gaps) / 2:
-        raise ValueError(f"max_gap must exceed most gaps, whose median is {spacing:g}; got {limit:g}.")
-    starts, ends = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]]
-    lengths = ends - starts
-    if intervals is None:
-        intervals = max(round(lengths.sum() / typical), 100)
-    width = lengths.sum() / as_count("intervals", intervals)
-    return Grid(starts, np.maximum(np.ceil(lengths / width - 1e-6), 1), width)
+    return B
