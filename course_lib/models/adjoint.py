@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import ode
 from course_lib.numerics import tape
-from course_lib.numerics.clock import subdivide
+from course_lib.numerics.clock import Clock, subdivide
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.trees import flatten, map_leaves, unflatten
 from course_lib.numerics.validate import Array, as_array, as_vector
@@ -24,7 +24,8 @@ def gradient_through_solver(
     f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], dt: float | None = None
 ) -> tuple[float, Any]:
     """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step."""
-    y0, (grid, asked) = as_array("y0", y0), subdivide(as_vector("t", t), dt, ode.MAX_STEPS)
+    y0 = as_array("y0", y0)
+    grid, asked = subdivide(as_vector("t", Clock.of(t).read("t", t)), dt, ode.MAX_STEPS)
 
     def cost_of(params: Any) -> Any:
         return cost(tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked])
@@ -47,35 +48,44 @@ def gradient_by_adjoint(
     Between two times, y is solved forwards again and remembered. With `rebuild` it is solved backwards
     from the later time instead, which can be unstable: Diverged is raised if it misses the earlier state.
     """
-    params, t = _as_arrays(params), as_vector("t", t)
+    params = _as_arrays(params)
+    t = as_vector("t", Clock.of(t).read("t", t))
     field = partial(f, params)
     path = ode.solve(field, y0, t)
     value, jumps = tape.value_and_gradient(cost, path)  # the cost's own share of λ at each time
     shape, n_y = path[0].shape, path[0].size
-    carried = np.zeros(n_y + flatten(params).size)  # λ, then the gradient so far
+    lam = np.zeros(n_y)
+    gradient = np.zeros(flatten(params).size)
+    sizes = np.abs(path).max(axis=0)
 
     def slope(y_at: Callable[[float], Array], time: float, carried: Array) -> Array:
         """The rates −Jᵀ λ and −(∂f/∂θ)ᵀ λ. Both are gradients of the one number λᵀ f."""
-        lam = carried[:n_y].reshape(shape)
 
         def lam_dot_f(y_and_params: tuple[Any, Any]) -> Any:
             y, theta = y_and_params
-            return (lam * f(theta, time, y)).sum()
+            return (carried[:n_y].reshape(shape) * f(theta, time, y)).sum()
 
         _, gradients = tape.value_and_gradient(lam_dot_f, (y_at(time), params))
         return -flatten(gradients)
 
     for n in range(len(t) - 1, 0, -1):
-        carried[:n_y] += jumps[n].ravel()
+        lam += jumps[n].ravel()
+        if t[n] == t[n - 1]:
+            continue
         if rebuild:
             y_at = ode.interpolant(field, path[n], t[n], t[n - 1])
-            miss = np.abs(y_at(t[n - 1]) - path[n - 1]).max()
-            if miss > 1e-4 * np.abs(path).max():
-                raise Diverged(f"Solved backwards to t = {t[n - 1]:.4g}, the state is wrong by {miss:.2g}.")
+            miss = np.abs(y_at(t[n - 1]) - path[n - 1])
+            if (miss > 1e-4 * sizes + 1e-15 * sizes.max()).any():
+                raise Diverged(
+                    f"Solved backwards to t = {t[n - 1]:.4g}, the state is wrong by {miss.max():.2g}."
+                )
         else:
             y_at = ode.interpolant(field, path[n - 1], t[n - 1], t[n])
-        carried = ode.solve(partial(slope, y_at), carried, [t[n], t[n - 1]])[1]
-    return value, unflatten(carried[n_y:], params)
+        lam, share = np.split(
+            ode.solve(partial(slope, y_at), np.r_[lam, 0 * gradient], t[[n, n - 1]])[1], [n_y]
+        )
+        gradient += share
+    return value, unflatten(gradient, params)
 
 
 def _as_arrays(params: Any) -> Any:

@@ -110,3 +110,40 @@ def test_bad_arguments_are_named(change, name):
 def test_a_start_at_zero_in_tiny_units():
     path = ode.solve(lambda t, y: 1e-15 * np.cos(t), 0, [0, 50])
     assert 1e15 * path[-1] == pytest.approx(np.sin(50), rel=1e-6)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "stiff"])
+@pytest.mark.parametrize(("unit", "start", "end"), [(1, 8, 9), (1e9, 7.7, 8.3), (1e-15, 8.25, 8.8)])
+def test_a_daily_dose_is_not_stepped_over(method, unit, start, end):
+    t = np.arange(73.0)
+    y = ode.solve(lambda t, y: -0.1 * y + unit * (start < t % 24 < end), 0, t, method, rtol=1e-7)
+    since_start, since_end = (np.maximum(t[:, None] - edge - [0, 24, 48], 0) for edge in (start, end))
+    exact = 10 * (np.exp(-0.1 * since_end) - np.exp(-0.1 * since_start)).sum(axis=1)
+    np.testing.assert_allclose(y / unit, exact, atol=1e-4)
+
+
+def test_a_pulse_that_the_state_sets_off_backwards_and_a_smooth_one():
+    t = np.linspace(100, 0, 201)
+    y = ode.solve(
+        lambda t, y: [1, 1e6 * (40 < y[0] < 40.6), np.exp(-(((t - 70.2) / 0.1) ** 2))], [100, 0, 1], t
+    )
+    np.testing.assert_allclose(y[-1, 1:], [-6e5, 1 - 0.1 * np.pi**0.5], rtol=1e-6)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+@pytest.mark.parametrize(("other", "unit"), [(1e12, 1), (1, 1e-12)])
+def test_an_unrelated_entry_changes_nothing(start, other, unit):
+    y = ode.solve(lambda t, y: [0, unit * np.cos(5 * t) - y[1]], [other, start * unit], [0, 10])
+    exact = (np.cos(50) + 5 * np.sin(50) + (26 * start - 1) * np.exp(-10)) / 26
+    assert y[1, 1] / unit == pytest.approx(exact, rel=1e-6)
+
+
+def test_a_slope_that_is_only_rounding_does_not_stall_the_solver():
+    for y0 in np.linspace(0.1, 3, 20):
+        y = ode.solve(lambda t, y: [-y[0], y[0] * 0.1 * 3 - y[0] * 0.3], [y0, 0], [0, 5], max_steps=200)
+        assert abs(y[1, 1]) < 1e-14
+
+
+def test_a_blow_up_in_time_is_not_taken_for_a_jump():
+    with pytest.raises(Diverged, match="t = 1"):
+        ode.solve(lambda t, y: 1 / np.float64(1 - t) ** 2, 0, [0, 2.3], rtol=1e-5)

@@ -1,0 +1,117 @@
+"""Solvers for dy/dt = f(t, y): the two fixed steps that lesson 09 shows, and adaptive solving through SciPy."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from course_lib.models.ode.adaptive import (
+    ADAPTIVE,
+    Field,
+    adaptive_path,
+    adaptive_steps,
+    blown_up,
+    guarded,
+    stuck,
+)
+from course_lib.numerics.clock import Clock, subdivide
+from course_lib.numerics.validate import Array, as_array, as_count, as_scalar, as_vector
+
+RTOL = 1e-9
+MAX_STEPS = 100_000
+
+Stepper = Callable[[Field, Any, Any, Any], Any]
+
+
+def euler_step(f: Field, t: Any, y: Any, dt: Any) -> Any:
+    """Follow the slope at the start of the step. Order 1."""
+    return y + dt * f(t, y)
+
+
+def rk4_step(f: Field, t: Any, y: Any, dt: Any) -> Any:
+    """Average four slopes, each taken where the last points. Order 4."""
+    k1 = f(t, y)
+    k2 = f(t + dt / 2, y + dt / 2 * k1)
+    k3 = f(t + dt / 2, y + dt / 2 * k2)
+    k4 = f(t + dt, y + dt * k3)
+    return y + dt / 6 * (k1 + 2 * (k2 + k3) + k4)
+
+
+FIXED = {"euler": euler_step, "rk4": rk4_step}
+
+
+def unroll(step: Stepper, f: Field, y0: Any, t: Any) -> list[Any]:
+    """The states at the times t, one step apart. Nothing is checked, so y0 and f may be on the tape."""
+    path = [y0]
+    for start, end in pairwise(t):
+        path.append(step(f, start, path[-1], end - start))
+    return path
+
+
+def solve(
+    f: Field,
+    y0: ArrayLike,
+    t: ArrayLike,
+    method: str = "adaptive",
+    *,
+    dt: float | None = None,
+    rtol: float = RTOL,
+    atol: ArrayLike | None = None,
+    max_steps: int = MAX_STEPS,
+) -> Array:
+    """The solution of dy/dt = f(t, y), y(t[0]) = y0, at the times t: an array (len(t), *y0.shape).
+
+    The times may rise or fall; dates count as days since the earliest. "adaptive" (explicit, of order 8) and
+    "stiff" (implicit) choose steps whose errors are within atol + rtol |y|, where atol defaults to rtol / 1000
+    of each entry's own size. They notice any pulse in f that lasts over half a gap of t.
+    "euler" and "rk4" take one step between two times, or equal steps no longer than `dt`.
+    `max_steps` limits the extra steps. Raises Diverged, naming the time, on a blow-up.
+    """
+    y0 = as_array("y0", y0)
+    t = as_vector("t", Clock.of(t).read("t", t))
+    max_steps = as_count("max_steps", max_steps)
+    gaps = np.diff(t)
+    if t.size == 0 or ((gaps > 0).any() and (gaps < 0).any()):
+        raise ValueError("t must hold at least one time, and be in rising or in falling order.")
+    if y0.size == 0:
+        raise ValueError("y0 is empty: expected at least one number.")
+    if method not in FIXED | ADAPTIVE:
+        raise ValueError(f"method must be one of {', '.join(ADAPTIVE | FIXED)}; got {method!r}.")
+    if dt is not None and method in ADAPTIVE:
+        raise ValueError(f"dt needs method 'euler' or 'rk4': {method!r} chooses its own steps.")
+    with np.errstate(all="ignore"):  # an overflow is reported with its time
+        if method in FIXED:
+            return _fixed(FIXED[method], guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
+        return adaptive_path(f, y0, t, method, rtol, atol, max_steps)
+
+
+def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[float], Array]:
+    """The adaptive solution as a function of one time."""
+    from scipy.integrate import OdeSolution
+
+    y0 = as_array("y0", y0)
+    ends = np.array([as_scalar("start", start), as_scalar("end", end)])
+    times, pieces = [ends[0]], []
+    with np.errstate(all="ignore"):
+        for time, _, piece in adaptive_steps(guarded(f, y0.shape), y0.ravel(), ends, "adaptive", RTOL, None):
+            times.append(time)
+            pieces.append(piece())
+            if len(pieces) >= MAX_STEPS:
+                raise stuck(time, MAX_STEPS)
+    solution = OdeSolution(times, pieces)
+    return lambda time: solution(time).reshape(y0.shape)
+
+
+def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) -> Array:
+    """Step along the grid, and keep the states at the places `asked`."""
+    path = np.empty((len(asked), *y.shape))
+    path[0] = y
+    for n in range(1, len(asked)):
+        for start, end in pairwise(grid[asked[n - 1] : asked[n] + 1]):
+            y = step(f, start, y, end - start)
+            if not np.isfinite(y).all():
+                raise blown_up(end, "Either it blows up, or the step is too long.")
+        path[n] = y
+    return path
