@@ -1,12 +1,15 @@
 """A network whose outputs are decisions: portfolio weights, trained on their Sharpe ratio (lesson 05).
 
 Row t of y holds the assets' returns, in excess of cash, from evening t to evening t + 1. Row t of the
-weights is chosen on evening t, from the rows of y before t.
+weights is chosen on evening t, from the rows of y before t. NaN is a day with no price: that asset earns nothing.
 
     w_t = tanh(ŷ_t) / N        r_t = w_t · y_t - κ Σ_i |w_ti - w_(t-1)i|        w_0 = 0        C = -μ / σ
+
+Lesson 05 builds the cost as `minus_sharpe`.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +18,12 @@ from numpy.typing import ArrayLike
 from course_lib.models import rnn
 from course_lib.models.costs import Cost, as_targets
 from course_lib.models.rnn.passes import as_params
-from course_lib.numerics import optimise
-from course_lib.numerics.progress import final
-from course_lib.numerics.validate import Array, as_count, as_positive, as_series, as_vector
+from course_lib.numerics import dates, optimise
+from course_lib.numerics.progress import final, reported
+from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.validate import Array, Seed, as_count, as_positive, as_series, as_vector
+
+PATIENCE = 50  # steps with no gain on the held-out days, after which `fit` stops
 
 
 class Estimate(NamedTuple):
@@ -30,11 +36,68 @@ class Estimate(NamedTuple):
         return f"{self.sharpe:.2f} ± {self.error:.2f}"
 
 
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """The network that did best on the held-out days. Since it was chosen there, `held_out` flatters it a little."""
+
+    params: rnn.Params
+    in_sample: Estimate
+    held_out: Estimate
+    converged: bool
+    message: str
+
+    def weights(self, y: ArrayLike) -> Array:
+        """What it holds on each day of y, (T, N)."""
+        return weights(self.params, y)
+
+    def __repr__(self) -> str:
+        rows = {"Sharpe ratio in sample": str(self.in_sample), "held out": str(self.held_out)}
+        return summary(f"A trading network of {len(self.params.c)} units", self.message, rows)
+
+
+def fit(
+    y: ArrayLike,
+    n_hidden: int = 4,
+    kappa: float = 0.0,
+    *,
+    max_iter: int = 1000,
+    seed: Seed = 0,
+    progress: bool = True,
+) -> Fit:
+    """Train on the first three quarters of the days, for as long as that helps on the last quarter."""
+    y = _as_returns(y)
+    max_iter = as_count("max_iter", max_iter)
+    if len(y) < 20:
+        raise ValueError(f"y must hold at least 20 days of returns, got {len(y)}.")
+    split = 3 * len(y) // 4
+    x = inputs(y)
+    params = rnn.init(y.shape[1], n_hidden, y.shape[1], seed)
+    for price in dict.fromkeys([0.0, as_positive("kappa", kappa, or_zero=True)]):  # see `backtest`
+        best, record = 0, -np.inf  # the best step so far, and its held-out ratio
+        steps = rnn.train(params, x[:split], np.nan_to_num(y[:split]), max_iter, 0.02, sharpe_cost(price))
+        for step in reported(steps, "Training", None, progress):
+            r = returns(_bounded(rnn.predict(step.params, x)), y, price)
+            if (SR := sharpe(r[split:])[0]) > record + 1e-4:
+                best = step.iteration
+                record = SR
+                params = step.params
+                earned = r
+            if converged := step.iteration >= best + PATIENCE:
+                break
+    held_out = yearly(earned[split:])
+    stopped = "the held-out ratio " + (
+        "stopped rising" if converged else f"still rose at max_iter = {max_iter}"
+    )
+    doubt = f"The held-out Sharpe ratio is {held_out}, which is no evidence of skill."
+    message = verdict(converged, stopped, doubt * (held_out.sharpe < 2.5 * held_out.error))
+    return concluded(Fit(params, yearly(earned[:split]), held_out, converged, message))
+
+
 def inputs(y: ArrayLike) -> Array:
     """x_t: the latest known return, y_(t-1), over the root mean square of the returns known so far."""
-    y = as_series("y", y)
-    scale = np.sqrt(np.cumsum(y * y, axis=0) / np.arange(1, len(y) + 1)[:, None])
-    scaled = y / np.where(scale > 0, scale, 1.0)
+    y = _as_returns(y)
+    scale = np.sqrt(np.nancumsum(y * y, axis=0) / np.cumsum(~np.isnan(y), axis=0).clip(1))
+    scaled = np.nan_to_num(y) / np.where(scale > 0, scale, 1.0)
     return np.vstack([np.zeros(y.shape[1]), scaled[:-1]])
 
 
@@ -45,9 +108,9 @@ def weights(params: rnn.Params, y: ArrayLike) -> Array:
 
 def returns(w: ArrayLike, y: ArrayLike, kappa: float = 0.0) -> Array:
     """r_t: what the weights earn, less `kappa` for each unit traded."""
-    w = as_series("w", w)
-    y, kappa = as_targets(y, *w.shape), as_positive("kappa", kappa, or_zero=True)
-    return (w * y - kappa * np.abs(_trades(w))) @ np.ones(w.shape[1])
+    w = as_series("w", dates.in_order(w, "w"))
+    y = as_targets(np.nan_to_num(_as_returns(y)), *w.shape)
+    return _earned(w, y, as_positive("kappa", kappa, or_zero=True))
 
 
 def sharpe(r: ArrayLike) -> tuple[float, Array]:
@@ -65,8 +128,10 @@ def yearly(r: ArrayLike, periods: float = 252) -> Estimate:
     Its error is the larger of two: that for independent Gaussian returns, and that which the scatter
     between √T blocks of days shows, which also feels heavy tails and runs of good or bad days.
     """
-    r, root = as_vector("r", r), as_positive("periods", periods) ** 0.5
-    SR, T = sharpe(r)[0], len(r)
+    r = as_vector("r", r)
+    root = as_positive("periods", periods) ** 0.5
+    SR = sharpe(r)[0]
+    T = len(r)
     z = (r - r.mean()) / r.std()
     pulls = (z - SR / 2 * (z * z - 1)) / T  # how far each day moves the estimate
     blocks = np.add.reduceat(pulls, np.linspace(0, T, max(2, int(T**0.5)), endpoint=False, dtype=int))
@@ -80,8 +145,9 @@ def sharpe_cost(kappa: float = 0.0) -> Cost:
 
     def cost(y_hat: Array, y: Array) -> tuple[float, Array]:
         w = _bounded(as_series("y_hat", y_hat))
-        y, N = as_targets(y, *w.shape), w.shape[1]
-        SR, dSR_dr = sharpe(returns(w, y, kappa))
+        y = as_targets(y, *w.shape)
+        N = w.shape[1]
+        SR, dSR_dr = sharpe(_earned(w, y, kappa))
         dC_dr = -dSR_dr[:, None]
         dC_dtrade = -kappa * np.sign(_trades(w)) * dC_dr
         dC_dw = dC_dr * y + dC_dtrade
@@ -95,23 +161,35 @@ def train(
     params: rnn.Params, y: ArrayLike, kappa: float = 0.0, steps: int = 200, rate: float = 0.03
 ) -> Iterator[optimise.Step]:
     """Adam on the Sharpe ratio of all of y, so pass the training days only. The rate falls to a tenth."""
-    y, rate = _for_network(params, y), as_positive("rate", rate)
-    return rnn.train(params, inputs(y), y, steps, rate, sharpe_cost(kappa), final_rate=rate / 10)
+    y = _for_network(params, y)
+    rate = as_positive("rate", rate)
+    return rnn.train(
+        params, inputs(y), np.nan_to_num(y), steps, rate, sharpe_cost(kappa), final_rate=rate / 10
+    )
 
 
 def backtest(
-    y: ArrayLike, split: int, n_hidden: int = 4, kappa: float = 0.0, steps: int = 200, seed: int = 0
+    y: ArrayLike, split: int, n_hidden: int = 4, kappa: float = 0.0, steps: int = 200, seed: Seed = 0
 ) -> Array:
     """Train on the first `split` days, freeze the network, and return its weights for all the days."""
-    y, split = as_series("y", y), as_count("split", split, minimum=3)
+    y = _as_returns(y)
+    split = as_count("split", split, minimum=3)
     if split >= len(y):
         raise ValueError(f"split must leave some of y's {len(y)} days for the test, got {split}.")
-    last = final(train(rnn.init(y.shape[1], n_hidden, y.shape[1], seed), y[:split], kappa, steps))
-    return weights(last.params, y)
+    params = rnn.init(y.shape[1], n_hidden, y.shape[1], seed)
+    # Trading is free at first. Random weights would lose so much on each trade that they learned never to trade.
+    for price in dict.fromkeys([0.0, as_positive("kappa", kappa, or_zero=True)]):
+        params = final(train(params, y[:split], price, steps)).params
+    return weights(params, y)
+
+
+def _as_returns(y: ArrayLike) -> Array:
+    return as_series("y", dates.in_order(y, "y"), missing=True)
 
 
 def _for_network(params: rnn.Params, y: ArrayLike) -> Array:
-    params, y = as_params(params), as_series("y", y)
+    params = as_params(params)
+    y = _as_returns(y)
     if not y.shape[1] == params.e.shape[1] == len(params.a):
         raise ValueError(f"params needs an input and an output for each of y's {y.shape[1]} assets.")
     return y
@@ -119,6 +197,10 @@ def _for_network(params: rnn.Params, y: ArrayLike) -> Array:
 
 def _bounded(y_hat: Array) -> Array:
     return np.tanh(y_hat) / y_hat.shape[1]
+
+
+def _earned(w: Array, y: Array, kappa: float) -> Array:
+    return (w * y - kappa * np.abs(_trades(w))) @ np.ones(w.shape[1])
 
 
 def _trades(w: Array) -> Array:

@@ -45,7 +45,8 @@ def descend(
 
     η falls geometrically from `rate` to `final_rate`. Gradients are clipped at `max_norm`.
     """
-    steps, rate = as_count("steps", steps, minimum=0), as_positive("rate", rate)
+    steps = as_count("steps", steps, minimum=0)
+    rate = as_positive("rate", rate)
     rates = np.geomspace(rate, rate if final_rate is None else as_positive("final_rate", final_rate), steps)
     limit = None if max_norm is None else as_positive("max_norm", max_norm)
     theta = flatten(params)

@@ -1,6 +1,7 @@
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +9,10 @@ from scipy.optimize import rosen, rosen_der
 
 from course_lib.data import spirals
 from course_lib.models import adjoint, neural_ode, ode
+from course_lib.models.neural_ode.windows import tiles
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.results import FitWarning
 from course_lib.numerics.rmsprop import rmsprop
 from tests.support import assert_trees_close, complex_step
 
@@ -67,6 +70,48 @@ def test_a_gradient_of_a_blow_up_names_the_time(gradient):
         gradient(lambda k, t, y: k * y * y, 1, 1, np.linspace(0, 2, 101), lambda path: path.sum())
 
 
+def test_the_adjoint_feels_a_short_dose_beside_a_huge_entry():
+    def f(k, t, y):
+        return np.array([0, 1]) * (k[0] * float(8 < t < 9) - k[1] * y)
+
+    _, gradient = adjoint.gradient_by_adjoint(
+        f, np.array([2, 0.1]), [1e12, 0], np.arange(13), lambda y: y[-1, 1]
+    )
+    exact = complex_step(lambda k: k[0] / k[1] * (np.exp(-3 * k[1]) - np.exp(-4 * k[1])), np.array([2, 0.1]))
+    np.testing.assert_allclose(gradient, exact, rtol=1e-6)
+
+
+def dose(t, fast, slow):
+    return 100 * np.c_[np.exp(-fast * t), fast / (fast - slow) * (np.exp(-slow * t) - np.exp(-fast * t))]
+
+
+@pytest.mark.parametrize(("fast", "slow", "seed"), [(1.5, 0.08, 0), (3, 0.2, 1), (0.7, 0.03, 2)])
+def test_a_curve_that_is_sampled_densely_and_then_sparsely(fast, slow, seed):
+    t = np.array([0, 0.25, 0.5, 1, 2, 3.5, 5, 7, 9, 12, 24])
+    y = dose(t, fast, slow)
+    fit = neural_ode.fit(t, y, seed=seed)
+    assert np.abs(fit.predict(y[0], t) - y).max() < 2
+    assert np.abs(ode.solve(lambda _, y: fit.field(y), y[0], t) - y).max() < 2
+
+
+def test_dates_gaps_and_several_runs():
+    days = np.arange(30.0)
+    dates = pd.date_range("2024-03-01", periods=30)
+    runs = [r * np.exp(-0.03 * days)[:, None] * np.c_[np.cos(days / 4), np.sin(days / 4)] for r in (1, 2)]
+    seen = [runs[0][:20].copy(), runs[1].copy()]
+    seen[0][[0, 5, 6]] = seen[1][[9, 29], 1] = np.nan
+    fit = neural_ode.fit([dates[:20], dates[::-1]], [seen[0], seen[1][::-1]])
+    assert np.abs(fit.predict(runs[1][0], dates) - runs[1]).max() < 0.05
+
+
+def test_noise_passes_the_check_and_a_hidden_force_fails_it():
+    t = np.linspace(0, 6, 150)
+    y = np.c_[np.cos(t), np.sin(t)]
+    assert neural_ode.fit(t, y + np.random.default_rng(0).normal(0, 0.03, y.shape), n_hidden=10).check.passed
+    with pytest.warns(FitWarning, match="correlated"):
+        neural_ode.fit(t, t + 0.4 * np.sin(8 * t), n_hidden=10)
+
+
 def error_of_fit(t, y, features=None, seed=0):
     return np.abs(neural_ode.fit(t, y, features, seed, progress=False).predict(y[0], t) - y).mean()
 
@@ -99,31 +144,30 @@ def test_a_fit_takes_uneven_times_three_dimensions_and_any_units():
     np.testing.assert_allclose(path / scale, adaptive / scale, atol=1e-3)
 
 
-def test_a_fit_shows_progress_and_takes_a_list_of_numbers(capsys):
+def test_a_fit_takes_a_list_of_numbers():
     y = [16, 8, 4, 2, 1]
     fit = neural_ode.fit(range(5), y)
-    assert "Fitting" in capsys.readouterr().out
     np.testing.assert_allclose(fit.predict(16, range(5)), y, atol=0.02)
     np.testing.assert_allclose(fit.predict([[8], [4]], [1, 0])[1], [[16], [8]], rtol=0.02)
 
 
 def test_a_path_that_no_field_can_follow_gives_a_warning():
     t = np.linspace(0, 12, 30)
-    with pytest.warns(RuntimeWarning, match="did not converge"):
+    with pytest.warns(FitWarning, match="Not converged.*latent_ode"):
         neural_ode.fit(t, np.sin(t), n_hidden=5, progress=False)
 
 
 @given(st.integers(2, 60), st.integers(2, 60))
 def test_tiles_cover_every_gap(n_points, window):
-    batch = neural_ode.tiles(n_points, min(window, n_points))
+    batch = tiles(n_points, min(window, n_points))
     assert set(batch[:, :-1].ravel()) == set(range(n_points - 1))
 
 
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (lambda: neural_ode.fit([0, 1, 1], [1, 2, 3]), "t must"),
-        (lambda: neural_ode.fit([0, 1], [1, 2, 3]), "t must"),
+        (lambda: neural_ode.fit([0, 2, 1], [1, 2, 3]), "t must"),
+        (lambda: neural_ode.fit([0, 1], [1, 2, 3]), "y must"),
         (lambda: neural_ode.fit([0, 1], [1, np.nan]), "y must"),
         (lambda: neural_ode.fit([0, 1], [1, 2], "square"), "features"),
         (lambda: neural_ode.cost_and_gradient(neural_ode.init(2), [[0, 1]], [[[1], [2]]]), "params"),

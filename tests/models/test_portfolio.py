@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from course_lib.checks.compare import slopes
 from course_lib.data import exchange_rates, market
 from course_lib.models import portfolio, rnn
+from course_lib.numerics.results import quietly
 from tests.support import assert_trees_close, complex_step
 
 
@@ -116,3 +117,26 @@ def test_the_forecast_is_the_conditional_mean():
 def test_a_currency_gains_when_a_euro_buys_less_of_it():
     growth = (1 + market.currency_returns()).prod()
     np.testing.assert_allclose(growth, exchange_rates().iloc[0] / exchange_rates().iloc[-1])
+
+
+def test_a_fit_finds_a_strong_signal_despite_dear_trading():
+    y = market.simulate(12_000, best=3.9).y
+    for w in (portfolio.fit(y[:6000], kappa=0.01).weights(y), portfolio.backtest(y, 6000, kappa=0.01)):
+        assert portfolio.yearly(portfolio.returns(w, y, 0.01)[6000:]).sharpe > 1.5
+
+
+@pytest.mark.parametrize("seeds", [3, pytest.param(40, marks=pytest.mark.slow)])
+def test_a_fit_to_noise_claims_no_skill(seeds):
+    with quietly():
+        fits = [
+            portfolio.fit(np.random.default_rng(k).normal(0, 0.01, (1000, 2)), seed=k) for k in range(seeds)
+        ]
+    assert np.mean(["no evidence of skill" in fit.message for fit in fits]) >= 0.9
+
+
+def test_dates_are_put_in_order_and_a_missing_day_earns_nothing():
+    y = market.currency_returns().iloc[:60, :2].copy()
+    y.iloc[7] = np.nan
+    w = portfolio.backtest(y[::-1], 30, steps=5)
+    np.testing.assert_array_equal(w, portfolio.backtest(y.to_numpy(), 30, steps=5))
+    np.testing.assert_array_equal(portfolio.returns(w, y[::-1]), np.nansum(w * y.to_numpy(), axis=1))

@@ -18,7 +18,7 @@ WEIGHT = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 def cost_and_gradient(
     W1: Array, W2: Array, bias2: Array, cube: bool, t: Array, y: Array, squared: bool, substeps: int
 ) -> tuple[float, tuple[Array, Array, Array]]:
-    """The mean error of windows y (windows, N, N_y) at times t (windows, N), and its gradient."""
+    """The mean error of windows y (windows, N, N_y) at times t (windows, N), and its gradient. NaN is missing."""
     windows, n_points, n_y = y.shape
     dt = np.empty(((n_points - 1) * substeps, windows))
     for step in range(len(dt)):
@@ -26,14 +26,18 @@ def cost_and_gradient(
             dt[step, w] = (t[w, step // substeps + 1] - t[w, step // substeps]) / substeps
     keep = len(dt) > 0  # a literal True would make numba compile `forward` a second time
     path, v, u, h = forward(W1, W2, bias2, cube, y[:, 0].copy(), dt, keep)
-    cost, direct = 0.0, np.zeros((len(dt), windows, n_y))
+    cost = 0.0
+    direct = np.zeros((len(dt), windows, n_y))
+    count = y.size - np.isnan(y).sum()
     for n in range(1, n_points):
         for w in range(windows):
             for i in range(n_y):
+                if np.isnan(y[w, n, i]):
+                    continue
                 miss = path[n * substeps, w, i] - y[w, n, i]
                 cost += miss * miss if squared else abs(miss)
-                direct[n * substeps - 1, w, i] = (2 * miss if squared else np.sign(miss)) / y.size
-    return cost / y.size, backward(W1, W2, cube, dt, v, u, h, direct)[:3]
+                direct[n * substeps - 1, w, i] = (2 * miss if squared else np.sign(miss)) / count
+    return cost / count, backward(W1, W2, cube, dt, v, u, h, direct)[:3]
 
 
 @kernel
@@ -41,16 +45,21 @@ def forward(
     W1: Array, W2: Array, bias2: Array, cube: bool, y0: Array, dt: Array, keep: bool
 ) -> tuple[Array, Array, Array, Array]:
     """Paths (steps + 1, windows, N_y) for steps dt (steps, windows); with `keep`, every stage's v, u, h."""
-    (steps, windows), (n_hidden, n_y) = dt.shape, W2.shape
+    steps, windows = dt.shape
+    n_hidden, n_y = W2.shape
     stages = 4 * steps if keep else 1
-    v, u = np.empty((stages, windows, n_y)), np.ones((stages, windows, n_y + 1))
-    h, k = np.empty((stages, windows, n_hidden)), np.zeros((windows, n_y))
+    v = np.empty((stages, windows, n_y))
+    u = np.ones((stages, windows, n_y + 1))
+    h = np.empty((stages, windows, n_hidden))
+    k = np.zeros((windows, n_y))
     y = np.empty((steps + 1, windows, n_y))
     for w in range(windows):
         for i in range(n_y):
             y[0, w, i] = y0[w, i]
     for stage in range(4 * steps):
-        n, s, slot = stage // 4, stage % 4, stage % stages
+        n = stage // 4
+        s = stage % 4
+        slot = stage % stages
         for w in range(windows):
             for i in range(n_y):
                 point = v[slot, w, i] = y[n, w, i] + OFFSET[s] * dt[n, w] * k[w, i]
@@ -70,13 +79,21 @@ def backward(
     W1: Array, W2: Array, cube: bool, dt: Array, v: Array, u: Array, h: Array, direct: Array
 ) -> tuple[Array, Array, Array, Array]:
     """dC/dW1, dC/dW2, dC/dbias2 and dC/dy0, given the cost's `direct` dependence on each state after the first."""
-    (steps, windows), (n_hidden, n_y) = dt.shape, W2.shape
-    dC_dW1, dC_dW2T, dC_dbias2 = np.zeros((n_y + 1, n_hidden)), np.zeros((n_y, n_hidden)), np.zeros(n_y)
-    lam, dC_dk, dC_dv = np.zeros((windows, n_y)), np.zeros((windows, n_y)), np.zeros((windows, n_y))
-    through_stages, dC_dp = np.zeros((windows, n_y)), np.empty((windows, n_hidden))
-    W1T, W2T = W1[:n_y].T, W2.T.copy()
+    steps, windows = dt.shape
+    n_hidden, n_y = W2.shape
+    dC_dW1 = np.zeros((n_y + 1, n_hidden))
+    dC_dW2T = np.zeros((n_y, n_hidden))
+    dC_dbias2 = np.zeros(n_y)
+    lam = np.zeros((windows, n_y))
+    dC_dk = np.zeros((windows, n_y))
+    dC_dv = np.zeros((windows, n_y))
+    through_stages = np.zeros((windows, n_y))
+    dC_dp = np.empty((windows, n_hidden))
+    W1T = W1[:n_y].T
+    W2T = W2.T.copy()
     for stage in range(4 * steps - 1, -1, -1):
-        n, s = stage // 4, stage % 4
+        n = stage // 4
+        s = stage % 4
         for w in range(windows):
             for i in range(n_y):
                 if s == 3:
@@ -86,7 +103,8 @@ def backward(
                 dC_dk[w, i] = dt[n, w] * (WEIGHT[s] * lam[w, i] + OFFSET[s + 1] * dC_dv[w, i])
                 dC_dbias2[i] += dC_dk[w, i]
         _product(dC_dk, W2T, dC_dp)
-        units, slopes = h[stage].reshape(-1), dC_dp.reshape(-1)
+        units = h[stage].reshape(-1)
+        slopes = dC_dp.reshape(-1)
         for j in range(len(units)):
             slopes[j] *= 1 - units[j] * units[j]
         _accumulate(dC_dk, h[stage], dC_dW2T)
