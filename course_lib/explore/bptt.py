@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib import data
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import rnn
 from course_lib.numerics import optimise
-from course_lib.numerics.validate import Array, as_vector
+from course_lib.numerics.units import Units
+from course_lib.numerics.validate import Array, as_steps
 from course_lib.plots import BACKWARD, BLUE, GREY, INK, MIST, PREDICTION, TRUTH, figure
 from course_lib.plots.bptt import unroll
 from course_lib.plots.graphs import Arrows, blank
@@ -66,13 +68,19 @@ def forecaster(series: ArrayLike | None = None, gradient: Callable[..., Any] | N
 
     `gradient(params, x, y)`, if given, is used in place of the library's.
     """
-    values = as_vector("series", data.sunspots() if series is None else series)
+    values = as_steps("series", data.sunspots() if series is None else series, 1)[:, 0]
     split = int(0.7 * len(values))
-    if split < 10 or values[:split].std() == 0:
+    known = np.isfinite(values)
+    if known[:split].sum() < 10 or not known[split:].any() or np.nanstd(values[:split]) == 0:
         raise ValueError("series must have at least 15 values, and must not be constant.")
-    centre, spread = values[:split].mean(), values[:split].std()
-    z = (values[:, None] - centre) / spread
-    x, y, steps = z[: split - 1], z[1:split], 600
+    scaling = Units.of(values[:split, None])
+    spread = scaling.scale.item()
+    targets = scaling.standardise(values[:, None])
+    z = np.nan_to_num(
+        targets[np.maximum.accumulate(known * np.arange(len(values)))]
+    )  # a gap repeats the last value
+    x = z[: split - 1]
+    steps = 600
     times = np.arange(len(values)) + (1700 if series is None else 1)
     shown = slice(max(1, split - 40), split + 95)
 
@@ -93,16 +101,22 @@ def forecaster(series: ArrayLike | None = None, gradient: Callable[..., Any] | N
     ]
     right.set(xlabel="step", ylabel="RMS error", xlim=(0, steps), ylim=(0, 1.6 * spread))
     right.legend(loc="upper right")
+    view.follow(left, right)
 
     def run(units: int) -> Iterator[tuple[Array, float, float]]:
         def objective(params: rnn.Params) -> tuple[float, Any]:
+            y = np.where(known[1:split, None], targets[1:split], rnn.predict(params, x))  # no error in a gap
             cost, ours = rnn.cost_and_gradient(params, x, y)
             return cost, ours if gradient is None else gradient(params, x, y)
 
         for step in optimise.adam(objective, rnn.init(1, units, 1), steps):
-            predicted = np.r_[np.nan, centre + spread * rnn.predict(step.params, z[:-1])[:, 0]]
+            predicted = np.r_[np.nan, scaling.restore(rnn.predict(step.params, z[:-1]))[:, 0]]
             squares = (predicted - values) ** 2
-            yield predicted[shown].copy(), np.sqrt(squares[1:split].mean()), np.sqrt(squares[split:].mean())
+            yield (
+                predicted[shown].copy(),
+                np.nanmean(squares[:split]) ** 0.5,
+                np.nanmean(squares[split:]) ** 0.5,
+            )
 
     def draw(history: list[tuple[Array, float, float]]) -> str:
         predicted, training, held_out = history[-1]

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import market
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import portfolio, rnn
+from course_lib.numerics import dates
 from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array, as_series
 from course_lib.plots import BLUE, GREY, ORANGE, TRUTH, figure
@@ -19,7 +21,11 @@ from course_lib.plots.costs import mark_split
 @explorer
 def trading_cost(y: ArrayLike | None = None) -> Explorer:
     """Equity curves as trading gets dearer. y is (days, assets) daily returns; its first half trains."""
-    returns = market.simulate(5000, best=3.9).y if y is None else as_series("y", y)
+    returns = (
+        market.simulate(5000, best=3.9).y
+        if y is None
+        else as_series("y", dates.in_order(y, "y"), missing=True)
+    )
     (T, N), split = returns.shape, len(returns) // 2
     if T < 20:
         raise ValueError(f"y must hold at least 20 days of returns, got {T}.")
@@ -54,6 +60,7 @@ def trading_cost(y: ArrayLike | None = None) -> Explorer:
     styles = {"equal weights": GREY, "trained without costs": ORANGE, "trained with costs": BLUE}
     curves = [left.plot([], [], color=c, label=name, animated=True)[0] for name, c in styles.items()]
     left.legend(loc="upper left")
+    view.follow(left)
     stride = slice(None, None, 1 + T // 600)  # no more points than pixels
 
     def draw(basis_points: int, head_start: bool) -> str:
@@ -96,6 +103,7 @@ def overfitting() -> Trainer:
     (outside,) = ax.plot([], [], "--", color=BLUE, label="out of sample", animated=True)
     (bound,) = ax.plot([], [], **TRUTH, label="the filter, out of sample", animated=True)
     ax.legend(loc="upper left", ncols=3)
+    view.follow(ax)
 
     def draw(history: list[tuple[float, float, float]]) -> str:
         scores = np.array(history)

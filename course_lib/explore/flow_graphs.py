@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from course_lib import data
 from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.numerics import tape
+from course_lib.numerics.clock import Clock
 from course_lib.numerics.validate import as_vector
 from course_lib.plots import BACKWARD, FORWARD, INK, OBSERVED, PREDICTION, figure
 from course_lib.plots.flow_graphs import laid_out
@@ -28,7 +29,7 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
     if graph is None:
         w, x, b, y, p, h, y_hat, C = sp.symbols("w x b y p h y_hat C")
         graph = FlowGraph({p: w * x, h: sp.tanh(p), y_hat: p + b * h, C: (y_hat - y) ** 2 / 2})
-        inputs = {w: 0.5, x: 2, b: 3, y: 2}
+        inputs = {w: 0.5, x: 2, b: 3, y: 2} | dict(inputs or {})
     inputs = dict.fromkeys(graph.inputs, 1) | dict(inputs or {})
     value, dC = graph.forward(inputs), graph.backward(inputs)
     forwards, backwards = list(graph.formulas), graph.nodes[::-1]
@@ -70,12 +71,22 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
 
 @explorer
 def seasons(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
-    """Shift a yearly wave along a series with times t in years: by default, four years of CO₂."""
+    """Shift a yearly wave along y at times t, in years or as dates, or along one dated series. By default, CO₂."""
     if t is None or y is None:
-        co2 = data.co2().dropna().loc["1990":"1993"]
-        t, y = co2.index.year + co2.index.day_of_year / 365.25, co2
-    years = as_vector("t", t)
-    level = as_vector("y", y, len(years))
+        series: Any = t if y is None else y
+        y = series = data.co2().loc["1990":"1993"] if series is None else series
+        if not hasattr(series, "reindex") or type(series.index).__name__ == "RangeIndex":
+            raise ValueError("Pass both t and y, or one pandas series whose index holds dates or years.")
+        t = series.index
+    dated = Clock.of(t).origin is not None
+    # 1 January is day 1, as in the lesson.
+    years = as_vector("t", 1970 + Clock(np.datetime64("1969-12-31")).read("t", t) / 365.2425 if dated else t)
+    level = as_vector("y", y, len(years), missing=True)
+    rows = np.argsort(years)
+    rows = rows[np.isfinite(level[rows])]
+    years, level = years[rows], level[rows]
+    if len(np.unique(years)) < 3 or np.ptp(level) == 0:
+        raise ValueError("y must vary, and have values at three times at least.")
     wiggle = level - np.polynomial.Polynomial.fit(years, level, 1)(years)
     height = np.sqrt(2) * wiggle.std()
 

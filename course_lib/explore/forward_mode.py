@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, explorer, slider
 from course_lib.models import rnn
 from course_lib.numerics import optimise
@@ -29,7 +30,8 @@ def gradient_flow() -> Explorer:
     )
     left.set(xlabel="state $h_{tj}$", ylabel="share of all states", xlim=(-1.05, 1.05), ylim=(0, 1.02))
     right.set(xlabel="step $t$", ylabel=r"$\|\partial C/\partial h_t\|$", xlim=(1, T), yscale="log")
-    right.set(ylim=(1e-33, 1e18), yticks=10.0 ** np.arange(-30, 11, 10))
+    right.set(ylim=(1e-20, 1e10))
+    view.follow(right)
     right.axhline(1, color=GREY, linewidth=0.6)
     edges = np.linspace(-1, 1, 16)
     states = left.stairs(np.zeros(15), edges, color=FORWARD, fill=True, animated=True)
@@ -85,6 +87,7 @@ def cliff() -> Explorer:
     left.plot(np.arctanh(target) - target * d[d[:, 0] < 1.02, 0], d[d[:, 0] < 1.02, 0], ":", color=INK)
     left.set(xlabel="bias $c$", ylabel="recurrent weight $d$", xlim=(-0.3, 1.2), ylim=(0, 1.5))
     right.set(xlabel="update", ylabel="cost", xlim=(0, steps), ylim=(0, 0.45))
+    view.follow(right)
     (path,) = left.plot([], [], ".-", color=PARAMETER, linewidth=1, markersize=4, animated=True)
     (curve,) = right.plot([], [], color=PARAMETER, animated=True)
 

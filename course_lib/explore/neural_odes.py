@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import spirals
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider, switch
 from course_lib.explore.trainer import Trainer
 from course_lib.models import neural_ode, ode
-from course_lib.numerics.validate import as_series, as_vector
+from course_lib.numerics.clock import as_record
 from course_lib.plots import BACKWARD, FORWARD, GREY, PREDICTION, TRUTH, figure
 from course_lib.plots.neural_odes import TARGET, Portrait, plane
 
@@ -21,9 +22,13 @@ RECIPES: dict[str, Any] = {"growing windows": neural_ode.train, "the demo's": ne
 def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
     """Train a neural ODE on the spiral, or on your own path y of shape (T, 2) at times t."""
     ours = t is None and y is None
-    t, y = spirals.cubic() if ours else (t, y)
-    states = as_series("y", y, 2)  # type: ignore[arg-type]
-    times = as_vector("t", t, len(states))  # type: ignore[arg-type]
+    if ours:
+        t, y = spirals.cubic()
+    elif t is None or y is None:
+        raise ValueError("Pass both the times t and the path y, as in spiral(frame.index, frame).")
+    _, times, states = as_record(t, y, 2)
+    first = np.isfinite(states).all(axis=1).argmax()  # the path starts from a whole state
+    times, states = times[first:], states[first:]
     alt = "A neural ODE learns a spiral: its dashed path settles on the solid one as its field takes shape."
     portrait = Portrait(alt, times, states, "The learned field", training=True)
 
@@ -37,7 +42,7 @@ def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
         portrait.streaks.show(fit.field)
         return (
             f"Iteration {fit.iteration}, on windows of {fit.window} points. "
-            f"Mean absolute error of the whole path: {np.abs(path - states).mean():.4f}."
+            f"Mean absolute error of the whole path: {np.nanmean(np.abs(path - states)):.4f}."
         )
 
     settings = {"recipe": choice("recipe", list(RECIPES)), "hint": switch("hint: feed y³", ours)}
@@ -104,6 +109,8 @@ def rewind() -> Explorer:
     right.axhline(1, color=GREY, linestyle=":", label="the size of $y$")
     right.legend(loc="upper right")
     right.set(xlabel="time $t$", ylabel="gap between the two", xlim=(0, 2), ylim=(1e-13, 1e9))
+
+    view.follow(right)
 
     def draw(k: float) -> str:
         forwards = ode.solve(lambda _, y: -k * (y - 1), 0, t)

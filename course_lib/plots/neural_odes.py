@@ -72,6 +72,9 @@ class Portrait:
     """A path against time and in the plane, coloured by time, beside a field. `show` adds a prediction."""
 
     def __init__(self, alt: str, t: Array, y: Array, field_title: str, training: bool = False) -> None:
+        self.t = t
+        whole = np.isfinite(y).all(axis=1) & np.r_[True, np.diff(t) > 0]
+        t, y = t[whole], y[whole]  # the track bridges a gap
         self.figure, grid = figure(alt, 2, 3, size=(9.8, 3.2), width_ratios=(1.45, 1, 1))
         strips = grid[:, 0]
         phase, wind = (
@@ -94,14 +97,14 @@ class Portrait:
         # Pieces of equal length along the true path. A piece has the same times and colour in every panel.
         travelled = np.append(0, np.hypot(*np.diff(y, axis=0).T).cumsum()) + 1e-9 * np.arange(len(t))
         shares = (np.arange(_PIECES)[:, None] + np.linspace(0, 1, 7)) / _PIECES
-        self.t, self.times = t, np.interp(shares * travelled[-1], travelled, t)
+        self.times = np.interp(shares * travelled[-1], travelled, t)
         colours = TIMES(shares[:, 0])[:, :3]
         # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
         track: Any = (
             {"colors": 0.3 * colours + 0.7, "lw": 5.5} if training else {"colors": colours, "lw": 2.2}
         )
         self.dashes: list[Any] = []
-        for ax, pieces in zip((*strips, phase), self._views(y)):
+        for ax, pieces in zip((*strips, phase), self._views(t, y)):
             ax.add_collection(LineCollection(pieces, capstyle="round", **track), autolim=False)
             dashes = LineCollection([], colors=colours, lw=2, animated=True)
             self.dashes.append(ax.add_collection(dashes, autolim=False))
@@ -119,12 +122,12 @@ class Portrait:
             }
             strips[0].legend(keys, ["true", "learned"], ncols=2, columnspacing=1, **above)
 
-    def _views(self, path: Array) -> list[Any]:
-        first, second = (np.interp(self.times, self.t, entry) for entry in path.T)
+    def _views(self, t: Array, path: Array) -> list[Any]:
+        first, second = (np.interp(self.times, t, entry) for entry in path.T)
         return [np.dstack(pair) for pair in ((self.times, first), (self.times, second), (first, second))]
 
     def show(self, path: Array) -> None:
-        for dashes, pieces in zip(self.dashes, self._views(path)):
+        for dashes, pieces in zip(self.dashes, self._views(self.t, path)):
             dashes.set_segments(pieces[:, :5])  # the rest of each piece is the gap
         self.end.set_data(*path[-1:].T)
 
@@ -134,6 +137,11 @@ def path_and_field(t: Array, y: Array, field: Field) -> Picture:
     alt = "A damped oscillation against time, the same path as a square spiral, and the field behind it."
     portrait = Portrait(alt, t, y, "The law behind it")
     portrait.streaks.show(field)
+    # The layout solver's last digits vary from run to run, and show in the joins of the track's pieces.
+    portrait.figure.draw_without_rendering()
+    portrait.figure.set_layout_engine("none")
+    for ax in portrait.figure.axes:
+        ax.set_position(np.round(ax.get_position(original=True).bounds, 6).tolist())
     return portrait.figure
 
 

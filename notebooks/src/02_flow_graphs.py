@@ -133,6 +133,19 @@ draw(neuron, parameters=[w, b], edges=True)
 # the reversed list every child comes before its parents. The whole algorithm is one loop.
 
 # %% [markdown] tags=["slide"]
+# ### Question: two children
+#
+# The node $u$ has children $v = 2u$ and $w = u + v$. The sweep has found $\partial C/\partial v = 5$
+# and $\partial C/\partial w = 1$. What is $\partial C/\partial u$?
+#
+# - [ ] 10
+#   That is the share of $v$ alone. The formula for $w$ reads $u$ too.
+# - [x] 11
+#   It is $5 \times 2 + 1 \times 1$: a total derivative times a local one, for each child.
+# - [ ] 13
+#   That puts 3 on the edge to $w$. The path through $v$ is already inside the 5.
+
+# %% [markdown] tags=["slide"]
 # ### The backward sweep
 
 
@@ -150,12 +163,15 @@ print("dC/dw by the sweep:", sweep(neuron, inputs)[w])
 
 # %% [markdown]
 # There is our 5.8 again, this time with every digit right, and the same sweep has also found the
-# derivatives for $b$, $x$ and $y$. Let us watch it in slow motion.
+# derivatives for $b$, $x$ and $y$. Let us watch it in slow motion. Blue values appear above the nodes,
+# then red derivatives below them.
+
+# %% [markdown] tags=["slide"]
+# ### Be the sweep
 #
-# **Predict, then slide.** Drag the slider to 0 and move it one step at a time. Blue values appear above
-# the nodes, then red derivatives below them. At step 6 you learn that $\partial C/\partial \hat y = 1.28$.
-# Before you go on, work out $\partial C/\partial h$ and then $\partial C/\partial p$ on paper. How many
-# terms does each have?
+# **Predict, then slide.** Drag the slider to 0, and move it one step at a time. At step 6 you learn that
+# $\partial C/\partial \hat y = 1.28$. Before you go on, work out $\partial C/\partial h$ and then
+# $\partial C/\partial p$ on paper. How many terms does each have?
 
 # %% [markdown] tags=["slide"]
 # ### Forwards, then backwards
@@ -235,6 +251,18 @@ sizes = np.array([3, 4, 5, 6, 7, 8, 12, 20, 30, 45, 65])
 counts = np.array([count_operations(n) for n in sizes])
 
 # %% [markdown] tags=["slide"]
+# ### Question: twice the ladder
+#
+# We double the ladder's length, and so the number of weights. The work of the sweep, for the whole gradient, is
+#
+# - [x] about twice as much.
+#   It crosses each edge once, and there are twice as many edges.
+# - [ ] about four times as much.
+#   That is nudging: twice as many runs, each twice as long.
+# - [ ] squared, like the number of paths.
+#   Paths through a node share its one stored answer, so nobody walks them.
+
+# %% [markdown] tags=["slide"]
 # ### Paths explode; edges do not
 
 # %% tags=["more"]
@@ -291,6 +319,18 @@ print("one shared weight:    ", shared.backward({h0: 0.5, d: 0.9})[d])
 
 # %% [markdown]
 # Keep this little graph in mind. Give it an input and an output at each step, and it is a recurrent network.
+
+# %% [markdown] tags=["slide"]
+# ### Question: one weight, a hundred uses
+#
+# A weight is used at 100 steps, and each use sends it a share of 0.02. What is its gradient?
+#
+# - [ ] 0.02, the mean of the shares
+#   Nudging the weight nudges all its uses at once, and nothing divides by 100.
+# - [ ] $0.02^{100}$, by the chain rule
+#   Derivatives multiply *along* a path. Different paths add.
+# - [x] 2
+#   The weight has a hundred children, and their shares add.
 
 # %% [markdown] tags=["slide"]
 # ## The same sweep on arrays
@@ -455,9 +495,19 @@ fig
 #
 # A gradient is exact, but it is short-sighted. To see what that means, we take four years of the data, remove
 # the trend, and fit one parameter by hand: the month of the peak.
+
+# %% [markdown] tags=["slide"]
+# ### Question: the worst fit
 #
-# **Predict, then slide.** The best peak is in April, at 3.7 on the slider. Put it six months
-# later, so that the wave is upside down and the fit is as bad as it can be. Will the gradient be large or small?
+# **Predict, then slide.** The best peak is in April, at 3.7 on the slider. At 9.7 the wave is upside down, and the fit
+# is as bad as it can be. The gradient there is
+#
+# - [ ] at its largest, like the error.
+#   The cost is largest there, but the gradient is its slope.
+# - [x] zero.
+#   The top of a hill is as flat as the bottom of a valley.
+# - [ ] pointing to April by the shorter way.
+#   It knows only the ground under its feet, and both ways are equally long.
 
 # %% [markdown] tags=["slide"]
 # ### A gradient is short-sighted
@@ -483,7 +533,8 @@ with np.errstate(all="ignore"):
     print("√(u⁴):  ", tape.value_and_gradient(lambda u: (u**4) ** 0.5, 0.0)[1])
 
 # %% [markdown]
-# When a gradient comes out as `nan`, look for a root, a logarithm or a division at zero. And remember the
+# When a gradient comes out as `nan`, look for a root, a logarithm or a division at zero, or for an overflow. The cure is
+# one node for the whole function, with a rule of its own, as `tape.sigmoid` is for $1/(1 + e^{-u})$. And remember the
 # price of the sweep's speed: the tape keeps every value until the backward pass has used it. A computation
 # a million steps long needs a million steps of memory.
 

@@ -11,6 +11,7 @@ from course_lib import data
 from course_lib.explore import bptt as explore
 from course_lib.models import autoregression, rnn
 from course_lib.numerics import optimise
+from course_lib.numerics.results import quietly
 from course_lib.numerics.trees import flatten, unflatten
 from course_lib.plots import BACKWARD, BLUE, GREEN, GREY, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.bptt import unrolled
@@ -40,7 +41,7 @@ fig
 # That raises a puzzle. If today's forecast is wrong because of something that the network failed to store
 # five years ago, how does today's error find its way back to the cause? After this lesson you can
 #
-# - derive the backward equations of an RNN by hand, and have SymPy derive them for any other update of the state;
+# - derive the backward equations of an RNN by hand, and have SymPy derive and program them for a cell of your own;
 # - implement them in a dozen lines, check them, and train a forecaster;
 # - say what such a network can represent, and why that is not the same as what it can learn.
 
@@ -129,11 +130,21 @@ unrolled(children_of=2)
 # $\partial C/\partial h_t$ sums up the whole future. That is how an error finds its cause.
 #
 # Let us watch one error travel. The unit below has $b = e = 1$ and $a = c = 0$. It hears a pulse at step 1,
-# then silence. Its outputs are all on target except the last, which is too high by 1.
+# then silence. Its outputs are all on target except the last, which is too high by 1. Take *steps back* to 0 and
+# raise it again, cut the recurrent term, and try $d = -0.9$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: cut the recurrent term
 #
-# **Predict, then slide.** Take *steps back* to 0 and raise it again. At which step will
-# $\partial C/\partial e$ first differ from zero? What will it be if you cut the recurrent term? And what
-# pattern will the bars make when $d$ is negative?
+# **Predict, then slide.** The only input is at step 1, and the only error at step 6. Without the recurrent term, the
+# sweep's $\partial C/\partial e$ is
+#
+# - [ ] a little too small.
+#   There is no other path from step 6 to step 1, so nothing is left.
+# - [ ] still right, since $h_6$ remembers the pulse.
+#   The forward pass remembers. But blame needs a way back.
+# - [x] exactly zero.
+#   The error stays at step 6, where the input is 0.
 
 # %% [markdown] tags=["slide"]
 # ### An error travels back to its cause
@@ -195,6 +206,18 @@ show({r"\frac{\partial p_{tj}}{\partial h_{sm}}": drive.rhs.diff(h[s, m])})
 # sums over the children, removes the deltas, and tidies the names of the indices. It knows nothing about RNNs.
 
 # %% [markdown] tags=["slide"]
+# ### Question: which way round?
+#
+# Only one recurrent weight is not zero: $d_{12}$, so $p_{t1}$ reads $h_{(t-1)2}$. Where does the recurrent term carry blame?
+#
+# - [ ] From unit 2 to unit 1, a step earlier
+#   That is `d @`, the way that values travel. Blame goes against the arrow.
+# - [x] From unit 1 to unit 2, a step earlier
+#   The listener blames the unit that it listened to. That is `d.T @`.
+# - [ ] From unit 1 to unit 2, a step later
+#   A later state cannot have caused this error.
+
+# %% [markdown] tags=["slide"]
 # ### The eight backward equations
 
 # %% tags=["more"]
@@ -229,15 +252,21 @@ def bptt(params, x, y, recurrent=True):
 # single matrix product afterwards. Mind the two slices of `h`: the weights $b$ read $h_1, \dots, h_T$, while
 # $d$ reads $h_0, \dots, h_{T-1}$. The switch `recurrent` is there for an experiment in a moment.
 #
+# That translation was mechanical, and `derive` can do it too. Compare its function with ours.
+
+# %%
+backward_equations.code
+
+# %% [markdown]
 # Never trust a gradient that you have not checked. In lesson 02, nudging lost digits to a subtraction. Here is
 # a way round that: nudge by an *imaginary* amount. For a smooth cost,
 # $C(\theta + \mathrm{i}\delta) \approx C(\theta) + \mathrm{i}\delta\, C'(\theta)$, so the slope is the
-# imaginary part over $\delta$. Nothing is subtracted, and $\delta$ can be as small as we like.
+# imaginary part over $\delta$. Nothing is subtracted, and $\delta$ can be as small as we like. This **complex step**
+# needs analytic *code*: `abs` and `np.linalg.norm` throw the imaginary part away, and the slope comes out as 0.
 
 # %%
-rng = np.random.default_rng(0)
 params = rnn.init(n_in=2, n_hidden=3, n_out=2)  # small random weights, as a tuple (a, b, c, d, e)
-inputs, targets = rng.normal(size=(2, 5, 2))
+inputs, targets = np.random.default_rng(0).normal(size=(2, 5, 2))
 
 theta = flatten(params)  # all 26 parameters in one vector; unflatten undoes it
 nudged = [unflatten(theta + 1e-20j * direction, params) for direction in np.eye(len(theta))]
@@ -247,14 +276,13 @@ complex_step = np.array([cost(one, inputs, targets).imag / 1e-20 for one in nudg
 # ### Three gradients, against the measured slopes
 
 # %% tags=["more"]
-derived = backward_equations.evaluate(T=5, N_x=2, N_h=3, N_y=2, x=inputs, y=targets, **params._asdict())
 gradients = {
-    "SymPy's equations": [derived[f"dC/d{name}"] for name in "abcde"],
+    "SymPy's code": backward_equations.cost_and_gradient(**params._asdict(), x=inputs, y=targets)[1],
     "our bptt": bptt(params, inputs, targets),
     "the library": rnn.cost_and_gradient(params, inputs, targets)[1],
 }
 for name, gradient in gradients.items():
-    print(f"{name:18} differs by at most {abs(flatten(gradient) - complex_step).max():.0e}")
+    print(f"{name:13} differs by at most {abs(flatten(gradient) - complex_step).max():.0e}")
 
 # %% [markdown]
 # All three agree with the measurement to rounding error. The library's version is the same loop, compiled. It
@@ -270,6 +298,18 @@ for name, gradient in gradients.items():
 #
 # And no weight can change until the sequence has ended.
 
+# %% [markdown] tags=["slide"]
+# ### Question: ten times as long
+#
+# The sequence becomes ten times as long. What happens to the time and the memory of one gradient?
+#
+# - [x] Both grow about tenfold.
+#   One sweep each way, and every state is kept for the second.
+# - [ ] Time grows tenfold, and memory stays.
+#   The weights stay the same, but the backward pass reads every state.
+# - [ ] Time grows a hundredfold.
+#   Errors do not travel back one by one. They share one sweep.
+
 # %% [markdown]
 # ## Does the recurrent term matter in practice?
 #
@@ -278,7 +318,7 @@ for name, gradient in gradients.items():
 # input from four steps before. We train with lesson 02's Adam, from the same five starting points each way.
 
 # %%
-signal = rng.choice([-1.0, 1.0], size=(120, 1))
+signal = np.random.default_rng(0).choice([-1.0, 1.0], size=(120, 1))
 echo = np.vstack([np.zeros((4, 1)), signal[:-4]])
 
 
@@ -323,15 +363,34 @@ fig
 w, z = sp.symbols("w z", cls=sp.IndexedBase)
 gate = sp.Eq(z[t, j], sigmoid(sp.Sum(w[j, l] * x[t, l], l)))
 gated = sp.Eq(h[t, j], (1 - z[t, j]) * h[t - 1, j] + z[t, j] * sp.tanh(p[t, j]))
-derive([drive, gate, gated, output, error], parameters=[w]).only(h)
+cell = derive([drive, gate, gated, output, error], parameters=[a, b, c, d, e, w])
+cell.only(h)
 
 # %% [markdown]
 # Here $\operatorname{sigmoid}(u) = 1/(1 + \exp(-u))$. Count the terms of $\partial C/\partial h_{tj}$. There are now three,
 # because the state has gained a child: its own next value. Along that new path the gradient is multiplied by
 # $1 - z$, and by no weight and no tanh. While the gate is shut ($z = 0$), it travels back undiminished.
 #
+# The new cell is ready to train. `cell.init` draws weights of the right shapes, as a dict by name, and
+# `cell.cost_and_gradient` runs the code that `derive` wrote.
+
+# %% [markdown] tags=["slide"]
+# ### Type a cell, then train it
+
+
+# %% tags=["more"]
+def on_echo(weights):
+    return cell.cost_and_gradient(**weights, x=signal, y=echo)
+
+
+*_, trained = optimise.adam(on_echo, cell.init(N_x=1, N_h=8, N_y=1), steps=300, rate=0.03)
+answers = cell.evaluate(**trained.params, x=signal, y=echo)["y_hat"]
+print("targets:", echo[-10:, 0])
+print("outputs:", answers[-10:, 0].round(1))
+
+# %% [markdown]
 # Try a cell of your own. Put a constant `sp.Symbol("alpha")` in place of the gate for a **leaky** cell, or let
-# `drive` read `h[t - 2, k]` too. Say how many terms you expect before you run it.
+# `drive` read `h[t - 2, k]` too. Say how many terms you expect, list any new parameter, and run both cells again.
 
 # %% [markdown]
 # ## Back to the sunspots
@@ -339,9 +398,18 @@ derive([drive, gate, gated, output, error], parameters=[w]).only(h)
 # To forecast, we let $x_t$ be this year's count and $y_t$ next year's, both scaled to mean 0 and standard
 # deviation 1. The network sees one number at a time, so whatever it knows about rising and falling it must
 # keep in its state. We train on the first 70% of the years, and hold out the rest.
+
+# %% [markdown] tags=["slide"]
+# ### Question: how many units?
 #
-# **Predict, then press Start.** Try 1, 4 and 32 hidden units. Which will have the lowest error on the
-# training years? Which on the held-out years?
+# **Predict, then press Start.** We train 1, 4 and 32 hidden units on 215 years of sunspots. Which ends with the lowest error on the *training* years?
+#
+# - [ ] 1 unit, which cannot overfit
+#   Nor can it tell a rising year from a falling one.
+# - [ ] 4 units, which suit the cycle
+#   They do well on the held-out years. That is another question.
+# - [x] 32 units
+#   They can learn the noise by heart. Now watch their held-out error.
 
 # %% [markdown] tags=["slide"]
 # ### A network learns the solar cycle
@@ -396,7 +464,8 @@ def held_out_error(forecast):
 
 print(f"RNN, 2 units: {held_out_error(forecasts[split - 1 :, 0]):.1f}")
 for order in (1, 2, 9):
-    linear = autoregression.predict(autoregression.fit(scaled[:split], p=order), scaled)
+    with quietly():  # the library would warn that a short window misses something
+        linear = autoregression.predict(autoregression.fit(scaled[:split], p=order), scaled)
     print(f"AR({order}):        {held_out_error(linear[split:]):.1f}")
 
 # %% [markdown]
@@ -505,7 +574,7 @@ def automaton(table, gain=20):
 
 
 parity = automaton(np.array([[0, 1], [1, 0]]))  # a 1 flips the state between even and odd
-bits = rng.integers(2, size=10_000)
+bits = np.random.default_rng(0).integers(2, size=10_000)
 print("mistakes:", np.sum(rnn.predict(parity, np.eye(2)[bits]).argmax(1) != bits.cumsum() % 2))
 
 # %% [markdown]

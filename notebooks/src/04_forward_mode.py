@@ -15,7 +15,7 @@ from course_lib import data
 from course_lib.data import recall
 from course_lib.explore import forward_mode as explore
 from course_lib.models import forward_mode, rnn
-from course_lib.numerics import optimise, tape
+from course_lib.numerics import optimise
 from course_lib.numerics.trees import flatten
 from course_lib.plots import FORWARD, GREEN, GREY, INK, ORANGE, PREDICTION, PURPLE, TRUTH, figure
 from course_lib.plots.forward_mode import growth, two_modes
@@ -43,16 +43,16 @@ def right_answers(delay, seed):
     return np.mean(np.sign(rnn.predict(last.params, x)[:, -1]) == y[:, -1])
 
 
-# %% tags=["more"]
-# Figure: the task, and how often a trained network gets it right
 delays = [5, 10, 20, 40, 80]
 scores = np.array([[right_answers(delay, seed) for seed in range(6)] for delay in delays])
+
+# %% tags=["more"]
+# Figure: the task, and how often a trained network gets it right
 fig, (left, right) = figure(
     "A cue followed by noise. Trained networks always recall it after 5 steps, and mostly guess after 80.",
     ncols=2,
 )
-x, y = recall.cues(20)
-left.plot(range(1, 22), x[0, :, 1], ".-", color=GREY, linewidth=0.8)
+left.plot(range(1, 22), recall.cues(20)[0][0, :, 1], ".-", color=GREY, linewidth=0.8)
 left.vlines([1, 21], 0, 1, color=[FORWARD, INK], linewidth=4)
 left.text(1.6, 1.05, "cue", color=FORWARD)
 left.text(20.4, 1.05, "what was it?", ha="right")
@@ -74,20 +74,231 @@ right.minorticks_off()
 fig
 
 # %% [markdown]
-# Short waits are easy. At a delay of 80, the networks do little better than a coin. Parity, in lesson 03, was a hard
-# task, but this one is not: one neuron that ignores the noise, and has a strong connection to itself, could hold the bit for ever.
+# Short waits are easy. At a delay of 80, the networks do little better than a coin. Yet the task is not hard: one neuron
+# that ignores the noise, and has a strong connection to itself, could hold the bit for ever.
 #
-# A distant past causes two separate troubles. BPTT has to *store* it, and the gradient has to *reach* it.
-# We take them in that order. After this lesson you can
+# A distant past causes two separate troubles. The gradient has to *reach* it, and BPTT has to *store* it. The first
+# explains our picture, so we begin there. After this lesson you can
 #
-# - compute the exact gradient forwards in time, and say what that costs;
-# - predict when a gradient vanishes or explodes;
-# - say what truncation, clipping and gates each repair, and what they do not.
+# - predict when a gradient vanishes or explodes, and build a cell in which it lasts;
+# - compute the exact gradient forwards in time, and say what that costs.
+
+# %% [markdown] tags=["slide"]
+# ## Why gradients vanish
+#
+# Write $\lambda_t$ for $\partial C/\partial h_t$, and let the cost read only the last step. For one neuron, each step back multiplies by one more factor:
+#
+# $${\color{#D55E00}\lambda_{t-1}} = d\,(1 - h_t^2)\,{\color{#D55E00}\lambda_t}
+# \qquad\Longrightarrow\qquad
+# {\color{#D55E00}\lambda_t} = {\color{#D55E00}\lambda_T} \prod_{s=t+1}^{T} d\,(1 - h_s^2).$$
+#
+# A long product is rarely of moderate size: $0.9^{100} \approx 0.00003$ and $1.1^{100} \approx 14{,}000$.
+
+# %% [markdown] tags=["slide"]
+# ### With many neurons, a product of matrices
+#
+# $${\color{#D55E00}\lambda_{t-1}} = d^\top \operatorname{diag}(1 - h_t^2)\; {\color{#D55E00}\lambda_t}$$
+#
+# Near $h = 0$ the diagonal matrix is the identity. The largest modulus of an eigenvalue of $d$, its
+# **spectral radius** $\rho$, then sets the trend:
+#
+# $$\|{\color{#D55E00}\lambda_t}\| \sim \rho^{\,T-t}.$$
+
+# %% [markdown]
+# To see why, write $\lambda_T$ in the eigenvectors of $d^\top$. Each step multiplies each part by its eigenvalue,
+# and the largest soon dominates. Away from $h = 0$ the slopes $1 - h^2$ come in too. Below is a random network of
+# 64 units. With no input, find the $\rho$ that keeps the gradient level.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a louder input
+#
+# **Predict, then slide.** Set $\rho = 1.5$, and raise the input scale from 0 to 5. The gradient at the first step
+#
+# - [ ] grows, since a larger signal has a larger effect.
+#   The input is not among the factors. It acts only through the slopes of tanh.
+# - [x] shrinks, until it vanishes.
+#   Loud inputs push the states to where tanh is flat.
+# - [ ] stays, since $\rho$ has not changed.
+#   $\rho$ sets the trend only near $h = 0$.
+
+# %% [markdown] tags=["slide"]
+# ### What reaches the first step?
+
+# %% tags=["more"]
+explore.gradient_flow()
+
+# %% [markdown]
+# With no input the state stays at zero, and the gradient runs parallel to $\rho^{T-t}$. Only $\rho \approx 1$ keeps it
+# level. Large inputs make it vanish even at $\rho = 1.5$. At $\rho = 3$ with an input of 0.1 it explodes, though far
+# more slowly than $3^{T-t}$.
+
+# %% [markdown] tags=["slide"]
+# ### So how long a wait?
+#
+# Our networks started at $\rho \approx 0.5$. The cue's share of the gradient was then about $0.5^{\text{delay}}$ of
+# the last step's: a thousandth after 10 steps, and $10^{-24}$ after 80.
+#
+# **Training can build on a faint signal, but not on that. These networks bridge 20 steps, and seldom 40.**
+
+# %% [markdown]
+# Would a larger learning rate help? Rarely. The gradient for $d$ adds shares from all steps, and the recent noise drowns
+# the distant cue whatever the rate. Would starting at $\rho = 1$? Only now and then, since the noise soon moves the state
+# away from zero.
+#
+# This is a real dilemma. To hold a bit against noise, a state must forget small pushes. But a gradient *is* the
+# response to a small push, so what makes the memory robust also makes the gradient vanish.
+
+# %% [markdown] tags=["slide"]
+# ## Gates: a path with no matrix on it
+#
+# A **gate** $z_{tj}$ between 0 and 1 lets each unit *choose* how much of a new value to let in:
+#
+# $$h_{tj} = (1 - z_{tj})\,h_{(t-1)j} + z_{tj} \tanh p_{tj}, \qquad z_{tj} = \operatorname{sigmoid}(q_{tj}).$$
+#
+# Here $q_t = c_z + d_z h_{t-1} + e_z x_t$ is like $p_t$, with weights of its own.
+
+# %% [markdown]
+# This is lesson 03's gated cell, except that the gate now reads the state too. We type it in for `derive`, with one more
+# index, $n$, for the sequence. The output reads the last state alone.
+
+# %%
+t, n, l = indices("t", "T"), indices("n", "N"), indices("l", "N_x")
+j, k = indices("j k", "N_h")
+h, p, q, z, x, y, y_hat = sp.symbols("h p q z x y y_hat", cls=sp.IndexedBase)
+b, c, d, e, c_z, d_z, e_z = sp.symbols("b c d e c_z d_z e_z", cls=sp.IndexedBase)
+a, C = sp.symbols("a C")
+
+
+def layer(c, d, e):
+    return c[j] + sp.Sum(d[j, k] * h[t - 1, n, k], k) + sp.Sum(e[j, l] * x[n, t, l], l)
+
+
+# %% [markdown] tags=["slide"]
+# ### The state's own next value is one of its children
+
+# %% tags=["more"]
+equations = [
+    sp.Eq(p[t, n, j], layer(c, d, e)),
+    sp.Eq(q[t, n, j], layer(c_z, d_z, e_z)),
+    sp.Eq(z[t, n, j], sigmoid(q[t, n, j])),
+    sp.Eq(h[t, n, j], (1 - z[t, n, j]) * h[t - 1, n, j] + z[t, n, j] * sp.tanh(p[t, n, j])),
+    sp.Eq(y_hat[n], a + sp.Sum(b[j] * h[t.upper, n, j], j)),
+    sp.Eq(C, sp.Sum((y_hat[n] - y[n]) ** 2, n) / 2),
+]
+gated = derive(equations, parameters=[a, b, c, d, e, c_z, d_z, e_z])
+gated.only(h)
+
+# %% [markdown]
+# One share comes back multiplied by $1 - z$ alone, with no $d$ and no slope of tanh. While the gate is shut, the gradient
+# passes almost unchanged. That eases the dilemma: a unit can ignore noise by shutting its gate, without saturating its state.
+
+# %% [markdown] tags=["slide"]
+# ### Question: how should the gate start?
+#
+# The cue must reach across 80 steps at the very first update. Which gate bias $c_z$ do you start from?
+#
+# - [ ] $+4$, so that the cue is let in
+#   So is all the noise. With $z \approx 0.98$ this is the plain RNN again.
+# - [ ] $0$, and let training decide
+#   Then $1 - z = 0.5$. Training cannot decide by a gradient that has vanished.
+# - [x] $-4$, nearly shut
+#   Then $1 - z \approx 0.98$, and $0.98^{80} \approx 0.2$.
+
+# %% [markdown]
+# `derive` has also written the code, so we can go straight back to the delay that defeated us. The data, the learning rate and
+# the number of updates are as before.
+
+
+# %%
+def gated_start(bias, seed):
+    return gated.init(N_x=2, N_h=8, seed=seed) | {"b": rnn.init(2, 8, 1, seed).b[0], "c_z": np.full(8, bias)}
+
+
+def last_targets(delay, sequences, seed):
+    x, y = recall.cues(delay, sequences, seed)
+    return {"x": x, "y": y[:, -1, 0]}
+
+
+def gated_right_answers(delay, seed):
+    old, new = last_targets(delay, 64, seed), last_targets(delay, 400, seed + 100)
+    *_, last = optimise.adam(lambda w: gated.cost_and_gradient(**w, **old), gated_start(-4, seed), 50, 0.02)
+    return np.mean(np.sign(gated.evaluate(**last.params, **new)["y_hat"]) == new["y"])
+
+
+with_gates = [gated_right_answers(80, seed) for seed in range(6)]
+
+one = last_targets(80, 1, seed=0)
+reach = {"no gate": rnn.backward(rnn.init(2, 8, 1), one["x"][0], np.eye(81)[-1]).dC_dh}
+for bias in (0, -4):
+    reach[f"gate, $c_z = {bias}$"] = gated.evaluate(**gated_start(bias, 0), **one)["dC/dh"][:, 0]
+
+# %% [markdown] tags=["slide"]
+# ### The same task, with gates
+
+# %% tags=["more"]
+# Figure: how much of the gradient reaches each step, and what is learned
+fig, (left, right) = figure(
+    "With a gate bias of minus 4 the gradient stays level over 80 steps, and the gated networks recall the cue.",
+    ncols=2,
+    width_ratios=(2, 1),
+)
+for (label, lam), colour in zip(reach.items(), (ORANGE, PURPLE, GREEN)):
+    left.semilogy(
+        range(1, 82), np.linalg.norm(lam, axis=1) / np.linalg.norm(lam[-1]), color=colour, label=label
+    )
+left.set(xlabel="step $t$", ylabel=r"$\|\lambda_t\| \,/\, \|\lambda_T\|$", title="Before training")
+left.legend()
+right.plot(np.linspace(-0.25, 0.25, 6), scores[-1], "o", color=ORANGE)
+right.plot(np.linspace(0.75, 1.25, 6), with_gates, "o", color=GREEN)
+right.axhline(0.5, color=GREY, linestyle=":")
+right.set(ylabel="share of right answers", xlim=(-0.5, 1.5), title="After, at a delay of 80")
+right.set_xticks([0, 1], ["no gate", "gate, $c_z = -4$"])
+fig
+
+# %% [markdown]
+# A gate that starts half open only slows the decay. With a bias of $-4$ the first step matters nearly as much as the
+# last, and all six networks learn the task.
+#
+# The two famous cells are built on this path. The **gated recurrent unit** (GRU) is ours with a second gate, which scales
+# $h_{t-1}$ inside $p_t$. The **long short-term memory** (LSTM) keeps a separate memory $s_t = f_t\, s_{t-1} + i_t \tanh p_t$
+# and shows $h_t = o_t \tanh s_t$, where $f$, $i$ and $o$ are gates like our $z$. Either is a few more lines in `equations`.
+#
+# Gates leave the paths through $d$ in place, and those can still explode. A small $\rho$ is no guarantee against that.
+# The matrix $d = \begin{pmatrix} 2 & -2 \\ 2 & -2 \end{pmatrix}$ has $\rho = 0$, because its two columns cancel. Let the second unit
+# saturate while the first stays near zero, and nothing cancels: each step back doubles the gradient. We are safe only if
+# $d$ lengthens no vector at all.
+
+# %% [markdown] tags=["slide"]
+# ### When gradients explode: clipping
+#
+# Keep the direction of the gradient $g$, and limit its length:
+#
+# $$g \;\leftarrow\; g \,\min\Big(1,\; \frac{\text{limit}}{\|g\|}\Big).$$
+#
+# No step of plain gradient descent is then longer than the learning rate $\eta$ times the limit.
+
+# %% [markdown]
+# This is `max_norm` in `rnn.train`. To see why it helps, take one neuron with no input, $h_t = \tanh(c + d\,h_{t-1})$, and ask
+# for $h_{30} = 0.3$. For $d > 1$ the state runs to one of two resting values, and the sign of $c$ decides which. So the
+# cost has a cliff along $c = 0$. The dotted line marks the valley where the cost is zero.
+
+# %% [markdown] tags=["slide"]
+# ### A cliff in the cost of one neuron
+#
+# **Predict, then slide.** What will a limit of 1 change? Can it be too low?
+
+# %% tags=["more"]
+explore.cliff()
+
+# %% [markdown]
+# With the limit at 100 nothing is clipped. One step lands on the cliff's face, and the slope there throws the weights across
+# the picture. At 1 the path bumps against the cliff, and follows it into the valley. At 0.1 every step is cut short.
+# Clipping tames a gradient that is too long. It does nothing for one that has vanished.
 
 # %% [markdown] tags=["slide"]
 # ## Must we keep the past?
 #
-# BPTT carries $\partial C/\partial h_t$ backwards. Call it $\lambda_t$. Could we carry something *forwards* instead?
+# Now for the second trouble. BPTT carries $\lambda_t$ backwards. Could we carry something *forwards* instead?
 
 # %% tags=["more"]
 # Figure: what each method keeps
@@ -115,13 +326,18 @@ two_modes()
 # In lesson 02 each node summed over its *children*. Here each node sums over its *parents*, which is called
 # **forward mode**. Let SymPy check it, by differentiating three steps written out in full.
 
+
 # %%
-c, d, e = sp.symbols("c d e")
-h = m = 0
-for x_t in sp.symbols("x_1:4"):
-    h_before, h = h, sp.tanh(c + d * h + e * x_t)
-    m = (1 - h**2) * (h_before + d * m)
-print("recursion - calculus =", sp.expand(m - h.diff(d)))
+def recursion_less_calculus(steps):
+    c, d, e = sp.symbols("c d e")
+    h = m = 0
+    for x_t in sp.symbols(f"x_:{steps}"):
+        h_before, h = h, sp.tanh(c + d * h + e * x_t)
+        m = (1 - h**2) * (h_before + d * m)
+    return sp.expand(m - h.diff(d))
+
+
+print("recursion - calculus =", recursion_less_calculus(3))
 
 # %% [markdown]
 # Now for the cost. It is a sum over time, $C = \sum_t C_t$ with $C_t = \frac12(\hat y_t - y_t)^2$ and
@@ -177,16 +393,16 @@ def rtrl_step(params, h, M, x_t, y_t):
 
 # %% tags=["more"]
 params = rnn.init(n_in=2, n_hidden=5, n_out=3)
-x, y = np.hsplit(np.random.default_rng(0).normal(size=(200, 5)), [2])
+inputs, targets = np.hsplit(np.random.default_rng(0).normal(size=(200, 5)), [2])
 
-h, M, by_hand = np.zeros(5), np.zeros((5, 5, 1 + 5 + 2)), 0
-for x_t, y_t in zip(x, y):
-    h, M, share = rtrl_step(params, h, M, x_t, y_t)
+state, M, by_hand = np.zeros(5), np.zeros((5, 5, 1 + 5 + 2)), 0
+for x_t, y_t in zip(inputs, targets):
+    state, M, share = rtrl_step(params, state, M, x_t, y_t)
     by_hand += flatten(share)
 
-by_bptt = flatten(rnn.cost_and_gradient(params, x, y)[1])
+by_bptt = flatten(rnn.cost_and_gradient(params, inputs, targets)[1])
 print(f"our loop against BPTT: {abs(by_hand - by_bptt).max():.0e}")
-print(f"rnn.rtrl against BPTT: {abs(flatten(rnn.rtrl(params, x, y)[1]) - by_bptt).max():.0e}")
+print(f"rnn.rtrl against BPTT: {abs(flatten(rnn.rtrl(params, inputs, targets)[1]) - by_bptt).max():.0e}")
 
 # %% [markdown]
 # They agree to rounding error, and so does `rnn.rtrl`, the library's compiled form of our loop. Both modes multiply
@@ -194,7 +410,7 @@ print(f"rnn.rtrl against BPTT: {abs(flatten(rnn.rtrl(params, x, y)[1]) - by_bptt
 # So why does almost everyone go backwards?
 
 # %% [markdown] tags=["slide"]
-# ## The price
+# ### The price
 #
 # There are about $N_h^2$ weights, so $M_t$ has about $N_h^3$ entries. Each new entry is a sum of $N_h$ products.
 #
@@ -227,7 +443,7 @@ def measure(n_hidden, T):
 
 # %% tags=["more"]
 # Figure: the price against the number of hidden units
-widths = [1, 2, 4, 8, 16, 32, 64]
+widths = [1, 2, 4, 8, 16, 32, 64]  # timed on your machine, so the middle panel varies
 bptt, rtrl = zip(*[measure(n_hidden, T=50) for n_hidden in widths])
 growth("hidden units $N_h$", widths, {"BPTT": bptt, "RTRL": rtrl})
 
@@ -235,25 +451,12 @@ growth("hidden units $N_h$", widths, {"BPTT": bptt, "RTRL": rtrl})
 # The counts have slopes close to 2 and 4. At 64 units RTRL does about 1,400 times as many multiplications. The
 # clock tells a blurrier story. For small networks both curves are nearly flat, because the time goes into calling
 # functions and checking arguments. To learn how an algorithm scales, count.
-
-# %% [markdown] tags=["slide"]
-# ### The price of a longer sequence ($N_h = 8$)
-
-# %% tags=["more"]
-# Figure: the price against the length of the sequence
-lengths = [10, 30, 100, 300, 1000, 3000, 10_000]
-bptt, rtrl = zip(*[measure(8, T) for T in lengths])
-growth("length $T$", lengths, {"BPTT": bptt, "RTRL": rtrl})
-
-# %% [markdown]
-# Both methods do work in proportion to $T$. But look at the memory, which leaves out the data themselves.
-# BPTT's grows without end, and RTRL's is flat. They cross near $T = N_h^2$.
 #
-# Forward mode has a second gift. Each step's share of the gradient is ready at once, so we can *use* it at once.
-# Let us forecast next month's sea temperature off Peru, in a single pass through 61 years, learning as we go.
+# What RTRL buys is a memory that does not grow with $T$, and a share of the gradient that is ready at each step. So we can
+# *use* it at once. Let us forecast the sea temperature off Peru, in a single pass through 61 years, learning as we go.
 
 # %% [markdown] tags=["slide"]
-# ## Learning while the data arrive
+# ### Learning while the data arrive
 #
 # We forecast next month's sea temperature, and update the weights after every month.
 
@@ -262,9 +465,9 @@ temperature = data.el_nino()
 series = (temperature.to_numpy()[:, None] - 23) / 2  # roughly centred and scaled
 
 params, errors = rnn.init(1, 8, 1), []
-h, M = np.zeros(8), np.zeros((8, 8, 1 + 8 + 1))
+state, M = np.zeros(8), np.zeros((8, 8, 1 + 8 + 1))
 for x_t, y_t in zip(series[:-1], series[1:]):
-    h, M, share = rtrl_step(params, h, M, x_t, y_t)
+    state, M, share = rtrl_step(params, state, M, x_t, y_t)
     errors.append(2 * share.a[0])  # dC_t/da is the forecast's error, here in °C
     params = rnn.Params(*(theta - 0.03 * slope for theta, slope in zip(params, share)))
 
@@ -298,259 +501,47 @@ fig
 # no longer exact. With a small learning rate the difference is small.
 
 # %% [markdown] tags=["slide"]
-# ## The usual compromise: truncation
+# ### Question: would RTRL have found the cue?
 #
-# Cut the sequence into windows of $k$ steps. Pass the *state* on from each window to the next, but start each
-# window's backward pass afresh.
+# We go back to the plain network and the delay of 80, and use RTRL in place of BPTT. It
 #
-# **Truncated BPTT** takes $O(N_h^2)$ time a step and keeps only $k$ states. What does it lose?
+# - [ ] learns, since no error has to travel back.
+#   The influence travels forwards through the same factors, and fades just as much.
+# - [x] fails in just the same way.
+#   It computes the same gradient. It saves memory, and nothing else.
+# - [ ] does worse, since it only approximates BPTT.
+#   While the weights are fixed, it is exact.
 
-
-# %%
-def truncated(params, x, y, k, cost):
-    """The gradient for e alone, from windows of k steps."""
-    h0, dC_de = None, 0
-    for start in range(0, len(x), k):
-        window = slice(start, start + k)
-        h, y_hat = rnn.forward(params, x[window], h0)
-        _, dC_dy_hat = cost(y_hat, y[window])
-        dC_de += rnn.backward(params, x[window], dC_dy_hat, h0).gradient.e
-        h0 = h[-1]  # the value crosses the cut; no slope comes back
-    return dC_de
-
+# %% [markdown]
+# ## Where it breaks
+#
+# For a network of any size, $N_h^4$ is out of reach. The usual compromise is **truncated BPTT**, `rnn.truncated_bptt`. Cut the
+# sequence into windows, pass the *state* on from each to the next, but start each window's backward pass afresh. It keeps
+# one window of states, at BPTT's price. The loss is every path that crosses a cut.
 
 # %% [markdown] tags=["slide"]
-# ### Can a short window see the cue?
+# ### A short window cannot see the cue
 #
-# Take a sequence of ten steps. How long is the gradient for the weights that read the cue, the first column of $e$?
+# In a sequence of ten steps, how long is the gradient for the weights that read the cue?
 
 # %% tags=["more"]
-params, (x, y) = rnn.init(2, 8, 1), recall.cues(delay=9)
-for k in (5, 9, 10):
-    dC_de = truncated(params, x[0], y[0], k, final_error)
-    print(f"window of {k:2} steps: a gradient of length {np.linalg.norm(dC_de[:, 0]):.2g}")
+for window in (5, 9, 10):
+    _, slopes = rnn.truncated_bptt(rnn.init(2, 8, 1), *recall.cues(9, sequences=1), window, final_error)
+    print(f"window of {window:2} steps: a gradient of length {np.linalg.norm(slopes.e[:, 0]):.2g}")
 
 # %% [markdown]
-# Unless one window holds both the cue and the question, that gradient is exactly zero. Truncation drops every
-# path that crosses a cut, and more data will not bring those paths back: the gradient is *biased*. The library's
-# `rnn.truncated_bptt(params, x, y, window)` runs this loop for all five parameters.
-#
-# But look at the last number. It is the exact gradient, with nothing cut, and after only nine steps it is below $10^{-4}$. That is the second trouble.
-
-# %% [markdown] tags=["slide"]
-# ## Why gradients vanish
-#
-# Let the cost read only the last step. For one neuron, each step back multiplies by one more factor:
-#
-# $${\color{#D55E00}\lambda_{t-1}} = d\,(1 - h_t^2)\,{\color{#D55E00}\lambda_t}
-# \qquad\Longrightarrow\qquad
-# {\color{#D55E00}\lambda_t} = {\color{#D55E00}\lambda_T} \prod_{s=t+1}^{T} d\,(1 - h_s^2).$$
-#
-# A long product is rarely of moderate size: $0.9^{100} \approx 0.00003$ and $1.1^{100} \approx 14{,}000$.
-
-# %% [markdown] tags=["slide"]
-# ### With many neurons, a product of matrices
-#
-# $${\color{#D55E00}\lambda_{t-1}} = d^\top \operatorname{diag}(1 - h_t^2)\; {\color{#D55E00}\lambda_t}$$
-#
-# Near $h = 0$ the diagonal matrix is the identity. The largest modulus of an eigenvalue of $d$, its
-# **spectral radius** $\rho$, then sets the trend:
-#
-# $$\|{\color{#D55E00}\lambda_t}\| \sim \rho^{\,T-t}.$$
-
-# %% [markdown]
-# To see why, write $\lambda_T$ in the eigenvectors of $d^\top$. Each step multiplies each part by its eigenvalue,
-# and the largest soon dominates. Away from $h = 0$ the slopes $1 - h^2$ lie between 0 and 1, so they can only
-# shorten the vector that they act on. If $d$ itself lengthens no vector, the gradient can never grow.
-#
-# **Predict, then slide.** Here is a random network of 64 units. With no input, which $\rho$ keeps the gradient
-# level? Then set $\rho = 1.5$ and turn up the input. Does a louder signal make the gradient larger or smaller?
-
-# %% [markdown] tags=["slide"]
-# ### What reaches the first step?
-
-# %% tags=["more"]
-explore.gradient_flow()
-
-# %% [markdown]
-# With no input the state stays at zero, and the gradient runs parallel to $\rho^{T-t}$. Only $\rho \approx 1$ keeps it
-# level. Large inputs push the states towards $\pm 1$, where tanh is flat, and then the gradient vanishes even at
-# $\rho = 1.5$. At $\rho = 3$ with a small input it explodes, though far more slowly than $3^{T-t}$.
-#
-# This is a real dilemma. To hold a bit against noise, a state must forget small pushes. But a gradient *is* the
-# response to a small push, so what makes the memory robust also makes the gradient vanish.
-#
-# Our opening networks started at $\rho \approx 0.5$, so their first gradients spoke of the last few steps of noise, and
-# hardly at all of the cue. Would RTRL help? No: it computes the same gradient. Would a larger learning rate? Rarely. The
-# gradient for $d$ adds shares from all steps, and the recent ones drown the distant ones whatever the rate. Would starting
-# at $\rho = 1$? Only now and then, since the noise soon moves the state away from zero.
-
-# %% [markdown] tags=["slide"]
-# ## When gradients explode: clipping
-# Keep the direction of the gradient $g$, and limit its length:
-#
-# $$g \;\leftarrow\; g \,\min\Big(1,\; \frac{\text{limit}}{\|g\|}\Big).$$
-#
-# No step of plain gradient descent is then longer than the learning rate $\eta$ times the limit.
-
-# %% [markdown]
-# This is `optimise.clip`, and `rnn.train` applies it when you give it `max_norm`.
-#
-# To see why this helps, take one neuron with no input, $h_t = \tanh(c + d\,h_{t-1})$, and ask for $h_{30} = 0.3$.
-# For $d > 1$ the state runs to one of two resting values, and the sign of $c$ decides which. So the cost has a
-# cliff along $c = 0$. The dotted line marks the valley where the cost is zero.
-#
-# **Predict, then slide.** The descent starts at the top, at $(0.3, 1.3)$, and walks towards the cliff.
-# What will a limit of 1 change? Can the limit be too low?
-
-# %% [markdown] tags=["slide"]
-# ### A cliff in the cost of one neuron
-
-# %% tags=["more"]
-explore.cliff()
-
-# %% [markdown]
-# With the limit at 100 nothing is clipped. One step lands on the cliff's face, and the huge slope there throws the weights across
-# the picture. With two parameters they can walk back; in a large network such a throw can undo hours of training.
-#
-# At a limit of 1 the path bumps against the cliff, but follows it into the valley. At 0.1 every step is cut short, and we
-# spend most of our updates just reaching the cliff. Clipping tames a gradient that is too long. It does nothing for one that
-# has vanished.
-
-# %% [markdown] tags=["slide"]
-# ## Gates: a path with no matrix on it
-#
-# Lesson 03 gave us a glimpse of the cure. A **gate** $z_{tj}$ between 0 and 1 lets each unit *choose* how much of a new value to let in:
-#
-# $$h_{tj} = (1 - z_{tj})\,h_{(t-1)j} + z_{tj} \tanh p_{tj}, \qquad z_{tj} = \operatorname{sigmoid}(q_{tj}) = \frac{1}{1 + \exp(-q_{tj})}$$
-#
-# Here $q_t = c' + d' h_{t-1} + e' x_t$ is like $p_t$, with weights of its own. So the gate can now read the state as well as the input.
-
-# %% [markdown]
-# What does this do to the backward pass? Lesson 03's `derive` will tell us. We give it the new cell, with a cost
-# that reads the states directly, and ask for the equation of $h$.
-
-# %%
-t, (j, k), l = indices("t", "T"), indices("j k", "N_h"), indices("l", "N_x")
-h, p, q, z, x, y = map(sp.IndexedBase, ["h", "p", "q", "z", "x", "y"])
-c, d, e, c_z, d_z, e_z = map(sp.IndexedBase, ["c", "d", "e", "c'", "d'", "e'"])
-gated_cell = [
-    sp.Eq(p[t, j], c[j] + sp.Sum(d[j, k] * h[t - 1, k], k) + sp.Sum(e[j, l] * x[t, l], l)),
-    sp.Eq(q[t, j], c_z[j] + sp.Sum(d_z[j, k] * h[t - 1, k], k) + sp.Sum(e_z[j, l] * x[t, l], l)),
-    sp.Eq(z[t, j], sigmoid(q[t, j])),
-    sp.Eq(h[t, j], (1 - z[t, j]) * h[t - 1, j] + z[t, j] * sp.tanh(p[t, j])),
-    sp.Eq(sp.Symbol("C"), sp.Sum((h[t, j] - y[t, j]) ** 2, t, j) / 2),
-]
-
-# %% [markdown] tags=["slide"]
-# ### The state's own next value is one of its children
-
-# %% tags=["more"]
-derive(gated_cell, [d]).only(h)
-
-# %% [markdown] tags=["more"]
-# One share comes back multiplied by $1 - z_{(t+1)j}$ alone, with no $d$ and no slope of tanh. While the gate is shut,
-# the gradient passes almost unchanged.
-
-# %% [markdown]
-# The dilemma is eased, because a unit can now ignore noise by shutting its gate, without saturating its state. And we can
-# *start* it that way. With a gate bias of $c' = -4$, $1 - z \approx 0.98$, and $0.98^{80} \approx 0.2$. Let us put the
-# cell on the tape of lesson 02, and return to the delay of 80 that defeated us.
-
-
-# %%
-def gated(params, x):
-    (a, b, c, d, e), (c_z, d_z, e_z) = params
-    h = np.zeros((len(x), len(c)))  # one row for each sequence
-    for t in range(x.shape[1]):
-        x_t = x[:, t]
-        z = 1 / (1 + tape.exp(-(c_z + h @ d_z.T + x_t @ e_z.T)))
-        h = (1 - z) * h + z * tape.tanh(c + h @ d.T + x_t @ e.T)
-    return a + h @ b.T
-
-
-def gated_start(bias, seed):  # the gate borrows its c, d and e from a second random network
-    other = rnn.init(2, 8, 1, seed + 50)
-    return rnn.init(2, 8, 1, seed), (other.c + bias, other.d, other.e)
-
-
-# %% [markdown]
-# We train it as before, with the same data, learning rate and number of updates.
-
-
-# %%
-def gated_right_answers(delay, seed):
-    x, y = recall.cues(delay, 64, seed)
-
-    def cost(params):
-        return 0.5 * ((gated(params, x) - y[:, -1]) ** 2).sum()
-
-    *_, last = optimise.adam(partial(tape.value_and_gradient, cost), gated_start(-4, seed), 50, rate=0.02)
-    x, y = recall.cues(delay, 400, seed + 100)
-    return np.mean(np.sign(gated(last.params, x)) == y[:, -1])
-
-
-# %% [markdown] tags=["slide"]
-# ### The same task, with gates
-
-# %% tags=["more"]
-# Figure: how much of the gradient reaches each input, and what is learned
-x, y = recall.cues(80, sequences=1)
-fig, (left, right) = figure(
-    "With a gate bias of minus 4 the gradient stays level over 80 steps, and the gated networks recall the cue.",
-    ncols=2,
-    width_ratios=(2, 1),
-)
-plain = rnn.init(2, 8, 1)
-states, slopes = rnn.forward(plain, x[0]).h, rnn.backward(plain, x[0], np.eye(81)[-1]).dC_dh
-reach = {"no gate": slopes * (1 - states**2) @ plain.e}
-for bias in (0, -4):
-    through_gate = tape.value_and_gradient(lambda x, bias=bias: gated(gated_start(bias, 0), x).sum(), x)
-    reach[f"gate, $c' = {bias}$"] = through_gate[1][0]
-for (label, slope), colour in zip(reach.items(), (ORANGE, PURPLE, GREEN)):
-    left.semilogy(range(1, 82), np.linalg.norm(slope, axis=1), color=colour, label=label)
-left.set(xlabel="step $t$", ylabel=r"$\|\partial \hat y_T/\partial x_t\|$", title="Before training")
-left.legend()
-with_gates = [gated_right_answers(80, seed) for seed in range(6)]
-right.plot(np.linspace(-0.25, 0.25, 6), scores[-1], "o", color=ORANGE)
-right.plot(np.linspace(0.75, 1.25, 6), with_gates, "o", color=GREEN)
-right.axhline(0.5, color=GREY, linestyle=":")
-right.set(ylabel="share of right answers", xlim=(-0.5, 1.5), title="After, at a delay of 80")
-right.set_xticks([0, 1], ["no gate", "gate, $c' = -4$"])
-fig
-
-# %% [markdown]
-# On the left, a gate that starts half open only slows the decay. With a bias of $-4$, the first input matters nearly as
-# much as the last. On the right, all six gated networks have learned the task.
-#
-# The two famous gated cells are built on this path. The **gated recurrent unit** (GRU) is our cell with a second gate, which scales
-# $h_{t-1}$ inside $p_t$. The **long short-term memory** (LSTM) keeps a separate memory $s_t$, and has three gates made like our $z_t$.
-
-# %% [markdown] tags=["slide"]
-# ### The LSTM
-#
-# A forget gate $f_t$, an input gate $i_t$ and an output gate $o_t$ guard a memory $s_t$, unit by unit:
-#
-# $$s_t = f_t\, s_{t-1} + i_t \tanh p_t, \qquad h_t = o_t \tanh s_t$$
-#
-# $${\color{#D55E00}\frac{\partial C}{\partial s_t}} = f_{t+1}\,{\color{#D55E00}\frac{\partial C}{\partial s_{t+1}}}
-# + o_t\,(1 - \tanh^2 s_t)\,{\color{#D55E00}\frac{\partial C}{\partial h_t}}$$
-#
-# The first term is the same open road, with $f$ in the place of $1 - z$.
-
-# %% [markdown]
-# Gates make long memory learnable, not certain. The paths through $d$ are still there and can still explode, so
-# gated networks are usually trained with clipping too.
+# Unless one window holds both the cue and the question, that gradient is exactly zero, and more data will not bring it back.
+# And the last number, with nothing cut, is already below $10^{-4}$. That was the first trouble.
 
 # %% [markdown] tags=["slide"]
 # ## Summary
 #
+# - <span style="color:#D55E00">What the future says about the present</span> is a long product. The spectral radius and
+#   the saturation of tanh decide whether it vanishes or explodes.
+# - Gates keep a vanishing gradient alive. Clipping limits an exploding one.
 # - RTRL carries the <span style="color:#0072B2">influence of every weight</span> forwards. It finds BPTT's gradient,
 #   at $O(N_h^4)$ a step, in memory that does not grow with $T$.
 # - Truncation is cheap, and blind to whatever crosses a cut.
-# - <span style="color:#D55E00">What the future says about the present</span> is a long product. The spectral radius and
-#   the saturation of tanh decide whether it vanishes or explodes.
-# - Clipping limits an exploding gradient. Gates keep a vanishing one alive.
 
 # %% [markdown]
 # So far every cost has been a squared error. In lesson 05 we change that, and meet a cost that is no sum over time.

@@ -9,10 +9,23 @@ import numpy as np
 import pandas as pd
 import sympy as sp
 
+from course_lib import data
 from course_lib.data import market
 from course_lib.explore import costs as explore
 from course_lib.models import costs, portfolio, rnn
-from course_lib.plots import BACKWARD, BAND, BLUE, GREY, INK, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
+from course_lib.plots import (
+    BACKWARD,
+    BAND,
+    BLUE,
+    GREY,
+    INK,
+    OBSERVED,
+    ORANGE,
+    PREDICTION,
+    TRUTH,
+    band,
+    figure,
+)
 from course_lib.plots.costs import mark_split, one_socket
 from course_lib.symbolic import derive, indices, show
 
@@ -120,12 +133,24 @@ fig
 print("q =", np.exp(costs.log_softmax([[1000, 1001], [-1000, -1000]])).round(2).tolist())
 
 # %% [markdown] tags=["slide"]
+# ### Question: a new cost
+#
+# You change from squared error to the Bernoulli cost. What must you derive again?
+#
+# - [x] Only $\partial C/\partial \hat y_t$
+#   The rest of the backward pass takes it as given.
+# - [ ] That, and the recursion for $\partial C/\partial h_t$
+#   Its numbers change, but not its formula: $h_t$ has the same children.
+# - [ ] All five of the parameters' gradients
+#   Each is still a head times a tail, summed over time.
+
+# %% [markdown] tags=["slide"]
 # ## A density: the Gaussian cost
 #
 # Two outputs give a mean $m$ and the logarithm $\ell$ of a standard deviation, so that $s = \exp \ell$ is always positive.
 
 # %% tags=["more"]
-m, ell = sp.symbols("m ell", real=True)
+y, m, ell = sp.symbols("y m ell", real=True)
 C = ((y - m) / sp.exp(ell)) ** 2 / 2 + ell + sp.log(2 * sp.pi) / 2
 show({"C": C, r"\partial C/\partial m": sp.factor(C.diff(m)), r"\partial C/\partial \ell": C.diff(ell)})
 
@@ -202,6 +227,39 @@ fig
 # The band widens in March 2020 and again in 2022. Nobody told the network to track the recent size of the
 # returns. The cost rewarded it, and the backward pass found out how.
 #
+# We chose the units and the number of steps by hand. `rnn.fit` makes such choices itself, from held-out parts of the
+# training data. It starts from a linear regression, penalises large weights, averages four networks, and takes NaN as
+# missing. Here it forecasts the sea temperature off Peru from last month's and the season.
+
+# %% [markdown] tags=["slide"]
+# ### A forecaster in one call
+
+# %% tags=["more"]
+sea = data.el_nino()
+angle = 2 * np.pi * sea.index.month / 12
+clues = pd.DataFrame({"last month": sea.shift(1), "cos": np.cos(angle), "sin": np.sin(angle)})
+forecaster = rnn.fit(clues[:"1992"], sea[:"1992"])
+ahead = forecaster.predict(clues)  # .mean and .std, in °C
+later = sea.index.year > 1992
+print(forecaster.message)
+print(f"held out: {np.mean(abs(ahead.residuals(sea)[later]) < 2):.0%} lie within two standard deviations")
+
+# %% [markdown] tags=["slide"]
+# ### Held-out months, forecast one at a time
+
+# %% tags=["more"]
+# Figure: the forecasts through the great El Niño of 1997
+months = (sea.index.year >= 1995) & (sea.index.year <= 2002)
+fig, ax = figure(
+    "A narrow band of forecasts follows the seasons and the warm spell of 1997 to 1998.", size=(9, 3)
+)
+band(ax, sea.index[months], ahead.mean[months], ahead.std[months], "mean ± 2 standard deviations")
+ax.plot(sea[months], **OBSERVED, label="observed")
+ax.set(xlabel="year", ylabel="temperature, °C")
+ax.legend(loc="upper right")
+fig
+
+# %% [markdown]
 # Our last question is of another kind. Nobody can tell us the right amount to hold, so there is no target to
 # match. But we can score the *consequences* of a decision, and a score is all that we need.
 
@@ -235,6 +293,18 @@ fig
 #
 # No sum, perhaps, but still a flow graph. Give the variance a node of its own, $v = \sigma^2$. Then each $r_t$ has two
 # children, $\mu$ and $v$, and lesson 03's `derive` can sweep through them.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a windfall
+#
+# A strategy earns about 1% on each of 20 days. On one of them it earns 30% instead. Its Sharpe ratio
+#
+# - [ ] rises, since no day is worse.
+#   The mean rises, but the standard deviation rises far more.
+# - [ ] stays, since only losses are risk.
+#   $\sigma$ counts a surprise in either direction.
+# - [x] falls.
+#   The ratio dislikes any spread, and a network trained on it will too.
 
 # %% [markdown] tags=["slide"]
 # ### SymPy sweeps backwards, with $v = \sigma^2$
@@ -331,17 +401,16 @@ def minus_sharpe(y_hat, y, kappa):
 # Never trust a new gradient. We compare ours with a central difference, and with the library's `portfolio.sharpe_cost`.
 
 # %%
-y_hat, y, direction = np.random.default_rng(0).normal(size=(3, 50, 2))
-slope = minus_sharpe(y_hat, y, kappa=0.1)[1]
-ahead, behind = (minus_sharpe(y_hat + nudge * direction, y, 0.1)[0] for nudge in (1e-6, -1e-6))
-derived, measured = np.vdot(slope, direction), (ahead - behind) / 2e-6
+outputs, moves, direction = np.random.default_rng(0).normal(size=(3, 50, 2))
+slope = minus_sharpe(outputs, moves, kappa=0.1)[1]
+above, below = (minus_sharpe(outputs + nudge * direction, moves, 0.1)[0] for nudge in (1e-6, -1e-6))
+derived, measured = np.vdot(slope, direction), (above - below) / 2e-6
 print(f"along a random direction: derived {derived:.7f}, measured {measured:.7f}")
-print("the library agrees:", np.allclose(slope, portfolio.sharpe_cost(kappa=0.1)(y_hat, y)[1]))
+print("the library agrees:", np.allclose(slope, portfolio.sharpe_cost(kappa=0.1)(outputs, moves)[1]))
 
 # %% [markdown]
 # Notice that no slope can be computed until $\mu$ and $\sigma$ are known, at the very end. BPTT waits for the end anyway.
-# But `rnn.rtrl` of lesson 04 uses each step's slope at once, and so it refuses this cost. (To go forwards, you would carry the
-# influence of every parameter on $\sum r_t$ and on $\sum r_t^2$, and combine the two at the end.)
+# But `rnn.rtrl` of lesson 04 uses each step's slope at once, and so it refuses this cost.
 
 # %% [markdown] tags=["slide"]
 # ## A market where we know the answer
@@ -401,9 +470,12 @@ report({"network": learned, "filter": strong.forecast}, strong.y, 10_000)
 # measures the scatter between blocks of days, and reports the larger of the two errors.
 #
 # So far trading was free. Now let it cost $\kappa$, which traders quote in **basis points**, or hundredths of a percent.
+
+# %% [markdown] tags=["slide"]
+# ### Trading is no longer free
 #
 # **Predict, then slide.** The orange network was trained for free trading, and now has to pay. The blue one is
-# trained anew for each $\kappa$. How will its weights differ? Is it always the better of the two?
+# trained anew for each $\kappa$. How will its weights differ at 40 basis points? Is it still the better at 100?
 
 # %% [markdown] tags=["slide"]
 # ### What does a trading cost change?
@@ -419,15 +491,27 @@ explore.trading_cost()
 #
 # At 100 basis points something else happens. The random starting network loses so much on each trade that it first
 # learns to stop trading, and there it stays, in a local optimum. Tick the box to start from the orange network
-# instead, and a good strategy turns out to exist. (For your own assets, call `explore.trading_cost(returns)`.)
-
-# %% [markdown] tags=["slide"]
-# ## Where it breaks: a weak signal
+# instead, and a good strategy turns out to exist. The library's `backtest` starts that way. (For your own assets, call `explore.trading_cost(returns)`.)
 
 # %% [markdown]
-# Real signals are far weaker than that one. So let the best possible ratio be 1, and give eight units 2,500 days, which is ten years.
+# ## Where it breaks: a weak signal
 #
-# **Predict, then press Start.** Can the ratio in sample rise above 1? What happens out of sample meanwhile?
+# Real signals are far weaker than that one. So let the best possible ratio be 1, and give eight units 2,500 days, which is ten years.
+
+# %% [markdown] tags=["slide"]
+# ### Question: better than the best?
+#
+# **Predict, then press Start.** No strategy can earn a ratio above 1 in this market's long run. In sample, the network's ratio
+#
+# - [ ] levels off just below 1.
+#   The bound holds for days that the network has not seen.
+# - [x] climbs far above 1.
+#   It learns which way the noise went on those very days.
+# - [ ] passes 1 only if the future leaks into its inputs.
+#   Training is leak enough: the weights have seen every training day.
+
+# %% [markdown] tags=["slide"]
+# ### In sample and out of sample
 
 # %% tags=["more"]
 explore.overfitting()
@@ -435,7 +519,7 @@ explore.overfitting()
 # %% [markdown]
 # In sample the ratio climbs to several times what the market has to offer. Out of sample little is left. The network has
 # memorised noise, and nothing in its training curve warns us. Fewer units help, and so do more days, but 25,000 days is
-# a century. You could also stop early, if you chose the moment on days that belong to neither set.
+# a century. You could also stop early, choosing the moment on days that belong to neither set, as `portfolio.fit` does.
 #
 # There is a second way to fool yourself, and it spoils even the test. If a later day leaks into an earlier decision,
 # the backtest reports profits that nobody could have made. Scaling the inputs by the whole series' standard deviation is such a leak.
@@ -445,11 +529,11 @@ explore.overfitting()
 # ### Change the future, and the past must not move
 
 # %% tags=["more"]
-y = currencies.to_numpy()
-altered = y.copy()
+six = currencies.to_numpy()
+altered = six.copy()
 altered[5000:] *= -10  # another history, from row 5000 on
 
-w, w_altered = (portfolio.backtest(series, split, kappa=0.0002) for series in (y, altered))
+w, w_altered = (portfolio.backtest(series, split, kappa=0.0002) for series in (six, altered))
 print("first decision that differs: row", np.flatnonzero((w != w_altered).any(axis=1))[0])
 
 # %% [markdown]
@@ -465,10 +549,10 @@ print("first decision that differs: row", np.flatnonzero((w != w_altered).any(ax
 # %% tags=["more"]
 strategies = {}
 for seed in range(3):
-    strategies[f"network, seed {seed}"] = portfolio.backtest(y, split, kappa=0.0002, seed=seed)
-strategies["equal weights"] = np.full(y.shape, 1 / 6)
-results = report(strategies, y, split, kappa=0.0002)
-results["out of sample, if trading were free"] = report(strategies, y, split)["out of sample"]
+    strategies[f"network, seed {seed}"] = portfolio.backtest(six, split, kappa=0.0002, seed=seed)
+strategies["equal weights"] = np.full(six.shape, 1 / 6)
+results = report(strategies, six, split, kappa=0.0002)
+results["out of sample, if trading were free"] = report(strategies, six, split)["out of sample"]
 results
 
 # %% [markdown] tags=["slide"]
@@ -482,7 +566,7 @@ fig, ax = figure(
 for held, colour, label in zip(
     strategies.values(), (BLUE, BLUE, BLUE, GREY), ("networks", None, None, "equal weights")
 ):
-    earned = portfolio.returns(held, y, 0.0002)
+    earned = portfolio.returns(held, six, 0.0002)
     ax.plot(
         dates, earned.cumsum() / earned[:split].std() / 252**0.5, color=colour, linewidth=1.3, label=label
     )

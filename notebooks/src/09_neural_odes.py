@@ -12,6 +12,7 @@ from course_lib.explore import neural_odes as explore
 from course_lib.models import adjoint, neural_ode, ode
 from course_lib.numerics import tape
 from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.results import quietly
 from course_lib.numerics.trees import flatten
 from course_lib.plots import BACKWARD, BLUE, FORWARD, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, TRUTH, figure
 from course_lib.plots.neural_odes import Streaks, one_step, path_and_field, plane
@@ -126,9 +127,18 @@ fig
 # %% [markdown]
 # Twice the work halves Euler's error, and divides RK4's by 16. On a smooth problem, a high order repays its
 # price many times over.
+
+# %% [markdown] tags=["slide"]
+# ### Question: shorter steps, or better ones?
 #
-# **Predict, then slide.** Below, Euler's steps are as long as the gaps in our data, 0.025, and it goes badly. Which
-# will help more: making them twelve times shorter, or switching to RK4 and making them four times *longer*?
+# **Predict, then slide.** On the spiral, Euler's steps of 0.025 go badly. Which ends closer: Euler with steps of 0.002, or RK4 with steps of 0.1?
+#
+# - [ ] Euler, with twelve times as many calls of $f$
+#   Twelve times the work only divides its error by twelve.
+# - [x] RK4
+#   Its error goes as $\Delta t^4$, so even long steps follow the bends.
+# - [ ] Neither, since both steps overflow
+#   Euler's short steps stay finite, and so do RK4's long ones.
 
 # %% [markdown] tags=["slide"]
 # ### Two solvers on the spiral
@@ -217,11 +227,14 @@ print(f"The tape's gradient and the library's differ by {gap:.0e}.")
 # %% [markdown]
 # RMSprop is Adam without the momentum. L-BFGS watches how the gradient changes from step to step, estimates the
 # cost's curvature from that, and jumps towards the bottom of the fitted bowl. It needs the *same* cost at every
-# step, which is why the second recipe covers the series instead of sampling it.
+# step, which is why the second recipe covers the series instead of sampling it. After the run below, drag *step* to
+# replay it. Then try the demo's recipe, and try without the hint.
+
+# %% [markdown] tags=["slide"]
+# ### Shape or timing?
 #
-# **Predict, then press Start.** Training begins from random weights. The dashed path is the network's, solved from $y(0)$
-# alone. It ends at the orange dot, and should end in the ring. Which will it get right first: the shape of the spiral,
-# or its timing? Afterwards, drag *step* to replay the run. Then try the demo's recipe, and try without the hint.
+# **Predict, then press Start.** The dashed path is the network's, solved from $y(0)$ alone. It ends at the orange dot, and
+# should end in the ring. Which will it get right first: the shape of the spiral, or its timing?
 
 # %% [markdown] tags=["slide"]
 # ### A network learns the spiral
@@ -270,7 +283,7 @@ fig
 # end below 0.01. They need fewer iterations, though each reads about five times as many points.
 #
 # The second recipe is what `neural_ode.fit` runs. So that it suits other data too, it
-# also rescales states and times, and spreads the starting weights more widely.
+# also rescales states and times, and spreads the starting weights more widely, and shortens the solver's steps if they prove too long.
 #
 # ## The gradient in continuous time
 #
@@ -360,6 +373,18 @@ fig
 # A nudge matters most early on, while the population is small and has all its growth ahead of it.
 
 # %% [markdown] tags=["slide"]
+# ### Question: which way does the adjoint go?
+#
+# Let $dy/dt = -y$ and $C = y(T)$, so that $\lambda(T) = 1$. What is $\lambda(0)$?
+#
+# - [x] $e^{-T}$
+#   A nudge at the start has decayed by the end. $d\lambda/dt = \lambda$, solved backwards, shrinks.
+# - [ ] $e^{T}$
+#   That is $y$ run backwards. The adjoint equation has the opposite sign.
+# - [ ] 1, since the cost reads only $y(T)$
+#   $\lambda$ is a total derivative: $y(0)$ acts through all that follows.
+
+# %% [markdown] tags=["slide"]
 # ### The adjoint of a vector
 #
 # As in lesson 03, the backward pass uses the transpose. With $J_{jk} = \partial f_j/\partial y_k$,
@@ -398,9 +423,18 @@ for n in (8, 16, 32):
 #
 # The adjoint's attraction is memory. Look again at our function `backwards`: it stored nothing, and *rebuilt* $y$ on the
 # way back. That seems too good to be true. Try it on a state that is pulled towards 1, $dy/dt = -k\,(y - 1)$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: the way back
 #
-# **Predict, then slide.** At $k = 7$ we get home safely. A stronger pull makes the forward solution more stable
-# still. What does it do to the way back?
+# **Predict, then slide.** At $k = 7$ we solve forwards, then backwards, and get home safely. At $k = 20$ the way back is
+#
+# - [ ] safer still, since the system is more stable.
+#   It is stable forwards. What shrinks on the way there grows on the way back.
+# - [ ] the same, since an ODE can be reversed.
+#   The exact solution can. The solver's tiny error is reversed with it.
+# - [x] lost.
+#   An error at the end is multiplied by $e^{40}$.
 
 # %% [markdown] tags=["slide"]
 # ### Can we retrace our steps?
@@ -476,7 +510,8 @@ fig
 pelts = data.hare_lynx()
 years, counts = pelts.index.to_numpy(), np.log(pelts.to_numpy())
 fine = np.linspace(1900, 1920, 201)
-fits = [neural_ode.fit(years[:15], counts[:15], seed=seed, progress=False) for seed in range(4)]
+with quietly():  # we judge these fits ourselves, on the held-out years
+    fits = [neural_ode.fit(years[:15], counts[:15], seed=seed) for seed in range(4)]
 forecasts = np.array([one.predict(counts[0], fine) for one in fits])
 
 # %% [markdown] tags=["slide"]
@@ -501,10 +536,26 @@ fig
 # every training point, and that proves little. They replay the one trough that they have seen, while the real hares fall much
 # further. That the four agree is no comfort: they learned from the same single cycle.
 #
-# There are two deeper troubles. We started every path at an observation, as if it had no noise. And our field has one
-# velocity at each place, so *its paths can never cross*. Had we counted only the lynx, the same count would have to
-# lead up in one year and down in another, and no $f(y)$ could do that. Both troubles say that what we see is not
-# the state. That is the subject of lesson 10.
+# There are two deeper troubles. We started every path at an observation, as if it had no noise. And *the paths of our field
+# can never cross*. To see why, let $K$ bound the field's slope, as some number does for any tanh network of $y$. The gap $g$ between two
+# paths then changes no faster than $K g$, so over a time $t$ it grows or shrinks by at most a factor $e^{Kt}$. A gap that is not zero
+# never becomes zero, and one that is zero stays so. (The bound matters: $dy/dt = 2\sqrt y$ is infinitely steep at 0, and both
+# $y = 0$ and $y = t^2$ start there.)
+
+# %% [markdown] tags=["slide"]
+# ### Question: only the lynx
+#
+# Suppose that we had counted only the lynx. Could $dy/dt = f(y)$, with one number for $y$, follow its cycle?
+#
+# - [ ] Yes, with enough hidden units.
+#   No function has two values, and the same count must lead both up and down.
+# - [ ] Yes, with shorter steps.
+#   That only follows the ODE more closely. The ODE itself cannot turn.
+# - [x] No.
+#   To turn, it must reach $f = 0$. The path that rests there is one that it cannot meet.
+
+# %% [markdown]
+# Both troubles say that what we see is not the state. That is the subject of lesson 10.
 
 # %% [markdown] tags=["slide"]
 # ## Summary

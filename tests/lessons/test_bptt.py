@@ -78,3 +78,11 @@ def test_any_table_becomes_weights(lesson):
 def test_descent_finds_parity_on_short_sequences_only(lesson):
     assert lesson.accuracy[:, 0].min() > 0.99
     assert lesson.accuracy[:, lesson.lengths.index(10) :].max() < 0.56
+
+
+def test_the_typed_cell_learns_the_echo(lesson):
+    assert np.mean((lesson.answers - lesson.echo) ** 2) < 0.05
+
+
+def test_a_complex_step_through_a_norm_sees_nothing():
+    assert np.imag(np.linalg.norm([3 + 1e-20j, 4])) == np.imag(abs(3 + 1e-20j)) == 0

@@ -139,3 +139,13 @@ def test_numbers_in_the_exercises():
     assert round(100 * market.currency_returns().loc["2015-01-15", "CHF"]) == 17
     tail = math.erfc(2**0.5) / 2
     assert (round(1 / tail), round(1 - (1 - tail) ** 40, 1)) == (44, 0.6)
+
+
+def test_the_forecasters_bands_hold_the_held_out_months(lesson):
+    assert lesson.forecaster.converged
+    assert 0.9 < np.mean(abs(lesson.ahead.residuals(lesson.sea)[lesson.later]) < 2) < 0.99
+
+
+def test_a_windfall_lowers_the_ratio():
+    r = np.resize([0.5, 1.5], 20)
+    assert portfolio.sharpe(np.r_[30, r[1:]])[0] < portfolio.sharpe(r)[0] / 2

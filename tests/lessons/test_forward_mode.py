@@ -2,12 +2,11 @@ import re
 
 import numpy as np
 import pytest
-import sympy as sp
 
 from course_lib.data import recall
 from course_lib.explore import forward_mode as explore
 from course_lib.models import autoregression, forward_mode, rnn
-from course_lib.numerics import tape
+from course_lib.numerics.results import quietly
 from course_lib.syllabus import find_lesson
 from tests.support import assert_trees_close, names_of, solutions_of
 
@@ -30,17 +29,14 @@ def test_must_show_rtrl_equals_bptt(lesson):
 
 
 def test_the_scalar_influence_is_the_derivative(lesson):
-    c, d, e = sp.symbols("c d e")
-    h = 0
-    for x_t in sp.symbols("x_1:4"):
-        h = sp.tanh(c + d * h + e * x_t)
-    assert sp.expand(lesson.m - h.diff(d)) == 0
+    assert lesson.recursion_less_calculus(3) == 0
 
 
 def test_short_waits_are_learned_and_a_long_one_needs_gates(lesson):
-    assert min(lesson.right_answers(5, seed) for seed in range(6)) == 1
-    assert np.median([lesson.right_answers(80, seed) for seed in range(6)]) < 0.65
-    assert min(lesson.gated_right_answers(80, seed) for seed in range(6)) > 0.98
+    assert lesson.scores[0].min() == 1
+    assert np.median(lesson.scores[2]) > 0.95 > 0.65 > np.median(lesson.scores[3])
+    assert np.median(lesson.scores[-1]) < 0.65
+    assert min(lesson.with_gates) > 0.98
 
 
 @pytest.mark.slow
@@ -75,22 +71,22 @@ def test_the_slopes_of_the_counts():
 def test_online_learning_beats_repeating_last_month(lesson):
     assert len(lesson.temperature) == 61 * 12
     assert np.std(lesson.errors[120:]) < 0.65 * np.diff(lesson.temperature).std()
-    linear = autoregression.fit(lesson.temperature, p=2).sigma2 ** 0.5
+    with quietly():
+        linear = autoregression.fit(lesson.temperature, p=2).sigma2 ** 0.5
     assert round(linear, 2) == 0.58 < np.sqrt(np.mean(np.square(lesson.errors[120:])))
 
 
 def test_a_short_window_is_blind_to_the_cue(lesson):
-    params, (x, y) = rnn.init(2, 8, 1), recall.cues(9)
     for k in (5, 9, 10):
-        gradient = lesson.truncated(params, x[0], y[0], k, lesson.final_error)
-        assert_trees_close(gradient, rnn.truncated_bptt(params, x[0], y[0], k, lesson.final_error)[1].e)
-        length = np.linalg.norm(gradient[:, 0])
+        gradient = rnn.truncated_bptt(rnn.init(2, 8, 1), *recall.cues(9, 1), k, lesson.final_error)[1]
+        length = np.linalg.norm(gradient.e[:, 0])
         assert 0 < length < 1e-4 if k == 10 else length == 0
 
 
 def test_small_numbers_in_the_prose():
     assert (round(0.9**100, 5), round(1.1**100, -3)) == (0.00003, 14_000)
     assert (round(1 / (1 + np.exp(-4)), 2), round(0.98**80, 1)) == (0.98, 0.2)
+    assert (round(0.5**10, 3), round(np.log10(0.5**80))) == (0.001, -24)
     radii = [np.abs(np.linalg.eigvals(rnn.init(2, 8, 1, seed).d)).max() for seed in range(6)]
     assert np.mean(radii) == pytest.approx(0.5, abs=0.07)
     assert np.linalg.norm(np.linalg.matrix_power([[0.5, 100], [0, 0.5]], 10)[0]) > 1
@@ -115,13 +111,24 @@ def test_clipping_tames_the_cliff_and_can_be_overdone():
 
 
 def test_a_shut_gate_keeps_the_gradient_level(lesson):
-    def first_over_last(bias):
-        start, x = lesson.gated_start(bias, 0), recall.cues(80, 1)[0]
-        slopes = tape.value_and_gradient(lambda x: lesson.gated(start, x).sum(), x)[1][0]
-        return np.linalg.norm(slopes[0]) / np.linalg.norm(slopes[-1])
+    none, half, shut = (np.linalg.norm(lam[0]) / np.linalg.norm(lam[-1]) for lam in lesson.reach.values())
+    assert none < half < 1e-8
+    assert shut > 0.1
 
-    assert first_over_last(0) < 1e-8
-    assert first_over_last(-4) > 0.1
+
+def test_a_radius_of_zero_explodes_once_a_unit_saturates():
+    params = rnn.Params([0], [[1, 0]], [2, 30], [[2, -2], [2, -2]], [[0], [0]])
+    assert not np.linalg.matrix_power(params.d, 2).any()
+    lam = rnn.backward(params, np.zeros(11), np.eye(11)[-1], h0=[0, 1]).dC_dh
+    np.testing.assert_allclose(lam[::-1, 0], 2.0 ** np.arange(11))
+
+
+def test_the_gradients_curve_reaches_the_first_step_at_every_radius():
+    explorer = explore.gradient_flow()
+    ax = explorer.figure.axes[1]
+    for radius, scale in [(0.5, 0), (0.5, 5), (1.55, 0), (2, 0), (3, 0), (3, 0.1), (3, 5)]:
+        numbers_at(explorer, radius=radius, scale=scale)
+        assert ax.get_ylim()[0] < ax.lines[-1].get_ydata()[0] < ax.get_ylim()[1]
 
 
 def test_louder_input_postpones_chaos():
