@@ -82,3 +82,12 @@ def names_of(lesson):
             if cell.cell_type == "code" and not cell.source.startswith("# Figure"):
                 exec(cell.source, namespace)
     return SimpleNamespace(**namespace)
+
+
+def worked_through(assignment):
+    """The names that the whole solution notebook computes, the cells that put its answers to work included."""
+    namespace = {"__name__": "solutions", "display": lambda *shown: None}
+    for cell in notebook_of(assignment, "solutions").cells:
+        if cell.cell_type == "code":
+            exec(cell.source, namespace)
+    return SimpleNamespace(**namespace)
