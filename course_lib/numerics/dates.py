@@ -5,7 +5,9 @@ if it has one. Otherwise it is the usual shortest gap: in months, in business da
 or in hours and the like. Whatever has no dates is returned as it is.
 """
 
+import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,35 @@ def in_order(x: Any, name: str = "x") -> Any:
         )
     x = x if dates is x.index else x.set_axis(dates)
     return x if dates.is_monotonic_increasing else x.sort_index()
+
+
+def on_one_calendar(sequences: Sequence[Any]) -> list[Any]:
+    """Several sequences with one step, since a short or sparse one does not show its own."""
+    ordered = [in_order(x, f"sequences[{k}]") for k, x in enumerate(sequences)]
+    dated = [x.index for x in ordered if _dates(x) is not None and len(x) > 1]
+    if len(dated) < 2 or len({(index.dtype.kind, str(getattr(index, "tz", None))) for index in dated}) > 1:
+        return ordered
+    if dated[0].dtype.kind == "M" and all(index.freq and index.freq == dated[0].freq for index in dated):
+        return ordered
+    stamps = [index.to_timestamp() if hasattr(index, "to_timestamp") else index for index in dated]
+    shortest = [(index[1:] - index[:-1]).min() for index in stamps]
+    alike = max(shortest) / min(shortest) < 1.45
+    if alike and (stamps[0].dtype.kind != "M" or min(shortest) != np.timedelta64(1, "D")):
+        return ordered  # with a step of one day, they must still agree on weekends
+    with contextlib.suppress(TypeError, ValueError):
+        grid = _grid(dated[0].append(dated[1:]).unique().sort_values(), "the sequences", 1)
+        if any((np.diff(grid.get_indexer(index)) == 1).any() for index in dated):
+            spans = [
+                grid[grid.slice_indexer(*x.index[[0, -1]])] if _dates(x) is not None else None
+                for x in ordered
+            ]
+            return [x if span is None else x.reindex(span).to_numpy() for x, span in zip(ordered, spans)]
+    if alike:
+        return ordered
+    raise ValueError(
+        f"The sequences have different steps, from {min(shortest)} to {max(shortest)}. Give each the same one, "
+        "as in x.resample('D').mean()."
+    )
 
 
 def step_of(x: Any, row: int) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from course_lib.numerics.dates import regular
+from course_lib.numerics.dates import on_one_calendar, regular
 
 Array = NDArray[np.float64]
 Seed = int | np.random.Generator | None
@@ -152,7 +152,7 @@ def as_sequences(name: str, sequences: Sequence[ArrayLike], width: int) -> list[
     if not sequences:
         raise ValueError(f"sequences is empty: pass at least one series {name}.")
     if len(sequences) > 1:
-        return [as_steps(f"sequences[{k}]", x, width) for k, x in enumerate(sequences)]
+        return [as_steps(f"sequences[{k}]", x, width) for k, x in enumerate(on_one_calendar(sequences))]
     x = sequences[0]
     try:
         return [as_steps(name, x, width)]

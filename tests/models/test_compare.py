@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 from course_lib.models import arma, autoregression, compare, hmm, kalman
+from tests.support import ROOT
 
 PROCESS = arma.Model([0.8], [], 1.0)
 LEVEL = kalman.Model(0.8, 1, 1, 0.1, 0, 3)
@@ -106,3 +107,18 @@ def test_the_table_scores_all_on_the_same_steps_and_finds_each_fault():
 def test_a_contest_that_makes_no_sense_is_named(prediction, split, cause):
     with pytest.raises(ValueError, match=cause):
         compare.table(X, {"mine": prediction}, split)
+
+
+def test_the_forecasting_project_takes_a_page_of_code():
+    code = (
+        (ROOT / "docs/library/compare.md").read_text(encoding="utf-8").split("```python\n")[1].split("```")[0]
+    )
+    names = {}
+    exec(code, names)
+    table = names["table"]
+    assert len(code.splitlines()) <= 45 and len(table) == 5
+    constant = norm.logpdf(names["x"][550:], 0, names["past"].std()).mean()
+    assert (table.score > constant + 1).all() and (table["± error"].iloc[1:] > 0).all()
+    assert table["in 95% band"].between(0.85, 0.99).all()
+    scores = names["networks"][0].log_densities(names["lagged"](names["x"]), names["x"])
+    assert scores[550:].mean() == pytest.approx(table.score["RNN, seed 0"])

@@ -134,6 +134,22 @@ def test_a_free_basis_is_fitted_no_worse_than_by_em_and_has_no_errors(seed):
     assert np.isnan(fit.std_errors.A).all() and (np.eye(2) == fit.model.P0).all()
 
 
+@given(seeds, st.sets(st.sampled_from(kalman.Model._fields), min_size=1), st.booleans())
+def test_any_subset_climbs_and_leaves_the_rest_alone(seed, learn, singular):
+    rng = np.random.default_rng(seed)
+    model, x = random_case(rng, singular, steps=40)
+    model = model._replace(R=model.R + np.eye(len(model.R)))
+    x = x + rng.normal(size=x.shape)
+    with quietly():
+        fit = kalman.fit(model, x, learn=learn | {"R"}, max_iter=60)
+    assert fit.loglik == pytest.approx(kalman.filter(fit.model, x).loglik)
+    assert fit.loglik >= kalman.filter(model, x).loglik
+    for name in set(model._fields) - learn - {"R"}:
+        assert (getattr(fit.model, name) == getattr(model, name)).all() and not getattr(
+            fit.std_errors, name
+        ).any()
+
+
 @pytest.mark.parametrize("R", [1e-6, 1e-9])
 def test_em_from_a_tiny_variance_ends_on_the_summit(R):
     fit = kalman.em(LEVEL._replace(R=R), NILE, learn=("Q", "R"))
@@ -203,41 +219,45 @@ def turn(size, angle):
 
 
 QUARTERS = np.array([[1, 0, 0, 0], [0, -1, -1, -1], [0, 1, 0, 0], [0, 0, 1, 0]])
-SYSTEMS = {  # the truth, its length, what is learnt, and what stays diagonal
-    "noisy AR(1)": (kalman.Model(0.9, 1, 0.5, 1, 0, 2), 300, ("A", "Q", "R"), ()),
-    "cycle": (
-        kalman.Model(turn(0.9, 0.7), np.eye(2), 0.3, [[1, 0.4], [0.4, 2]], [0, 0], 2),
-        400,
-        ("A", "Q", "R"),
+NOISES, ALL = ("Q", "R"), ("A", "Q", "R")
+SYSTEMS = {  # the truth's six parameters, its length, what is learnt, and what stays diagonal
+    "noisy AR(1)": (0.9, 1, 0.5, 1, 0, 2, 300, ALL, ()),
+    "negative AR(1)": (-0.7, 1, 1, 0.2, 0, 2, 100, ALL, ()),
+    "noisy AR(2)": ([[1.3, -0.7], [1, 0]], [1, 0], np.diag([1, 0]), 1, [0, 0], 5, 200, ALL, ()),
+    "cycle": (turn(0.9, 0.7), np.eye(2), 0.3, [[1, 0.4], [0.4, 2]], [0, 0], 2, 400, ALL, ()),
+    "factor": (0.7, [[1], [2], [-1], [0.5]], 1, np.diag([1, 2, 0.5, 1]), 0, 2, 200, ("A", "B", "R"), "R"),
+    "seasons": (QUARTERS, [1, 1, 0, 0], np.diag([0.3, 0.1, 0, 0]), 1, np.zeros(4), 9, 240, NOISES, "Q"),
+    "faint slope": (TREND.A, [1, 0], np.diag([0.5, 1e-3]), 1, [0, 0], 1, 200, NOISES, "Q"),
+    "damped trend": ([[1, 1], [0, 0.8]], [1, 0], np.diag([0.2, 0.05]), 2, [0, 0], 5, 120, NOISES, "Q"),
+    "short level": (1, 1, 0.1, 1, 0, 100, 60, NOISES, ()),
+    "two levels": (
+        np.eye(2),
+        np.eye(2),
+        [[0.2, 0.1], [0.1, 0.3]],
+        [[1, -0.3], [-0.3, 1]],
+        [0, 0],
+        10,
+        150,
+        NOISES,
         (),
     ),
-    "factor": (
-        kalman.Model(0.7, [[1], [2], [-1], [0.5]], 1, np.diag([1, 2, 0.5, 1]), 0, 2),
-        200,
-        ("A", "B", "R"),
-        "R",
-    ),
-    "seasons": (
-        kalman.Model(QUARTERS, [1, 1, 0, 0], np.diag([0.3, 0.1, 0, 0]), 1, np.zeros(4), 9),
-        240,
-        ("Q", "R"),
-        "Q",
-    ),
-    "faint slope": (TREND._replace(Q=np.diag([0.5, 1e-3]), P0=1), 200, ("Q", "R"), "Q"),
-    "short level": (kalman.Model(1, 1, 0.1, 1, 0, 100), 60, ("Q", "R"), ()),
+    "tiny units": (1, [[1], [1]], 1e-13, np.diag([1e-12, 4e-12]), 0, 1e-9, 80, NOISES, "R"),
 }
 
 
 def coverage(system, draws):
     """For each learnt entry, the share of draws within two standard errors. A tenth of the readings are lost."""
-    truth, T, learn, diagonal = SYSTEMS[system]
-    truth, hits = as_arrays(truth), []
+    *parameters, T, learn, diagonal = SYSTEMS[system]
+    truth, hits = as_arrays(kalman.Model(*parameters)), []
     for seed in range(draws):
         x = kalman.simulate(truth, T, seed).x
         x[np.random.default_rng([seed, 1]).random(x.shape) < 0.1] = NAN
         start = truth._replace(
             **{name: getattr(truth, name) * (0.6 if name in "AB" else 4) for name in learn}
         )
+        start = start._replace(
+            A=np.where(truth.Q.any(axis=1)[:, None], start.A, truth.A)
+        )  # rows with no noise are fixed
         with quietly():
             fit = kalman.fit(start, x, learn=learn, diagonal=diagonal)
         assert fit.converged and fit.loglik > kalman.filter(truth, x).loglik

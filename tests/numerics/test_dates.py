@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from course_lib import data
 from course_lib.models import portfolio
 from course_lib.numerics.dates import aligned, in_order, regular
-from course_lib.numerics.validate import as_array, as_steps, as_vector
+from course_lib.numerics.validate import as_array, as_sequences, as_steps, as_vector
 
 N = 120
 DAYS = pd.date_range("2021-03-01", periods=N)
@@ -109,6 +109,22 @@ def test_inputs_and_targets_are_matched_by_date_or_else_by_row():
     for other in (x.shift(freq="1h"), x.tz_localize("UTC"), x.to_period("D")):
         with pytest.raises(ValueError, match="no date in common"):
             aligned(x, other)
+
+
+@pytest.mark.parametrize(
+    "kind", ["h", "D", "B", "ME", "periods of M", "years", "2h through a change of the clocks on 2021-03-27"]
+)
+def test_sequences_share_one_step(kind):
+    x = pd.Series(1.0, INDEXES[kind])
+    parts = [x.iloc[rows] for rows in (range(30), [40, 42, 44], [57, 52, 50], [60], [3, 4, 7], [70, 79])]
+    assert [len(part) for part in as_sequences("x", [*parts, [1, 2]], 1)] == [30, 5, 8, 1, 5, 10, 2]
+
+
+def test_sequences_may_keep_different_hours_but_not_different_steps():
+    x = pd.Series(1.0, DAYS)
+    assert [len(part) for part in as_sequences("x", [x, x.shift(freq="12h")], 1)] == [N, N]
+    with pytest.raises(ValueError, match="different steps"):
+        as_sequences("x", [x[::2], x[::3].shift(freq="5h")], 1)
 
 
 def test_masks_survive_in_a_list_and_a_table_of_one_column_is_a_vector():

@@ -88,17 +88,19 @@ def standard_errors(summit: Summit) -> Model:
     slopes = np.array([entries(axis) - entries(-axis) for axis in summit.axes.T]) / 2  # exact: C is quadratic
     variances = (slopes[firm] ** 2).T @ (1 / summit.curvatures[firm])
 
-    # A variance at zero has no slope in its root. Its error is half of what would cost two nats.
+    # Within an error of zero, the likelihood of a variance is no parabola: it falls slowly on the upper side.
+    # There the error is at least half of the rise that would cost two nats.
+    near = chart.origin < 0.02 + 2 * np.sqrt(summit.axes[:, firm] ** 2 @ (1 / summit.curvatures[firm]))
     for block in chart.blocks:
         for k in np.arange(block.place.start, block.place.stop)[np.equal(*block.entries)]:
-            if block.Z is None and chart.origin[k] < 0.02:
+            if block.Z is None and near[k]:
                 move = np.eye(len(firm))[k]
                 for _ in range(8):
                     fall = chart.cost(chart.origin + move)[0] + chart.here.loglik
                     if abs(fall - 2) < 0.1:
                         break
                     move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.4
-                variances += ((entries(move) - entries(0 * move)) / 2) ** 2
+                variances = np.maximum(variances, (entries(move) - entries(0 * move)) ** 2 / 4)
     loose = (slopes[~firm] ** 2).sum(axis=0) > FLAT * variances
     errors = np.where(loose, np.nan, np.sqrt(variances))
     parts = np.split(errors, np.cumsum([part.size for part in chart.centre])[:-1])
