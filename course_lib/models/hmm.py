@@ -4,7 +4,7 @@ The sensor is yours to choose. It enters as `log_evidence`, of shape (T, K), who
 log p(x_t | S_t = k). A missing reading is a row of NaN, and −inf rules a state out.
 
 Lesson 07 builds the textbook form. But a state that falls to probability 1e-400 may yet be the only one that
-fits later. So a prediction too faint for a float is stored as its logarithm, which its minus sign gives away.
+fits later. So the logarithm of a faint prediction moves into the log evidence, and −1 marks its place.
 """
 
 import math
@@ -69,33 +69,40 @@ def _as_evidence(log_evidence: Any, states: int) -> Array:
 def _forward_backward(
     initial: Array, M: Array, log_e: Array, alpha: Array, smoothed: Array
 ) -> tuple[float, int]:
-    """Fill in the filtered α and the smoothed α λ. Returns log p(x), and the first impossible row or −1."""
+    """Fill in the filtered α and the smoothed α λ. Returns log p(x), and the first impossible row or −1.
+
+    `log_e` is overwritten.
+    """
     T, K = log_e.shape
     predicted = smoothed  # the backward pass overwrites each prediction once it has served
     arrivals = M.T.copy()
     shares = np.empty(K)
-    loglik = top = c = 0.0  # p(x_t | the past) is c exp(top)
-    product = 1.0  # of the c that are not yet in loglik: a logarithm is slow, so one serves many steps
+    loglik = top = 0.0  # p(x_t | the past) is c exp(top)
+    c = product = (
+        1.0  # the product of the c that are not yet in loglik: a logarithm is slow, so one serves many steps
+    )
     for t in range(T):
         for k in range(K):  # predict: a sum
             p = initial[k] if t == 0 else 0.0
             for j in range(K if t else 0):
                 p += alpha[t - 1, j] * arrivals[k, j]
             if p < FAINT and t > 0:
-                p = _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares) - top - math.log(c)
+                log_e[t, k] += (
+                    _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares) - top - math.log(c)
+                )
             elif p < FAINT:
-                p = np.log(p)
-            predicted[t, k] = p
+                log_e[t, k] += np.log(p)
+            predicted[t, k] = p if p >= FAINT else -1.0
         top = -math.inf
         for k in range(K):
-            top = max(top, log_e[t, k] + min(predicted[t, k], 0.0))
+            top = max(top, log_e[t, k])
         if top == -math.inf:
             return loglik, t
         c = 0.0
         for k in range(K):  # update: a product
-            p = predicted[t, k]
-            alpha[t, k] = p * math.exp(log_e[t, k] - top) if p > 0 else math.exp(p + log_e[t, k] - top)
-            c += alpha[t, k]
+            p = abs(predicted[t, k]) * math.exp(log_e[t, k] - top)
+            alpha[t, k] = p
+            c += p
         for k in range(K):
             alpha[t, k] *= 1 / c
         loglik += top
@@ -131,8 +138,7 @@ def _routes(predicted: Array, log_e: Array, arrivals: Array, shares: Array) -> f
     for j in range(len(shares)):
         shares[j] = -math.inf
         if arrivals[j] > 0:
-            p = predicted[j]
-            shares[j] = (math.log(p) if p > 0 else p) + log_e[j] + math.log(arrivals[j])
+            shares[j] = math.log(abs(predicted[j])) + log_e[j] + math.log(arrivals[j])
             top = max(top, shares[j])
     if top == -math.inf:
         return top

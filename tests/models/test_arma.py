@@ -237,6 +237,15 @@ def test_a_climb_reaches_the_top_where_roots_near_one_make_the_likelihood_rough(
     assert np.ptp([fit.loglik for fit in fits]) < 0.005
 
 
+def test_a_fit_checks_its_own_residuals():
+    x = np.where(np.arange(300) % 9, arma.simulate(ARMA21, 300), nan)
+    for sign in (1, -1):
+        fit = arma.fit(sign * x, p=2, q=1)
+        np.testing.assert_allclose(fit.check.errors[:, 0], arma.residuals(fit.model, sign * x), atol=1e-9)
+        assert fit.message.startswith("Converged") and "±" in repr(fit)
+    assert "correlated" in arma.fit(x, p=0, q=0).message
+
+
 def test_a_fit_to_many_short_sequences_finds_the_truth():
     sequences = [arma.simulate(ARMA21, 6, seed) for seed in range(400)]
     fit = arma.fit(*sequences, p=2, q=1)

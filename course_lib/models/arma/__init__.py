@@ -127,7 +127,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     theta, _, converged = final(
         reported((search.best(*order) for order in orders), "ARMA", len(orders), progress)
     )
-    cost, sigma2 = Search(sign * z, ends).measure(theta, p)
+    exact = Search(sign * z, ends)
+    cost, sigma2 = exact.measure(theta, p)
     if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
         raise ValueError(
             f"x is predicted almost exactly by an ARMA({p}, {q}) model, so no maximum can be found. Take out "
@@ -140,7 +141,9 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     std_errors = Model(errors[:p], errors[p:-2], sigma2 * errors.item(-1), scale * errors.item(-2))
     n = len(seen)
     height = -float(cost) - n / 2 * (math.log(2 * math.pi / n) + 1) - n * math.log(scale)
-    check = check_errors([residuals(model, part) for part in np.split(x, ends[:-1])])
+    misses = exact.scratch[0]  # the residuals, up to a factor; at the best σ² their mean square is 1
+    misses = np.where(np.isnan(x), np.nan, sign * misses / np.sqrt(misses @ misses / n))
+    check = check_errors(np.split(misses, ends[:-1]))
     stopped = "no start climbed higher" if converged else "the last climb was still rising. Try a lower order"
     ridge = "The summit is a flat ridge, so there are no standard errors. Try a lower order."
     message = verdict(converged, stopped, ridge if np.isnan(errors).any() else "", check.message)

@@ -76,9 +76,8 @@ def fit(
     max_iter = as_count("max_iter", max_iter)
     problem = _posed(model, sequences, learn, diagonal)
     worthwhile = 1 + sum(x.size for x in problem.series) / 100  # a smaller gain means that EM is on the ridge
-    rounds = 100 if problem.learn & {"A", "B"} else 5  # variances alone need little guidance
     height = -np.inf
-    for step in reported(itertools.islice(iterates(problem), min(max_iter, rounds)), "EM", show=progress):
+    for step in reported(itertools.islice(iterates(problem), min(max_iter, 100)), "EM", show=progress):
         if step.loglik < height + worthwhile:
             break
         height = step.loglik
