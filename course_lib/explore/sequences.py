@@ -79,7 +79,7 @@ def order(series: ArrayLike | None = None) -> Explorer:
     right.plot([], [], color=GREY, label="training")
     right.plot([], [], color=BLUE, label="held out")
     right.legend(loc="lower center", ncols=2, columnspacing=1, handlelength=1.2)
-    follow(left, right)
+    follow(left)  # on the right, one hopeless order would flatten all the others
     shade = left.axvspan(times[0], times[fewest], color=GREY, alpha=0.2, linewidth=0, animated=True)
     (forecast,) = left.plot([], [], **PREDICTION | {"linewidth": 1.3}, animated=True)
     (training,) = right.plot([], [], color=GREY, animated=True)

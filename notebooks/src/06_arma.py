@@ -222,7 +222,7 @@ fig
 # $$\mathbb E[\varepsilon_t \mid x_{1:t}] = \frac{\sigma^2}{V_t}\, v_t, \qquad
 # \operatorname{Var}(\varepsilon_t \mid x_{1:t}) = \sigma^2 - \frac{\sigma^4}{V_t} = \frac{\sigma^2}{V_t}\, P_t^- .$$
 #
-# Put these into $S_{t+1} = a x_t + b\,\varepsilon_t$, and we have the next belief. For the first, recall that
+# Put these into $S_{t+1} = a x_t + b\,\varepsilon_t$, and we have the next belief. To start the belief, recall that
 # $S_{t+1} = a S_t + (a + b)\,\varepsilon_t$. A stationary state keeps its variance $P$, so $P = a^2 P + (a + b)^2 \sigma^2$.
 
 # %% [markdown] tags=["slide"]
@@ -265,7 +265,7 @@ print(f"log-likelihood of the Nile: {-cost((0.8, -0.5, 20_000), x):.8f}")
 # only if our doubt starts small and dies quickly.
 #
 # It need not start small. With $a = 0.99$ and $b = 0$, the first value has variance $50\,\sigma^2$, and the shortcut
-# takes it all for one shock. Over 100 steps, that alone makes its estimate of $\sigma^2$ half as large again as the truth.
+# takes it all for one shock. Over 100 steps, that alone makes its estimate of $\sigma^2$ average 1.5 times the truth.
 # Nor need the doubt die.
 
 # %% [markdown] tags=["slide"]

@@ -50,6 +50,7 @@ def test_k6_an_exact_sensor_that_damps_rounding_is_never_refused():
     assert_allclose(kalman.filter(model, x).means, states, atol=1e-10)
 
 
+@pytest.mark.filterwarnings("ignore:Not converged")
 def test_noise_below_the_last_digit_is_refused_unless_the_misses_are_real():
     model = kalman.Model(0.5, [[1], [0.7]], 1, 1e-40, 0, 1)
     with pytest.raises(ValueError, match="smaller than the rounding"):
