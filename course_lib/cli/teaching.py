@@ -1,6 +1,7 @@
 """The commands that open the course: in JupyterLab, as slides, and as a book."""
 
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,14 @@ def warm() -> None:
     """
     from course_lib.warmup import warm_all
 
+    warm_all()
+
+
+def _get_ready() -> None:
+    from course_lib.warmup import warm_all
+
+    if version("ipywidgets").startswith("7."):  # which is allowed only for Colab's sake
+        raise ValueError('This command needs ipywidgets 8. Run: pip install "ipywidgets>=8.1,<9"')
     warm_all()
 
 
@@ -48,10 +57,9 @@ def lab(folder: Path | None, port: int, browser: bool) -> None:
       course lab my-course
     """
     from course_lib.publish.lab import course_folder, serve
-    from course_lib.warmup import warm_all
 
     folder = course_folder(folder)
-    warm_all()
+    _get_ready()
     raise SystemExit(serve(folder, "start.ipynb", _for_jupyter(port, browser)))
 
 
@@ -70,10 +78,9 @@ def slides(lesson: str, port: int, browser: bool) -> None:
       course slides 07
     """
     from course_lib.publish.lab import course_folder, present
-    from course_lib.warmup import warm_all
 
     chosen = find_lesson(lesson)
-    warm_all()
+    _get_ready()
     raise SystemExit(present(course_folder(None), chosen, _for_jupyter(port, browser)))
 
 
@@ -90,9 +97,8 @@ def site(folder: Path, lessons: list[Lesson]) -> None:
       course site book
     """
     from course_lib.publish.site import build_site
-    from course_lib.warmup import warm_all
 
-    warm_all()
+    _get_ready()
     report(build_site(folder, lessons), f"The book begins at {folder / 'index.html'}.")
 
 
