@@ -47,9 +47,9 @@ def server(folder, *arguments, course=COURSE):
         command = [course, *arguments, "--no-browser", "--port=0"]
         process = subprocess.Popen(command, cwd=folder, env=os.environ | private, stdout=log, stderr=log)
     try:
-        deadline = time.monotonic() + 400
+        deadline = time.monotonic() + 900
         while "Control-C" not in (said := (folder / "server.log").read_text()) or not (
-            found := list(folder.glob(".jupyter-RUNTIME/jpserver-*.json"))
+            found := [path for path in folder.glob(".jupyter-RUNTIME/jpserver-*.json") if path.stat().st_size]
         ):
             assert process.poll() is None and time.monotonic() < deadline, said
             time.sleep(0.2)

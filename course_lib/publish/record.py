@@ -76,7 +76,7 @@ class _Control:
 
     def stop_at(self, number: float) -> float | None:
         """The new stop at this number, if the slider can be put there."""
-        if self.labels or not self.stops[0] < number < self.stops[-1]:
+        if not self.stops[0] < number < self.stops[-1]:
             return None
         stop = number if self.log else next((x for x in self.values if math.isclose(x, number)), None)
         return None if stop in self.stops else stop
@@ -85,7 +85,7 @@ class _Control:
         """The roundest value near the middle of the widest gap."""
         scale = math.log if self.log else float
         for a, b in sorted(itertools.pairwise(self.stops), key=lambda ab: scale(ab[0]) - scale(ab[1])):
-            if inside := [] if self.labels else [x for x in self.values if a < x < b]:
+            if inside := [x for x in self.values if a < x < b]:
                 off = {x: abs((scale(x) - scale(a)) / (scale(b) - scale(a)) - 0.5) for x in inside}
                 return min(inside, key=lambda x: off[x] + 0.08 * len(f"{x:g}".strip("-0.")))
         return None
@@ -106,13 +106,15 @@ class Recording:
         self._history = functools.lru_cache(1)(self._trained)
         self._began = time.process_time()
         self._fill()
-        controls = self.controls.values()
-        starts = [control.widget.value for control in controls if control.kind == "slider"]
-        for number in dict.fromkeys([*numbers_in(prose), *starts]):  # with `starts`, two sliders can meet
-            for control in controls:
-                self._add(control, control.stop_at(number), FOR_PROSE)
+        sliders = [control for control in self.controls.values() if control.kind == "slider"]
+        for number, control in itertools.product(numbers_in(prose), sliders):
+            self._add(control, control.stop_at(number), FOR_PROSE)
+        for one, other in itertools.permutations(sliders, 2):  # "AR size" can be put where "MA size" starts
+            if one.widget.description.split()[-1:] == other.widget.description.split()[-1:]:
+                self._add(one, one.stop_at(other.widget.value), FOR_PROSE)
+        allowance = ALLOWANCE * (2 if len(sliders) > 2 else 1)
         while any(
-            self._add(c, c.next_stop(), ALLOWANCE) for c in sorted(controls, key=lambda c: len(c.stops))
+            self._add(c, c.next_stop(), allowance) for c in sorted(sliders, key=lambda c: len(c.stops))
         ):
             pass
 

@@ -52,7 +52,9 @@ def test_a_recorded_frame_is_the_live_one():
 
 def test_what_the_prose_names_is_recorded_with_no_allowance_left(monkeypatch):
     monkeypatch.setattr(record, "ALLOWANCE", np.zeros(3))
-    explorer = line_with(a=slider("a", 0.0, -1.0, 1.0, 0.01), b=slider("b", 0.5, 0.1, 1e4, log=True))
+    explorer = line_with(
+        a=slider("AR size", 0.0, -1.0, 1.0, 0.01), b=slider("MA size", 0.5, 0.1, 1e4, log=True)
+    )
     recording = record.Recording(explorer, "As in lesson 07, try $a = -0.37$, and $b_2$ at three or 2,500.")
     assert set(recording.films) == set(itertools.product([-1, -0.37, 0, 0.5, 1], [0.1, 0.5, 3, 2500, 1e4]))
 
