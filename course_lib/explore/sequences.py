@@ -46,7 +46,7 @@ def be_the_forecaster() -> Explorer:
 
 def _complete(y: np.ndarray, p: int) -> int:
     """How many values are there, with the p before them."""
-    return np.count_nonzero(np.isfinite(np.column_stack(autoregression.lagged(y, p))).all(axis=1))
+    return int(np.isfinite(np.column_stack(autoregression.lagged(y, p))).all(axis=1).sum())
 
 
 @explorer
