@@ -83,3 +83,6 @@ def calls():
         "rnn.cost_and_gradient, 200 lengths from 20 to 219",
         lambda: rnn.cost_and_gradient(params, ragged, ragged),
     )
+    for T in (300, 20_000):
+        walk = np.random.default_rng(0).normal(size=T + 1).cumsum()
+        yield f"rnn.fit, T={T:,}", lambda walk=walk: rnn.fit(walk[:-1], walk[1:], progress=False)

@@ -25,7 +25,8 @@ def flow_back() -> Explorer:
     T = 6
     alt = "An unrolled network with red arrows carrying the last error back, and bars of dC/dh at each step."
     fig, ax = blank(alt, (9, 3.2))
-    drawing, arrows = unroll(ax, T, 0.3, 5.3, 2.9), Arrows(ax)
+    drawing = unroll(ax, T, 0.3, 5.3, 2.9)
+    arrows = Arrows(ax)
     chart = fig.add_axes(
         (0.725, 0.16, 0.265, 0.8), xlim=(0.4, T + 0.6), ylim=(-1.4, 1.15), xticks=range(1, T + 1)
     )
@@ -34,7 +35,8 @@ def flow_back() -> Explorer:
     (bars,) = chart.plot([], [], color=BACKWARD, lw=14, solid_capstyle="butt", animated=True)
     (dots,) = chart.plot([], [], "o", color=INK, label="measured by nudging", animated=True)
     chart.legend(loc="lower center", handletextpad=0)
-    x, error = 0.2 * np.eye(T, 1), np.eye(T)[:, -1:]
+    x = 0.2 * np.eye(T, 1)
+    error = np.eye(T)[:, -1:]
 
     def draw(back: int, d: float, cut: bool) -> str:
         params = rnn.as_params((0, 1, 0, d, 1))

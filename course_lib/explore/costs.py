@@ -26,7 +26,8 @@ def trading_cost(y: ArrayLike | None = None) -> Explorer:
         if y is None
         else as_series("y", dates.in_order(y, "y"), missing=True)
     )
-    (T, N), split = returns.shape, len(returns) // 2
+    (T, N) = returns.shape
+    split = len(returns) // 2
     if T < 20:
         raise ValueError(f"y must hold at least 20 days of returns, got {T}.")
     start = rnn.init(N, 4, N)
@@ -39,7 +40,8 @@ def trading_cost(y: ArrayLike | None = None) -> Explorer:
     def equity(r: Array) -> Array:
         return np.cumsum(r) / r[:split].std() / 252**0.5  # so that curves of any leverage can be compared
 
-    naive, equal = portfolio.weights(trained(0.0, False), returns), np.full((T, N), 1 / N)
+    naive = portfolio.weights(trained(0.0, False), returns)
+    equal = np.full((T, N), 1 / N)
     free = equity(portfolio.returns(naive, returns))
     top = 1.1 * np.abs(free).max()
     fig, (left, right) = figure(
@@ -49,7 +51,8 @@ def trading_cost(y: ArrayLike | None = None) -> Explorer:
         size=(9, 3.2),
         width_ratios=(2, 1),
     )
-    days, shown = np.arange(T), slice(split, min(split + 150, T))
+    days = np.arange(T)
+    shown = slice(split, min(split + 150, T))
     mark_split(left, 0, split, T)
     left.set(xlabel="day", ylabel="profit, in yearly st. deviations", ylim=(-0.35 * top, top))
     right.set(

@@ -31,12 +31,19 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
         graph = FlowGraph({p: w * x, h: sp.tanh(p), y_hat: p + b * h, C: (y_hat - y) ** 2 / 2})
         inputs = {w: 0.5, x: 2, b: 3, y: 2} | dict(inputs or {})
     inputs = dict.fromkeys(graph.inputs, 1) | dict(inputs or {})
-    value, dC = graph.forward(inputs), graph.backward(inputs)
-    forwards, backwards = list(graph.formulas), graph.nodes[::-1]
+    value = graph.forward(inputs)
+    dC = graph.backward(inputs)
+    forwards = list(graph.formulas)
+    backwards = graph.nodes[::-1]
     alt = "A flow graph. Values appear above the nodes from left to right, then derivatives below, from right to left."
     fig, drawing = laid_out(graph, alt, (), below=0.35, pitch=1.0)
-    ax, place, gap = fig.axes[0], drawing.places, drawing.radius
-    arrows, values, slopes, board = Arrows(ax), Labels(ax, FORWARD), Labels(ax, BACKWARD), Labels(ax, INK, 15)
+    ax = fig.axes[0]
+    place = drawing.places
+    gap = drawing.radius
+    arrows = Arrows(ax)
+    values = Labels(ax, FORWARD)
+    slopes = Labels(ax, BACKWARD)
+    board = Labels(ax, INK, 15)
     (halo,) = ax.plot([], [], "o", ms=144 * gap, mfc="none", mew=3.5, animated=True)
 
     def draw(step: int) -> str:

@@ -19,7 +19,8 @@ def gradient_flow() -> Explorer:
     rng = np.random.default_rng(0)
     d, e, b, x = (rng.normal(size=shape) for shape in ((N_h, N_h), (N_h, 1), (1, N_h), (T, 1)))
     d, b = d / np.abs(np.linalg.eigvals(d)).max(), b / np.linalg.norm(b)
-    steps, at_the_end = np.arange(1, T + 1), np.eye(T)[-1]
+    steps = np.arange(1, T + 1)
+    at_the_end = np.eye(T)[-1]
 
     fig, (left, right) = figure(
         "Left: the states of a random network pile up at plus and minus one as they saturate. Right: the "
@@ -65,7 +66,10 @@ def cliff() -> Explorer:
     T, target, steps = 30, 0.3, 100
 
     def objective(theta: Array) -> tuple[float, Array]:
-        (c, d), h, m_c, m_d = theta.tolist(), 0.0, 0.0, 0.0
+        (c, d) = theta.tolist()
+        h = 0.0
+        m_c = 0.0
+        m_d = 0.0
         for _ in range(T):  # forward mode
             before, h = h, math.tanh(c + d * h)
             m_c, m_d = (1 - h * h) * (1 + d * m_c), (1 - h * h) * (before + d * m_d)

@@ -9,8 +9,11 @@ from course_lib.plots.graphs import Arrows, GraphDrawing, blank
 
 def unroll(ax: Axes, T: int, left: float, right: float, top: float) -> GraphDrawing:
     """Nodes ("x", t), ("p", t), ("h", t) and ("y", t) for t = 1 to T, and ("h", 0)."""
-    pitch, rows = (right - left) / T, np.linspace(0.28, top, 4)
-    places, labels, edges = {("h", 0): (left, rows[2])}, {("h", 0): "h_0"}, []
+    pitch = (right - left) / T
+    rows = np.linspace(0.28, top, 4)
+    places = {("h", 0): (left, rows[2])}
+    labels = {("h", 0): "h_0"}
+    edges = []
     for t in range(1, T + 1):
         for name, symbol, height in zip("xphy", ("x", "p", "h", r"\hat{y}"), rows):
             places[name, t], labels[name, t] = (left + t * pitch, height), f"{symbol}_{t}"

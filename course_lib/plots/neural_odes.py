@@ -25,7 +25,8 @@ class Streaks:
 
     def __init__(self, ax: Any, typical_speed: float, count: int = 330, animated: bool = False) -> None:
         self.corner, far = np.transpose([ax.get_xlim(), ax.get_ylim()])
-        self.size, self.typical_speed = far - self.corner, typical_speed
+        self.size = far - self.corner
+        self.typical_speed = typical_speed
         # A golden-ratio lattice covers the square evenly, without a grid's stripes.
         k = np.arange(count) + 0.5
         self.seeds = np.column_stack([k / count, k * (np.sqrt(5) - 1) / 2 % 1])
@@ -151,7 +152,10 @@ def one_step() -> Picture:
         "Euler follows one slope and lands far below the curve. RK4 tries four slopes and lands almost on it."
     )
     fig, (euler, rk4) = figure(alt, ncols=2, size=(9, 3.1), sharey=True)
-    t, k, slopes, nearby = np.linspace(0, 1.12, 50), 0.0, [], np.array([-0.1, 0.1])
+    t = np.linspace(0, 1.12, 50)
+    k = 0.0
+    slopes = []
+    nearby = np.array([-0.1, 0.1])
     for number, offset in enumerate((0, 0.5, 0.5, 1), 1):
         point = 1 + offset * k
         k = -point

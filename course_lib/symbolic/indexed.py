@@ -69,7 +69,8 @@ class Derivation:
 
     def init(self, /, seed: Seed = 0, **sizes: int) -> dict[str, Array]:
         """Parameters to train from, as `rnn.init` makes them: small random matrices, and zeros for the rest."""
-        rng, params = as_rng(seed), {}
+        rng = as_rng(seed)
+        params = {}
         for u in self.program.parameters:
             needed = sp.Tuple(*self.program.shapes[u]).free_symbols
             known = {size: as_count(size.name, sizes.get(size.name)) for size in needed}

@@ -56,7 +56,8 @@ def substituted(
 ) -> sp.Expr:
     """Replace the indices in scope. Each sum gets new ones, which capture none and range over its limits."""
     if isinstance(expression, sp.Sum):
-        inner, summed = dict(scope), []
+        inner = dict(scope)
+        summed = []
         for i, lower, upper in expression.limits:
             inner[i] = rename(i, (lower, upper), inner.values())
             summed.append(inner[i])

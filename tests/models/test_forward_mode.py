@@ -138,3 +138,12 @@ def test_prices_are_the_multiplications_that_the_textbook_loops_do():
     prices = forward_mode.prices(N_x, N_h, N_y, T)
     assert prices["BPTT"].multiplications == T * (shared + backwards)
     assert prices["RTRL"].multiplications == T * (shared + count)
+
+
+def test_a_mean_is_refused_even_if_it_scores_only_late_steps():
+    def late_mean(y_hat, y):
+        error = (y_hat - y) * (y != 0) / len(y)
+        return len(y) * np.vdot(error, error) / 2, error
+
+    with pytest.raises(ValueError, match="sum over time"):
+        rnn.rtrl(rnn.init(1, 2, 1), np.ones(400), np.arange(400) > 300, late_mean)

@@ -51,7 +51,8 @@ def regress(x: Array, y: Array) -> tuple[Regression, Array]:
     pace = np.sqrt(np.where(squares[1] > 0, squares[1], 1.0))
     correlations = np.clip(1 - squares / 2, -1, 1)
     u, doubt = _terms(z, pace, correlations)
-    slopes, doubts = np.zeros((u.shape[2], y.shape[2])), []
+    slopes = np.zeros((u.shape[2], y.shape[2]))
+    doubts = []
     errors = np.empty_like(y)
     centre, scale = np.empty((2, y.shape[2]))
     for i in range(y.shape[2]):

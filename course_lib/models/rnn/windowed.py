@@ -48,7 +48,8 @@ def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[fl
 @kernel
 def _carry(d: Array, M: Array, u: Array, dCt_dh: Array) -> Array:
     """Advance the influence M = dh/dw in place, where p_t = w u_t. Returns these steps' share of dC/dw."""
-    N_h, N_u = len(d), u.shape[1]
+    N_h = len(d)
+    N_u = u.shape[1]
     dp_dw = np.empty_like(M)
     dC_dw = np.zeros(M.shape[1])
     for t in range(len(u) - 1):
@@ -89,19 +90,25 @@ def _sequences(params: Params, x: Any, y: Any, cost: Cost) -> Iterator[tuple[Arr
 def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Iterator[_Window]:
     """Run forwards through one sequence. Only the last state passes from one window to the next."""
     h0 = np.zeros(len(params.c))
-    if cost is not squared_error:
-        _require_a_sum(cost, forward_pass(*params, x[:BLOCK].copy(), h0)[1], y[:BLOCK])
+    for start in range(0, 0 if cost is squared_error else len(x), BLOCK):
+        block = slice(start, start + BLOCK)
+        if _is_a_sum(cost, forward_pass(*params, x[block].copy(), h0)[1], y[block]):
+            break
     for start in range(0, len(x), length):
-        inputs, targets = x[start : start + length].copy(), y[start : start + length]
+        inputs = x[start : start + length].copy()
+        targets = y[start : start + length]
         u, y_hat = forward_pass(*params, inputs, h0)
         yield _Window(u, *cost_of(cost, y_hat, targets))
         h0 = u[-1, 0, : len(h0)]
 
 
-def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
-    """A sum over time has the same slopes in two halves as in one piece. Any other cost would go wrong."""
+def _is_a_sum(cost: Cost, y_hat: Array, y: Array) -> bool:
+    """A sum over time has the same slopes in two halves as in one piece. Any other cost is refused.
+
+    False if these steps cannot tell, as when the cost scores none of them.
+    """
     if len(y) < 2:
-        return
+        return False
     whole = cost_of(cost, y_hat, y)[1]
     half = len(y) // 2
     refusal = ValueError(
@@ -114,3 +121,4 @@ def _require_a_sum(cost: Cost, y_hat: Array, y: Array) -> None:
         raise refusal from error
     if np.abs(halves - whole).max() > 1e-9 * np.abs(whole).max():
         raise refusal
+    return bool(whole.any())
