@@ -20,7 +20,7 @@ def on_a_slide(cell):
 def shown(cell):
     """What a reader sees of a cell's output."""
     parts = [out.get("data", {"text/plain": out.get("text")}) for out in cell.outputs]
-    return [part for part in parts if part]  # a progress bar leaves an empty one
+    return [part for part in parts if any(part.values())]  # a progress bar leaves an empty one
 
 
 def run(lesson, edition, folder, again=lambda cells: []):

@@ -110,7 +110,7 @@ def _variance_likelihood(best: float, n: float, offset: float) -> Any:
 
 @exercise("The honest misfit", "derive", marks=2)
 def check_return_misfit(answer: Answer, rng: Generator) -> str:
-    symbols = r, m, P = *sp.symbols("r m", real=True), sp.Symbol("P", positive=True)
+    symbols = [*sp.symbols("r m", real=True), sp.Symbol("P", positive=True)]
     got, (eps, w) = formula(answer(*symbols), *symbols), np.polynomial.hermite_e.hermegauss(40)
     cases = rng.uniform([-2, -1, 0.3], [2, 1, 1.5], (4, 3))
 

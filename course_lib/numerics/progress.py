@@ -24,7 +24,7 @@ class _Line:
         if self.in_notebook:
             from IPython.display import display
 
-            bundle = {"text/plain": text} if text else {}
+            bundle = {"text/plain": text}
             if self.handle:
                 self.handle.update(bundle, raw=True)
             else:
