@@ -71,7 +71,7 @@ def _prose_round(cells: list[NotebookNode], k: int) -> str:
     start = max((j + 1 for j in range(k) if cells[j].cell_type == "code"), default=0)
     before = "\n".join(cell.source for cell in cells[start:k])
     after = "".join(cell.source for cell in cells[k + 1 : k + 2] if cell.cell_type == "markdown")
-    return before[max(before.rfind("**Predict"), 0) :] + "\n" + re.split(r"(?m)^#+ ", after)[0]
+    return before[max(before.find("**Predict"), 0) :] + "\n" + re.split(r"(?m)^#+ ", after)[0]
 
 
 def _run(stem: str, source: bytes) -> tuple[str, Files]:
