@@ -26,6 +26,7 @@ class Check(NamedTuple):
     size: Array  # (N_y,): the root mean square, which should be 1
     correlations: Array  # (lags, N_y), from lag 1; they should be 0
     message: str  # empty if nothing is wrong
+    predicted: Array | None = None  # (N, any width): the state that was expected before each reading
 
     @property
     def passed(self) -> bool:
@@ -56,7 +57,7 @@ def check_errors(errors: Sequence[Array], predicted: Sequence[Array] | None = No
         subject = "The one-step errors" + (f" of column {j}" if z.shape[1] > 1 else "")
         found = _faults(column, r, p_value, states, CHANCE / z.shape[1]) if counts[j] else iter(())
         faults += [f"{subject} {fault}" for fault in found]
-    return Check(z, size, np.transpose(correlations), " ".join(faults[:3]))
+    return Check(z, size, np.transpose(correlations), " ".join(faults[:3]), states)
 
 
 def ljung_box(runs: Sequence[Array], lags: int, fitted: int = 0) -> tuple[Array, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from course_lib.numerics.validate import Array
 
@@ -38,6 +39,17 @@ _STYLE: Any = {
 matplotlib.rcParams.update(_STYLE)
 
 
+class _SteadyLayout(ConstrainedLayoutEngine):
+    """The solver's last digits vary from run to run, and could move a line by a pixel."""
+
+    def execute(self, fig: Figure) -> None:
+        super().execute(fig)
+        for ax in fig.axes:
+            in_layout = ax.get_in_layout()
+            ax.set_position(tuple(np.round(ax.get_position(original=True).bounds, 7)))
+            ax.set_in_layout(in_layout)
+
+
 class Picture(Figure):
     """A figure that shows itself, with its alt text, when a cell ends with it. Pyplot never holds it."""
 
@@ -55,7 +67,7 @@ def figure(
     alt: str, nrows: int = 1, ncols: int = 1, size: tuple[float, float] = (9, 3.4), **options: Any
 ) -> tuple[Picture, Any]:
     """Like `plt.subplots`, in the course's style. `alt` says what the picture shows; `size` is in inches."""
-    picture = Picture(figsize=size, dpi=100, layout="constrained")
+    picture = Picture(figsize=size, dpi=100, layout=_SteadyLayout())
     picture.alt = alt
     FigureCanvasAgg(picture)
     return picture, picture.subplots(nrows, ncols, **options)

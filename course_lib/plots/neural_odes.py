@@ -138,11 +138,6 @@ def path_and_field(t: Array, y: Array, field: Field) -> Picture:
     alt = "A damped oscillation against time, the same path as a square spiral, and the field behind it."
     portrait = Portrait(alt, t, y, "The law behind it")
     portrait.streaks.show(field)
-    # The layout solver's last digits vary from run to run, and show in the joins of the track's pieces.
-    portrait.figure.draw_without_rendering()
-    portrait.figure.set_layout_engine("none")
-    for ax in portrait.figure.axes:
-        ax.set_position(np.round(ax.get_position(original=True).bounds, 6).tolist())
     return portrait.figure
 
 
