@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.harness import Race
 from course_lib.data import light_sensors, systems
-from course_lib.models import latent_sde
+from course_lib.models import latent_sde, svise_linear
 from course_lib.numerics import splines
 
 T, _, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(501) / 10, 0.05)
@@ -82,3 +82,8 @@ def calls():
     for method in latent_sde.METHODS:
         yield f"fit, {method}, Lotka-Volterra, 2,000 steps", partial(fit, T, Y, 0.05, method=method)
     yield "fit, 12 sensors and 2 hidden states, 2,000 steps", partial(fit, lamp.t, lamp.y, n_latent=2)
+    ring = np.c_[np.cos(3 * T[5:55:5]), np.sin(3 * T[5:55:5])]
+    yield (
+        "svise_linear.fit, 10 readings",
+        partial(svise_linear.fit, [[-1, 2], [-2, -1]], T[5:55:5], ring, 0.1),
+    )

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
-from course_lib.numerics.validate import Array, as_array, as_count, as_positive
+from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_positive, as_rng
 
 
 def brightness(position: ArrayLike, n_sensors: int = 12) -> Array:
@@ -14,8 +14,8 @@ def brightness(position: ArrayLike, n_sensors: int = 12) -> Array:
     return np.exp(-0.5 * (position[..., None] - places) ** 2)
 
 
-def watch(t: ArrayLike, n_sensors: int = 12, sigma: float = 0.1, seed: int = 0) -> systems.Observed:
+def watch(t: ArrayLike, n_sensors: int = 12, sigma: float = 0.1, seed: Seed = 0) -> systems.Observed:
     """The lamp follows Van der Pol's equation from (2, 0). x is (N, 2); y is (N, n_sensors), with noise."""
     t, x, _ = systems.observe(systems.van_der_pol, [2.0, 0.0], t, 0.0)
     clean, sigma = brightness(x[:, 0], n_sensors), as_positive("sigma", sigma, or_zero=True)
-    return systems.Observed(t, x, clean + sigma * np.random.default_rng(seed).normal(size=clean.shape))
+    return systems.Observed(t, x, clean + sigma * as_rng(seed).normal(size=clean.shape))

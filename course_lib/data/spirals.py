@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
-from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_rising_times, as_vector
+from course_lib.numerics.validate import (
+    Array,
+    Seed,
+    as_count,
+    as_matrix,
+    as_positive,
+    as_rising_times,
+    as_rng,
+    as_vector,
+)
 
 M = systems.SPIRAL
 
@@ -43,7 +52,9 @@ class Spirals(NamedTuple):
         return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
 
 
-def noisy(n_series: int, n_points: int = 20, noise: float = 0.3, span: float = 1.0, seed: int = 0) -> Spirals:
+def noisy(
+    n_series: int, n_points: int = 20, noise: float = 0.3, span: float = 1.0, seed: Seed = 0
+) -> Spirals:
     """Inward spirals of both senses, turning once per unit of time, each seen at its own times in [0, span].
 
     They start at a radius between 1.5 and 2.5 and a phase between -0.5 and 0.5.
@@ -51,7 +62,7 @@ def noisy(n_series: int, n_points: int = 20, noise: float = 0.3, span: float = 1
     """
     n_series, n_points = as_count("n_series", n_series), as_count("n_points", n_points)
     noise, span = as_positive("noise", noise, or_zero=True), as_positive("span", span)
-    rng = np.random.default_rng(seed)
+    rng = as_rng(seed)
     sense = np.resize([1.0, -1.0], n_series)
     phase, radius = rng.uniform(-0.5, 0.5, n_series), rng.uniform(1.5, 2.5, n_series)
     t = np.sort(rng.uniform(0, span, (n_series, n_points)))

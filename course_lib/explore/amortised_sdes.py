@@ -1,4 +1,4 @@
-"""Explorers for lesson 15. Each also takes a series of your own, at evenly spaced times."""
+"""Explorers for lesson 15. Each also takes a series of your own."""
 
 import functools
 from collections.abc import Callable, Iterator

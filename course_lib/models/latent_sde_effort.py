@@ -10,7 +10,7 @@ from course_lib.models.latent_sde import cost_and_gradient
 from course_lib.models.latent_sde.windows import Series
 from course_lib.models.latent_sde_costs import Params, estimate
 from course_lib.numerics.trees import flatten
-from course_lib.numerics.validate import Array, as_count
+from course_lib.numerics.validate import Array, Seed, as_count, as_rng
 
 # Processor time ignores other programs, but on Windows it ticks too coarsely to time one step.
 clock = time.perf_counter if sys.platform == "win32" else time.thread_time
@@ -38,9 +38,9 @@ class _Counter:
         return x @ self.weights
 
 
-def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, seed: int = 0) -> Effort:
+def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, seed: Seed = 0) -> Effort:
     """Compute the gradient `repeats` times at the same parameters, with new windows and new noise."""
-    rng, seconds, gradients = np.random.default_rng(seed), [], []
+    rng, seconds, gradients = as_rng(seed), [], []
     for _ in range(as_count("repeats", repeats, minimum=2)):
         start = clock()
         _, gradient = cost_and_gradient(params, series, rng, batch)

@@ -1,4 +1,4 @@
-"""How tight is lesson 14's bound? Its drift matrix G from P(t), and a linear SDE where we know the answer."""
+"""How tight is the bound (lesson 15)? Its drift matrix G from P(t), and a linear SDE where we know the answer."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,15 +14,15 @@ MAX_UNKNOWNS = 1500  # the fit below is dense
 
 
 def symmetric_G(P: Array, dP_dt: Array, D: Array) -> Array:
-    """The symmetric G with G P + P G = D − P', for matrices or stacks of them."""
+    """The symmetric G with G P + P G = D − dP/dt, for matrices or stacks of them."""
     p, U = np.linalg.eigh(P)
     return U @ (U.mT @ (D - dP_dt) @ U / (p[..., :, None] + p[..., None, :])) @ U.mT
 
 
 def best_G(P: Array, dP_dt: Array, D: Array, J: Array) -> Array:
-    """Of all G with G P + P Gᵀ = D − P', the one with the least KL from a prior of mean Jacobian J."""
+    """Of all G with G P + P Gᵀ = D − dP/dt, the one with the least KL from a prior of mean Jacobian J."""
     L = np.linalg.cholesky(D)
-    W = np.linalg.inv(L)  # in the coordinates W x, the diffusion is I and G + J is symmetric
+    W = np.linalg.inv(L)  # in the coordinates W x, D is I and G + J is symmetric
     unexplained = dP_dt - J @ P - P @ J.mT
     return L @ symmetric_G(W @ P @ W.T, W @ unexplained @ W.T, np.eye(len(D))) @ W - J
 
@@ -50,7 +50,7 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
     first, seen, values, slopes = bumps([0.0]), bumps(t), bumps(nodes), bumps(nodes, nu=1)
 
     # For a linear drift the cost splits into a part in m, which is quadratic, and a part in P.
-    # The first is least squares, with rows for the misfit (m − y), the start (m) and the bending (m' − J m).
+    # The first is least squares, with rows for the misfit (m − y), the start (m) and the bending (dm/dt − J m).
     gap = np.kron(root * slopes, eye) - np.kron(root * values, J)
     design = np.r_[np.kron(seen, eye) / np.sqrt(R), np.kron(first, eye), gap]
     target = np.r_[y.ravel() / np.sqrt(R), np.zeros(len(design) - y.size)]

@@ -223,7 +223,7 @@ source(latent_ode.encode)
 source(latent_ode.negative_elbo)
 
 # %% [markdown]
-# The function `generate` takes twelve RK4 steps from $z_0$ for a whole batch of series at once. It interpolates each path at
+# The function `generate` takes twenty RK4 steps from $z_0$ for a whole batch of series at once. It interpolates each path at
 # that series' own times, and decodes. Then the tape sweeps back through the decoder, the solver, the draw and the encoder,
 # and Adam moves all the weights together.
 #

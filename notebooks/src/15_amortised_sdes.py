@@ -7,18 +7,23 @@
 # %%
 import numpy as np
 import pandas as pd
+import sympy as sp
 
 from course_lib import data
 from course_lib.data import light_sensors, systems
 from course_lib.explore import amortised_sdes as explore
-from course_lib.models import arma, kalman, latent_sde, rnn, vgpa
+from course_lib.explore.unknown_equations import hidden_spin
+from course_lib.models import arma, kalman, latent_sde, linear_sde, rnn, sde, svise_linear, vgpa
 from course_lib.models.latent_sde_costs import amortised_cost, encode, net, simulate
 from course_lib.models.latent_sde_effort import measure
 from course_lib.numerics import splines
 from course_lib.numerics.cubature import gauss_hermite
-from course_lib.plots import BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, figure
+from course_lib.numerics.results import quietly
+from course_lib.plots import BLUE, GREEN, GREY, OBSERVED, ORANGE, PREDICTION, PURPLE, TRUTH, band, figure
 from course_lib.plots.amortised_sdes import COLOURS, Pass, backward_passes, two_routes
 from course_lib.plots.source import source
+from course_lib.plots.unknown_equations import same_marginals
+from course_lib.symbolic import show
 
 world = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(651) / 10, sigma=0.05)
 t, y = world.t[:501], world.y[:501]  # the rest is held out
@@ -42,6 +47,7 @@ fig
 #
 # - estimate the free energy in two ways, with a solver and without, and measure what each costs;
 # - train on a series of any length, with a fixed number of parameters and a fixed cost for each step;
+# - say what the bound gets wrong about noise and rotation, and repair it;
 # - find a small hidden state behind many sensors, and forecast from it.
 
 # %% [markdown] tags=["slide"]
@@ -80,7 +86,7 @@ two_routes()
 # %% [markdown] tags=["slide"]
 # ## The drift of $q$, with no solver
 #
-# Choose the mean $m(t)$ and the standard deviation $s(t)$ first. In lesson 14, SymPy found the linear drift that produces them:
+# Choose the mean $m(t)$ and the standard deviation $s(t)$ first. Lesson 14 found the linear drift that produces them:
 #
 # $$x = m + s\,\epsilon, \qquad g = \frac{dm}{dt} + \Big(\frac{ds}{dt} - \frac{D}{2s}\Big)\,\epsilon .$$
 #
@@ -232,9 +238,18 @@ for name, values in (("ours", ours), ("the library's", library)):
 # The windows are only a way to sample a sum. Neighbours share the bumps at their border, so there is still *one* continuous
 # $q$, and $C$ still bounds $-\log p(y)$. If each window could start wherever it liked, the path could jump for free, and the
 # bound would be lost.
+
+# %% [markdown] tags=["slide"]
+# ### Question: fewer windows
 #
-# **Predict, then slide.** The parameters stay fixed here. If a step draws four times as many windows, how much less will its
-# estimates scatter? With a single window, will their average still find $C$?
+# **Predict, then slide.** The parameters stay fixed. A step draws 1 window, and not 16. What happens to its estimates?
+#
+# - [ ] They come out too low.
+#   The factor $N_w / N_b$ makes up for the windows left out.
+# - [x] They scatter 4 times as much.
+#   The variance of an average is one over its size.
+# - [ ] They scatter 16 times as much.
+#   That is the variance. The scatter is its root.
 
 # %% [markdown] tags=["slide"]
 # ### The windows drawn at each step
@@ -261,13 +276,13 @@ fit = latent_sde.fit(t, y, sigma=0.05)
 forecast = fit.model.forecast(world.t[501:])  # solves dx/dt = f(x) from the last mean
 
 true_drift = systems.lotka_volterra(world.x[:501])
-print("The fit has converged." if fit.converged else "The fit has not converged.")
+print(fit.message)
 print(f"error of the state     {rms(fit.m - world.x[:501]):.3f}, against a noise of 0.05")
 print(f"error of the drift     {rms(fit.model.drift(world.x[:501]) - true_drift) / rms(true_drift):.0%}")
 print(f"error of the forecast  {rms(forecast - world.x[501:]):.3f}")
 
 # %% [markdown] tags=["slide"]
-# ### It was never solved, and yet it forecasts
+# ### Trained without a solver, and yet it forecasts
 
 # %% tags=["more"]
 # Figure: the learned drift, and its forecast
@@ -285,9 +300,173 @@ right.legend(ncols=2, loc="upper left")
 fig
 
 # %% [markdown]
-# The state is known about three times as precisely as one observation gives it. And the very first time that anyone solves the
-# learned equation, it stays on the truth for almost two cycles. Training asked only that $f$ agree with the velocity of $q$, point
-# by point.
+# The state is known about five times as precisely as one observation gives it, and the learned equation stays on the truth for
+# almost two cycles. Training asked only that $f$ agree with the velocity of $q$, point by point.
+#
+# ## The bound searches, and a filter measures
+#
+# Those populations had no noise in their dynamics. Here is a system that has: a particle in a double well,
+# $dx = (x - x^3)\,dt + 0.7\,d\beta$, so $D = 0.49$. We read it every 0.1 with $\sigma = 0.05$, and lose the readings from $t = 10$ to 13.
+
+# %%
+ticks = np.arange(3000) / 10
+particle = sde.simulate(lambda t, x: x - x**3, lambda t, x: 0.7, [1.0], ticks, substeps=10)[:, 0, 0]
+glimpses = particle + 0.05 * np.random.default_rng(1).normal(size=3000)
+glimpses[100:130] = np.nan
+
+# %% [markdown] tags=["slide"]
+# ### Question: who should measure $D$?
+#
+# The true path is rough, and $q$'s mean is a smooth spline. Which $D$ minimises $C$?
+#
+# - [ ] The true one, given enough data.
+#   The bound's gap grows with the data too.
+# - [ ] A larger one, to excuse the spline.
+#   A larger $D$ puts sharper cusps in the posterior, and widens the gap.
+# - [x] A smaller one.
+#   The gap grows with $D$, so the bound buys tightness by denying noise.
+
+# %% [markdown]
+# Lesson 13's explorer of the bound and the likelihood against $D$ showed this. And the drift follows: with half the noise, half the
+# pull keeps the particle where we saw it. So `fit` has a last stage. It keeps the shape that the network found, and hands $D$, $\sigma$
+# and a gain on the drift to lesson 12's `sde.fit`. That filter also gives the path and its band, and checks the one-step errors.
+
+# %% [markdown] tags=["slide"]
+# ### Measured by the likelihood
+
+# %% tags=["more"]
+wells = latent_sde.fit(ticks, glimpses, sigma=0.05)
+print(f"D is 0.49. The bound says {wells.bound.D[0]:.2f}, and the likelihood {wells.model.D[0]:.2f}.")
+print(
+    f"The band holds the path {np.mean(abs(wells.m[:, 0] - particle) < 2 * wells.s[:, 0]):.0%} of the time."
+)
+print(wells.check)
+
+# %% [markdown] tags=["slide"]
+# ### The bound finds the wells, and the filter their depth
+
+# %% tags=["more"]
+# Figure: the drift before and after the last stage, and the path across the gap
+alt = "Left, the bound's drift is too flat, and the measured one lies near the truth. Right, a band swells over the gap."
+fig, (left, right) = figure(alt, ncols=2, size=(9, 3), width_ratios=(2, 3))
+places = np.linspace(-1.5, 1.5, 100)[:, None]
+left.axhline(0, color=GREY, linewidth=0.6)
+left.plot(places, places - places**3, **TRUTH, label="truth")
+left.plot(places, wells.bound.drift(places), ":", color=ORANGE, label="by the bound")
+left.plot(places, wells.model.drift(places), **PREDICTION, label="measured")
+left.set(xlabel="state $x$", ylabel="drift $f$")
+left.legend(loc="upper right")
+right.plot(ticks[50:180], particle[50:180], **(TRUTH | {"linewidth": 0.8}))
+right.plot(ticks[50:180], glimpses[50:180], **(OBSERVED | {"markersize": 2.5}))
+band(right, ticks[50:180], wells.m[50:180, 0], wells.s[50:180, 0])
+right.set(xlabel="time $t$", ylabel="state $x$")
+fig
+
+# %% [markdown] tags=["slide"]
+# ## One Gaussian, many drifts
+#
+# In one dimension, $m$ and $P$ fix the drift of $q$. In two they do not. Each of these flows holds the same Gaussian still.
+
+# %% tags=["more"]
+# Figure: three drifts with the same marginals
+same_marginals()
+
+# %% [markdown]
+# Our simple $q$ has a second price. For a full covariance, its drift $-Gx + u$ must solve
+#
+# $$G P + P G^\top = D - \dot P.$$
+#
+# Both sides are symmetric, so in two dimensions this is three equations for four unknowns. The freedom that is left is a **spin**.
+# Add $\Omega P^{-1}$ to $G$, where $\Omega = -\Omega^\top$, and the left side gains $\Omega + \Omega^\top = 0$. The extra drift only
+# stirs the Gaussian round its own contours.
+
+# %% [markdown] tags=["slide"]
+# ### The Kronecker sum picks one
+#
+# Ask for a *symmetric* $G$, and turn the axes so that $P$ is diagonal, with eigenvalues $p_i$.
+
+# %% tags=["more"]
+G11, G12, G22, p1, p2 = sp.symbols("G_11 G_12 G_22 p_1 p_2")
+G_sym, P_diag = sp.Matrix([[G11, G12], [G12, G22]]), sp.diag(p1, p2)
+show({"G P + P G": (G_sym * P_diag + P_diag * G_sym).applyfunc(sp.factor)})
+
+# %% [markdown] tags=["more"]
+# Entry $(i, j)$ is just multiplied by $p_i + p_j$. So divide $D - \dot P$ by that, and turn the axes back.
+
+# %% [markdown]
+# The papers write this as one linear system. Let $\operatorname{vec}$ stack a matrix's entries in a vector, and let $A \otimes M$
+# replace each $A_{ij}$ by the block $A_{ij} M$. The system's matrix is the **Kronecker sum** $P \oplus P$:
+#
+# $$(P \oplus P)\,\operatorname{vec} G = \operatorname{vec}(D - \dot P), \qquad P \oplus P = P \otimes I + I \otimes P .$$
+#
+# For a diagonal $P$ and $D$ this is the formula that we have used all along. But was it wise to choose no spin? The marginals cannot
+# see a spin, but the bending can. Take a prior that spirals inwards,
+#
+# $$f = Jx, \qquad J = \begin{pmatrix} -1/2 & -w \\ w & -1/2 \end{pmatrix}, \qquad D = I .$$
+#
+# It settles at $P = I$, and with no data that is the posterior too.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a $q$ that cannot turn
+#
+# **Predict, then slide.** The prior has variance 1 and spins at the rate $w$. Leave $q$'s spin at 0, and raise $w$ to 3. What is $q$'s best variance $p$?
+#
+# - [x] Less than 1.
+#   The missing turn costs $w^2 p$, so $q$ huddles.
+# - [ ] Still 1.
+#   A spin leaves the marginals alone, but $C$ compares drifts.
+# - [ ] More than 1.
+#   Far from the centre, the two drifts differ most.
+
+# %% [markdown] tags=["slide"]
+# ### A spin that the marginals cannot see
+
+# %% tags=["more"]
+hidden_spin()
+
+# %% [markdown]
+# The blue disc shrinks inside the true circle. Set both spins to 3, and the cost falls to zero at the true variance. That is the
+# **best** $G$, which has lesson 13's form $-J + 2D\Psi$, with the symmetric $\Psi$ that gives the chosen $\dot P$.
+#
+# Lesson 14 found too slow a rate of turning. Is the spin to blame? Take 200 readings of this system with $w = 3$, and hand $q$ the exact $m$ and $P$ from lesson 12's
+# smoother. Then regress $q$'s drift on $q$'s state, as lesson 14 did:
+# $\hat J = \int (\dot m\, m^\top - G P)\,dt\; \big[\int (m m^\top + P)\,dt\big]^{-1}$.
+
+# %%
+J, I = np.array([[-0.5, -3], [3, -0.5]]), np.eye(2)
+t_spin, between = np.arange(1, 201) / 2, np.arange(0.525, 100, 0.05)
+prior = linear_sde.Model(-J, [0, 0], I, B=I, R=0.1, m0=[0, 0], P0=I)
+
+
+def regressed_w(seed):
+    x = sde.simulate(lambda t, x: x @ J.T, lambda t, x: 1.0, [1.0, 0.0], t_spin, seed=seed, substeps=100)[
+        :, 0
+    ]
+    seen = x + np.sqrt(0.1) * np.random.default_rng([seed, 1]).normal(size=x.shape)
+    now, soon = (linear_sde.smooth(prior, t_spin, seen, at=between + nudge) for nudge in (0, 1e-5))
+    m, P = now.means, now.covs
+    dm_dt, dP_dt = (soon.means - m) / 1e-5, (soon.covs - P) / 1e-5
+    both = {
+        "symmetric G": svise_linear.symmetric_G(P, dP_dt, I),
+        "best G": svise_linear.best_G(P, dP_dt, I, J),
+    }
+    J_hat = {
+        name: (dm_dt.T @ m - (G @ P).sum(0)) @ np.linalg.inv(m.T @ m + P.sum(0)) for name, G in both.items()
+    }
+    return {name: (one[1, 0] - one[0, 1]) / 2 for name, one in J_hat.items()}
+
+
+# %% [markdown] tags=["slide"]
+# ### The symmetric $G$ slows the rotation, whose true rate is 3
+
+# %% tags=["more"]
+rates = pd.DataFrame({f"record {seed}": regressed_w(seed) for seed in range(4)})
+rates.round(2)
+
+# %% [markdown]
+# Even with perfect marginals, the symmetric $G$ is biased. The mean turns, the cloud around it does not, and the regression averages
+# the two. The best $G$ is right, but it needs a full $P$ and the drift's Jacobian. We keep the cheap one for the search, and the
+# filter's gain, a matrix, puts the rotation back.
 #
 # ## Which route is cheaper?
 #
@@ -308,7 +487,7 @@ source(simulate)
 # ### The price of one step
 
 # %% tags=["more"]
-methods = "amortised", "simulated"
+methods = "amortised", "simulated"  # timed on this computer
 efforts = {name: measure(latent_sde.init(series, name), series, repeats=30) for name in methods}
 rows = ["parameters", "calls of f, in turn", "values of f", "milliseconds", "gradient variance"]
 pd.DataFrame(efforts, index=rows).map(lambda value: f"{value:,.0f}" if value > 10 else f"{value:.2g}")
@@ -317,9 +496,18 @@ pd.DataFrame(efforts, index=rows).map(lambda value: f"{value:,.0f}" if value > 1
 # The simulation needs twice the values of $f$, and as many again of $\Delta f$. Worse, it needs them in twenty calls, one after
 # another. That makes a step several times as slow. Its gradient is also over a hundred times as noisy at the start, since an
 # untrained path wanders far from the data. That gap narrows to a small factor once $\Delta f$ has learned to steer.
+
+# %% [markdown] tags=["slide"]
+# ### Question: the race
 #
-# **Predict, then press Start.** Each method gets as many steps as fit into the same time on your computer. The simulated posterior
-# is the more flexible. Will that make up for its slower steps?
+# **Predict, then press Start.** Each method gets the same time on your computer. Whose drift will be nearer the truth?
+#
+# - [ ] The simulated, whose posterior can have any shape.
+#   With such clean data the posterior is a single ribbon, so flexibility buys nothing.
+# - [x] The amortised.
+#   Its steps are cheaper, and its gradients less noisy.
+# - [ ] Neither: they estimate the same cost.
+#   Equal averages can come with very unequal noise.
 
 # %% [markdown] tags=["slide"]
 # ### Both methods on the same clock
@@ -328,9 +516,9 @@ pd.DataFrame(efforts, index=rows).map(lambda value: f"{value:,.0f}" if value > 1
 explore.race()
 
 # %% [markdown]
-# Not here. The amortised drift is soon within about 10% of the truth, while the simulated one lags, and its cycle fades or slips out of
+# The amortised drift is soon within about 10% of the truth, while the simulated one lags, and its cycle fades or slips out of
 # step. It is not only the price of a step: the amortised $q$ follows the data from the start, whereas $\Delta f$ must first learn how.
-# Give both more time and the gap shrinks. With such clean data the posterior is a single ribbon, so flexibility buys nothing.
+# Give both more time and the gap shrinks.
 #
 # Now let us check the promise about long series.
 
@@ -360,7 +548,7 @@ fig
 
 # %% [markdown]
 # Both methods are flat, because both use the shared encoder and a few windows. Of course, a longer series that holds more *kinds* of
-# behaviour will need more steps.
+# behaviour will need more steps. The filter measures on a sample of about 4,000 readings.
 
 # %% [markdown] tags=["slide"]
 # ## A state behind many sensors
@@ -373,11 +561,11 @@ fig
 
 # %% [markdown]
 # Our lamp rides on a simulated Van der Pol oscillator. In the method, little changes. The misfit has no closed form now, so we estimate it with one more draw of $x$ for each observation. The encoder
-# starts from the two leading principal components of what it reads, and the noise is learned as well.
+# starts from the two leading principal components of what it reads.
 
 # %% tags=["more"]
 lamp = light_sensors.watch(np.arange(571) / 5, n_sensors=12, sigma=0.1)
-hidden = latent_sde.fit(lamp.t[:501], lamp.y[:501], n_latent=2)
+hidden = latent_sde.fit(lamp.t[:501], lamp.y[:501], sigma=0.1, n_latent=2)
 pictures = hidden.model.decode(hidden.model.forecast(lamp.t[501:]))
 
 # %% [markdown] tags=["slide"]
@@ -402,8 +590,7 @@ fig
 
 # %% [markdown]
 # The model has put the two directions of travel on opposite sides of a loop. It has invented something like a velocity, which no sensor
-# measures. The axes themselves mean nothing, since the decoder could undo any warping of them. (Try other seeds: the loop comes
-# back, but some forecasts slip out of step sooner than this one.)
+# measures. The axes themselves mean nothing, since the decoder could undo any warping of them.
 #
 # A decoder can also have *fewer* outputs than the state. So let us end where the course began, with the sunspots. We give two hidden
 # states the square root of the yearly count up to 1969, and ask for the next 39 years. A linear model gets the same task.
@@ -412,9 +599,11 @@ fig
 root = np.sqrt(data.sunspots())
 past, future = root.loc[:1969], root.loc[1970:]
 sun = latent_sde.fit(past.index, past, n_latent=2)
+with quietly():
+    ar9 = arma.fit(past, p=9, q=0).model
 outlooks = {
     "latent SDE": sun.model.decode(sun.model.forecast(future.index))[:, 0],
-    "AR(9)": arma.forecast(arma.fit(past, p=9, q=0).model, past, len(future)).mean,
+    "AR(9)": arma.forecast(ar9, past, len(future)).mean,
 }
 for name, outlook in (outlooks | {"the mean": past.mean()}).items():
     print(f"{name:11} misses by {rms(outlook - future):.1f}")
@@ -436,8 +625,8 @@ fig
 
 # %% [markdown]
 # Two hidden states have found a cycle of about eleven years. Both models beat the mean, both miss the height of the peaks, and thousands of
-# weights do no better than nine. Our forecast keeps its swing only because it leaves out the noise. An average over noisy paths, which lose
-# step with each other, would fade as the linear forecast does.
+# weights do worse than nine. Our forecast keeps its swing only because it leaves out the noise. Noisy paths lose step with each
+# other, so their average fades. `sun.forecast` gives that average of the state, with its spread.
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks
@@ -464,8 +653,7 @@ fig
 # The cost compares $f$ with $g$ only where $q$ goes, and one orbit says little about the others. Lesson 14's dictionary carries a law to
 # new places because it assumes more. A network assumes less, and must be shown.
 #
-# The speed has its price too. Our $q$ is a Gaussian, so it inherits lesson 13's trouble with two valleys, where a simulated posterior need
-# not. And the encoder sees only a short stretch of the series, so it cannot bridge a long gap.
+# And our $q$ and our filter are both Gaussian, so they inherit lesson 13's trouble with two valleys.
 
 # %% [markdown]
 # ## Looking back
@@ -536,6 +724,7 @@ backward_passes(passes, times, readings)
 # - The free energy needs the state at single times, so we can sample points and skip the solver.
 # - A shared encoder fixes the number of parameters. Random windows fix the cost of a step, without bias.
 # - Simulation allows any posterior, with slower steps and noisier gradients.
+# - The bound shrinks $D$, and the symmetric $G$ slows a rotation. A likelihood repairs both.
 # - A learned drift is good only where the data went.
 #
 # **A recursion forwards computes a value. A recursion backwards computes what the future says about the present.**
@@ -548,6 +737,7 @@ backward_passes(passes, times, readings)
 # ## References
 #
 # - K. Course and P. B. Nair (2023). Amortized reparametrization: efficient and scalable variational inference for latent SDEs. *NeurIPS* 36.
+# - K. Course and P. B. Nair (2023). State estimation of a physical system with unknown governing equations. *Nature* 622. The Kronecker sum.
 # - X. Li, T.-K. L. Wong, R. T. Q. Chen and D. Duvenaud (2020). Scalable gradients for stochastic differential equations. *AISTATS*.
 # - B. Tzen and M. Raginsky (2019). Neural stochastic differential equations: deep latent Gaussian models in the diffusion limit.
 #   arXiv:1905.09883.

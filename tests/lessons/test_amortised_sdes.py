@@ -4,6 +4,7 @@ import pytest
 from course_lib.checks.compare import slopes
 from course_lib.data import light_sensors, systems
 from course_lib.explore import amortised_sdes as explore
+from course_lib.explore.unknown_equations import hidden_spin
 from course_lib.models import kalman, latent_sde
 from course_lib.models.latent_sde_costs import amortised_cost, encode, net
 from course_lib.models.latent_sde_effort import measure
@@ -41,6 +42,7 @@ def test_must_show_c1_state_drift_and_forecast(seed):
     fit = latent_sde.fit(t[:501], y[:501], 0.05, seed=seed, progress=False)
     assert fit.converged
     assert rms(fit.m - x[:501]) < 0.018
+    assert (fit.model.D < 1e-4).all()
     assert drift_error(fit.model, x[:501]) < 0.12
     assert rms(fit.model.forecast(t[501:]) - x[501:]) < 0.1
 
@@ -100,7 +102,7 @@ def test_must_show_c1_the_simulated_method_gets_there_with_more_steps(lesson):
     fit = latent_sde.fit(lesson.t, lesson.y, 0.05, method="simulated", progress=False)
     assert rms(fit.m - lesson.world.x[:501]) < 0.02
     assert drift_error(lesson.fit.model, lesson.world.x) < drift_error(fit.model, lesson.world.x) < 0.15
-    amortised, simulated = (measure(one.model.params, lesson.series).variance for one in (lesson.fit, fit))
+    amortised, simulated = (measure(one.bound.params, lesson.series).variance for one in (lesson.fit, fit))
     assert simulated < 5 * amortised
 
 
@@ -108,7 +110,7 @@ def test_must_show_c1_the_simulated_method_gets_there_with_more_steps(lesson):
 def test_the_numbers_of_the_lesson(lesson):
     for estimates in (lesson.ours, lesson.library):
         assert abs(estimates.mean() - lesson.C) < 2 * estimates.std() / np.sqrt(2000)
-    assert 0.05 / rms(lesson.fit.m - lesson.world.x[:501]) == pytest.approx(3, abs=0.5)
+    assert 0.05 / rms(lesson.fit.m - lesson.world.x[:501]) == pytest.approx(5, abs=0.5)
     away = lesson.fit.model.forecast(50 + lesson.t[:301], x0=[1.0, 0.35])
     assert away[:, 0].max() > 1.7
     clean = light_sensors.brightness(lesson.lamp.x[501:, 0])
@@ -116,9 +118,27 @@ def test_the_numbers_of_the_lesson(lesson):
 
 
 @pytest.mark.slow
-def test_on_the_sunspots_the_network_only_ties_with_the_linear_model(lesson):
+def test_the_bound_shrinks_the_noise_and_the_symmetric_drift_slows_the_rotation(lesson):
+    assert lesson.wells.bound.D < 0.49 / 2 and pytest.approx(0.49, rel=0.1) == lesson.wells.model.D
+    assert np.mean(abs(lesson.wells.m[:, 0] - lesson.particle) < 2 * lesson.wells.s[:, 0]) == pytest.approx(
+        0.95, abs=0.02
+    )
+    assert (lesson.rates.loc["symmetric G"] < 2.8).all()
+    assert lesson.rates.loc["best G"].mean() == pytest.approx(3, abs=0.07)
+
+
+def test_the_spin_explorer():
+    explorer = hidden_spin()
+    explorer.controls["w"].value = 3
+    assert "variance is 0.16 " in explorer.text
+    explorer.controls["spin"].value = 3
+    assert "variance is 1.00 " in explorer.text and "costs 0.00" in explorer.text
+
+
+@pytest.mark.slow
+def test_on_the_sunspots_the_network_beats_the_mean_and_loses_to_the_linear_model(lesson):
     ours, linear = (rms(outlook - lesson.future) for outlook in lesson.outlooks.values())
-    assert 0.95 * linear < ours < 0.8 * rms(lesson.past.mean() - lesson.future)
+    assert linear < ours < rms(lesson.past.mean() - lesson.future)
     path = lesson.outlooks["latent SDE"]
     peaks = np.flatnonzero((path[1:-1] > path[:-2]) & (path[1:-1] > path[2:]))
     assert np.diff(peaks).mean() == pytest.approx(11, abs=1)

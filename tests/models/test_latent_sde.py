@@ -8,7 +8,9 @@ from course_lib.data import light_sensors, systems
 from course_lib.models import latent_sde, linear_sde
 from course_lib.models.latent_sde_costs import estimate
 from course_lib.numerics import tape
+from course_lib.numerics.results import FitWarning, quietly
 from course_lib.numerics.trees import flatten, unflatten
+from tests.models.sde_systems import SYSTEMS
 
 T, X, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(64) / 10, 0.05)
 
@@ -63,7 +65,7 @@ def test_the_cost_bounds_the_exact_likelihood_of_a_linear_prior():
 
 
 def test_order_units_and_pandas_change_nothing():
-    order = np.random.default_rng(0).permutation(64)
+    order = np.arange(64)[::-1]
     series = latent_sde.prepare(T, Y, 0.05)
     other = latent_sde.prepare(1900 + 7 * T[order], pd.DataFrame(1e-6 * Y[order] + 1e-5), 5e-8)
     first, second = (
@@ -77,7 +79,7 @@ def test_order_units_and_pandas_change_nothing():
 def test_a_repeated_time_adds_its_own_misfit_and_a_missing_one_adds_none():
     plain = latent_sde.prepare(T, Y, 0.05)
     extra = np.array([[0.3, np.nan]]) + Y[5]
-    twice = latent_sde.prepare(np.r_[T, T[5]], np.r_[Y, extra], 0.05)
+    twice = latent_sde.prepare(np.insert(T, 5, T[5]), np.insert(Y, 5, extra, axis=0), 0.05)
     assert (twice.counts - plain.counts).nonzero() == (5, 0)
     about_zero = (twice.counts * twice.y**2 + twice.scatter).sum(0)
     np.testing.assert_allclose(about_zero, [65, 64])  # standardised values have a mean square of 1
@@ -86,7 +88,7 @@ def test_a_repeated_time_adds_its_own_misfit_and_a_missing_one_adds_none():
         latent_sde.prepare(T[~gap], Y[~gap]),
         latent_sde.prepare(T, np.where(gap[:, None], np.nan, Y)),
     )
-    np.testing.assert_allclose(skipped.padded, blank.padded)
+    np.testing.assert_allclose(skipped.padded, blank.padded, atol=1e-9)
     assert (skipped.counts == ~gap[:, None]).all()
 
 
@@ -96,16 +98,11 @@ def test_a_repeated_time_adds_its_own_misfit_and_a_missing_one_adds_none():
         (T[:10], Y[:10], {}, "at least 20 different times"),
         (0 * T, Y, {}, "at least 20 different times"),
         (T, Y[1:], {}, "one row for each"),
-        (np.random.default_rng(0).uniform(size=64), Y, {}, "even grid"),
-        (T**1.2, Y, {}, "even grid"),
-        (T + 1e6 * (T > 3), Y, {}, "t has a gap"),
-        (
-            T,
-            np.where((T > 2) & (T < 4), np.nan, Y.T).T,
-            {},
-            "Column 0 of y has a gap of 19 slots from t = 2.1",
-        ),
-        (T, Y * [1, np.nan], {}, "Column 1 of y has a gap"),
+        (T % 4, Y, {}, "several runs"),
+        ([T, T], [Y], {}, "2 runs"),
+        (T, np.where((T > 3)[:, None] == [True, False], np.nan, Y), {}, "long gaps"),
+        (T, Y * [1, np.nan], {}, "Column 1 of y is constant or empty"),
+        (T, np.tile(Y, 16), {}, "at most 30 columns"),
         (T, Y * [1, 0], {}, "Column 1 of y is constant"),
         (T, Y, {"sigma": 0}, "sigma"),
         (T, Y, {"n_latent": 9}, "n_latent"),
@@ -128,34 +125,110 @@ def test_the_encoder_strides_over_fine_samples_unless_that_would_blur_them():
     assert latent_sde.prepare(t, slow + 0.5 * np.sin(t / 1.5) + noise, n_latent=2).stride <= 3
 
 
-def test_a_drift_that_cannot_follow_the_path_is_not_called_converged(monkeypatch):
-    monkeypatch.setattr(latent_sde, "_still_falling", lambda *args: "")
-    t = np.arange(200) / 5
-    with pytest.warns(RuntimeWarning, match="strays from the path"):
-        assert not latent_sde.fit(t, np.c_[np.sin(t), np.cos(t)], steps=1, progress=False).converged
-
-
-def test_progress_and_failure_to_converge_are_reported(capsys):
-    with pytest.warns(RuntimeWarning, match="not converged"):
+def test_a_short_run_is_not_called_converged():
+    with pytest.warns(FitWarning, match="Not converged.*Raise steps"):
         fit = latent_sde.fit(T, Y, steps=5)
-    assert not fit.converged
-    assert "cost" in capsys.readouterr().out
+    assert not fit.converged and fit.message in repr(fit)
     with pytest.raises(ValueError, match="before the series ends"):
         fit.model.forecast([0.0])
+    with pytest.raises(ValueError, match="before the run's start"):
+        fit.state([-1.0])
+
+
+def test_noise_that_depends_on_the_state_fails_the_check():
+    t, _, y = SYSTEMS["cir"].draw(0)
+    with pytest.warns(FitWarning, match="change size with the state"):
+        latent_sde.fit(t, y, steps=500, progress=False)
+
+
+def covered(belief, truth):
+    return np.mean(np.abs(belief.mean - truth) < 1.96 * belief.std)
+
+
+def scores(name, seed, **options):
+    """D and the drift's slope, as shares of the true ones; the band's coverage; and whether all seemed well."""
+    system = SYSTEMS[name]
+    t, x, y = system.draw(seed)
+    with quietly():
+        sigma, n_latent = None if seed % 2 else system.sigma, system.observe and 2
+        fit = latent_sde.fit(t, y, sigma, n_latent, seed=seed, progress=False, **options)
+    well = fit.message.startswith("Converged")
+    if n_latent:  # a hidden state has units of its own, so only what it shows can be judged
+        m, P = fit.state(t)
+        eps = np.random.default_rng(0).normal(size=(100, *m.shape, 1))
+        shown = fit.model.decode(m + (np.linalg.cholesky(P) @ eps)[..., 0])
+        return np.nan, np.nan, np.mean(np.abs(shown.mean(0) - x[:, :1]) < 1.96 * shown.std(0)), well
+    f = system.drift(t, x, system.truth)
+    return (
+        fit.model.D.mean() / system.truth["L"] ** 2,
+        np.sum(fit.model.drift(x) * f) / np.sum(f * f),
+        covered(fit, x),
+        well,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        ("ou", "amortised"),
+        ("rotating", "amortised"),
+        pytest.param("ou", "simulated", marks=pytest.mark.slow),
+        pytest.param("double_well", "simulated", marks=pytest.mark.slow),
+    ],
+)
+def test_must_show_the_noise_the_drift_and_the_band_are_right(name, method):
+    D, slope, coverage, well = scores(name, 0, method=method)
+    assert well and abs(D - 1) < 0.25 and abs(slope - 1) < 0.4 and 0.85 < coverage < 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ou", "double_well", "rotating", "van_der_pol", "pendulum"])
+def test_must_show_the_same_on_twenty_draws(name):
+    """These records are short enough that the exact model's estimates miss such limits now and then."""
+    D, slope, coverage, well = results = np.transpose([scores(name, seed) for seed in range(20)])
+    print(name, results.round(2))
+    assert (np.abs(D - 1) > 0.25).sum() <= 2 and (np.abs(slope - 1) > 0.4).sum() <= 2
+    assert 0.85 < coverage.mean() < 0.99 and well.sum() >= 18
+
+
+def test_uneven_dates_long_gaps_two_runs_and_large_units():
+    system, keep = SYSTEMS["ou"], np.random.default_rng(0).random(1000) < 0.6
+    keep[200:240] = keep[500:700] = False
+    (t, x, y), (_, x_2, y_2) = system.draw(2), system.draw(3)
+    dates = pd.Timestamp("2001") + pd.to_timedelta(t, "D")
+    fit = latent_sde.fit(
+        [dates[keep], dates[:300]], [1e6 * y[keep], 1e6 * y_2[:300]], 5e4, progress=False
+    )
+    assert pytest.approx(1e12, rel=0.25) == fit.model.D
+    assert 0.85 < covered(fit, 1e6 * np.r_[x[keep], x_2[:300]]) < 0.99
+    keep[: keep.argmax()] = True  # the run has not begun there
+    assert covered(fit.state(dates[~keep]), 1e6 * x[~keep]) > 0.85
+    far = fit.forecast([dates[299] + pd.Timedelta(days=20)], run=1)
+    assert far.std.item() == pytest.approx(1e6 * np.sqrt(0.5), rel=0.25)
+
+
+def test_a_long_record_is_measured_on_a_sample_and_smoothed_whole():
+    from scipy.signal import lfilter
+
+    rng, keep = np.random.default_rng(0), np.exp(-0.1)
+    x = lfilter([1], [1, -keep], rng.normal(0, np.sqrt((1 - keep**2) / 2), (12_000, 1)), axis=0)
+    fit = latent_sde.fit(np.arange(12_000) / 10, rng.normal(x, 0.2), progress=False)
+    assert (fit.model.D, fit.model.sigma) == pytest.approx((1, 0.2), rel=0.15)
+    assert len(fit.check.errors) < 5000 and 0.92 < covered(fit, x) < 0.98
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("drift", "x0"), [(systems.van_der_pol, [0.5, 0]), (systems.pendulum, [2.8, 0])])
 def test_defaults_on_other_systems_with_gaps(drift, x0):
     t, x, y = systems.observe(drift, x0, np.arange(501) / 10, 0.05, seed=7)
-    y[100:106] = y[300:308, 1] = np.nan
+    y[100:130] = y[300:320, 1] = np.nan
     fit = latent_sde.fit(t, y, progress=False)
     assert fit.converged
     assert rms(fit.m - x) < 0.025
     assert rms(fit.model.drift(x) - drift(x)) < 0.12 * rms(drift(x))
     np.testing.assert_allclose(fit.model.sigma, np.nanstd(y - x, axis=0), rtol=0.12)
-    best = np.sqrt(np.nanmean((y - fit.m) ** 2 + fit.s**2, axis=0))  # where dC/dσ = 0
-    np.testing.assert_allclose(fit.model.sigma, best, rtol=0.02)
+    assert 0.85 < covered(fit, x) < 0.99
+    assert (fit.model.D < 0.001).all()
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ from course_lib.numerics.validate import Array, Seed, as_count, as_rng
 __all__ = ["Fit", "Params", "Posterior", "encode", "fit", "generate", "init", "negative_elbo", "train"]
 
 BATCH, POINTS = 32, 60  # the series in a step of Adam, and the most points that it takes of each
-SETTLED = 0.005  # the nats for each observed number that two Gauss-Newton steps may gain
+SETTLED = 0.005  # the nats for each observed number that three Gauss-Newton steps may gain
 
 
 def fit(
@@ -46,7 +46,7 @@ def fit(
 def train(
     t: ArrayLike, y: ArrayLike, decoder: str = "linear", n_z: int = 4, steps: int = 1000, seed: Seed = 0
 ) -> Iterator[Fit]:
-    """Every state of `fit`: `steps` of Adam, a Gauss-Newton step for each 40 at most, and the encoder's catching up."""
+    """Every state of `fit`: `steps` of Adam, a Gauss-Newton step for each 25 at most, and the encoder's catching up."""
     steps, rng = as_count("steps", steps, minimum=0), as_rng(seed, 1)
     window = Window.of(as_irregular(t, y))
     t, y, *_ = window.read(t, y)
@@ -55,14 +55,16 @@ def train(
     params = init(y.shape[2], n_z, decoder, seed)
     floats = y.size * 40 * n_z + 4 * y[:32].size * len(weights_of(params))
     require_memory(floats, f"Fitting y of shape {y.shape}", "Use fewer series, points or columns.")
-    count, costs = itertools.count(), [np.inf, np.inf]
+    count, costs = itertools.count(), [np.inf] * 3
 
     for step in _adam(params, t, y, steps, rng):
         yield Fit(step.params, window, next(count), step.cost)
-    for params, q in itertools.islice(polish(step.params, t, y), 1 + steps // 40):
-        costs.append(cost := q.cost.sum() / np.isfinite(y).sum())
-        yield Fit(params, window, next(count), cost)
-        if converged := bool(costs[-3] - cost < SETTLED):
+    for polished, q in itertools.islice(polish(step.params, t, y), 1 + steps // 25):
+        costs.append(q.cost.sum() / np.isfinite(y).sum())
+        if costs[-1] == min(costs):
+            params = polished
+        yield Fit(params, window, next(count), cost := min(costs))
+        if converged := bool(min(costs[:-3]) - cost < SETTLED):
             break
     for step in _adam(params, t, y, steps // 4, rng, encoder_only=True):
         yield Fit(step.params, window, next(count), cost)

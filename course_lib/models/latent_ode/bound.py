@@ -11,7 +11,7 @@ from course_lib.numerics import networks, tape
 from course_lib.numerics.networks import Layers
 from course_lib.numerics.validate import Array, Seed, as_count, as_rng
 
-STEPS = 12  # of the solver, in a unit of time: enough for the turn or two that training can find
+STEPS = 20  # of the solver, in a unit of time: enough for the turn or two that training can find
 PACE = 3.0  # the speed of z, and the spread of the encoder's clock, when the weights are of order one
 
 
