@@ -96,7 +96,7 @@ def track(
         rough = as_matrix("path", path, (len(y), d))[order]
     else:
         rough = np.tile(m0, (len(y), 1)) if system.observe else sweeps.interpolated(times, y, m0)
-    read = ~np.isnan(y).all(axis=1)
+    read = np.isfinite(y).max(axis=1)
     spread = np.sqrt(P0.diagonal())
     size = np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min())
     record = sweeps.Record(

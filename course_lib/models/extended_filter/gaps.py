@@ -46,7 +46,7 @@ def rows_of(name: str, value: Any, n: int, width: int) -> Array:
     """What a user's function returned for n states, as an (n, width) array."""
     array = np.asarray(value, dtype=float)
     if array.shape == (n, width):
-        return np.require(array, requirements="CW")
+        return np.require(array, requirements=["C", "W"])
     array = array[:, None] if array.shape == (n,) and (width == 1 or name == "diffusion") else array
     if array.shape not in ((), (1,), (width,), (n, 1 if name == "diffusion" else width)):
         raise ValueError(

@@ -114,7 +114,9 @@ def settle(
     """
     for count in range(1, max_sweeps + 1):
         budget = min(int(20 * 1.5**count), method.max_steps) if cold else method.max_steps
-        now, guide = sweep(system, method._replace(max_steps=budget), record, guide)
+        # A start that hangs on a first gap which hangs on it may never come to rest, so it moves less and less.
+        pace = 0.6 ** max(count - 5, 0) if count < 12 else 0.0
+        now, guide = sweep(system, method._replace(max_steps=budget), record, guide, pace)
         old, new = now.guide.after, guide.after
         moves = np.abs(new.means - old.means) + np.abs(new.std - old.std)
         scale = now.linear.predicted.std + new.std + 1e-6 * record.size + 1e-9 * np.abs(new.means)
@@ -124,7 +126,7 @@ def settle(
     raise Diverged(f"The filter does not settle from t = {record.t[unsettled.argmax()]:.6g} on.")
 
 
-def sweep(system: System, method: Method, record: Record, guide: Guide) -> tuple[Sweep, Guide]:
+def sweep(system: System, method: Method, record: Record, guide: Guide, pace: float = 1.0) -> tuple[Sweep, Guide]:
     """Linearise about the guide, and filter. The second result is a better guide."""
     d = len(record.size)
     linear = linearise(system, method, record, guide)
@@ -133,7 +135,8 @@ def sweep(system: System, method: Method, record: Record, guide: Guide) -> tuple
     if record.vague:
         means, covs = smoothed(trail, d)
         variances = np.minimum(covs[record.first] * np.eye(d), (0.01 * record.size) ** 2)
-        start = Moments(means[record.first], variances)
+        pairs = zip(guide.start, (means[record.first], variances))
+        start = Moments(*((1 - pace) * old + pace * new for old, new in pairs))
         guiding = run_filter(linear, system.R, record._replace(prior=start))
     return Sweep(guide, linear, trail), Guide(start, filtered(guiding, d))
 
@@ -152,7 +155,7 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     most = 0
 
     # A row without a reading needs no guess: its belief is the prediction. So it waits for the row before it.
-    blank = np.isnan(record.y).all(axis=1)
+    blank = np.isnan(record.y).min(axis=1)
     later = np.ones(T + 1, bool)
     later[record.first] = later[T] = False
     known = ~blank | ~later[:T]

@@ -191,7 +191,7 @@ def _changes(column: Array, otherwise: float) -> tuple[float, float]:
     steps = np.diff(column[~np.isnan(column)])
     bends = np.diff(steps)
     usual = float(np.median(np.abs(steps[steps != 0]))) if steps.any() else otherwise
-    return 1.5 * usual, np.sqrt(bends @ bends / (6 * len(bends) or 1))
+    return 1.5 * usual, float(np.sqrt(bends @ bends / (6 * len(bends) or 1)))
 
 
 def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> tuple[list[Clock], Record]:
