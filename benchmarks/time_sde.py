@@ -4,6 +4,7 @@ import numpy as np
 
 from benchmarks.harness import Race
 from course_lib.models import fokker_planck, gaussian_process, linear_sde, sde
+from tests.models.sde_systems import SYSTEMS
 
 
 def drift(t, x):
@@ -88,12 +89,84 @@ def matern_posterior(N):
     return Race(f"Matérn 3/2 posterior at {N:,} uneven times", smoothed, peers)
 
 
+def fitting(name):
+    """The peer has the same averaged moment equations, one Runge-Kutta step a gap, and exact gradients."""
+    import jax
+    import jax.numpy as jnp
+    from scipy.optimize import minimize
+
+    system = SYSTEMS[name]
+    (t, _, y), guess = system.draw(0), system.guess(0)
+    B, dt = jnp.eye(2)[: y.shape[1]], t[1]
+
+    def cost(v):
+        a, b, L = v[:3]
+        R, D = jnp.diag(v[3:] ** 2), jnp.diag(jnp.array([0 if system.observe else L * L, L * L]))
+
+        def f(x):
+            u, w = x[..., 0], x[..., 1]
+            return jnp.stack(
+                [w, -a * jnp.sin(u) - b * w if system.observe else a * (1 - u * u) * w - b * u], -1
+            )
+
+        def rates(state):
+            m, P = state[0], state[1:]
+            first = jnp.sqrt(3 * P[0, 0])
+            side = 3 * P[0, 1] / first
+            axes = jnp.array([[first, side], [0, jnp.sqrt(abs(3 * P[1, 1] - side * side))]])
+            up, down, centre = f(m + axes), f(m - axes), f(m)
+            JP = (up - down).T @ axes / 6
+            return jnp.vstack([centre + (up + down - 2 * centre).sum(axis=0) / 6, JP + JP.T + D])
+
+        def step(state, reading):
+            k1 = rates(state)
+            k2 = rates(state + dt / 2 * k1)
+            k3 = rates(state + dt / 2 * k2)
+            state = state + dt / 6 * (k1 + 2 * (k2 + k3) + rates(state + dt * k3))
+            m, P, total = state[0], state[1:], 0
+            for i in range(len(B)):
+                V, miss = P[i, i] + R[i, i], reading[i] - m[i]
+                m, P = m + P[i] * miss / V, P - jnp.outer(P[i], P[i]) / V
+                total += (jnp.log(V) + miss * miss / V) / 2
+            return jnp.vstack([m, P]), total
+
+        start = jnp.vstack([B.T @ y[0], B.T @ R @ B + jnp.eye(2) - B.T @ B])
+        return jax.lax.scan(step, start, y[1:])[1].sum()
+
+    def theirs():
+        jax.clear_caches()  # a student fits a model once, so its compilation counts
+        both = jax.jit(jax.value_and_grad(lambda logs: cost(jnp.exp(logs))))
+        start = np.log([*guess.values(), *[1.3 * system.sigma] * len(B)])
+        found = minimize(lambda logs: tuple(map(np.asarray, both(logs))), start, jac=True, method="L-BFGS-B")
+        return np.exp(found.x[:3])
+
+    def ours():
+        return sde.fit(
+            system.drift, system.diffusion, guess, t, y, x0=y[0, 0] * np.eye(2)[0], observe=system.observe
+        )
+
+    def agree(fit, found):
+        return (np.abs(found - list(fit.params.values())) < 0.5 * np.array([*fit.std_errors.values()])).all()
+
+    title = f"sde.fit, {name.replace('_', ' ')}, 600 readings of {len(B)} of 2 states"
+    return Race(title, ours, {"jax scan under L-BFGS, with compilation": theirs}, target=2, agree=agree)
+
+
 def races():
+    yield fitting("van_der_pol")
+    yield fitting("pendulum")
     yield double_well()
     yield matern_posterior(2000)
 
 
 def calls():
+    for N in (600, 60_000):
+        system = SYSTEMS["van_der_pol"]._replace(span=N / 10, readings=N, substeps=4)
+        t, _, y = system.draw(0)
+        yield (
+            f"sde.fit, van der Pol, {N:,} readings",
+            lambda s=system, t=t, y=y: sde.fit(s.drift, s.diffusion, s.guess(0), t, y, progress=False),
+        )
     for n_paths, steps in ((1, 20_000), (30, 150), (50_000, 300)):
         t, size = np.linspace(0, 3, steps + 1), f"{n_paths:,} paths x {steps:,} steps"
         beta = sde.brownian(t, n_paths)

@@ -58,18 +58,31 @@ _EQUATIONS = {
 
 @explorer
 def paths(
-    drift: sde.Field | None = None, diffusion: sde.Field | None = None, x0: float = 0.0, T: float = 4.0
+    drift: sde.Field | None = None,
+    diffusion: sde.Field | None = None,
+    x0: float | None = None,
+    T: float | None = None,
 ) -> Explorer:
     """Paths of an SDE as σ moves, all on the same noise, beside their histogram and the exact density.
 
-    Give `drift(t, x)`, `diffusion(t, x)` or both to explore dx = drift dt + σ diffusion dβ from x0 to time T.
+    Give `drift(t, x)`, `diffusion(t, x)` or both to explore dx = drift dt + σ diffusion dβ from x0 to time T,
+    which are then 0 and 4 unless given.
     """
     equations = dict(_EQUATIONS)
     if drift is not None or diffusion is not None:
-        own = _own(drift or (lambda t, x: 0.0), diffusion or (lambda t, x: 1.0), x0, T)
+        start = 0.0 if x0 is None else x0
+        own = _own(
+            drift or (lambda t, x: 0.0), diffusion or (lambda t, x: 1.0), start, 4.0 if T is None else T
+        )
         equations = {"your own": own} | equations
+    elif x0 is not None or T is not None:
+        raise ValueError(
+            "x0 and T belong to an equation of your own: give drift, diffusion or both with them."
+        )
     alt = "Paths of an SDE, coloured by where they end, between their landscape and their density."
     fan = Fan(alt, animated=True)
+    kicks = np.random.default_rng(0).normal(size=(_STEPS, _PATHS // 2))
+    kicks = np.hstack([kicks, -kicks])  # each path has a mirror image, which steadies the median
 
     @functools.lru_cache(maxsize=1)
     def solve(name: str, sigma: float) -> tuple[Array, Array, Array, Array | None]:
@@ -79,7 +92,7 @@ def paths(
         def L(t: float, x: Array) -> Array:
             return sigma * e.diffusion(t, x)
 
-        x = sde.simulate(e.drift, L, e.x0, t, _PATHS)  # one seed, so the same noise for every σ
+        x = sde.simulate(e.drift, L, e.x0, t, _PATHS, noise=np.sqrt(t[1]) * kicks)
         if e.density:
             return t, x, np.linspace(low, high, 600), None
         grid = np.linspace(max(x.min(), 2 * low - high), min(x.max(), 2 * high - low) + 1e-9, 400)

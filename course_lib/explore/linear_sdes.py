@@ -5,11 +5,24 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import gaussian_process, sde
-from course_lib.numerics.validate import Array, as_ordered_times, as_vector
-from course_lib.plots import BAND, BLUE, GREY, INK, OBSERVED, PREDICTION, SKY, TRUTH, ellipse, figure
-from course_lib.plots.linear_sdes import outline
+from course_lib.numerics.clock import as_record
+from course_lib.numerics.validate import Array
+from course_lib.plots import (
+    BAND,
+    BLUE,
+    GREY,
+    INK,
+    OBSERVED,
+    PREDICTION,
+    SKY,
+    TRUTH,
+    band_corners,
+    ellipse,
+    figure,
+)
 
 _MOST = 1000  # observations for which the dense route still follows a slider
 
@@ -22,9 +35,9 @@ def cloud() -> Explorer:
     starts, eps = rng.multivariate_normal(m0, P0, 500), rng.normal(size=(len(t) - 1, 500, 2))
     alt = "Sampled states of a noisy spring inside their predicted ellipse, and the position's band through time."
     fig, (plane, ax) = figure(alt, 1, 2, size=(9, 3.2), width_ratios=(1, 2))
-    plane.set(xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-7, 7), ylim=(-7, 7), aspect="equal")
+    plane.set(xlabel="position $x_1$", ylabel="velocity $x_2$", xlim=(-8, 8), ylim=(-8, 8), aspect="equal")
     plane.set(xticks=[-5, 0, 5], yticks=[-5, 0, 5])
-    ax.set(xlabel="time $t$", ylabel="position $x_1$", xlim=(0, 12), ylim=(-7, 7), yticks=[-5, 0, 5])
+    ax.set(xlabel="time $t$", ylabel="position $x_1$", xlim=(0, 12), ylim=(-8, 8), yticks=[-5, 0, 5])
     (dots,) = plane.plot([], [], animated=True, **OBSERVED | {"markersize": 2, "color": SKY})
     (trail,) = plane.plot([], [], animated=True, **PREDICTION | {"linewidth": 1.2})
     (ring,) = plane.plot([], [], color=BLUE, animated=True)
@@ -47,7 +60,7 @@ def cloud() -> Explorer:
         dots.set_data(*x[k].T)
         trail.set_data(*m[: k + 1].T)
         ring.set_data(*ellipse(m[k], P[k], np.sqrt(-2 * np.log(0.05))).T)
-        area.set_xy(outline(t, m[:, 0], P[:, 0, 0]))
+        area.set_xy(band_corners(t, m[:, 0], 2 * np.sqrt(P[:, 0, 0])))
         mean.set_data(t, m[:, 0])
         now.set_xdata([t[k], t[k]])
         for path, line in enumerate(samples):
@@ -84,9 +97,9 @@ def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explor
         t, y = readings()
     elif t is None or y is None:
         raise ValueError("t and y must be given together: the times, and the values seen at them.")
-    times = as_ordered_times("t", t)
-    values = as_vector("y", y, len(times), missing=True)
-    times, values = times[~np.isnan(values)], values[~np.isnan(values)]
+    clock, times, rows = as_record(t, y, 1)
+    seen = ~np.isnan(rows[:, 0])
+    times, values = times[seen], rows[seen, 0]
     if not 2 <= len(times) <= _MOST or np.ptp(times) == 0:
         raise ValueError(f"y must hold 2 to {_MOST:,} values, not all at one time. For more, use sde.smooth.")
     level, spread, span = values.mean(), values.std() or 1.0, float(np.ptp(times))
@@ -101,7 +114,9 @@ def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explor
     (dense,) = ax.plot([], [], animated=True, label="dense regression", **TRUTH | {"linewidth": 0.9})
     (smoothed,) = ax.plot([], [], animated=True, label="smoother", **PREDICTION | {"linewidth": 2.4})
     reach = max(4 * spread, 1.1 * np.abs(values - level).max())
-    ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=at[[0, -1]], ylim=(level - reach, level + reach))
+    label = "time $t$" if clock.origin is None else f"days since {str(clock.origin)[:10]}"
+    ax.set(xlabel=label, ylabel="$x(t)$", xlim=at[[0, -1]], ylim=(level - reach, level + reach))
+    view.follow(ax)
     legend = fig.legend(handles=[dense, smoothed, area], loc="outside upper left", ncols=3)
     for handle in legend.findobj():
         handle.set_animated(False)
@@ -111,9 +126,9 @@ def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explor
         slow = gaussian_process.regress(k, times, values - level, R, at)
         fast = sde.smooth(sde.matern(nu, length, spread, R), times, values - level, at)
         dense.set_data(at, level + slow.mean)
-        edge.set_data(*outline(at, level + slow.mean, slow.variance).T)
+        edge.set_data(*band_corners(at, level + slow.mean, 2 * slow.std).T)
         smoothed.set_data(at, level + fast.means[:, 0])
-        area.set_xy(outline(at, level + fast.means[:, 0], fast.covs[:, 0, 0]))
+        area.set_xy(band_corners(at, level + fast.mean[:, 0], 2 * fast.std[:, 0]))
         return (
             f"log p(y) is {slow.loglik:.4f} by dense regression and {fast.loglik:.4f} by the filter. "
             f"The two means differ by at most {np.abs(slow.mean - fast.means[:, 0]).max():.0e}."

@@ -54,12 +54,22 @@ fan.figure
 # independent $\epsilon_k \sim \mathcal N(0, 1)$. Variances add:
 #
 # $$\operatorname{Var} \sum_{k} s\,\epsilon_k = n s^2 = T\,\frac{s^2}{\Delta t}.$$
+
+# %% [markdown] tags=["slide"]
+# ### Question: the size of a kick
 #
-# **How must $s$ shrink with $\Delta t$, if the sum is to have a limit?**
+# We make the steps four times as short. How must $s$ change, if the sum is to keep its spread?
+#
+# - [ ] Divide it by 4.
+#   That suits a drift, whose steps all point one way. Kicks partly cancel, so the spread would halve.
+# - [x] Halve it.
+#   Four times as many kicks, each with a quarter of the variance.
+# - [ ] Leave it alone, since the kicks average to zero.
+#   Their mean does. Their variances add, so the spread would double.
 
 # %% [markdown]
-# The obvious choice is $s = \Delta t$. It gives the Riemann sum of a function that takes a fresh
-# $\mathcal N(0, 1)$ value at every instant. Let us try that, and one other.
+# The first choice is $s = \Delta t$. It gives the Riemann sum of a function that takes a fresh
+# $\mathcal N(0, 1)$ value at every instant. Let us try that, and $s = \sqrt{\Delta t}$.
 
 # %% [markdown] tags=["slide"]
 # ### Only the square root survives
@@ -106,8 +116,11 @@ beta = np.append(0, dbeta.cumsum())
 # %% [markdown]
 # Those three lines are exact on any grid, and `sde.brownian` does the same for many paths. An increment is
 # Gaussian, so it has a finite variance but no bound: any size is possible, though a large one is very unlikely.
+
+# %% [markdown] tags=["slide"]
+# ### Does it straighten?
 #
-# **Predict, then slide.** We look at a window of half-width $w$, and shrink it. A smooth curve becomes a straight
+# **Predict, then slide.** We look at a window of half-width $w$, and shrink it by 10, 100 and 1000. A smooth curve becomes a straight
 # line, which is what having a derivative means. What becomes of a Brownian path? What happens to the slopes of its little segments?
 
 # %% [markdown] tags=["slide"]
@@ -150,9 +163,17 @@ for n in (16, 256, 4096, 65536):
 #
 # $$\sum_k \beta(t_k + \alpha\,\Delta t)\,\big(\beta(t_{k+1}) - \beta(t_k)\big).$$
 
-# %% [markdown]
-# **Predict, then slide.** Ordinary calculus says that the limit is $\beta^2/2$, whatever $\alpha$ is. Move
-# $\alpha$ from 0 to 1, and watch the blue sum on the right. Will the differences fade as you halve the step?
+# %% [markdown] tags=["slide"]
+# ### Question: does the point matter?
+#
+# **Predict, then slide.** Set $\alpha$ to 0, 0.5 and 1. As the step shrinks, what do the three sums do?
+#
+# - [ ] All tend to $\beta^2/2$.
+#   They would for a smooth curve, whose squared increments add up to nothing.
+# - [ ] None of them settles, since the path is infinitely long.
+#   The increments have both signs, and cancel well enough.
+# - [x] They tend to three different curves.
+#   The right end exceeds the left by $\sum (\Delta\beta)^2$, which tends to $T$.
 
 # %% [markdown] tags=["slide"]
 # ### The integral of $\beta\,d\beta$ depends on where you look
@@ -161,7 +182,7 @@ for n in (16, 256, 4096, 65536):
 explore.evaluation_point()
 
 # %% [markdown]
-# They do not fade. The left end, the middle and the right end lead to three different curves. To see why, write
+# The differences do not fade. The left end, the middle and the right end lead to three different curves. To see why, write
 # $\beta_k$ for $\beta(t_k)$, expand $\beta_{k+1}^2 = (\beta_k + \Delta\beta_k)^2$, and add up the steps:
 #
 # $$\sum_k \beta_k\, \Delta\beta_k = \tfrac12 \underbrace{\sum_k \big(\beta_{k+1}^2 - \beta_k^2\big)}_{\text{telescopes to } \beta(T)^2}
@@ -192,7 +213,7 @@ explore.evaluation_point()
 #
 # $$dx = f(t, x)\,dt + L(t, x)\,d\beta \qquad\text{is short for}\qquad x(t) = x(0) + \int_0^t f\,ds + \int_0^t L\,d\beta .$$
 #
-# We call $f$ the **drift** and $L$ the **diffusion**. Left-end sums give the **Euler-Maruyama** method:
+# We call $f$ the **drift** and $L$ the **noise scale**. Left-end sums give the **Euler-Maruyama** method:
 #
 # $$x_{k+1} = x_k + f(t_k, x_k)\,\Delta t + L(t_k, x_k)\,\Delta\beta_k .$$
 
@@ -216,16 +237,25 @@ print(f"Our paths and the library's differ by at most {abs(ours - library).max()
 # This is lesson 09's Euler step with a kick added, or an RNN whose inputs are noise. The library's `simulate`
 # runs the same loop, and draws the noise itself unless you pass some in. For a vector $x$ each entry gets its
 # own Brownian motion. With `matrix=True`, $L$ is a matrix that mixes them, and the kicks have covariance
-# $D\,\Delta t$, where $D = L L^\top$.
+# $D\,\Delta t$, where $D = L L^\top$ is the **diffusion matrix**. (In code, the function that
+# returns $L$ goes by the customary name `diffusion`.)
 #
 # The explorer holds three classic equations, each with a noise scale $\sigma$. The **double well** is our ball.
 # The **Ornstein-Uhlenbeck** process is pulled back to zero. In **geometric Brownian motion**,
 # $dx = \mu x\,dt + \sigma x\,d\beta$, both the growth and the noise are in proportion to $x$, as for a price.
+# Drag *time* to watch the balls roll. The kicks stay the same as you move $\sigma$.
+
+# %% [markdown] tags=["slide"]
+# ### Question: fair kicks
 #
-# **Predict, then slide.** Drag *time* to watch the balls roll. The kicks stay the same as you move $\sigma$. In the double well,
-# does more noise make
-# the balls leave the ridge sooner or later? In geometric Brownian motion the kicks are fair. Does more noise
-# then help a typical path, harm it, or neither?
+# **Predict, then slide.** In $dx = 0.5\,x\,dt + \sigma x\,d\beta$, raise $\sigma$ from 0.1 to 1.5. What becomes of a typical path?
+#
+# - [x] It does worse, though the mean is unchanged.
+#   Up by half and down by half leaves three quarters. A few huge winners keep the mean.
+# - [ ] It does as well as before, since the kicks have mean zero.
+#   That fixes the mean of $x$, and the mean is not typical.
+# - [ ] It does better: it can gain without limit, and lose only what it has.
+#   The large gains go to very few paths.
 
 # %% [markdown] tags=["slide"]
 # ### One set of kicks, at any volume
@@ -234,12 +264,12 @@ print(f"Our paths and the library's differ by at most {abs(ours - library).max()
 explore.paths()
 
 # %% [markdown]
-# With little noise the balls linger on the ridge, and then stay in their valleys. With much, they leave at once
+# Try the other two as well. With little noise the balls linger on the ridge, and then stay in their valleys. With much, they leave at once
 # and cross so often that the colours mix. The Ornstein-Uhlenbeck paths forget their start and settle into a band.
 # (You can give an equation of your own: `explore.paths(drift=lambda t, x: -np.sin(6 * x))` makes a washboard. It takes a
 # `diffusion` too.)
 #
-# The surprise is the third. The mean stays near $e^{0.5} = 1.65$, but the median sinks, and beyond $\sigma = 1$
+# The surprise is the price. The mean stays near $e^{0.5} = 1.65$, but the median sinks, and beyond $\sigma = 1$
 # most paths *lose*. A few lucky ones, far above the top of the picture, hold the average up.
 # To see why, we need the new chain rule.
 
@@ -253,6 +283,18 @@ explore.paths()
 # Put in $dx$, and collect the terms:
 #
 # $$\boxed{\;dg = \Big(\frac{\partial g}{\partial t} + f\,\frac{\partial g}{\partial x} + \frac12 L^2\,\frac{\partial^2 g}{\partial x^2}\Big)\,dt + L\,\frac{\partial g}{\partial x}\,d\beta\;}$$
+
+# %% [markdown] tags=["slide"]
+# ### Question: the square of a Brownian motion
+#
+# What is $d(\beta^2)$?
+#
+# - [ ] $2\beta\,d\beta$
+#   That has mean zero, yet the mean of $\beta^2$ grows as $t$.
+# - [x] $dt + 2\beta\,d\beta$
+#   Here $f = 0$, $L = 1$ and $g'' = 2$. The $dt$ makes the mean grow.
+# - [ ] $dt$
+#   That is $(d\beta)^2$, the square of the change. We want the change of the square.
 
 # %% [markdown] tags=["slide"]
 # ### SymPy needs only the three rules
@@ -299,8 +341,8 @@ ito(sp.log(x), mu * x, sigma * x)
 # ## A better step
 #
 # Euler-Maruyama freezes $L$ for a whole step. But during the step $x$ has moved by about
-# $L \cdot (\beta(t) - \beta_k)$, so $L$ has changed by $L' L \cdot (\beta(t) - \beta_k)$, where
-# $L' = \partial L/\partial x$. Integrating that change against $d\beta$ is the very integral that we worked
+# $L \cdot (\beta(t) - \beta_k)$, so a noise scale $L(x)$ has changed by $L' L \cdot (\beta(t) - \beta_k)$.
+# Integrating that change against $d\beta$ is the very integral that we worked
 # out above, over one step:
 #
 # $$\int_{t_k}^{t_{k+1}} \big(\beta(t) - \beta_k\big)\,d\beta = \tfrac12\big((\Delta\beta_k)^2 - \Delta t\big).$$
@@ -308,7 +350,7 @@ ito(sp.log(x), mu * x, sigma * x)
 # %% [markdown] tags=["slide"]
 # ### Milstein's method
 #
-# Add the change of $L$ within the step, where $L' = \partial L/\partial x$:
+# For one variable, add the change of $L(x)$ within the step:
 #
 # $$x_{k+1} = x_k + f\,\Delta t + L\,\Delta\beta_k + \tfrac12 L' L\,\big((\Delta\beta_k)^2 - \Delta t\big)$$
 #
@@ -329,22 +371,25 @@ library = sde.simulate(drift, diffusion, x0, [0, step], method="milstein", noise
 print(f"by hand: {by_hand:.6f}, library: {library[-1, 0]:.6f}")
 
 # %% [markdown]
+# For a vector this step serves only if each entry has its own noise, scaled by that entry alone. A matrix $L(x)$ brings in
+# integrals of one Brownian motion against another, which the increments do not determine.
+#
 # As in lesson 09, a method's **order** is the power of $\Delta t$ in its error. We measure both errors, with $g(x) = x$,
 # on geometric Brownian motion. Every grid and the exact solution must share the *same* Brownian paths.
 # Otherwise we would be measuring the difference between two throws of the dice.
 
 # %%
-mu, sigma, counts = 1.5, 1.0, np.array([16, 32, 64, 128])
-drift, diffusion = (lambda t, x: mu * x), (lambda t, x: sigma * x)
-t = np.linspace(0, 1, 129)
-beta = sde.brownian(t, n_paths=50_000)
-exact = np.exp(mu - sigma**2 / 2 + sigma * beta[-1])
+counts, fine = np.array([16, 32, 64, 128]), np.linspace(0, 1, 129)
+betas = sde.brownian(fine, n_paths=50_000)
+exact = np.exp(1.5 - 1 / 2 + betas[-1])  # for μ = 1.5 and σ = 1
 
 
 def error(method, n):
-    coarse, noise = t[:: 128 // n], np.diff(beta[:: 128 // n], axis=0)
-    x = sde.simulate(drift, diffusion, 1, coarse, 50_000, method=method, noise=noise)
-    return x[-1] - exact
+    coarse, noise = fine[:: 128 // n], np.diff(betas[:: 128 // n], axis=0)
+    ends = sde.simulate(lambda t, x: 1.5 * x, lambda t, x: x, 1, coarse, 50_000, method=method, noise=noise)[
+        -1
+    ]
+    return ends - exact
 
 
 errors = {method: np.array([error(method, n) for n in counts]) for method in ("euler", "milstein")}
@@ -409,11 +454,11 @@ fig
 # $U = (x^2 - 1)^2/2$. Let us start it in the left valley, and solve the equation on a grid of $x$.
 
 # %%
-t, grid, sigma = np.linspace(0, 40, 2001), np.linspace(-2.2, 2.2, 441), 0.8
-p = fokker_planck.density(double_well, lambda t, x: sigma, -1.0, t, grid)
-balls = sde.simulate(double_well, lambda t, x: sigma, -1.0, t[::50], n_paths=4000, substeps=100)
-balance = np.exp(-((grid**2 - 1) ** 2) / sigma**2)
-balance /= np.trapezoid(balance, grid)
+t, places = np.linspace(0, 40, 41), np.linspace(-2.2, 2.2, 441)
+p = fokker_planck.density(double_well, lambda t, x: 0.8, -1.0, t, places)
+leaking = sde.simulate(double_well, lambda t, x: 0.8, -1.0, t, n_paths=4000, substeps=100)
+balance = np.exp(-((places**2 - 1) ** 2) / 0.8**2)
+balance /= np.trapezoid(balance, places)
 
 # %% [markdown] tags=["slide"]
 # ### Probability leaks over the ridge
@@ -423,9 +468,11 @@ balance /= np.trapezoid(balance, grid)
 alt = "The density starts in the left valley, and leaks into the right until both are equally full."
 fig, axes = figure(alt, ncols=3, size=(9, 3), sharey=True)
 for ax, moment in zip(axes, (1, 8, 40)):
-    ax.hist(balls[moment], np.linspace(-2, 2, 41), density=True, color=GREY, alpha=0.35, label="4,000 paths")
-    ax.plot(grid, balance, **TRUTH | {"linewidth": 0.9}, label="the balance")
-    ax.plot(grid, p[50 * moment], **PREDICTION, label="Fokker-Planck")
+    ax.hist(
+        leaking[moment], np.linspace(-2, 2, 41), density=True, color=GREY, alpha=0.35, label="4,000 paths"
+    )
+    ax.plot(places, balance, **TRUTH | {"linewidth": 0.9}, label="the balance")
+    ax.plot(places, p[moment], **PREDICTION, label="Fokker-Planck")
     ax.set(title=f"$t = {moment}$", xlabel="position $x$", xlim=(-2, 2))
 axes[0].set(ylabel="density")
 axes[2].legend(loc="upper right")
@@ -437,8 +484,9 @@ fig
 # dimensions. Lessons 12 and 13 will follow just a mean and a covariance.
 #
 # The course's one idea is here too. The density runs <span style="color:#0072B2">**forwards**</span>. Now charge a cost
-# for the final position, and let $g(t, x)$ be its expected value for a ball that is at $x$ at time $t$. A fair forecast has no
-# drift, so the bracket in Itô's formula must vanish:
+# for the final position, and let $g(t, x)$ be its expected value for a ball that is at $x$ at time $t$. Today's forecast is
+# the average of the forecasts that we might make a moment later, since both average the same final cost. So along a path
+# $dg$ has mean zero, wherever the ball is. Its $d\beta$ term has mean zero anyway, so the bracket in Itô's formula must vanish:
 #
 # $${\color{#D55E00}-\frac{\partial g}{\partial t} = f\,\frac{\partial g}{\partial x} + \frac12 L^2\,\frac{\partial^2 g}{\partial x^2}} .$$
 #
@@ -463,10 +511,10 @@ def score(t, x):
 
 
 def run(drift, starts, seed):
-    return sde.simulate(drift, lambda t, x: np.sqrt(2), starts, t, len(starts), seed, x0_per_path=True)
+    return sde.simulate(drift, lambda t, x: np.sqrt(2), starts, clock, len(starts), seed, x0_per_path=True)
 
 
-t, rng = np.linspace(0, 3, 601), np.random.default_rng(0)
+clock, rng = np.linspace(0, 3, 601), np.random.default_rng(0)
 dissolving = run(lambda t, x: -x, rng.normal(np.tile([-2, 2], 6), 0.2), seed=1)
 forming = run(lambda s, x: x + 2 * score(3 - s, x), rng.normal(size=12), seed=2)  # at time t = 3 - s
 
@@ -479,13 +527,19 @@ alt = (
     "Left, paths from two clusters merge into one cloud. Right, paths from a cloud gather into two clusters."
 )
 fig, (left, right) = figure(alt, ncols=2, size=(9, 3), sharey=True)
-(centre, variance), grid = bells(t), np.linspace(-3.6, 3.6, 200)[:, None]
+(centre, variance), grid = bells(clock), np.linspace(-3.6, 3.6, 200)[:, None]
 shade = sum(np.exp(-((grid - side * centre) ** 2) / (2 * variance)) for side in (-1, 1)) / np.sqrt(variance)
-for ax, times, x, colour in ((left, t, dissolving, FORWARD), (right, 3 - t, forming, BACKWARD)):
+for ax, times, film, colour in ((left, clock, dissolving, FORWARD), (right, 3 - clock, forming, BACKWARD)):
     ax.imshow(np.sqrt(shade), extent=(0, 3, -3.6, 3.6), aspect="auto", cmap="Greys", vmin=0, vmax=4)
-    ax.plot(times, x, color=colour, linewidth=0.6, alpha=0.8)
+    ax.plot(times, film, color=colour, linewidth=0.6, alpha=0.8)
     ax.plot(
-        np.zeros(12), x[times.argmin()], "o", color=colour, markeredgecolor="white", clip_on=False, zorder=3
+        np.zeros(12),
+        film[times.argmin()],
+        "o",
+        color=colour,
+        markeredgecolor="white",
+        clip_on=False,
+        zorder=3,
     )
 left.set(title="Forwards", xlabel="time $t$", ylabel="$x$", xlim=(0, 3), ylim=(-3.6, 3.6))
 right.set(title="Backwards, steered by the score", xlabel="time $t$, reversed", xlim=(3, 0))
@@ -504,9 +558,9 @@ fig
 log_price = np.log(data.exchange_rates()["USD"])
 daily = log_price.diff().dropna()
 years = (log_price.index[-1] - log_price.index[0]).days / 365.25
-sigma = np.sqrt((daily**2).sum() / years)
+volatility = np.sqrt((daily**2).sum() / years)
 largest = abs(daily).max() / daily.std()
-print(f"σ = {sigma:.3f} per √year. The largest daily move is {largest:.1f} standard deviations.")
+print(f"σ = {volatility:.3f} per √year. The largest daily move is {largest:.1f} standard deviations.")
 
 # %% [markdown] tags=["slide"]
 # ### The euro keeps one promise, roughly
@@ -517,7 +571,7 @@ alt = "Sums of squared daily, weekly and monthly changes nearly agree. The daily
 fig, (left, right) = figure(alt, ncols=2, width_ratios=(3, 2))
 for days, name, colour in ((1, "daily", BLUE), (5, "weekly", GREEN), (21, "monthly", ORANGE)):
     left.plot((log_price.iloc[::days].diff() ** 2).cumsum(), color=colour, linewidth=1.4, label=name)
-left.plot(log_price.index[[0, -1]], [0, sigma**2 * years], "--", color=GREY, label=r"$\sigma^2 t$")
+left.plot(log_price.index[[0, -1]], [0, volatility**2 * years], "--", color=GREY, label=r"$\sigma^2 t$")
 left.set(xlabel="year", ylabel="sum of squared increments")
 left.legend()
 z = np.linspace(-8.5, 8.5, 69)
@@ -555,6 +609,7 @@ for substeps in (1, 10):
 
 # %% tags=["more"]
 # Figure: the first of 1,000 paths to run away, with steps of 0.2
+t = np.linspace(0, 20, 101)
 with np.errstate(all="ignore"):
     balls = euler_maruyama(double_well, lambda t, x: 1.0, 0.0, t, np.diff(sde.brownian(t, 1000), axis=0))
 last, unlucky = np.argwhere(abs(balls) > 10)[0]
@@ -575,7 +630,7 @@ fig
 #
 # - Brownian increments are independent and of size $\sqrt{\Delta t}$. So $(d\beta)^2 = dt$.
 # - A stochastic integral depends on the evaluation point. Itô's left end gives it mean zero.
-# - The chain rule gains $\frac12 L^2 g''\,dt$.
+# - The chain rule gains $\frac12 L^2\,\partial^2 g/\partial x^2\,dt$.
 # - Euler-Maruyama has strong order $\frac12$ and Milstein 1. Both have weak order 1.
 # - The paths are random. Their density, by Fokker-Planck, is not.
 

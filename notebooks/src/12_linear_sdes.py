@@ -13,8 +13,21 @@ from scipy.linalg import expm
 from course_lib import data
 from course_lib.explore import linear_sdes as explore
 from course_lib.models import gaussian_process, kalman, linear_sde, sde
-from course_lib.plots import BACKWARD, BLUE, FORWARD, GREEN, GREY, OBSERVED, ORANGE, PURPLE, TRUTH, figure
-from course_lib.plots.linear_sdes import band
+from course_lib.numerics.results import quietly
+from course_lib.plots import (
+    BACKWARD,
+    BLUE,
+    FORWARD,
+    GREEN,
+    GREY,
+    OBSERVED,
+    ORANGE,
+    PURPLE,
+    TRUTH,
+    band,
+    figure,
+)
+from course_lib.plots.fits import check_fit
 
 t_seen, y = explore.readings()
 
@@ -35,7 +48,8 @@ fig
 #
 # - find the mean and covariance of a linear SDE, at one time and between two;
 # - cross a gap of any length in one exact step, and so filter, smooth and fit at uneven times;
-# - turn a Matérn covariance function into a Kalman filter, and say what goes wrong when the drift is not linear.
+# - turn a Matérn covariance function into a Kalman filter;
+# - fit a nonlinear SDE by a filter's likelihood, and check the fit.
 
 # %% [markdown] tags=["slide"]
 # ## One variable first
@@ -72,14 +86,14 @@ sp.Eq(sp.Matrix(sp.symbols(r"\dot{m} \dot{P}")), sp.Matrix(rates))
 
 # %% tags=["more"]
 # Figure: sampled paths, and the solution of the two ODEs
-t = np.linspace(0, 5, 501)
-paths = sde.simulate(lambda t, x: -x + 1, lambda t, x: 0.7, 4.0, t, n_paths=4000)
-means, covs = sde.moments(G=1, u=1, L=0.7, m0=4, P0=0, t=t)
+grid = np.linspace(0, 5, 501)
+paths = sde.simulate(lambda t, x: -x + 1, lambda t, x: 0.7, 4.0, grid, n_paths=4000)
+moments = sde.moments(G=1, u=1, L=0.7, m0=4, P0=0, t=grid)
 fig, ax = figure(
     "Paths fall from 4 to a band around 1, and mostly stay within two predicted standard deviations."
 )
-ax.plot(t, paths[:, :20], color=GREY, linewidth=0.5, alpha=0.7)
-band(ax, t, means[:, 0], covs[:, 0, 0], label=r"$m$, in a band of $\pm 2\sqrt{P}$")
+ax.plot(grid, paths[:, :20], color=GREY, linewidth=0.5, alpha=0.7)
+band(ax, grid, moments.mean[:, 0], moments.std[:, 0], label=r"$m$, in a band of $\pm 2\sqrt{P}$")
 ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=(0, 5), title=r"$g = 1,\ u = 1,\ \sigma = 0.7$")
 ax.legend()
 fig
@@ -91,7 +105,7 @@ fig
 # ## Many variables
 #
 # Now let $x$ be a vector, $G$ and $L$ matrices and $u$ a vector. All three may change with time, but not with
-# $x$. Write $D = L L^\top$. The Euler step multiplies the state by $I - G\,\Delta t$, so the covariance becomes
+# $x$. The noise scale $L$ gives the diffusion matrix $D = L L^\top$. The Euler step multiplies the state by $I - G\,\Delta t$, so the covariance becomes
 #
 # $$(I - G\,\Delta t)\,P\,(I - G\,\Delta t)^\top + D\,\Delta t = P + (-G P - P G^\top + D)\,\Delta t + O(\Delta t^2).$$
 
@@ -115,9 +129,17 @@ fig
 # $$dx_1 = x_2\,dt, \quad dx_2 = (-x_1 - \gamma x_2)\,dt + \sigma\,d\beta, \qquad
 # G = \begin{pmatrix} 0 & -1 \\ 1 & \gamma \end{pmatrix}, \quad L = \begin{pmatrix} 0 \\ \sigma \end{pmatrix}.$$
 
-# %% [markdown]
-# **Predict, then slide.** No noise touches the position. Will it become uncertain all the same? Does $\sigma$
-# change the path of the mean? And what happens to the cloud if there is no friction?
+# %% [markdown] tags=["slide"]
+# ### Question: noise on the velocity alone
+#
+# **Predict, then slide.** Raise $\sigma$ from 0.1 to 0.8, and run the time on to 12. What happens to the position?
+#
+# - [ ] Nothing, since no noise touches it.
+#   It adds up the velocity, and inherits its doubt.
+# - [ ] Its mean dies away sooner.
+#   In a linear SDE the equation for $m$ holds no $\sigma$.
+# - [x] It spreads more, about the same mean.
+#   $D$ feeds the velocity's variance, and $G$ passes it on.
 
 # %% [markdown] tags=["slide"]
 # ### A cloud that stays Gaussian
@@ -129,26 +151,26 @@ explore.cloud()
 # The cloud first stretches along the velocity, and the flow then turns that spread into position. The position's
 # paths are smooth, because the noise reaches them only through an integral. Remember that: it is how we will
 # build smooth processes. The mean never feels $\sigma$. With friction the ellipse settles, where
-# $G P + P G^\top = D$. Without friction nothing drains it, and it grows for ever.
+# $G P + P G^\top = D$. With friction 0 nothing drains it, and it grows for ever.
 #
 # ## Between two times
 #
 # From here on $G$, $u$ and $L$ are constant. Without noise or push, $dx/dt = -G x$ has the solution
 # $e^{-Gt} x(0)$, where the **matrix exponential** is the series $I - G t + G^2 t^2/2 - \cdots$. The equation is
-# linear, so effects add: the state at an earlier time $t'$ decays in this way, and so does each push and kick
+# linear, so effects add: the state at an earlier time $s$ decays in this way, and so does each push and kick
 # from the moment $r$ at which it arrives.
 
 # %% [markdown] tags=["slide"]
 # ### The solution, and the covariance between two times
 #
-# $$x(t) = e^{-G(t-t')}\,x(t') + \int_{t'}^t e^{-G(t-r)}\,u\,dr + \int_{t'}^t e^{-G(t-r)} L\,d\beta(r)$$
+# $$x(t) = e^{-G(t-s)}\,x(s) + \int_{s}^t e^{-G(t-r)}\,u\,dr + \int_{s}^t e^{-G(t-r)} L\,d\beta(r)$$
 #
-# The kicks after $t'$ are independent of $x(t')$. So for $t \ge t'$,
+# The kicks after $s$ are independent of $x(s)$. So for $t \ge s$,
 #
-# $$k(t, t') = \operatorname{Cov}\big(x(t), x(t')\big) = e^{-G(t-t')}\,P(t').$$
+# $$k(t, s) = \operatorname{Cov}\big(x(t), x(s)\big) = e^{-G(t-s)}\,P(s).$$
 
 # %% [markdown]
-# For $t < t'$, swap the times and transpose.
+# For $t < s$, swap the times and transpose.
 #
 # There is more in the first line. Every $x(t)$ is a linear function of
 # the same Gaussian ingredients, $x(0)$ and the kicks. So the values at any set of times are *jointly* Gaussian.
@@ -160,26 +182,27 @@ explore.cloud()
 
 # %% tags=["more"]
 # Figure: the covariance function, by formula and from the samples
-Sigma = np.exp(-abs(t[:, None] - t)) * covs[np.minimum.outer(range(len(t)), range(len(t))), 0, 0]
+earlier = np.minimum.outer(range(len(grid)), range(len(grid)))
+Sigma = np.exp(-abs(grid[:, None] - grid)) * moments.covs[earlier, 0, 0]
 alt = "The covariance is a ridge along the diagonal. Three slices through it match the sampled covariances."
 fig, (left, right) = figure(alt, ncols=2, width_ratios=(2, 3))
 fig.colorbar(left.imshow(Sigma, origin="lower", extent=(0, 5, 0, 5), cmap="Blues"))
-left.set(xlabel="time $t$", ylabel="time $t'$", title="$k(t, t')$")
+left.set(xlabel="time $t$", ylabel="time $s$", title="$k(t, s)$")
 centred = paths - paths.mean(axis=1, keepdims=True)
 for row, colour in ((30, ORANGE), (150, GREEN), (350, PURPLE)):
-    left.axhline(t[row], color=colour, linewidth=1.2)
-    right.plot(t, Sigma[row], color=colour, label=f"$t' = {t[row]:g}$")
-    right.plot(t[::10], (centred[::10] * centred[row]).mean(axis=1), **OBSERVED)
-right.set(xlabel="time $t$", ylabel="$k(t, t')$", ylim=(-0.01, 0.31), title="Lines: formula. Dots: samples")
+    left.axhline(grid[row], color=colour, linewidth=1.2)
+    right.plot(grid, Sigma[row], color=colour, label=f"$s = {grid[row]:g}$")
+    right.plot(grid[::10], (centred[::10] * centred[row]).mean(axis=1), **OBSERVED)
+right.set(xlabel="time $t$", ylabel="$k(t, s)$", ylim=(-0.01, 0.31), title="Lines: formula. Dots: samples")
 right.legend(ncols=3, loc="upper left")
 fig
 
 # %% [markdown]
-# Each slice peaks at $t = t'$, where it is the variance, and dies away on both sides. The first is low because
+# Each slice peaks at $t = s$, where it is the variance, and dies away on both sides. The first is low because
 # the paths have only just parted. Once the process is stationary only the gap matters, and
-# $k = \frac{\sigma^2}{2g}\,e^{-g \lvert t - t' \rvert}$.
+# $k = \frac{\sigma^2}{2g}\,e^{-g \lvert t - s \rvert}$.
 #
-# Now read the solution again, with $t - t' = \Delta t$. It says that the next state is a matrix times this one,
+# Now read the solution again, with $t - s = \Delta t$. It says that the next state is a matrix times this one,
 # plus a constant, plus Gaussian noise. Lesson 11's rule for the variance of an Itô integral gives the noise's
 # covariance: add up the kicks' $D\,dr$, each decayed for the time that is left. We have met this model before.
 
@@ -192,8 +215,20 @@ fig
 #
 # For one variable, $A = e^{-g\Delta t}$ and $Q = \sigma^2 (1 - A^2)/2g$: an AR(1) process.
 
+# %% [markdown] tags=["slide"]
+# ### Question: a very long gap
+#
+# For the Ornstein-Uhlenbeck process, we double a gap that is already far longer than $1/g$. What happens to $Q$?
+#
+# - [ ] It doubles, as variances add.
+#   That is $Q = D\,\Delta t$, which holds only while no kick has had time to decay.
+# - [x] It hardly changes.
+#   Only the recent kicks survive. $Q$ has reached the stationary variance $\sigma^2/2g$.
+# - [ ] It falls to zero, as $A$ does.
+#   The old state is forgotten, but new kicks keep coming.
+
 # %% [markdown]
-# For a short step these are Euler's $I - G\,\Delta t$, $u\,\Delta t$ and $D\,\Delta t$. To compute them for a long
+# For a short step $A$, $c$ and $Q$ are Euler's $I - G\,\Delta t$, $u\,\Delta t$ and $D\,\Delta t$. To compute them for a long
 # one, notice that two equal steps make a step with matrix $A^2$ and noise $A Q A^\top + Q$. So we can start from
 # a tiny Euler step, and double it until it is long enough. We leave out $c$, which doubles to $A c + c$.
 
@@ -246,7 +281,7 @@ def continuous_discrete(run, model, t, y, at):
     order = np.argsort(times, kind="stable")
     A, _, Q = sde.discretise(model.G, 0, model.L, np.diff(times[order]))
     beliefs = run(kalman.Model(A, model.B, Q, model.R, model.m0, model.P0), values[order])
-    asked = order >= len(t)  # the rows that came from `at`
+    asked = np.argsort(order)[len(t) :]  # where each time of `at` went
     return beliefs.means[asked, 0], beliefs.covs[asked, 0, 0]
 
 
@@ -263,8 +298,8 @@ smoothed = continuous_discrete(kalman.smooth, ou, t_seen, y, at)
 alt = "The filter jumps at each reading and fans out in the gap. The smoother bridges the gap from both ends."
 fig, axes = figure(alt, nrows=2, size=(9, 3.8), sharex=True, sharey=True)
 rows = (filtered, "filtered", FORWARD), (smoothed, "smoothed", BACKWARD)
-for ax, (belief, name, colour) in zip(axes, rows):
-    band(ax, at, *belief, color=colour)
+for ax, ((mean, variance), name, colour) in zip(axes, rows):
+    band(ax, at, mean, np.sqrt(variance), color=colour)
     ax.plot(t_seen, y, **OBSERVED)
     ax.set(ylabel=f"{name} $x(t)$", xlim=at[[0, -1]])
 axes[1].set(xlabel="time $t$")
@@ -305,7 +340,7 @@ dense = regress(lambda t1, t2: np.exp(-0.5 * abs(t1 - t2)), t_seen, y, 0.04, at)
 print(f"The two routes differ by at most {abs(np.subtract(dense, smoothed)).max():.0e}.")
 
 # %% [markdown]
-# With $g = 0.5$ and $\sigma = 1$ the kernel is $e^{-0.5 \lvert t - t' \rvert}$, and the two routes agree to rounding
+# With $g = 0.5$ and $\sigma = 1$ the kernel is $e^{-0.5 \lvert t - s \rvert}$, and the two routes agree to rounding
 # error. They must, since they condition the same Gaussian on the same data. The smoother is faster because it
 # knows something that the dense solve does not: given the present state, the past says nothing more about the future.
 #
@@ -314,15 +349,15 @@ print(f"The two routes differ by at most {abs(np.subtract(dense, smoothed)).max(
 # Our readings look smoother than an Ornstein-Uhlenbeck path. The spring showed us the remedy: let the noise
 # drive a derivative. Take a spring with stiffness $a^2$ and friction $2a$, which is just enough to stop it from
 # swinging. Its stationary covariance solves $G P + P G^\top = D$, and then $e^{-G\Delta} P$ holds the covariances
-# at a lag $\Delta = \lvert t - t' \rvert$. We want the top left entry, which belongs to the position.
+# at a lag $\Delta = \lvert t - s \rvert$. We want the top left entry, which belongs to the position.
 
 # %% [markdown] tags=["slide"]
 # ### The kernel of a spring that does not swing
 
 # %% tags=["more"]
-a, s, lag, p11, p12, p22 = sp.symbols("a s Delta p11 p12 p22", real=True)
+a, std, lag, p11, p12, p22 = sp.symbols("a sigma_x Delta p11 p12 p22", real=True)
 G = sp.Matrix([[0, -1], [a**2, 2 * a]])
-D = sp.diag(0, 4 * a**3 * s**2)  # chosen to give the position a standard deviation of s
+D = sp.diag(0, 4 * a**3 * std**2)  # chosen to give the position this standard deviation
 P = sp.Matrix([[p11, p12], [p12, p22]])
 P = P.subs(sp.solve(G * P + P * G.T - D, [p11, p12, p22]))
 
@@ -357,9 +392,18 @@ fig
 
 # %% [markdown]
 # The explorer computes the posterior by both routes, and draws one on top of the other.
+
+# %% [markdown] tags=["slide"]
+# ### Question: can the routes disagree?
 #
-# **Predict, then slide.** Can any setting pull the two apart? What will the mean do in the gap when the length
-# scale is very short? And for $\nu = 1/2$ with a long length scale and little noise, what familiar method do you get?
+# **Predict, then slide.** Try lengths from 0.1 to 9, with little noise and with much. When do the two posteriors differ?
+#
+# - [ ] At long lengths, since the smoother links only neighbouring times.
+#   The state carries everything that far readings say, from neighbour to neighbour.
+# - [ ] In the gap, where the smoother takes long steps.
+#   Its steps are exact at any length.
+# - [x] Never.
+#   Both condition the same Gaussian on the same readings.
 
 # %% [markdown] tags=["slide"]
 # ### One posterior, by two routes
@@ -369,7 +413,7 @@ explore.two_routes()
 
 # %% [markdown]
 # Nothing pulls them apart: means, bands and likelihoods all agree. With a short length scale the readings say
-# nothing about the gap, and the mean falls back to their average. With $\nu = 1/2$ and a long one, you are joining
+# nothing about the gap, and the mean falls back to their average. With $\nu = 1/2$, a long one and little noise, you are joining
 # the dots with straight lines. (For your own data, call `explore.two_routes(t, y)`.)
 #
 # So what happened in the gap depends on what you assume, and $\log p(y)$ tells you which assumptions the data prefer. Let it
@@ -377,8 +421,8 @@ explore.two_routes()
 
 # %%
 choices = [(nu, length) for nu in (0.5, 1.5, 2.5) for length in np.arange(0.2, 4, 0.1)]
-nu, length = max(choices, key=lambda choice: sde.filter(sde.matern(*choice, R=0.04), t_seen, y).loglik)
-best = sde.smooth(sde.matern(nu, length, R=0.04), t_seen, y, at)
+chosen = max(choices, key=lambda choice: sde.filter(sde.matern(*choice, R=0.04), t_seen, y).loglik)
+best = sde.smooth(sde.matern(*chosen, R=0.04), t_seen, y, at)
 
 # %% [markdown] tags=["slide"]
 # ### What happened in the gap
@@ -386,7 +430,8 @@ best = sde.smooth(sde.matern(nu, length, R=0.04), t_seen, y, at)
 # %% tags=["more"]
 # Figure: the likeliest model's posterior, and the truth
 fig, ax = figure("The true curve wiggles in the gap, and stays inside the posterior's band.", size=(9, 3))
-band(ax, at, best.means[:, 0], best.covs[:, 0, 0], label=rf"$\nu = {2 * nu:.0f}/2$, $\ell = {length:.1f}$")
+nu, length = chosen
+band(ax, at, best.mean[:, 0], best.std[:, 0], label=rf"$\nu = {2 * nu:.0f}/2$, $\ell = {length:.1f}$")
 ax.plot(at, explore.hidden_curve(at), **TRUTH, label="the truth")
 ax.plot(t_seen, y, **OBSERVED)
 ax.set(xlabel="time $t$", ylabel="$x(t)$", xlim=at[[0, -1]])
@@ -397,7 +442,7 @@ fig
 # The mean could not know of the wiggle in the gap, but the band left room for it. Now for the cost of the two routes.
 
 # %%
-model, k = sde.matern(1.5, length=1.0, R=0.04), gaussian_process.matern_kernel(1.5, length=1.0)
+matern, k = sde.matern(1.5, length=1.0, R=0.04), gaussian_process.matern_kernel(1.5, length=1.0)
 times = np.random.default_rng(0).exponential(0.1, 100_000).cumsum()
 
 
@@ -405,7 +450,7 @@ def seconds(route, sizes):
     return {N: min(timeit.repeat(lambda N=N: route(times[:N]), number=1, repeat=2)) for N in sizes}
 
 
-by_smoother = seconds(lambda t: sde.smooth(model, t, np.sin(t)), (100, 1000, 10_000, 100_000))
+by_smoother = seconds(lambda t: sde.smooth(matern, t, np.sin(t)), (100, 1000, 10_000, 100_000))
 by_solve = seconds(lambda t: regress(k, t, np.sin(t), 0.04, t), (100, 250, 600, 1500))
 
 # %% [markdown] tags=["slide"]
@@ -449,7 +494,8 @@ shocks = rate[1:] - A * rate[:-1] - c
 g = -np.log(A) / 0.25
 mu, sigma = c / (1 - A), np.sqrt(2 * g * shocks.var() / (1 - A**2))
 print(f"by hand: g = {g:.4f}, μ = {mu:.4f}, σ = {sigma:.4f}")
-fit = sde.fit_ou(years, rate)
+with quietly():  # the fit would warn us of what we are about to see for ourselves
+    fit = sde.fit_ou(years, rate)
 print(f"library: g = {fit.rate:.4f}, μ = {fit.mean:.4f}, σ = {fit.sigma:.4f}, log p = {fit.loglik:.2f}")
 
 # %% [markdown]
@@ -463,11 +509,11 @@ print(f"library: g = {fit.rate:.4f}, μ = {fit.mean:.4f}, σ = {fit.sigma:.4f}, 
 # %% tags=["more"]
 # Figure: the Treasury bill rate, and the fitted shocks
 ahead = years[-1] + np.linspace(0, 15, 100)
-means, covs = sde.moments(fit.rate, fit.rate * fit.mean, fit.sigma, rate[-1], 0, ahead)
+future = sde.moments(fit.rate, fit.rate * fit.mean, fit.sigma, rate[-1], 0, ahead)
 alt = "The forecast climbs towards five per cent, with a band that dips below zero. The largest shocks cluster near 1980."
 fig, (left, right) = figure(alt, ncols=2, width_ratios=(3, 2))
 left.plot(years, rate, **TRUTH)
-band(left, ahead, means[:, 0], covs[:, 0, 0], label="forecast")
+band(left, ahead, future.mean[:, 0], future.std[:, 0], label="forecast")
 left.axhline(0, color=GREY, linewidth=0.6)
 left.set(xlabel="year", ylabel="Treasury bill rate, %")
 left.legend()
@@ -481,8 +527,9 @@ fig
 # crowd around 1980, when rates were high. Both faults suggest noise that grows with $x$, such as
 # $L = \sigma\sqrt x$.
 #
-# Be wary of $g$, too. Its standard error is about $\sqrt{2g/T} = 0.08$ for a record of $T = 50$
-# years, or half its value, and reading the rate more often would not help.
+# Be wary of $g$, too. On records as long as this one, drawn from the fitted model with $g = 0.17$, the estimate averages
+# 0.26, with a standard deviation of 0.12. A slow process seems to return sooner than it does, because its mean is fitted to
+# the same record. Only more years would help, not more frequent readings.
 #
 # ## Where it breaks
 #
@@ -509,17 +556,16 @@ def double_well(t, x):
     return 2 * x * (1 - x * x)
 
 
-t, rng = np.linspace(0, 10, 501), np.random.default_rng(0)
+clock, rng = np.linspace(0, 10, 501), np.random.default_rng(0)
 starts = rng.normal(0.1, 0.5, size=2000)
-balls = sde.simulate(double_well, lambda t, x: 0.8, starts, t, len(starts), x0_per_path=True)
-nothing, seen = np.full((2, len(t)), np.nan)
+balls = sde.simulate(double_well, lambda t, x: 0.8, starts, clock, len(starts), x0_per_path=True)
+nothing, seen = np.full((2, len(clock)), np.nan)
 seen[::25] = rng.normal(balls[::25, 0], 0.2)  # readings of the first ball
 
-tracking = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=t, y=seen)
-guessing = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=t, y=nothing)
+tracking = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=clock, y=seen)
+guessing = sde.extended_filter(double_well, L=0.8, R=0.04, m0=0.1, P0=0.25, t=clock, y=nothing)
 print(f"At the end, {np.mean(balls[-1] < 0):.0%} of the balls are below zero.")
-m, P = guessing.means[-1, 0], guessing.covs[-1, 0, 0]
-print(f"Without readings the filter says {m:.2f} ± {np.sqrt(P):.2f}.")
+print(f"Without readings the filter says {guessing.mean[-1, 0]:.2f} ± {guessing.std[-1, 0]:.2f}.")
 
 # %% [markdown] tags=["slide"]
 # ### Good when led by the hand, and confidently wrong alone
@@ -528,14 +574,14 @@ print(f"Without readings the filter says {m:.2f} ± {np.sqrt(P):.2f}.")
 # Figure: the extended filter in the double well
 alt = "With readings the filter follows one path. Without them it sits in the upper valley, while paths fill both."
 fig, (left, right) = figure(alt, ncols=2, sharey=True)
-left.plot(t, balls[:, 0], **TRUTH | {"linewidth": 0.8})
-left.plot(t, seen, **OBSERVED)
-right.plot(t, balls[:, :16], color=GREY, linewidth=0.4, alpha=0.6)
+left.plot(clock, balls[:, 0], **TRUTH | {"linewidth": 0.8})
+left.plot(clock, seen, **OBSERVED)
+right.plot(clock, balls[:, :16], color=GREY, linewidth=0.4, alpha=0.6)
 for ax, belief, title in (
     (left, tracking, "One ball, with readings"),
     (right, guessing, "Many balls, no readings"),
 ):
-    band(ax, t, belief.means[:, 0], belief.covs[:, 0, 0])
+    band(ax, clock, belief.mean[:, 0], belief.std[:, 0])
     ax.set(title=title, xlabel="time $t$", xlim=(0, 10), ylim=(-2.6, 2.6))
 left.set(ylabel="position $x(t)$")
 fig
@@ -546,17 +592,161 @@ fig
 # The filter calls a negative position a fluke of more than three
 # standard deviations, when about half the balls are there. Yet its band looks perfectly healthy.
 #
-# The tangent at the mean is only one way to choose a linear SDE. Which linear SDE comes *closest* to the true
+# So trust it only as far as the next reading. Happily, that is all that a likelihood asks.
+
+# %% [markdown] tags=["slide"]
+# ## Learning a nonlinear SDE
+#
+# Before reading $n$, the filter predicts $y_n \sim \mathcal N(m_n, V_n)$, with $V_n = P_n + R$. As in lesson 07,
+#
+# $$\log p(y) \approx -\frac12 \sum_n \big(\log 2\pi V_n + z_n^2\big), \qquad z_n = \frac{y_n - m_n}{\sqrt{V_n}} .$$
+#
+# The drift moves the means $m_n$, and the noise sets the variances $V_n$. To learn both, maximise this.
+
+# %% [markdown]
+# We read one ball 801 times, with errors of standard deviation 0.2, and pretend to know only that
+# $dx = (a x - b x^3)\,dt + L\,d\beta$. The truth is $a = b = 2$ and $L = 0.8$.
+
+# %%
+t_ball = np.linspace(0, 200, 801)
+x_ball = sde.simulate(double_well, lambda t, x: 0.8, 1.0, t_ball, substeps=25)[:, 0]
+y_ball = np.random.default_rng(1).normal(x_ball, 0.2)
+
+# %% [markdown] tags=["slide"]
+# ### The filter's likelihood
+
+
+# %% tags=["more"]
+def loglik(a, b, L, R, t, y, steps=50):
+    m, P, total = y[0], R, 0  # the first reading is spent on finding the start
+    for dt, reading in zip(np.diff(t) / steps, y[1:]):
+        for _ in range(steps):  # Euler's method on the moment equations
+            m, P = m + (a * m - b * m**3) * dt, P + (2 * (a - 3 * b * m**2) * P + L**2) * dt
+        V = P + R
+        total -= (np.log(2 * np.pi * V) + (reading - m) ** 2 / V) / 2
+        m, P = m + P / V * (reading - m), P * R / V
+    return total
+
+
+for scale in (0.4, 0.8, 1.6):
+    library = sde.extended_filter(double_well, scale, 0.04, y_ball[0], 0.04, t_ball[1:], y_ball[1:])
+    print(f"L = {scale}: ours {loglik(2, 2, scale, 0.04, t_ball, y_ball):.0f}, library {library.loglik:.0f}")
+
+# %% [markdown]
+# The true $L$ wins by far. Too little noise is punished through $z_n^2$, and too much through $\log V_n$.
+#
+# `sde.fit` climbs this likelihood in all the parameters, and learns the readings' noise too. Its filter is a little
+# better than ours: it averages the drift over $\mathcal N(m, P)$, where we took the tangent at $m$. The
+# curvature at the top gives the standard errors.
+
+# %% [markdown] tags=["slide"]
+# ### Write the model down, and fit it
+
+
+# %% tags=["more"]
+def cubic(t, x, p):
+    return p["a"] * x - p["b"] * x**3
+
+
+def steady(t, x, p):
+    return p["L"]
+
+
+well = sde.fit(cubic, steady, {"a": 1, "b": 1, "L": 0.5}, t_ball, y_ball)
+well
+
+# %% [markdown]
+# Each estimate is within two standard errors of the truth. `well.state(t)` gives the smoothed path, and
+# `well.forecast(t)` the future. The same call takes several coordinates, and with `observe` some may be hidden: it can
+# get from a pendulum's angle to its law.
+#
+# But a likelihood has a top even if the model is wrong. How would we know? If the model is right, the
+# **standardised errors** $z_n$ are independent $\mathcal N(0, 1)$ draws, whatever the state was.
+
+# %% [markdown] tags=["slide"]
+# ### Question: a wrong drift
+#
+# We fit a *linear* drift to the same readings, and learn its noise. What will give it away?
+#
+# - [ ] The search will not converge.
+#   It will find the best straight line without trouble.
+# - [x] A pattern in the $z_n$.
+#   Where the line is wrong, the errors lean one way. More noise cannot hide that.
+# - [ ] The $z_n$ will be too large.
+#   The fit chooses the noise, and so makes their size 1.
+
+# %% [markdown] tags=["slide"]
+# ### Every fit checks itself
+
+
+# %% tags=["more"]
+def linear(t, x, p):
+    return p["g"] * (p["mu"] - x)
+
+
+with quietly():  # otherwise the message would come as a warning
+    line = sde.fit(linear, steady, {"g": 1, "mu": 0, "L": 0.5}, t_ball, y_ball)
+print(f"log p(y) is {well.loglik - line.loglik:.0f} lower. {line.message}")
+
+# %% [markdown] tags=["slide"]
+# ### Where the line is wrong, its errors lean
+
+# %% tags=["more"]
+# Figure: the mean standardised error, against the reading before it
+alt = "The cubic's errors average zero at every position. The line's errors rise and fall in a wave."
+fig, axes = figure(alt, ncols=2, size=(9, 3), sharey=True)
+groups = np.array_split(np.argsort(y_ball[:-1]), 10)
+for ax, found, title in zip(axes, (well, line), ("Cubic drift", "Linear drift")):
+    z = found.check.errors[1:, 0]
+    ax.axhspan(-2 / np.sqrt(80), 2 / np.sqrt(80), color=BLUE, alpha=0.12, linewidth=0)
+    ax.plot([y_ball[group].mean() for group in groups], [z[group].mean() for group in groups], "o-")
+    ax.set(title=title, xlabel="the reading before")
+axes[0].set(ylabel="mean of 80 errors $z_n$")
+fig
+
+# %% [markdown]
+# The shading is what chance allows. The line pulls everything towards the middle, while a ball near the ridge rolls away
+# from it, and one high on a wall falls back faster than the line expects. The wave is the shape of the missing term.
+#
+# Last, we can try the noise that the Treasury bills asked for, with the scale $L x^\gamma$.
+
+# %% [markdown] tags=["slide"]
+# ### Treasury bills again: noise that grows with the rate
+
+# %% tags=["more"]
+guess = {"g": 0.17, "mu": 5, "L": 0.8, "gamma": 0.5}
+with quietly():
+    bills = sde.fit(linear, lambda t, x, p: p["L"] * x ** p["gamma"], guess, years, rate, sigma=0)
+bills
+
+# %% [markdown]
+# The log-likelihood rises by 59, with $\gamma$ near 0.7. And the pull $g$ is now within one standard error of zero: this
+# model trusts the wild years less, and little evidence of a return to the mean is left. But the check is still not
+# content. `check_fit` draws it, for any fit in the library.
+
+# %% [markdown] tags=["slide"]
+# ### Errors of the right size, with a memory
+
+# %% tags=["more"]
+check_fit(bills)
+
+# %% [markdown]
+# The burst around 1980 has shrunk, but several correlations stand clear of the band. A rate has more memory than one
+# state can hold.
+#
+# All this rests on readings that come before the belief can split in two. Across a long gap, the tangent is only one
+# way to choose a linear SDE. Which linear SDE comes *closest* to the true
 # posterior, and can we put a number on how close? That is lesson 13.
 
 # %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A linear SDE from a Gaussian start is a Gaussian process. Two ODEs give its mean and covariance.
-# - Between two times, $k(t, t') = e^{-G(t-t')} P(t')$.
+# - Between two times, $k(t, s) = e^{-G(t-s)} P(s)$.
 # - One exact step crosses any gap, so lesson 07 handles uneven times.
 # - Matérn regression and the Kalman smoother give one posterior, in $O(N^3)$ and $O(N)$.
 # - The extended filter linearises at the mean, and may be confidently wrong.
+# - Its one-step predictions give a likelihood for a nonlinear SDE, and their errors check the fit.
 
 # %% [markdown]
 # In the [exercises](../exercises/12_linear_sdes.ipynb) you will multiply two kernels without leaving the state

@@ -78,6 +78,8 @@ def test_the_explorer_takes_an_equation_of_your_own():
     shown = caption_numbers(paths, sigma=0.5)
     assert (shown["mean"], shown["deviation"]) == pytest.approx((2, 1), abs=0.1)
     assert explore.paths(drift=lambda t, x: -np.sin(6 * x)).error is None
+    with pytest.raises(ValueError, match="equation of your own"):
+        explore.paths(T=2.0)
 
 
 def test_the_density_leaks_over_the_ridge_to_its_balance():

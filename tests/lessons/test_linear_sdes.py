@@ -6,6 +6,7 @@ import pytest
 from course_lib import data
 from course_lib.explore import linear_sdes as explore
 from course_lib.models import sde
+from course_lib.numerics.results import FitWarning
 from course_lib.syllabus import find_lesson
 from tests.support import names_of
 
@@ -37,12 +38,56 @@ def test_must_show_the_smoother_equals_dense_regression(nu, k, length):
     ],
 )
 def test_must_show_the_treasury_bill_fit(stationary, expected):
-    assert sde.fit_ou(YEARS, RATE, stationary=stationary) == pytest.approx(expected, rel=1e-4)
+    with pytest.warns(FitWarning, match="correlated"):
+        fit = sde.fit_ou(YEARS, RATE, stationary=stationary)
+    assert (fit.rate, fit.mean, fit.sigma, fit.loglik) == pytest.approx(expected, rel=1e-4)
 
 
-def test_what_the_lesson_says_about_that_fit():
-    g, mean, sigma, _ = sde.fit_ou(YEARS, RATE)
-    assert (round(mean, 1), round(np.log(2) / g, 1), round(np.sqrt(2 * g / 50), 2)) == (5.0, 4.0, 0.08)
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("12"))
+
+
+def test_the_rate_of_a_slow_process_is_overestimated(lesson):
+    fit, rng = lesson.fit, np.random.default_rng(0)
+    A, c, Q = (part.item() for part in sde.discretise(fit.rate, fit.rate * fit.mean, fit.sigma, 0.25))
+    x = [np.full(20_000, RATE.iloc[0])]
+    for _ in RATE[1:]:
+        x.append(rng.normal(A * x[-1] + c, np.sqrt(Q)))
+    before = x[:-1] - np.mean(x[:-1], axis=0)
+    g = -4 * np.log((before * x[1:]).sum(axis=0) / (before * before).sum(axis=0))
+    assert (fit.rate, g.mean(), g.std()) == pytest.approx((0.17, 0.26, 0.12), abs=0.006)
+
+
+def test_the_lessons_smoother_answers_in_the_order_asked(lesson):
+    at = [5.0, 1.0, 3.0]
+    means, _ = lesson.continuous_discrete(lesson.kalman.smooth, lesson.ou, *explore.readings(), at)
+    np.testing.assert_allclose(means, sde.smooth(lesson.ou, *explore.readings(), at).mean[:, 0])
+
+
+def test_the_double_well_is_learned_and_a_line_is_caught(lesson):
+    well, line, t, y = lesson.well, lesson.line, lesson.t_ball, lesson.y_ball
+    by_hand = [lesson.loglik(2, 2, L, 0.04, t, y) for L in (0.4, 0.8, 1.6)]
+    assert by_hand[1] > max(by_hand[::2]) + 50
+    library = sde.extended_filter(lesson.double_well, 0.8, 0.04, y[0], 0.04, t[1:], y[1:])
+    assert by_hand[1] == pytest.approx(library.loglik, abs=1)
+    for name, truth in {"a": 2, "b": 2, "L": 0.8}.items():
+        assert abs(well.params[name] - truth) < 2 * well.std_errors[name]
+    assert abs(well.sigma - 0.2) < 2 * well.sigma_error and well.check.passed
+    assert line.converged and line.check.size == pytest.approx(1, abs=0.02)
+    assert "depend on the state" in line.message
+
+
+def test_noise_that_grows_with_the_rate_fits_the_bills_better(lesson):
+    bills = lesson.bills
+    assert (round(bills.loglik - lesson.fit.loglik), round(bills.params["gamma"], 1)) == (59, 0.7)
+    assert abs(bills.params["g"]) < bills.std_errors["g"] and "correlated" in bills.message
+    assert np.sum(np.abs(bills.check.correlations) > 2 / np.sqrt(len(RATE))) >= 3
+
+
+def test_what_the_lesson_says_about_vasiceks_model(lesson):
+    g, mean, sigma = lesson.fit.rate, lesson.fit.mean, lesson.fit.sigma
+    assert (round(mean, 1), round(np.log(2) / g, 1)) == (5.0, 4.0)
     m, P = sde.moments(g, g * mean, sigma, RATE.iloc[-1], 0, np.linspace(0, 15, 50))
     assert (m.ravel() - 2 * np.sqrt(P.ravel())).min() < -2 and RATE.min() > 0
     shocks = RATE.to_numpy()[1:] - mean - np.exp(-g / 4) * (RATE.to_numpy()[:-1] - mean)
@@ -67,8 +112,7 @@ def test_the_ends_of_the_length_scale_give_the_average_and_straight_lines():
     np.testing.assert_allclose(joined, np.interp(gap, t, y), atol=0.03)
 
 
-def test_the_likeliest_models_band_holds_the_truth_in_the_gap():
-    lesson = names_of(find_lesson("12"))
+def test_the_likeliest_models_band_holds_the_truth_in_the_gap(lesson):
     gap = (lesson.at > 4) & (lesson.at < 6.5)
     miss = np.abs(lesson.best.means[:, 0] - explore.hidden_curve(lesson.at))[gap]
     assert miss.max() > 0.3

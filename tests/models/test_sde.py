@@ -169,9 +169,9 @@ def test_a_long_step_reads_the_integrand_inside_it(point, rows):
     np.testing.assert_allclose(sde.stochastic_sum(g, beta, point, stride=4), expected)
 
 
-def test_a_seed_is_numpys_and_none_is_fresh():
+def test_a_generator_is_used_a_seed_has_its_own_stream_and_none_is_fresh():
     expected = np.random.default_rng(3).normal(size=5)
-    np.testing.assert_allclose(sde.brownian([0, 1], 5, seed=3)[1], expected)
+    assert not np.isin(sde.brownian([0, 1], 5, seed=3)[1], expected).any()
     np.testing.assert_allclose(sde.brownian([0, 1], 5, seed=np.random.default_rng(3))[1], expected)
     assert sde.brownian([0, 1], seed=None)[1] != sde.brownian([0, 1], seed=None)[1]
 

@@ -77,7 +77,7 @@ def begin(system: System, method: Method, record: Record) -> Sweep:
         start = Moments(start.means, start.covs / 10)
     after = Moments(record.rough.copy(), np.zeros((len(record.t), d, d)))
     with contextlib.suppress(Diverged, ValueError):
-        return settle(system, method, record, Guide(start, after), 12, cold=True)
+        return settle(system, method, record, Guide(start, after), 40, cold=True)
     for run in range(len(record.first)):
         rows, belief, width = record.rows_of_run(run), start.rows([run]), 8
         row = end = rows.start
@@ -113,7 +113,9 @@ def settle(
     A `cold` guide may hold absurd states, which are not worth many steps.
     """
     for count in range(1, max_sweeps + 1):
-        budget = min(int(20 * 1.5**count), method.max_steps) if cold else method.max_steps
+        budget = (
+            min(int(4 * method.tolerance**-0.25 * 1.5**count), method.max_steps) if cold else method.max_steps
+        )
         # A start that hangs on a first gap which hangs on it may never come to rest, so it moves less and less.
         pace = 0.6 ** max(count - 5, 0) if count < 12 else 0.0
         now, guide = sweep(system, method._replace(max_steps=budget), record, guide, pace)
@@ -123,10 +125,14 @@ def settle(
         unsettled = (moves > count * method.tolerance * scale).any(axis=1) | (cold & now.linear.failed)
         if not unsettled.any():
             return now
+        if cold and count >= 10 and unsettled.mean() > 0.2:
+            break
     raise Diverged(f"The filter does not settle from t = {record.t[unsettled.argmax()]:.6g} on.")
 
 
-def sweep(system: System, method: Method, record: Record, guide: Guide, pace: float = 1.0) -> tuple[Sweep, Guide]:
+def sweep(
+    system: System, method: Method, record: Record, guide: Guide, pace: float = 1.0
+) -> tuple[Sweep, Guide]:
     """Linearise about the guide, and filter. The second result is a better guide."""
     d = len(record.size)
     linear = linearise(system, method, record, guide)

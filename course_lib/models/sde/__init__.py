@@ -178,7 +178,7 @@ def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
 
 def _draw(dts: Array, shape: tuple[int, ...], seed: Seed) -> Iterator[Array]:
     """One Δβ ~ N(0, Δt) for each step, so its standard deviation is √Δt."""
-    rng = as_rng(seed)
+    rng = as_rng(seed, stream=11)  # apart from default_rng(seed), which may draw the readings' noise
     size = math.prod(shape)
     rows = max(1, _BLOCK // size)
     for start in range(0, len(dts), rows):

@@ -26,7 +26,15 @@ CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
 FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
 NUDGE = 1e-3  # standard errors, for a finite difference
-SLACKS = (1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
+SLACKS: tuple[float, ...] = (
+    1.0,
+    1e-1,
+    1e-2,
+    1e-3,
+    1e-5,
+    1e-7,
+    0.0,
+)  # in units of the variance of the data's own steps
 
 
 class Point(NamedTuple):
@@ -52,32 +60,34 @@ class Search:
     def steps(self) -> Iterator[Point]:
         problem = self.problem
         slack = problem.stride**2 / typical_gap(problem.record)
-        if not (problem.warm and self._follows_the_data()):
-            self._begin(problem.record._replace(slack=slack))
-            yield from self._tighten(slack)
+        ready = False
+        with contextlib.suppress(Diverged, ValueError):
+            ready = problem.warm and self._begin(0 * slack)
+        if not ready:
+            shares = SLACKS
+            while not self._begin(shares[0] * slack) and shares[0] < 1e3:
+                shares = (10 * shares[0], *shares)
+            yield from self._tighten(slack, shares[1:])
         record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
         self._move(self.point.u, record)
         yield from self._climb(np.ones_like(problem.noisy), final=True)
 
-    def _begin(self, record: sweeps.Record) -> None:
-        u, record = self.problem.guess, _with_prior(record, 1.0)
+    def _begin(self, slack: Array) -> bool:
+        """Filter at the guess, and say whether that follows the data."""
+        u = self.problem.guess
+        record = _with_prior(self.problem.record._replace(slack=slack), 1.0)
         self.point = self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
         record = _with_prior(_resized(self.point), 1.0)
         self._spend_readings(record)
         self._move(u, record)
+        return bool(np.mean(self._errors(self.point.trail)[0] ** 2) < 2)
 
-    def _follows_the_data(self) -> bool:
-        with contextlib.suppress(Diverged, ValueError):
-            self._begin(self.problem.record)
-            return bool(np.mean(self._errors(self.point.trail)[0] ** 2) < 2)
-        return False
-
-    def _tighten(self, slack: Array) -> Iterator[Point]:
+    def _tighten(self, slack: Array, shares: tuple[float, ...]) -> Iterator[Point]:
         """A wrong model loses the data, and its likelihood has false summits. So take extra noise away slowly."""
         problem, record = self.problem, self.point.record
         for i, values in problem.waves.items():
             self._move(self._scanned(i, values), record)
-        for share in SLACKS:
+        for share in shares:
             tighter = record._replace(slack=share * slack)
             trial = self._tried(self.point.u, tighter)
             if trial is None or trial.cost > self.point.cost + 2:
@@ -109,6 +119,7 @@ class Search:
         gain = np.inf
         for count in range(max_iter + 1):
             point = self.point
+            passes = THOROUGH if count == 15 else passes
             gradient, self.information = self._score(free, passes)
             lowest = np.maximum(
                 self.problem.least, np.where(np.isfinite(self.problem.least), point.u / 100, -np.inf)
@@ -130,6 +141,7 @@ class Search:
                 ):
                     self.point = trial
                     caution = max(caution / 10, 1.0)
+                    passes = THOROUGH if share < 0.1 else passes
                     yield trial
                     break
                 caution *= 10
