@@ -687,25 +687,12 @@ def linear(t, x, p):
 with quietly():  # otherwise the message would come as a warning
     line = sde.fit(linear, steady, {"g": 1, "mu": 0, "L": 0.5}, t_ball, y_ball)
 print(f"log p(y) is {well.loglik - line.loglik:.0f} lower. {line.message}")
-
-# %% [markdown] tags=["slide"]
-# ### Where the line is wrong, its errors lean
-
-# %% tags=["more"]
-# Figure: the mean standardised error, against the reading before it
-alt = "The cubic's errors average zero at every position. The line's errors rise and fall in a wave."
-fig, axes = figure(alt, ncols=2, size=(9, 3), sharey=True)
-groups = np.array_split(np.argsort(y_ball[:-1]), 10)
-for ax, found, title in zip(axes, (well, line), ("Cubic drift", "Linear drift")):
-    z = found.check.errors[1:, 0]
-    ax.axhspan(-2 / np.sqrt(80), 2 / np.sqrt(80), color=BLUE, alpha=0.12, linewidth=0)
-    ax.plot([y_ball[group].mean() for group in groups], [z[group].mean() for group in groups], "o-")
-    ax.set(title=title, xlabel="the reading before")
-axes[0].set(ylabel="mean of 80 errors $z_n$")
-fig
+check_fit(line)
 
 # %% [markdown]
-# The shading is what chance allows. The line pulls everything towards the middle, while a ball near the ridge rolls away
+# `check_fit` draws the check of any fit in the library. The errors have the right size, and little memory. But on the right,
+# their mean depends on the state.
+# The line pulls everything towards the middle, while a ball near the ridge rolls away
 # from it, and one high on a wall falls back faster than the line expects. The wave is the shape of the missing term.
 #
 # Last, we can try the noise that the Treasury bills asked for, with the scale $L x^\gamma$.
@@ -722,17 +709,7 @@ bills
 # %% [markdown]
 # The log-likelihood rises by 59, with $\gamma$ near 0.7. And the pull $g$ is now within one standard error of zero: this
 # model trusts the wild years less, and little evidence of a return to the mean is left. But the check is still not
-# content. `check_fit` draws it, for any fit in the library.
-
-# %% [markdown] tags=["slide"]
-# ### Errors of the right size, with a memory
-
-# %% tags=["more"]
-check_fit(bills)
-
-# %% [markdown]
-# The burst around 1980 has shrunk, but several correlations stand clear of the band. A rate has more memory than one
-# state can hold.
+# content, as `check_fit(bills)` shows. A rate has more memory than one state can hold.
 #
 # All this rests on readings that come before the belief can split in two. Across a long gap, the tangent is only one
 # way to choose a linear SDE. Which linear SDE comes *closest* to the true

@@ -14,7 +14,7 @@ from course_lib.models.sde.scoring import Search
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import reported
 from course_lib.numerics.results import concluded, summary, verdict
-from course_lib.numerics.self_check import check_errors
+from course_lib.numerics.self_check import Check, check_errors
 from course_lib.numerics.validate import Array, as_count, as_vector
 
 ENTANGLED = 100  # times its error with the others known, beyond which a parameter is not its own
@@ -56,7 +56,7 @@ class Fit:
 
     def __init__(self, search: Search) -> None:
         problem = self._problem = search.problem
-        u, record, sweep, trail, cost = search.point
+        u, record, sweep, _, cost = search.point
         self._search = search
         self.loglik = -cost
         self.converged = search.converged
@@ -64,10 +64,12 @@ class Fit:
         try:
             sweeps.require_finite(sweep.linear, record)
         except Diverged as error:
-            self.converged, self.stopped = False, str(error)[:-1].replace("The", "the", 1)
+            self.converged = False
+            self.stopped = str(error)[:-1].replace("The", "the", 1)
 
         cov = _covariance(search, 1e-6)
-        errors, sharpness = np.sqrt(cov.diagonal()), np.sqrt(search.information.diagonal())
+        errors = np.sqrt(cov.diagonal())
+        sharpness = np.sqrt(search.information.diagonal())
         values = problem.values(u)
         # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.
         slopes = np.where(
@@ -84,23 +86,13 @@ class Fit:
         idle = names[sharpness == 0].tolist()
         alike = names[(errors * sharpness > ENTANGLED) & (errors > np.abs(u))].tolist()
         self.confounded = alike + idle
-        z = np.where(search.counted, trail.u, np.nan)
-        self.check = check_errors(
-            *(np.split(rows, record.first[1:]) for rows in (z, sweep.linear.predicted.means))
-        )
-        # Readings that the model meets to five digits leave errors that are only rounding.
-        exact = problem.sigma is None and (u < 2 * problem.least)[problem.count :].all()
-        if exact and self.check.size.max() < 0.5:
-            self.check = self.check._replace(message="")
-        self.message = verdict(
-            self.converged,
-            self.stopped,
-            f"The data cannot tell apart {', '.join(alike)}: other values fit as well. Fix one."
-            * bool(alike),
-            f"The data cannot tell {', '.join(idle)}: other values fit as well, perhaps from another start."
-            * bool(idle),
-            self.check.message,
-        )
+        self.check = _checked(search)
+        doubts = {
+            f"The data cannot tell apart {', '.join(alike)}: other values fit as well. Fix one.": alike,
+            f"The data cannot tell {', '.join(idle)}: other values fit as well, perhaps from another start.": idle,
+        }
+        held = [doubt for doubt, named in doubts.items() if named]
+        self.message = verdict(self.converged, self.stopped, *held, self.check.message)
 
     def __repr__(self) -> str:
         rows: dict[str, Any] = {
@@ -161,6 +153,23 @@ class Fit:
             nudged = u + search.nudges[i] * (np.arange(len(u)) == i)
             slopes[..., i] = (beliefs(problem.system(nudged)).means - means) / search.nudges[i]
         return Moments(means, covs + slopes @ cov @ slopes.mT)
+
+
+def _checked(search: Search) -> Check:
+    problem = search.problem
+    u, record, sweep, trail, _ = search.point
+    z = np.where(search.counted, trail.u, np.nan)
+    check = check_errors(*(np.split(rows, record.first[1:]) for rows in (z, sweep.linear.predicted.means)))
+    if problem.sigma is None and (u < 2 * problem.least)[problem.count :].all() and check.size.max() < 0.5:
+        return check._replace(message="")  # the model meets the readings, and its errors are only rounding
+    squares = np.nan_to_num(z * z).max(axis=1)
+    if check.passed and squares.max() > max(25, 0.15 * np.nansum(z * z)):
+        return check._replace(
+            message=f"The reading at t = {record.t[squares.argmax()]:.6g} misses its prediction by "
+            f"{squares.max() ** 0.5:.2g} standard deviations, and sways the fit. It is an outlier, or the state "
+            "could go two ways in the gap before it. Drop it, or start a new run there."
+        )
+    return check
 
 
 def _covariance(search: Search, caution: float) -> Array:
