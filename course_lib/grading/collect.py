@@ -50,9 +50,12 @@ def collect(
         raise ValueError(f"{source} holds no submissions.")
     worked = ({f.assignment for f in files if f.digest and not f.untouched} for files in by_student.values())
     counts = Counter(name for theirs in worked for name in theirs)
+    if week and (most := max(counts.values(), default=0)) > counts[week] and 2 * most > len(by_student):
+        record.warn(f"Most of these files answer another assignment. Only those for {week} were taken.")
+        by_student = {s: [f for f in files if f.assignment == week] for s, files in by_student.items()}
     usual = [week] if week else [name for name, n in counts.items() if 2 * n > max(counts.values())]
     week = usual[0] if len(usual) == 1 else ""
-    works = [work for files in by_student.values() for work in _works(files, usual, week)]
+    works = [work for files in by_student.values() if files for work in _works(files, usual, week)]
     return sorted(works, key=lambda work: (work.student.name.casefold(), work.student, work.assignment)), week
 
 

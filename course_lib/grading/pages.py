@@ -45,7 +45,7 @@ def write_pages(record: Record, rows: list[Row], known: dict[str, Assignment], c
 
 def _write_assignment(record: Record, rows: list[Row], model: Submission) -> None:
     name = model.assignment
-    questions = {letter: _SOLUTION.split(text)[0] for letter, text in model.words.items()}
+    questions = {letter: text.partition("### BEGIN")[0] for letter, text in model.words.items()}
     shared = {"title": record.assignments.get(name, [name])[0], "questions": questions}
     results = defaultdict(list)
     answers: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))

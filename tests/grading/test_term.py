@@ -285,7 +285,8 @@ def test_a_file_for_another_week_waits_until_it_is_given_for_that_week(tmp_path)
     found = scores(graded(tmp_path, files))
     assert (found["ada", "02"], found["ada", "06"]) == ("7?", "?")
     assert scores(graded(tmp_path, sheet="student,assignment,adjustment\nada,02,0\n"))["ada", "02"] == 7
-    assert scores(graded(tmp_path, {"ada.ipynb": worth(2)}, assignment="02"))["ada", "02"] == 2
+    found = scores(graded(tmp_path, files, assignment="02"))
+    assert found == {("ada", "02"): 2, ("ada", "06"): "?", ("bo", "06"): 4, ("cy", "06"): 4}
 
 
 def test_an_untouched_file_is_no_zero(tmp_path):
