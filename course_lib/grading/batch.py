@@ -11,14 +11,13 @@ from importlib.metadata import version
 from multiprocessing.connection import wait
 from typing import Any
 
-from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from course_lib.assignments import Assignment
 from course_lib.grading.mark import NOT_FOUND, Conditions, Marks, mark
 from course_lib.grading.record import Record, Work, digest_of
 from course_lib.grading.submission import Submission, Unmarkable
-from course_lib.grading.worker import end_with_parent, no_imports_from_here
+from course_lib.grading.worker import end_with_parent, nothing_inherited
 from course_lib.paths import PACKAGE
 from course_lib.warmup import warm_for
 
@@ -84,23 +83,21 @@ def _in_parallel(jobs: Iterator[Job], workers: int) -> Generator[Outcome, None, 
         try:
             for _ in range(workers):
                 ours, theirs = spawn.Pipe()
-                process = spawn.Process(target=_serve, args=(theirs, scratch))
-                with theirs, no_imports_from_here():
-                    process.start()
-                processes[ours] = process
+                processes[ours] = spawn.Process(target=_serve, args=(theirs, scratch))
+                with theirs, nothing_inherited():
+                    processes[ours].start()
             busy: list[Any] = list(processes)
             while busy:
-                pipe: Any = wait(busy)[0]
-                if outcome := pipe.recv():
+                pipe = busy.pop(busy.index(wait(busy)[0]))
+                if outcome := pipe.recv():  # at first, only word that it is ready
                     yield outcome
-                busy.remove(pipe)
                 if job := next(jobs, None):
                     pipe.send(job)
                     busy.append(pipe)
         except (EOFError, ConnectionError):
             raise OSError("One of the grader's processes was killed. Run it again to resume.") from None
         finally:
-            for process in processes.values():
+            for process in filter(lambda process: process.pid, processes.values()):
                 process.kill()  # its worker ends with it
                 process.join()
 
@@ -108,7 +105,6 @@ def _in_parallel(jobs: Iterator[Job], workers: int) -> Generator[Outcome, None, 
 def _serve(pipe: Any, scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tempfile.tempdir = scratch
-    threadpool_limits(1)
     end_with_parent()
     pipe.send(None)
     while True:

@@ -58,10 +58,10 @@ def readable() -> list[Path]:
     paths = [Path(prefix, part) for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
     paths += map(Path, [*_SYSTEM.split(), *site.getsitepackages(), sysconfig.get_path("stdlib")])
     paths += [folder for folder in map(Path, sys.path) if folder.name in ("site-packages", "dist-packages")]
-    for file in _libraries():  # wherever they were installed, or linked from, with what they depend on
+    for file in _libraries():  # wherever they were installed, or are linked from
         paths += [file.parent, file.resolve().parent]
-        paths += [file.parent.parent] * any(file.parent.parent.glob("numpy-*.dist-info"))
-    return sorted({path.resolve() for path in (*paths, cache_root()) if path.exists()})
+        paths += [file.parents[1]] if file.parent.name == "numpy" else []  # the folder of all the packages
+    return sorted({path.resolve() for path in {*paths, cache_root()} if path.exists()})
 
 
 @functools.cache

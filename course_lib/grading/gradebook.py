@@ -34,6 +34,7 @@ class Gradebook:
         if "bewertung" in sheet.columns:
             sheet.columns = [_GERMAN.get(name, name) for name in sheet.columns]
         self.sheet, self.record, self.groups = sheet, record, groups
+        self._say = lambda note: record.warn(f"Gradebook: {note}")
         self.is_worksheet = {"identifier", "grade"} <= {*sheet.columns}  # Moodle's, for one assignment
         if self.is_worksheet and "scale" in sheet.columns:
             raise ValueError(f"{path} takes a scale, and would discard numbers. Set its grade type to Point.")
@@ -66,7 +67,8 @@ class Gradebook:
             claims, unmatched = self._claims([row for row in rows if row.assignment == name])
             column = self._column(name, claims) or (self._added(name, totals[name]) if name in asked else "")
             title = sheet.rows[sheet.header][sheet.columns.index(column)] if column else ""
-            self._say(*unmatched * (name in asked))
+            for fault in unmatched if name in asked else ():  # of an earlier week, it has been said before
+                self._say(fault)
             if re.search(r"\[total pts: [^]]*(percentage|letter|text|complete)", column):
                 self._say(f"{title!r} was left alone. Set its primary display to Score.")
             elif column:
@@ -169,10 +171,6 @@ class Gradebook:
                 text = html.escape(" ".join(row.comments), quote=False).encode("ascii", "xmlcharrefreplace")
                 line[sheet.columns.index(place)] = as_text(text.decode())
         return write
-
-    def _say(self, *notes: str) -> None:
-        for note in notes:
-            self.record.warn(f"Gradebook: {note}")
 
     def _name(self, line: list[str]) -> str:
         return " ".join(filter(None, (self.sheet.cell(line, column) for column in _NAMES)))

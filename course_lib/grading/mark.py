@@ -6,10 +6,11 @@ import secrets
 import signal
 import sys
 import threading
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from course_lib.assignments import Assignment, assignments
 from course_lib.checks.exercise import Exercise, with_note_on_globals
@@ -69,9 +70,9 @@ def marks_in(path: Path, timeout: float, confined: bool, own: Sequence[Path] = (
     if confined:
         confine.require(*own)
     known = {assignment.name: assignment for assignment in assignments(*own)}
+    conditions = Conditions(timeout, confined, secrets.randbits(128))
     for submission in read_file(path, tuple(known.values())):
         warm_for(submission.sources())
-        conditions = Conditions(timeout, confined, secrets.randbits(128))
         yield mark(submission, known[submission.assignment].exercises, conditions)
 
 
@@ -113,13 +114,12 @@ def _result(exercise: Exercise, session: Session, cells: list[Cell], secret: int
     session.rules = exercise.rules
     answer = functools.partial(session.call, exercise.name)
     with _bounded_work():
-        verdict = public = exercise.judge(answer, 0)
-        if public and exercise.marks:
-            fresh = exercise.judge(answer, secret + zlib.crc32(exercise.name.encode()))
+        verdict = public = exercise.judge(answer, rng := np.random.default_rng(0))
+        if public and exercise.marks and rng.random() != np.random.default_rng(0).random():  # it drew inputs
+            fresh = exercise.judge(answer, [secret, *exercise.name.encode()])
             verdict = public if fresh else fresh
-    verdict = with_note_on_globals(verdict, variables)
-    score = exercise.marks * bool(verdict)
-    return Result(exercise.title, score, exercise.marks, verdict, bool(public and not verdict))
+    score, noted = exercise.marks * bool(verdict), with_note_on_globals(verdict, variables)
+    return Result(exercise.title, score, exercise.marks, noted, bool(public and not verdict))
 
 
 def _why_missing(name: str, cells: list[Cell], problems: dict[int, str]) -> str:

@@ -129,5 +129,5 @@ class Record:
             partial.replace(path)
 
     def path(self, name: str) -> Path:
-        # Through the bytes, so that a locale which lacks the student's script still gets the right name.
+        """Through the bytes, so that a locale which lacks the student's script still gets the right name."""
         return self.folder / os.fsdecode(name.encode(errors="replace"))

@@ -55,7 +55,7 @@ class Worker:
         self._pipe, theirs = context.Pipe()
         arguments = theirs, Path(self._scratch.name), confine.readable() if confined else None, limits.MEMORY
         self._process = context.Process(target=_serve, args=arguments)
-        with theirs, _nothing_inherited(), no_imports_from_here():
+        with theirs, nothing_inherited():
             self._process.start()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
@@ -151,28 +151,18 @@ def _serve(*arguments: Any) -> None:
 
 
 @contextlib.contextmanager
-def no_imports_from_here() -> Iterator[None]:
-    """A new Python looks for modules in the working folder first, where a student's numpy.py may lie."""
-    before = os.environ.get("PYTHONSAFEPATH", "")
-    os.environ["PYTHONSAFEPATH"] = "1"
-    try:
-        yield
-    finally:
-        os.environ["PYTHONSAFEPATH"] = before
-
-
-@contextlib.contextmanager
-def _nothing_inherited() -> Iterator[None]:
+def nothing_inherited() -> Iterator[None]:
     """Start a process without our environment variables, which may be secrets, or our main script.
 
-    Clearing them in the worker would be too late: they would still be in its memory.
+    Clearing them in the worker would be too late: they would still be in its memory. Nor does it look for
+    modules in the working folder, where a student's numpy.py may lie.
     """
     environment, main = dict(os.environ), sys.modules["__main__"]
     ours = {"COURSE_MODE": "grading", "MPLBACKEND": "agg", "NUMBA_CACHE_DIR": str(cache_root().resolve())}
     for name in environment:
         if not _PASSED_ON.fullmatch(name):
             del os.environ[name]
-    os.environ.update(ours | dict.fromkeys(_THREADS, "1") | {"PYTHONHASHSEED": "0"})
+    os.environ.update(ours | dict.fromkeys(_THREADS, "1") | {"PYTHONHASHSEED": "0", "PYTHONSAFEPATH": "1"})
     sys.modules["__main__"] = ModuleType("__main__")
     try:
         yield

@@ -144,7 +144,7 @@ def test_a_child_that_detaches_twice_still_ends():
 
 def test_a_new_process_is_given_none_of_the_instructors_variables(monkeypatch):
     monkeypatch.setenv("MADE_UP_TOKEN", "abc")
-    with worker._nothing_inherited():
+    with worker.nothing_inherited():
         inherited = subprocess.check_output(
             [sys.executable, "-c", "import os; print(*os.environ)"], text=True
         )
