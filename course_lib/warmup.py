@@ -78,9 +78,12 @@ def _warmup(function: Callable[[], None]) -> None:
 @_warmup
 def _rnn() -> None:
     from course_lib.models import rnn
+    from course_lib.numerics.results import quietly
 
     for gradient in (rnn.cost_and_gradient, rnn.backward, rnn.rtrl):
         gradient(rnn.init(1, 2, 1), np.zeros(3), np.zeros(3))
+    with quietly():
+        rnn.fit(np.arange(12.0), np.arange(12.0) % 5, 1, max_iter=3, progress=False)
 
 
 @_warmup

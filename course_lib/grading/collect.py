@@ -110,8 +110,8 @@ def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
             cause = f"It answers {assignment}, and the rest of its batch {' and '.join(usual)}."
             if week and week not in by_assignment:
                 yield Work(work.student, week, work.file, doubt=f"{cause} {work.doubt}", reply=work.reply)
-            if work.doubt and week:
-                continue  # a blank or damaged copy of another week is nothing to that week
+            if week and all(file.untouched for file in candidates):
+                continue  # a blank copy of another week is nothing to that week
             work.doubt = work.doubt or f"{cause} To count it, give it again with --assignment {assignment}."
             work.reply = ""
         yield work

@@ -2,19 +2,27 @@
 
 import functools
 import importlib
+import json
+import subprocess
+import sys
+import zipfile
+from types import SimpleNamespace
 
 import cloudpickle
 import nbformat
 import pytest
 
+from course_lib.assignments import LABS, own_assignment
 from course_lib.checks import exercises_of
 from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
 from course_lib.grading.submission import Unrelated
+from course_lib.publish import autograder
+from course_lib.publish.gradescope import export_gradescope
 from course_lib.syllabus import find_lesson
 from tests.answers import RIGHT, WRONG
-from tests.grading.support import CONFINED, cells, ipynb, lay_out, read_submission, running
-from tests.support import each_lesson, notebook_of
+from tests.grading.support import CONFINED, cells, ipynb, lay_out, needs_confinement, read_submission, running
+from tests.support import ROOT, each_lesson, notebook_of
 
 
 def marked(lesson, edition, folder):
@@ -27,6 +35,13 @@ def test_the_solutions_get_full_marks(lesson, tmp_path):
     marks = marked(lesson, "solutions", tmp_path)
     assert [result.verdict for result in marks.results if not result.verdict or result.verdict.note] == []
     assert (marks.assignment, marks.score, marks.max_score, marks.problems) == (lesson.name, 10, 10, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lab", LABS, ids=lambda lab: lab.name)
+def test_the_labs_solutions_get_full_marks(lab):
+    marks = mark_file(ROOT / "solutions" / f"{lab.name}.ipynb", confined=CONFINED)
+    assert (marks.assignment, marks.score, marks.problems) == (lab.name, lab.total, [])
 
 
 @each_lesson
@@ -55,6 +70,31 @@ def test_the_grader_says_what_the_notebook_says_of_every_known_answer(lesson):
                 remote = exercise.judge(functools.partial(session.call, "answer"))
                 assert session.problems == {}
             assert remote[:4] == exercise.judge(lambda *a, **k: exercise.rules.call(answer, a, k))[:4]  # noqa: B023
+
+
+@needs_confinement
+def test_the_example_exam_is_marked_on_gradescope_from_its_zip(tmp_path):
+    exam = own_assignment(ROOT / "examples" / "midterm")
+    export_gradescope(tmp_path, [exam])
+    zipfile.ZipFile(tmp_path / "midterm.zip").extractall(tmp_path / "source")
+    assert not list(tmp_path.glob("source/own/*/source.py"))
+    lay_out(tmp_path, {"source/secret.txt": b"7", "submission/mine.py": exam.source.read_bytes()})
+    subprocess.run([sys.executable, "-I", "-m", "course_lib.publish.autograder", tmp_path], check=True)
+    results = json.loads((tmp_path / "results" / "results.json").read_bytes())
+    assert results["score"] == exam.total != 10
+    assert {part["output_format"] for part in (results, *results["tests"])} == {"text"}
+
+
+def test_gradescope_has_a_result_before_any_code_runs(tmp_path, monkeypatch):
+    def killed(*_):
+        assert "was stopped" in json.loads((tmp_path / "results" / "results.json").read_bytes())["output"]
+        raise KeyboardInterrupt
+
+    lay_out(tmp_path, {"source/secret.txt": b"7", "source/assignment.txt": b"03_bptt"})
+    monkeypatch.setattr(autograder, "results", killed)
+    monkeypatch.setattr(autograder, "limits", SimpleNamespace())
+    with pytest.raises(KeyboardInterrupt):
+        autograder.main(tmp_path)
 
 
 def test_a_submission_that_drops_the_recurrent_term_is_told_so(tmp_path):

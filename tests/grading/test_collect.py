@@ -212,6 +212,12 @@ def test_names_met_before_settle_what_one_file_cannot(collected):
     assert collected(files, {"alovelace"})[0].student.name == "a_lovelace"
 
 
+def test_rival_files_for_another_week_do_not_vanish(collected):
+    files = {f"{name}/x.ipynb": ipynb(cells(lesson=OTHER)) for name in ("ada", "bo", "cy")}
+    entries = collected(files | {"ada/draft.ipynb": DRAFT, "ada/final.ipynb": WORK})
+    assert entries[0].assignment == LESSON.name and "2 different files" in entries[0].doubt
+
+
 def test_a_file_that_names_nobody_needs_attention(collected):
     assert "whose" in collected({"hw3 final.ipynb": WORK})[0].doubt
 
