@@ -181,6 +181,6 @@ def test_a_bar_shows_the_cost_on_a_terminal_and_is_erased(capsys, monkeypatch):
 
 
 def test_no_bar_stays_in_a_notebook(tmp_path):
-    code = "from course_lib.numerics import progress\nprogress.PATIENCE = 0\nfor _ in progress.reported('ab', 'Fitting'): pass"
+    code = "from course_lib.numerics import progress as p\np.PATIENCE = 0\nfor _ in p.reported('ab', 'Fitting'): pass"
     (cell,) = execute(assemble([nbformat.v4.new_code_cell(code)]), tmp_path).cells
     assert [output.data for output in cell.outputs] in ([], [{"text/plain": ""}])

@@ -46,8 +46,9 @@ class Exercise(NamedTuple):
         answered: list[Call] = []
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
+            lent = copy.deepcopy(args)
             try:
-                result = answer(*copy.deepcopy(args), **copy.deepcopy(kwargs))
+                result = answer(*lent, **copy.deepcopy(kwargs))
             except NotImplementedError:
                 raise _NotStarted from None
             except Mistake:
@@ -58,6 +59,8 @@ class Exercise(NamedTuple):
                 raise raised(type(error).__name__, str(error), args) from None
             if result is None:
                 raise Mistake("returns nothing", "Your function returned None. Does it end with `return`?")
+            if self.topic.startswith("lab"):  # its steps feed one another, so one can spoil the next
+                _require_unchanged(args, lent)
             answered[:] = [(args, kwargs)]
             return result
 
@@ -89,6 +92,22 @@ class Exercise(NamedTuple):
             if self.replaces and self.name not in names and self.replaces.name in names
             else self
         )
+
+
+def _require_unchanged(args: tuple[Any, ...], lent: tuple[Any, ...]) -> None:
+    def differ(old: Any, new: Any) -> bool:
+        if isinstance(old, tuple | list):
+            return any(map(differ, old, new))
+        if isinstance(old, dict):
+            return any(differ(value, new.get(key)) for key, value in old.items())
+        return isinstance(old, np.ndarray) and not np.array_equal(old, new, equal_nan=True)
+
+    for number, (old, new) in enumerate(zip(args, lent), 1):
+        if differ(old, new):
+            hint = f"Your function overwrites its argument number {number}, which the caller still needs."
+            raise Mistake(
+                "argument overwritten", f"{hint} On an array, `x += …` and `x[k] = …` do that. Use a copy."
+            )
 
 
 def _add_the_input(mistake: Mistake, args: tuple[Any, ...]) -> None:

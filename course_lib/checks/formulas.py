@@ -36,6 +36,7 @@ OPERATIONS: dict[type, Callable[..., complex]] = {
     sp.factorial: lambda u: math.gamma(u.real + 1),
     sp.gamma: lambda u: math.gamma(u.real),
     sp.erf: lambda u: math.erf(u.real),
+    sp.erfc: lambda u: math.erfc(u.real),
     **{
         getattr(sp, name): getattr(cmath, name)
         for name in ("exp", "log", "sin", "cos", "tan", "atan", "sinh", "cosh", "tanh", "asinh", "atanh")

@@ -145,7 +145,7 @@ def check_shock_moments(answer: Answer, rng: Generator) -> str:
     if np.allclose(got, moments(0 * lam, Lam)) or np.allclose(got, moments(lam, 0 * Lam)):
         hint = "Your result ignores one of lam and Lam. A second moment needs both a mean and a covariance."
         raise Mistake("half of the moment", hint)
-    hint = "Right when the readings say nothing, off for the prices of a real series, with a Q that is not diagonal."
+    hint = "Right when the readings say nothing, off for the lam and Lam of a real series."
     expect("M", got, series.moments(), Mistake("wrong moments", hint, Q=Q, lam=lam, Lam=Lam))
     return "Those are the shocks' second moments, and you inverted nothing."
 

@@ -21,12 +21,16 @@ AFTER = "15"
 
 @exercise("What the encoder sees", "extend", marks=3)
 def check_look_around(answer: Answer, rng: Generator) -> str:
-    r, widths = rng.normal(0, 2, 9).round(2), [1, 3, 10]
+    r, widths = rng.normal(0, 2, 40).round(2), [1, 3, 10]
     r[5] = 0.0  # a quiet day is not a missing one
     for values, misconception, seen in (
-        (r[:1], "own day wrong", "Already off for one day, which should count once in each sum."),
-        (r, "neighbours wrong", "Right for one day, off for nine, with nothing missing and one return of 0."),
-        (np.where(np.isin(np.arange(9), [0, 3, 4]), np.nan, r), "missing day", "Right until r holds NaN."),
+        (r[:1], "own day wrong", "Already off for one day, where each sum has a single term."),
+        (
+            r,
+            "neighbours wrong",
+            "Right for one day, off for forty, with nothing missing and one return of 0.",
+        ),
+        (np.where(np.isin(np.arange(40), [0, 3, 4]), np.nan, r), "missing day", "Right until r holds NaN."),
     ):
         days = np.flatnonzero(~np.isnan(values))
         weights = np.exp(-np.abs(np.arange(len(values))[:, None, None] - days) / np.c_[widths])
@@ -51,7 +55,7 @@ def _outputs(params: tuple[Array, ...], features: Array) -> Array:
 def check_encode_days(answer: Answer, rng: Generator) -> str:
     params, features = _network(rng), rng.normal(size=(5, 4))
     (m, s), (right_m, log_s) = arrays(answer(params, features), m=(5,), s=(5,)), _outputs(params, features)
-    expect("m", m, right_m, Mistake("wrong mean", "m is not the network's first output."))
+    expect("m", m, right_m, Mistake("wrong mean", "m does not follow the statement's two formulas."))
     if close(s, log_s):
         raise Mistake("logarithm returned", "Your second result is log s. Return s itself.")
     expect("s", s, np.exp(log_s), Mistake("wrong spread", "m is right, but log s is not the second output."))
@@ -160,14 +164,22 @@ def check_encoder_gradient(answer: Answer, rng: Generator) -> str:
     return "All four gradients match the measured slopes."
 
 
-def _days_paid(prices: Array, first: int, stop: int) -> tuple[float, Array]:
+def _days_paid(prices: Array, allowed: int) -> Answer:
     """A cost with a price for each day. Its "gradient" marks the days that have paid."""
-    if not 0 <= first < stop - 1 < len(prices):
-        raise IndexError(
-            f"one_window({first}, {stop}) needs an anchor and a day within the {len(prices)} rows"
-        )
-    paid = np.isin(np.arange(len(prices)), np.arange(first + 1, stop)) * 1.0
-    return float(paid @ prices), paid
+    asked = set()
+
+    def one_window(first: int, stop: int) -> tuple[float, Array]:
+        if not 0 <= first < stop - 1 < len(prices):
+            raise IndexError(
+                f"one_window({first}, {stop}) needs an anchor and a day within the {len(prices)} rows"
+            )
+        asked.add(first)
+        if len(asked) > allowed:
+            raise RuntimeError("one_window was called on more windows than were drawn")
+        paid = np.isin(np.arange(len(prices)), np.arange(first + 1, stop)) * 1.0
+        return float(paid @ prices), paid
+
+    return one_window
 
 
 @exercise("A few windows stand for all", "extend", marks=3)
@@ -186,10 +198,10 @@ def check_from_windows(answer: Answer, rng: Generator) -> str:
     ):
         prices, window = rng.uniform(1, 2, N), np.r_[-1, np.arange(N - 1) // tau]
         C, gradient = arrays(
-            answer(partial(_days_paid, prices), N, tau, np.array(drawn)), C=(), gradient=(N,)
+            answer(_days_paid(prices, len(set(drawn))), N, tau, np.array(drawn)), C=(), gradient=(N,)
         )
         weights = np.equal.outer(window, drawn).mean(axis=1) * (window[-1] + 1)
-        given = {"N": N, "tau": tau, "drawn": drawn}
+        given = {"N": N, "tau": tau, "drawn": np.array(drawn)}
         if not np.array_equal(gradient != 0, weights != 0):
             hint = f"Days {np.flatnonzero(weights).tolist()} should pay, and {np.flatnonzero(gradient).tolist()} did."
             raise Mistake("wrong days", hint, **given)

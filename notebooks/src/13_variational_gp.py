@@ -636,7 +636,7 @@ fig
 explore.breaking_point()
 
 # %% [markdown] tags=["slide"]
-# ### Two ways to be confidently wrong
+# ### Two ways to settle on a wrong answer
 
 # %% tags=["more"]
 # Figure: very noisy readings, sixteen of them and four

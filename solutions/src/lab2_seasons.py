@@ -187,7 +187,7 @@ check(noise_bound)
 # A full $Q$ has too many numbers for one series. We make it diagonal, and let states share a variance: the cosine and the sine of a wave should wander
 # alike. `groups` holds a whole number for each state, such as `[0, 1, 2, 2, 3, 3]`, and states with the same number, neighbours or not, share.
 #
-# Return the `(Q, R)` of that form which maximises step 5's bound: a matrix of shape `(n, n)`, and a number. Use a formula, and no optimiser.
+# Return the `(Q, R)` of that form which maximises step 5's bound: a matrix of shape `(n, n)`, and a number. There is a formula.
 #
 # <details><summary>Hint</summary>
 #
@@ -272,7 +272,7 @@ if passed(season_inputs) and all(map(passed, steps[1:])):
     display(fig)
 
 # %% [markdown]
-# It has. The yearly wave had an amplitude of about 2.5 ppm in the 1960s, and of 2.9 in the 1990s, and the two bands are well apart. The gain shows
+# It has. The yearly wave had an amplitude of 2.55 ppm in the 1960s, and of 2.96 in the 1990s, and the two bands are well apart. The gain shows
 # in the years that EM never saw, too. Forecasts err by 0.30 ppm, against 0.35 if we freeze the waves and keep the other noises, and 0.39 for the rule of thumb.
 #
 # ## Two questions to answer in words

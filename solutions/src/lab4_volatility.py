@@ -186,7 +186,6 @@ check(return_misfit)
 # returns three such arrays: each reading's average misfit, its slope in $m_n$, and its slope in $P_n$. Here you need only the first.
 #
 # Return `(P, C)`: the variances of the $x_n$ under $q$, and the free energy $C = \mathrm{KL}(q \,\|\, \text{prior}) + \sum_n \text{misfit}_n$.
-# Your function must take time in proportion to $N$.
 #
 # <details><summary>Hint</summary>
 #
@@ -215,8 +214,8 @@ check(chain_cost)
 # %% [markdown]
 # ## 6. One whole sweep (extend, 5 marks)
 #
-# Call `misfit(m, P)` once, at the present means and variances. Its slopes are the lesson's **jumps**: call them $j_n$ and $k_n$. As in the lesson,
-# a price moves when the mean does. So for this sweep, giving $x_n$ the mean $m_n + \delta_n$ and the variance $P^{\text{new}}_n$ costs a misfit of
+# Call `misfit(m, P)` once, at the present means and variances. Its slopes are the lesson's **jumps**: call them $j_n$ and $k_n$. As in the lesson's
+# "Prices move when we do", the curvature in the mean is twice the price of variance. So for this sweep, giving $x_n$ the mean $m_n + \delta_n$ and the variance $P^{\text{new}}_n$ costs a misfit of
 #
 # $$j_n\,\delta_n + k_n\,\big(\delta_n^2 + P^{\text{new}}_n\big) + \text{a constant}.$$
 #
@@ -330,9 +329,9 @@ if all(passed(step) for step in (coast, uneven_filter, likely_range, return_misf
     display(fig)
 
 # %% [markdown]
-# The risk was lowest in 2007, and at the end of 2008 the variance was some fifteen times as large. Every method beats a constant by about 50 nats.
+# The risk was lowest in 2007, and at the end of 2008 the variance was some eighteen times as large. Every method beats a constant by about 50 nats.
 # The honest misfit gains 7 more than the log squares, and its band is a fifth narrower, since it wastes less of each return. But a plain moving
-# window does as well, within the noise. What the model adds is a band, and a degree of smoothing that it measured, where we had to guess the window's.
+# window does as well, within the noise. What the model adds is a band, and a measurement of how fast the risk changes, where the window's width was a guess.
 #
 # ## Two questions to answer in words
 #

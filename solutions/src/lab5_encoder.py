@@ -43,8 +43,8 @@ fig
 #
 # $$\log \frac{1 + \sum_j e^{-|n - j|/w}\, r_j^2}{1 + \sum_j e^{-|n - j|/w}} .$$
 #
-# The ones count as an ordinary day, so that a long gap looks ordinary too. Return an array of shape `(N, len(widths))`. There are thousands of days, so take
-# time in proportion to $N$.
+# The ones count as an ordinary day, so that a long gap looks ordinary too. Return an array of shape `(N, len(widths))`. The last cell has thousands of days,
+# on which a double loop would take an hour.
 #
 # <details><summary>Hint</summary>
 #
@@ -128,6 +128,7 @@ check(best_correlation)
 # ## 4. The cost of a window, and its slopes (extend, 5 marks)
 #
 # `m`, `s` and `r` have shape `(N,)`, and `A` and `Q` are numbers. Row 0 is the day before the window: it anchors the first step, but pays nothing itself, so ignore `r[0]`.
+# (Its slopes are not zero, since the first step reads it.)
 # Every later day pays step 3's cost at the best correlation, and, unless its return is missing, the misfit $\mathbb E_q[-\log p(r_n \mid x_n)]$, constants included.
 #
 # Return `(C, dC_dm, dC_ds)`: the sum, and its slopes, each of shape `(N,)`. Derive the slopes, and do not measure them.
@@ -218,7 +219,7 @@ check(from_windows)
 # ## The answer
 #
 # Now your functions train an encoder. It never sees the yen. In every currency we hide each fourth return, so that the yen's hidden ones can judge the result.
-# We fix $A$ and $Q$ near what lab 4's likelihood found, since a bound must not measure the noise.
+# We keep lab 4's memory for $A$, and take $Q$ from what its likelihood found, since a bound must not measure the noise.
 
 # %%
 A, Q, widths, tau = 0.993, 0.005, [2, 5, 12, 30, 75], 200
@@ -303,7 +304,7 @@ if passed(look_around) and all(map(passed, steps)):
 #
 # These carry no marks.
 #
-# **A.** The encoder's cost on the yen is above the optimiser's, and the optimiser's is above $-\log p(r)$. Name each gap. Which would a larger network close, and which would it not?
+# **A.** The encoder's cost on the yen is above the optimiser's, and even the optimiser's $q$ is not the posterior. Name each gap. Which would a larger network close, and which would it not?
 #
 # ### BEGIN SOLUTION
 # The first is the amortisation gap: one network must serve every day. More units, better features and more training shrink it. The second is the KL from the best

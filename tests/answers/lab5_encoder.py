@@ -103,3 +103,9 @@ right("from_windows")(scaled())
 wrong("from_windows", "wrong days")(scaled(overlap=0))
 wrong("from_windows", "short window")(scaled(count=lambda N, tau: (N - 1) / tau))
 wrong("from_windows", "draws misweighted")(scaled(distinct=set))
+
+
+@wrong("from_windows", "raises RuntimeError")
+def every_window_first(one_window, N, tau, drawn):
+    every = {first: one_window(first, min(N, first + tau + 1)) for first in range(0, N - 1, tau)}
+    return scaled()(lambda first, stop: every[first], N, tau, drawn)

@@ -18,10 +18,10 @@ def test_the_noise_of_a_log_square():
     assert (digamma(0.5) + np.log(2), polygamma(1, 0.5)) == pytest.approx((-1.27, np.pi**2 / 2), abs=1e-3)
 
 
-def test_the_risk_peaks_late_in_2008_at_fifteen_times_its_low(lab):
+def test_the_risk_peaks_late_in_2008_at_eighteen_times_its_low(lab):
     m = lab.honest[0]
     assert (lab.dates[m.argmin()].year, f"{lab.dates[m.argmax()]:%Y-%m}") == (2007, "2008-12")
-    assert np.exp(np.ptp(m)) == pytest.approx(15, rel=0.25)
+    assert np.exp(np.ptp(m)) == pytest.approx(18, abs=0.5)
 
 
 def test_the_honest_misfit_beats_log_squares_and_ties_with_a_window(lab):

@@ -196,9 +196,7 @@ def test_uneven_dates_long_gaps_two_runs_and_large_units():
     keep[200:240] = keep[500:700] = False
     (t, x, y), (_, x_2, y_2) = system.draw(2), system.draw(3)
     dates = pd.Timestamp("2001") + pd.to_timedelta(t, "D")
-    fit = latent_sde.fit(
-        [dates[keep], dates[:300]], [1e6 * y[keep], 1e6 * y_2[:300]], 5e4, progress=False
-    )
+    fit = latent_sde.fit([dates[keep], dates[:300]], [1e6 * y[keep], 1e6 * y_2[:300]], 5e4, progress=False)
     assert pytest.approx(1e12, rel=0.25) == fit.model.D
     assert 0.85 < covered(fit, 1e6 * np.r_[x[keep], x_2[:300]]) < 0.99
     keep[: keep.argmax()] = True  # the run has not begun there
