@@ -101,6 +101,14 @@ def test_hidden_chaos_is_followed_from_a_cold_start():
     assert np.std(found.smoothed.mean - x) < 1 and np.std(found.errors) == pytest.approx(1, abs=0.15)
 
 
+def test_across_a_long_gap_a_product_of_two_coordinates_is_averaged_exactly():
+    def drift(t, x):  # with u at rest, v decays at the rate E[u²] = 1.25
+        return np.stack([0 * t, -(x[:, 0] ** 2) * x[:, 1]], axis=-1)
+
+    found = track(System(drift, lambda t, x: 0, 1), [0.5, 0], 1, [0.1], [[np.nan] * 2], t0=0)
+    assert found.filtered.std[0, 1] == pytest.approx(np.exp(-0.125), rel=1e-4)
+
+
 def test_leaving_the_drifts_domain_is_an_error_that_names_the_time():
     with pytest.raises(Diverged, match=r"beyond t = (1|0\.99)"):
         track(System(lambda t, x: -1 + 0 * np.log(x), lambda t, x: 0, 1), 1, 0, [2], [0], t0=0)

@@ -246,6 +246,16 @@ def test_a_forecast_from_a_given_state_adds_the_doubt_in_the_parameters():
     )
 
 
+def test_a_forecast_far_ahead_spreads_round_the_cycle():
+    system = SYSTEMS["van_der_pol"]
+    t, x, y = system.draw(0)
+    ahead = fitted(system, 0, t, y).forecast(t[-1] + [5, 15, 50])
+    later = system._replace(x0=tuple(x[-1]), span=55, readings=11, substeps=200)
+    paths = np.array([later.draw(seed)[1][[1, 3, 10]] for seed in range(100)])
+    assert np.mean(np.abs(paths - ahead.mean) < 1.96 * ahead.std, axis=(0, 2)).min() > 0.85
+    np.testing.assert_allclose(ahead.std, paths.std(axis=0), rtol=0.3)
+
+
 def test_arrays_of_parameters_find_an_equation_among_cubics():
     def cubics(t, x, p):
         u, v = x.T

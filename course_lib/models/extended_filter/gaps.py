@@ -36,6 +36,7 @@ class Method(NamedTuple):
     weight: float = 1 / 6  # of each side point in an average
     tolerance: float = 1e-3  # of a step's error, in standard deviations
     max_steps: int = 20_000  # across one gap
+    corners: bool = False  # read along each two axes at once too, for terms such as x² y in a wide belief
 
 
 AVERAGED = Method()
@@ -77,8 +78,8 @@ def cross(
     ends = np.concatenate([m[:, None], np.tile(np.eye(2 * d + 1, d), (n, 1, 1))], axis=1)
 
     def rates(t: Array, state: Array) -> Array:
-        x, roots = points(state, P, size, method.reach)
-        t = t.repeat(2 * d + 1)
+        x, roots = points(state, P, size, method.reach, method.corners)
+        t = t.repeat(len(x) // len(t))
         D = diffusion_of(system.diffusion(t, x.copy()), len(x), d)
         return _rates(state, roots, rows_of("drift", system.drift(t, x), len(x), d), D, method.weight)
 
@@ -127,10 +128,13 @@ def _covariance(state: Array, start: Array, work: Array, P: Array) -> None:
 
 
 @kernel
-def points(states: Array, starts: Array, size: Array, reach: float) -> tuple[Array, Array]:
-    """For each belief the rows m, then m + r and m − r for each column r of a triangular root; and those roots."""
+def points(states: Array, starts: Array, size: Array, reach: float, corners: bool) -> tuple[Array, Array]:
+    """For each belief the rows m, then m + r and m − r for each column r of a triangular root; and those roots.
+
+    With `corners`, the four sums and differences of each two columns follow.
+    """
     n, _, d = states.shape
-    x = np.empty((n, 2 * d + 1, d))
+    x = np.empty((n, 2 * d * (d if corners else 1) + 1, d))
     roots = np.zeros((n, d, d))
     work = np.empty((d, d))
     P = np.empty((d, d))
@@ -153,6 +157,13 @@ def points(states: Array, starts: Array, size: Array, reach: float) -> tuple[Arr
             for j in range(d):
                 x[g, 1 + j, i] = states[g, 0, i] + roots[g, i, j]
                 x[g, 1 + d + j, i] = states[g, 0, i] - roots[g, i, j]
+            row = 2 * d + 1
+            for j in range(d if corners else 0):
+                for k in range(j):
+                    for side in (1 + j, 1 + d + j):
+                        x[g, row, i] = x[g, side, i] + roots[g, i, k]
+                        x[g, row + 1, i] = x[g, side, i] - roots[g, i, k]
+                        row += 2
     return x.reshape(-1, d), roots
 
 
@@ -167,21 +178,35 @@ def regression(values: Array, roots: Array, weight: float) -> tuple[Array, Array
     means = np.empty((n, width))
     slopes = np.empty((n, width, d))
     bends = np.empty((n, width, d))
+    count = len(values) // n
+    rises = np.empty(d)
     for g in range(n):
-        row = g * (2 * d + 1)
+        row = g * count
         for i in range(width):
             centre = total = values[row, i]
-            for j in range(d - 1, -1, -1):
+            for j in range(d):
                 up = values[row + 1 + j, i] - centre
                 down = values[row + 1 + d + j, i] - centre
                 up = up if math.isfinite(up) else -down if math.isfinite(down) else 0.0
                 down = down if math.isfinite(down) else -up
                 bends[g, i, j] = up + down
                 total += weight * (up + down)
-                rise = (up - down) / 2
+                rises[j] = slopes[g, i, j] = (up - down) / 2
+            corner = row + 2 * d + 1
+            for j in range(d if count > 2 * d + 1 else 0):  # add what the axes alone did not foretell
+                for k in range(j):
+                    a, b, c, e = values[corner : corner + 4, i]
+                    corner += 4
+                    if math.isfinite(a + b + c + e):
+                        total += weight**2 * (
+                            a + b + c + e - 4 * centre - 2 * (bends[g, i, j] + bends[g, i, k])
+                        )
+                        slopes[g, i, j] += 2 * weight * ((a + b - c - e) / 4 - rises[j])
+                        slopes[g, i, k] += 2 * weight * ((a - b + c - e) / 4 - rises[k])
+            for j in range(d - 1, -1, -1):  # from the root's axes to the state's
                 for k in range(j + 1, d):
-                    rise -= slopes[g, i, k] * roots[g, k, j]
-                slopes[g, i, j] = rise / roots[g, j, j]
+                    slopes[g, i, j] -= slopes[g, i, k] * roots[g, k, j]
+                slopes[g, i, j] /= roots[g, j, j]
             means[g, i] = total
     return means, slopes, bends
 
@@ -197,7 +222,7 @@ def _rates(states: Array, roots: Array, f: Array, D: Array, weight: float) -> Ar
         own = g if len(D) > 1 else 0
         for i in range(d):
             rates[g, 0, i] = mean_f[g, i]
-            rates[g, -1, i] = mean_f[g, i] - f[g * (2 * d + 1), i]
+            rates[g, -1, i] = mean_f[g, i] - f[g * (len(f) // n), i]
             for j in range(d):
                 rates[g, -1, i] += J[g, i, j] * states[g, -1, j]
                 noise = mean_D[own, i * d + j] if D.shape[1] > d else mean_D[own, i] if i == j else 0.0

@@ -165,10 +165,13 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     later = np.ones(T + 1, bool)
     later[record.first] = later[T] = False
     known = ~blank | ~later[:T]
-    rows = np.flatnonzero(known & later[1:]) + 1
-    while len(rows):
+    waiting = _batches(method, record, known, later)
+    while waiting:
+        rule, rows = waiting.pop()
+        if not len(rows):
+            continue
         about = m[rows - 1]
-        ends, reached[rows], steps = _crossed(system, method, record, rows, about, P[rows - 1])
+        ends, reached[rows], steps = _crossed(system, rule, record, rows, about, P[rows - 1])
         most = max(most, steps)
         good = np.isfinite(ends.sum(axis=(1, 2)))
         failed[rows] = ~good
@@ -182,11 +185,13 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
         ahead.covs[k] = A[k] @ P[k - 1] @ A[k].mT + Q[k]
         rows = rows[blank[rows] & later[rows + 1]]
         m[rows], P[rows] = ahead.means[rows], ahead.covs[rows]
-        rows = rows + 1
+        waiting.append((rule, rows + 1))
     if system.observe is None:
         return Linear(Transition(A, c, Q), None, ahead, failed, reached, most)
 
-    x, roots = points(np.hstack([ahead.means[:, None], 0 * A, ahead.covs]), P, record.size, method.reach)
+    x, roots = points(
+        np.hstack([ahead.means[:, None], 0 * A, ahead.covs]), P, record.size, method.reach, False
+    )
     values = rows_of("observe", system.observe(x), len(x), record.y.shape[1])
     expected, B, bends = regression(values, roots, method.weight)
     lost = ~np.isfinite(expected + B.sum(axis=2))
@@ -198,6 +203,19 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     return Linear(
         Transition(A, c, Q), sensor, ahead, failed | (lost & ~np.isnan(record.y)).any(axis=1), reached, most
     )
+
+
+def _batches(method: Method, record: Record, known: Any, later: Any) -> list[tuple[Method, Any]]:
+    """The rows that follow a `known` one: in the usual gaps, and in far longer ones, where beliefs grow wide."""
+    anchors = np.flatnonzero(known)
+    spans = np.where(later[np.r_[anchors[1:], len(known)]], np.diff(record.t[anchors], append=0), np.inf)
+    usual = spans[(spans > 0) & (spans < np.inf)]
+    wide = spans > (3 * np.median(usual) if len(usual) > 2 else 0)
+    rows = anchors + 1
+    return [
+        (method, rows[later[rows] & ~wide]),
+        (method._replace(corners=method.weight > 0), rows[later[rows] & wide]),
+    ]
 
 
 def _crossed(

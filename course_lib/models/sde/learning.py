@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from course_lib.models.extended_filter import System, sweeps, track
 from course_lib.models.extended_filter.gaps import Method
 from course_lib.models.linear_sde import Moments
-from course_lib.models.sde.problem import Function, Problem
+from course_lib.models.sde.ensemble import corrected
+from course_lib.models.sde.problem import Function, Problem, typical_gap
 from course_lib.models.sde.scoring import Search
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import reported
@@ -84,7 +85,10 @@ class Fit:
 
         names = np.array(problem.names, dtype=object)
         idle = names[sharpness == 0].tolist()
-        alike = names[(errors * sharpness > ENTANGLED) & (errors > np.abs(u))].tolist()
+        limit = ENTANGLED * np.where(
+            problem.guess == 0, 30, 1
+        )  # a term that was thought absent may simply be so
+        alike = names[(errors * sharpness > limit) & (errors > np.abs(u))].tolist()
         self.confounded = alike + idle
         self.check = _checked(search)
         doubts = {
@@ -111,7 +115,11 @@ class Fit:
             return self._beliefs(t, run, smoothing=False)
         at, start = self._times(t, run), as_vector("x0", x0, len(self._problem.stride))
         blank = np.full((1, self._problem.columns), np.nan)
-        return self._with_doubt(lambda system: track(system, start, 0.0, at[:1], blank, at=at).filtered)
+        times, asked = np.unique(at, return_inverse=True)
+        found = self._with_doubt(
+            lambda system: track(system, start, 0.0, at[:1], blank, at=times).filtered, times, 0
+        )
+        return found.rows(asked)
 
     def _times(self, t: ArrayLike, run: int) -> Array:
         clocks = self._problem.clocks
@@ -127,12 +135,13 @@ class Fit:
         def beliefs(system: System) -> Moments:
             linear = sweeps.require_finite(sweeps.linearise(system, Method(), record, guide), record)
             trail = sweeps.run_filter(linear, system.R, record, smoothing)
-            return (sweeps.smoothed if smoothing else sweeps.filtered)(trail, len(record.size)).rows(asked)
+            return (sweeps.smoothed if smoothing else sweeps.filtered)(trail, len(record.size))
 
-        return self._with_doubt(beliefs)
+        last = int(np.searchsorted(record.t, whole.t[rows][-1], "right")) - 1
+        return self._with_doubt(beliefs, record.t, last).rows(asked)
 
-    def _with_doubt(self, beliefs: Function) -> Moments:
-        """Widen the beliefs by the slopes of their means in the parameters.
+    def _with_doubt(self, beliefs: Function, t: Array, last: int) -> Moments:
+        """Widen the beliefs at the times t by their slopes in the parameters. Past row `last` they are forecasts.
 
         A variance that the data cannot tell from zero may well be more, so it takes its mean above zero.
         """
@@ -152,6 +161,10 @@ class Fit:
         for i in np.flatnonzero(~problem.noisy & (sharpness > 0)):
             nudged = u + search.nudges[i] * (np.arange(len(u)) == i)
             slopes[..., i] = (beliefs(problem.system(nudged)).means - means) / search.nudges[i]
+        record, sweep = search.point[1:3]
+        dt = typical_gap(record) / (4 * sweep.linear.steps)
+        ahead = Moments(means[last:], covs[last:])
+        means[last:], covs[last:] = corrected(problem.system(u), t[last:], ahead, record.size, dt)
         return Moments(means, covs + slopes @ cov @ slopes.mT)
 
 
@@ -163,12 +176,13 @@ def _checked(search: Search) -> Check:
     if problem.sigma is None and (u < 2 * problem.least)[problem.count :].all() and check.size.max() < 0.5:
         return check._replace(message="")  # the model meets the readings, and its errors are only rounding
     squares = np.nan_to_num(z * z).max(axis=1)
-    if check.passed and squares.max() > max(25, 0.15 * np.nansum(z * z)):
-        return check._replace(
-            message=f"The reading at t = {record.t[squares.argmax()]:.6g} misses its prediction by "
+    if squares.max() > max(25, 0.15 * np.nansum(z * z)):
+        outlier = (
+            f"The reading at t = {record.t[squares.argmax()]:.6g} misses its prediction by "
             f"{squares.max() ** 0.5:.2g} standard deviations, and sways the fit. It is an outlier, or the state "
             "could go two ways in the gap before it. Drop it, or start a new run there."
         )
+        return check._replace(message=f"{outlier} {check.message}".strip())
     return check
 
 

@@ -126,7 +126,7 @@ class Search:
             )
             limits = (self.ranges() if final else self.ranges(3.0), lowest - point.u)
             before = gain
-            gain = _step(gradient, self.information, *limits, 1.0)[1]
+            gain = _step(gradient, self.information, *limits, min(caution, 1.0))[1]
             crawling = before / 2 < gain < CLOSE  # along a ridge, which has no top worth finding
             self.converged = gain < (TOLERANCE if final else 0.5) or crawling
             self.stopped = f"after {count} steps, the likelihood has {gain:.2g} nats left to gain"
@@ -136,11 +136,12 @@ class Search:
             for share in 0.4 ** np.arange(2 if gain < 1 and (passes == 1 or gain < CLOSE) else 8):
                 step = share * _step(gradient, self.information, *limits, caution)[0]
                 trial = self._tried(point.u + step, point.record)
-                if trial and point.cost - trial.cost > 0.2 * (
-                    step @ gradient - step @ self.information @ step / 2
-                ):
+                gained = point.cost - trial.cost if trial else -np.inf
+                promised = step @ gradient - step @ self.information @ step / 2
+                if trial and gained > 0.2 * promised:
                     self.point = trial
-                    caution = max(caution / 10, 1.0)
+                    held_back = gained > max(CLOSE, 1.2 * gain)  # by the ranges, on a real slope
+                    caution = max(caution / 100, 1e-6) if held_back else max(caution / 10, min(caution, 1.0))
                     passes = THOROUGH if share < 0.1 else passes
                     yield trial
                     break
