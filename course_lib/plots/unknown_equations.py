@@ -73,13 +73,13 @@ def fitted_path(ax: Any, t: Any, y: Any, times: Array, m: Array, s: Array) -> No
 
 def recorded_benchmark() -> Picture:
     """The median error of each method in each case, read from the benchmark's file. Nothing is fitted."""
-    errors = pd.read_csv(RECORDED).groupby(["method", "kind", "system"], sort=False).error.median()
+    errors = pd.read_csv(RECORDED).groupby(["method", "kind", "system"]).error.median()
     alt = "Recorded errors on seven systems. Ours are mostly the lowest, and all are large on noisy Hopf."
     fig, axes = figure(alt, ncols=2, size=(9, 3.3), sharey=True)
+    names = ["linear", "cubic", "Lorenz", "Hopf", "Selkov", "Duffing", "coupled"]
     titles = {"sparse": "16 to 64 readings, 1% noise", "noisy": "2,048 readings, 25% noise"}
     for ax, (kind, title) in zip(axes, titles.items()):
-        ours = errors.xs(("svise", kind), level=(0, 1))
-        names = list(ours.index)
+        ours = errors.xs(("svise", kind), level=(0, 1))[names]
         ax.plot(names, ours, **ESTIMATE | {"markersize": 7}, label="svise.fit")
         theirs = [AUTHORS.get((name, kind), (0, np.nan))[1] for name in names]
         ax.plot(names, theirs, **RING, label="the paper's code")

@@ -496,7 +496,7 @@ states = np.vstack([mean + std * eps for eps in four])
 drifts = np.vstack([dmean + (std * dlog_s - rough.D / (2 * std)) * eps for eps in four])
 weighted = states.T * np.tile(w, 4)
 symmetric = np.linalg.solve(weighted @ states, weighted @ drifts).T
-print(f"rate of turning: {symmetric[1, 0]:.2f}")
+print(f"rate of turning: {symmetric[1, 0]:.2f}, where the likelihood gave {rough.theta[1, 1]:.2f}")
 
 # %% [markdown]
 # The mean turns, but the cloud around it cannot: $g$ only pulls each coordinate in or out. The regression sees both, and reports too slow a rate. More readings
@@ -537,7 +537,7 @@ with_sine.equations()
 gentle = systems.observe(systems.pendulum, [0.2, 0], swing.t, 0.01)
 with quietly():
     unsure = svise.fit(gentle.t, gentle.y[:, 0], 0.01, xi_sine, order=2)
-print(unsure.equations(), unsure.rivals[0], sep="\n")
+print(unsure.equations(), f"or {unsure.rivals[0]}", sep="\n")
 
 # %% [markdown]
 # Two laws cost almost the same, because $\sin x$ and $x$ are alike along this path. Each has tight bars, since bars assume that the terms are right. Outside `quietly`, the fit
@@ -606,14 +606,14 @@ recorded_benchmark()
 # integrates in place of differencing. Both had their best settings for each draw, chosen with the truth in hand. To measure again, run
 # `python -m benchmarks.discovery new.csv` in the course's repository, with pysindy installed.
 #
-# Everyone fails on the noisy Hopf system. Its path soon joins a circle, on which $x^2 + y^2$ is constant, so many laws fit. There our fit warns.
+# Everyone fails on the noisy Hopf system, and we do worse than the paper's code. Its path soon joins a circle, on which $x^2 + y^2$ is constant, so many laws fit. There our fit warns.
 
 # %% [markdown] tags=["slide"]
 # ## Where it breaks
 #
 # - **A missing word.** The cubic pendulum fits its path, and is wrong beyond it.
 # - **Weak terms** are lost, and the bars of the others do not allow for that.
-# - **Slow sampling.** With under two readings a cycle, a slower law fits too.
+# - **Slow sampling.** With under about three readings a cycle, the search may miss the law.
 # - **Other noise.** Outliers, or noise that grows with the state, distort the law.
 # - **Hidden coordinates** other than velocities are refused.
 

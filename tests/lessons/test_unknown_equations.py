@@ -120,7 +120,7 @@ def test_the_numbers_of_the_experiments():
     assert np.std(at.fit.state(at.t_obs).mean - at.truth) < 0.2 / 4
     np.testing.assert_allclose(at.rough.theta[[0, 1], [2, 1]], [-3, 3], atol=0.25)
     np.testing.assert_allclose(at.rough.D, 1, rtol=0.2)
-    assert at.symmetric[1, 0] < 3 - 2 * at.rough.std[1, 1]
+    assert at.symmetric[1, 0] < min(3, at.rough.theta[1, 1] - 2 * at.rough.std[1, 1])
     assert list(np.flatnonzero(at.cubic.theta[1])) == [1, 2, 6] and at.cubic.message.startswith("Converged")
     assert list(np.flatnonzero(at.with_sine.theta[1])) == [2, 10] and at.with_sine.cost < at.cubic.cost - 10
     assert at.unsure.rivals[0].extra < 1 and "cannot tell" in at.unsure.message

@@ -10,7 +10,7 @@ from course_lib.models.dictionary import Equations, equations
 from course_lib.models.svise.search import Search
 from course_lib.numerics.validate import Array
 
-TIE, NEAR = 1.0, 4.0  # nats: odds of about 3 to 1, and 50 to 1
+NEAR = 4.0  # nats: odds of about 50 to 1
 DIFFERENT = 0.25  # the share of a law by which a rival must differ to be another story
 SHORT = 50  # readings, below which the check of the one-step errors sees little
 ALIKE = 2e-3  # the share of a term that its stand-ins may leave unexplained
@@ -26,6 +26,10 @@ class Rival(NamedTuple):
 
     def __repr__(self) -> str:
         return f"{self.extra:.1f} nats dearer: " + "; ".join(repr(self.equations).splitlines())
+
+    def __str__(self) -> str:
+        law = "; ".join(f"d{eq.lhs.expr}/dt = {eq.rhs.doit().evalf(3)}" for eq in self.equations)
+        return f"{law} ({self.extra:.1f} nats dearer; see .rivals)"
 
 
 def rivals(search: Search) -> list[Rival]:
@@ -77,11 +81,10 @@ def alike(search: Search) -> list[sp.Eq]:
 def worded(search: Search, close: list[Rival], imitated: list[sp.Eq], D: Array) -> list[str]:
     """The doubts that deserve a warning."""
     problem, said = search.problem, []
-    if serious := [rival for rival in close if rival.extra < TIE or rival.difference > DIFFERENT]:
-        law = "; ".join(f"d{eq.lhs.expr}/dt = {eq.rhs.doit().evalf(3)}" for eq in serious[0].equations)
+    if serious := [rival for rival in close if rival.difference > DIFFERENT]:
         said.append(
-            f"The data cannot tell this law from its rivals (see .rivals), such as {law}, which costs "
-            f"{serious[0].extra:.1f} nats more. Add readings, or a run from another start."
+            f"The data cannot tell this law from its rivals, such as {serious[0]}. "
+            "Add readings, or a run from another start."
         )
     if imitated:
         said.append(

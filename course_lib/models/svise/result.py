@@ -199,7 +199,7 @@ def measured(search: Search) -> Fit:
     D = np.r_[quiet, found.params["L"] ** 2]
     rivals, alike = doubts.rivals(search), doubts.alike(search)
     failure = search.failure or ("" if found.converged else found.stopped)
-    close = f", with {len(rivals)} close behind (see .rivals)" if rivals else ""
+    close = f", though the data hardly tell it from the similar {rivals[0]}" if rivals else ""
     stopped = failure or f"the best of {len(search.tried)} laws{close}"
     message = verdict(not failure, stopped, found.check.message, *doubts.worded(search, rivals, alike, D))
     return dataclasses.replace(
