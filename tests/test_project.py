@@ -26,7 +26,9 @@ MAY_IMPORT = {
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_imports_go_one_way(package):
-    for path in (ROOT / "course_lib" / package).rglob("*.py"):
+    paths = [*(ROOT / "course_lib").glob(f"{package}/**/*.py"), *(ROOT / "course_lib").glob(f"{package}.py")]
+    assert paths
+    for path in paths:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert not getattr(node, "level", 0), f"{path} has a relative import"

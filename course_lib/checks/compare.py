@@ -34,7 +34,9 @@ def parts(result: Any, *names: str) -> tuple[Any, ...]:
     if getattr(result, "shape", ()):  # a NumPy array or a SymPy matrix
         result = list(result)
     if not isinstance(result, tuple | list) or len(result) != len(names):
-        raise Mistake("wrong number of results", f"Return {len(names)} things: ({', '.join(names)}).")
+        found = len(result) if isinstance(result, tuple | list) else 1
+        hint = f"Expected {len(names)} things, ({', '.join(names)}), and found {found} in their place."
+        raise Mistake("wrong number of results", hint)
     return tuple(result)
 
 

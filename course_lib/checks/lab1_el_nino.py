@@ -97,11 +97,14 @@ def check_window_gradient(answer: Answer, rng: Generator) -> str:
         C, gradient, h_last = parts(
             answer(cell, cell_back, cost, params, h0, x, y), "C", "gradient", "h_last"
         )
-        forwards = f"The forward pass is off for T = {T}, from an h0 that is not 0."
-        expect(
-            "h_last", numbers(h_last, (3,), "h_last"), run(params)[1], Mistake("wrong last state", forwards)
+        mistake = Mistake(
+            "wrong last state", f"For T = {T}, h_last is not the state that h0 and all of x lead to."
         )
-        expect("C", numbers(C, (), "C"), run(params)[0], Mistake("wrong cost", forwards))
+        expect("h_last", numbers(h_last, (3,), "h_last"), run(params)[1], mistake)
+        mistake = Mistake(
+            "wrong cost", f"For T = {T}, h_last is right, but C is not cost(y_hat, y) of all the rows."
+        )
+        expect("C", numbers(C, (), "C"), run(params)[0], mistake)
         for name, got, right in zip(shapes, arrays(gradient, **shapes), slopes(lambda p: run(p)[0], params)):
             expect(name, got, right, Mistake(misconception, seen, params=params, h0=h0, x=x, y=y), atol=1e-8)
     return "Your gradient is the measured one, for a cell and a cost that you have never seen."
@@ -137,7 +140,7 @@ def check_truncated_pass(answer: Answer, rng: Generator) -> str:
     def gradient_of(params: Any, h: Array, x: Array, y: Array) -> tuple[float, tuple[Array], Array]:
         """In place of a gradient, a note of what it was given."""
         note = [len(x), x.sum(), y.sum(), h[0], len(params[0]) - 1]
-        return (x**2).sum(), (np.array([note]),), h + x.sum()
+        return (x**2).sum(), (np.array([note]),), h + x.sum() + note[-1]
 
     def update(params: Any, gradient: Any) -> tuple[Array]:
         return (np.vstack([params[0], gradient[0]]),)
@@ -161,13 +164,13 @@ def check_truncated_pass(answer: Answer, rng: Generator) -> str:
         for column, right, misconception, fault in (
             (1, np.add.reduceat(x.sum(1), starts), "wrong rows", "a window has the wrong rows of x"),
             (2, np.add.reduceat(y.sum(1), starts), "wrong rows", "a window has the wrong rows of y"),
+            (4, range(len(lengths)), "stale parameters", "a window does not get the newest parameters"),
             (
                 3,
-                np.cumsum([h0[0], *x.sum(1)])[starts],
+                np.cumsum([h0[0], *x.sum(1)])[starts] + np.cumsum([0, *range(len(lengths) - 1)]),
                 "state not carried",
                 "a window starts from the wrong state",
             ),
-            (4, range(len(lengths)), "stale parameters", "a window does not get the newest parameters"),
         ):
             if not close(notes[:, column], right):
                 raise Mistake(misconception, f"{case} the lengths are right, but {fault}.")
@@ -220,6 +223,8 @@ def check_honest_interval(answer: Answer, rng: Generator) -> str:
 
 
 def _deaf_to(ends: Any, errors: Array, row: int, column: int) -> bool:
-    """Whether an interval stays put as one error goes from being the lowest to being the highest."""
-    low, high = (ends(np.where(np.arange(len(errors)) == row, far, errors))[:, column] for far in (-9, 99))
-    return close(low, high)
+    """Whether an interval stays put as one error goes from being the lowest, through zero, to the highest."""
+    low, *others = (
+        ends(np.where(np.arange(len(errors)) == row, far, errors))[:, column] for far in (-9, 0, 99)
+    )
+    return all(close(low, other) for other in others)

@@ -64,13 +64,21 @@ def check_pelt_pullback(answer: Answer, rng: Generator) -> str:
 
 @exercise("Back across one gap", "extend", marks=3, library="models.adjoint models.neural_ode")
 def check_across_gap(answer: Answer, rng: Generator) -> str:
+    for speed in (1, 1000):  # only the given dt can follow the quick one
+        _try_a_gap(answer, rng, speed)
+    return "The adjoint and the share are the measured slopes of the exact solution."
+
+
+def _try_a_gap(answer: Answer, rng: Generator, speed: float) -> None:
     # The rate of log z is linear in log z and in theta, so a matrix exponential solves it.
-    matrices = rng.uniform(-0.5, 0.5, (4, 3, 3))
+    matrices = speed * rng.uniform(-0.5, 0.5, (4, 3, 3))
     theta = rng.uniform(-1, 1, (4, 2))
     start = rng.uniform(0.5, 2, (3, 2))
     lam = rng.normal(size=(3, 2))
     early = rng.uniform(1, 2)
-    late = early + rng.uniform(0.6, 0.9)
+    late = early + rng.uniform(0.6, 0.9) / speed
+    dt = 0.02 / speed
+    given = {"theta": theta, "lam": lam, "early": early, "late": late, "dt": dt}
 
     def flow(z: Array, theta: Array, time: float) -> Array:
         moves = expm(np.einsum("pij,pk->kij", matrices, theta) * time)
@@ -86,18 +94,23 @@ def check_across_gap(answer: Answer, rng: Generator) -> str:
     def z_at(t: float) -> Array:
         return flow(start, theta, t - early)
 
-    right = slopes(lambda given: (lam * flow(given[0], given[1], late - early)).sum(), (start, theta))
-    got = arrays(answer(pullback, z_at, theta, lam, early, late, 0.02), lam_early=(3, 2), share=(4, 2))
+    right = slopes(lambda pair: (lam * flow(pair[0], pair[1], late - early)).sum(), (start, theta))
+    got = arrays(answer(pullback, z_at, theta, lam, early, late, dt), lam_early=(3, 2), share=(4, 2))
     if not all(close(a, b, 1e-5) for a, b in zip(got, right)):
-        finer = arrays(answer(pullback, z_at, theta, lam, early, late, 0.005), lam_early=(3, 2), share=(4, 2))
+        finer = arrays(
+            answer(pullback, z_at, theta, lam, early, late, dt / 4), lam_early=(3, 2), share=(4, 2)
+        )
         errors = [np.abs(np.vstack(result) - np.vstack(right)).max() for result in (got, finer)]
         if errors[1] < errors[0] / 3:
             hint = f"With dt four times shorter, your error falls {errors[0] / errors[1]:.0f}-fold."
-            raise Mistake("low order", f"{hint} RK4's would fall 256-fold.")
-    seen = f"For another field, from t = {late:.3g} back to {early:.3g} with dt = 0.02,"
-    expect("lam_early", got[0], right[0], Mistake("wrong adjoint", f"{seen} the adjoint is off."), 1e-5)
-    expect("share", got[1], right[1], Mistake("wrong share", f"{seen} only the share is off."), 1e-5)
-    return "The adjoint and the share are the measured slopes of the exact solution."
+            raise Mistake(
+                "low order", f"{hint} It would fall 256-fold if RK4 covered the whole gap.", **given
+            )
+    seen = f"For another field, from t = {late:.5g} back to {early:.5g} with dt = {dt:g},"
+    expect(
+        "lam_early", got[0], right[0], Mistake("wrong adjoint", f"{seen} the adjoint is off.", **given), 1e-5
+    )
+    expect("share", got[1], right[1], Mistake("wrong share", f"{seen} only the share is off.", **given), 1e-5)
 
 
 @exercise("The whole record", "extend", marks=4, library="models.adjoint models.neural_ode", exact=True)
@@ -187,12 +200,16 @@ def check_slanting_gradient(answer: Answer, rng: Generator) -> str:
 
 @exercise("From draws to a band", "extend", marks=3)
 def check_forecast_quantile(answer: Answer, rng: Generator) -> str:
+    one_wide = np.r_[np.ones(99), 1e4]
     for misconception, seen, K, apart, wide, level in (
         ("one Gaussian wrong", "Already off for one draw.", 1, 1, 1, rng.uniform(0.6, 0.9)),
         ("mixture wrong", "Right for one draw, off for five.", 5, 2, 1, rng.uniform(0.03, 0.2)),
         ("mixture wrong", "Off for five draws that lie far apart.", 5, 3000, 1, rng.uniform(0.65, 0.75)),
         ("tail wrong", "Off far out in the upper tail of wide draws.", 5, 1, 300, 0.999),
         ("tail wrong", "Off far out in the lower tail of narrow draws.", 5, 0.01, 0.01, 0.001),
+        ("tail wrong", "Off far out in the upper tail of one draw.", 1, 1, 1, 0.999),
+        ("tail wrong", "Off far out in the lower tail of one draw.", 1, 1, 1, 0.001),
+        ("tail wrong", "Off in the tail of 100 draws, of which one is far wider.", 100, 0.1, one_wide, 0.999),
     ):
         centres = apart * rng.normal(size=(3, K))
         sigmas = wide * rng.uniform(0.3, 1.5, (3, K))

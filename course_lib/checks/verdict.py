@@ -31,10 +31,11 @@ def _brief(value: Any) -> str:
     if isinstance(value, np.ndarray | float):
         text = np.array2string(np.asarray(value), precision=4, threshold=24, edgeitems=2, separator=", ")
     elif isinstance(value, tuple | list):
-        text = "(" + ", ".join(map(_brief, value)) + ")"
+        return "(" + ", ".join(map(_brief, value[:10])) + ", …" * (len(value) > 10) + ")"
     else:
         text = getattr(value, "__name__", None) or str(value)
-    return " ".join(text.split())[:400]
+    text = " ".join(text.split())
+    return text[:300] + "…" * (len(text) > 300)
 
 
 class Verdict(NamedTuple):

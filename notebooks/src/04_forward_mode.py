@@ -508,7 +508,7 @@ fig
 # - [ ] learns, since no error has to travel back.
 #   The influence travels forwards through the same factors, and fades just as much.
 # - [x] fails in just the same way.
-#   It computes the same gradient. It saves memory, and nothing else.
+#   It computes the same gradient. What it saves is memory and waiting, not signal.
 # - [ ] does worse, since it only approximates BPTT.
 #   While the weights are fixed, it is exact.
 

@@ -508,7 +508,7 @@ explore.trading_cost()
 # - [x] climbs far above 1.
 #   It learns which way the noise went on those very days.
 # - [ ] passes 1 only if the future leaks into its inputs.
-#   Training is leak enough: the weights have seen every training day.
+#   Training is leak enough: the network has seen every training day.
 
 # %% [markdown] tags=["slide"]
 # ### In sample and out of sample

@@ -434,7 +434,7 @@ for n in (8, 16, 32):
 # - [ ] the same, since an ODE can be reversed.
 #   The exact solution can. The solver's tiny error is reversed with it.
 # - [x] lost.
-#   An error at the end is multiplied by $e^{40}$.
+#   Over the two units of time, an error at the end is multiplied by $e^{2k} = e^{40}$.
 
 # %% [markdown] tags=["slide"]
 # ### Can we retrace our steps?

@@ -45,7 +45,7 @@ fig
 #
 # <details><summary>Hint</summary>
 #
-# Each sum is one `@`. The square is taken entry by entry, before the sum, and $\operatorname{sigmoid}(q) = 1/(1 + e^{-q})$.
+# Each sum is one `@`. The square is taken entry by entry, before the sum, and $\operatorname{sigmoid}(q) = 1/(1 + \exp(-q))$.
 # </details>
 
 
@@ -136,7 +136,7 @@ check(window_gradient)
 # %% [markdown]
 # ## 4. A step that cannot throw (extend, 2 marks)
 #
-# Lesson 04 clipped the whole gradient at once, so that one exploding array stalls all the others. Give each array a limit of its own instead.
+# Lesson 04 clipped the whole gradient at once. The drawback is that one exploding array stalls all the others. Give each array a limit of its own instead.
 #
 # `params` and `gradient` are tuples of arrays with matching shapes. Each array $\theta$ would like to move by $-\text{rate} \times \partial C/\partial\theta$.
 # If that move is longer than $\text{limit} \times (1 + \|\theta\|)$, shorten it to that length, and keep its direction. A length is the root of the sum of

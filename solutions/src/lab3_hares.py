@@ -81,7 +81,7 @@ check(pelt_field)
 # <details><summary>Hint</summary>
 #
 # Both are gradients of the one number $\lambda^\top f$, which is a sum of five terms. A slope in $\log a$ is $a$ times the slope in $a$, so a term that is proportional
-# to $a$ is its own slope. Only the denominator needs more work, and it depends on $\log U - \log \text{plenty}$ alone.
+# to $a$ is its own slope, and one that is divided by $a$ is minus its own. The denominator that holds `plenty` needs more work, and depends on $\log U - \log \text{plenty}$ alone.
 # </details>
 
 
@@ -226,7 +226,7 @@ if passed(pelt_field) and passed(pelt_pullback) and passed(across_gap) and passe
 #
 # ## 5. Through a slanting draw (extend, 4 marks)
 #
-# Other values of $v$ fit nearly as well, and we want them all. Lesson 10's $q$ had independent entries, and was too sure of itself. Ours can slant:
+# Other values of $v$ fit nearly as well, and we want them all. Lesson 10's encoder gave a $q$ with independent entries, which was too sure of itself. Ours can slant:
 #
 # $$v = m + S\,\epsilon, \qquad \epsilon \sim \mathcal N(0, I), \qquad\text{so that}\quad q = \mathcal N(m,\ S S^\top).$$
 #
@@ -360,7 +360,8 @@ if passed(slanting_gradient) and passed(forecast_quantile) and best is not None:
 
 # %% [markdown]
 # The rates of birth and death are known to about 20%, but `plenty` only very roughly. For the lynxes the ecology pays: its error is a quarter smaller than
-# that of the ten-year rule, and its band holds all six counts. Doubt about $v$ pays too. Over the twelve counts, the draws score about 12 nats more than the best fit alone, and 5 more than the rule.
+# that of the ten-year rule, and its band holds all six counts. Doubt about $v$ pays where the model misses.
+# Over the twelve counts, the draws score about 12 nats more than the best fit alone, and 5 more than the rule.
 #
 # But **the hares break the band**. It misses at least half of their counts, and in 1917 it expects 19 thousand where there were under 8. The rule fails there too, as lesson 09's networks did.
 # Your gradients are not to blame, and a better $q$ would not help: the exact posterior gives so low a count less than one chance in 200. A band measures doubt *within* a model. In this one all the randomness

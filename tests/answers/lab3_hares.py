@@ -152,3 +152,7 @@ wrong("forecast_quantile", "mixture wrong")(lambda c, s, level: norm.ppf(level, 
 wrong("forecast_quantile", "mixture wrong")(
     lambda c, s, level: norm.ppf(level, c.mean(1), np.sqrt(c.var(1) + (s**2).mean(1)))
 )
+
+
+wrong("forecast_quantile", "tail wrong")(by_halving(reach=3))
+wrong("across_gap", "wrong adjoint")(lambda *given: stacked()(*given[:-1], 0.01))
