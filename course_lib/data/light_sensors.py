@@ -17,5 +17,6 @@ def brightness(position: ArrayLike, n_sensors: int = 12) -> Array:
 def watch(t: ArrayLike, n_sensors: int = 12, sigma: float = 0.1, seed: Seed = 0) -> systems.Observed:
     """The lamp follows Van der Pol's equation from (2, 0). x is (N, 2); y is (N, n_sensors), with noise."""
     t, x, _ = systems.observe(systems.van_der_pol, [2.0, 0.0], t, 0.0)
-    clean, sigma = brightness(x[:, 0], n_sensors), as_positive("sigma", sigma, or_zero=True)
+    clean = brightness(x[:, 0], n_sensors)
+    sigma = as_positive("sigma", sigma, or_zero=True)
     return systems.Observed(t, x, clean + sigma * as_rng(seed).normal(size=clean.shape))

@@ -27,7 +27,8 @@ class Path(NamedTuple):
 
 def cubic(M: ArrayLike = M, y0: ArrayLike = (2, 0), t: ArrayLike | None = None) -> Path:
     """The solution of dy/dt = y³ M for a row y. By default, torchdiffeq's demo: 1000 times on [0, 25]."""
-    matrix, start = as_matrix("M", M, (2, 2)), as_vector("y0", y0, 2)
+    matrix = as_matrix("M", M, (2, 2))
+    start = as_vector("y0", y0, 2)
     t = np.linspace(0, 25, 1000) if t is None else as_rising_times("t", t)
     try:
         return Path(t, systems.path(lambda y: y**3 @ matrix, start, t, rtol=1e-10))

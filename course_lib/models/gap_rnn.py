@@ -30,7 +30,8 @@ class Fit:
 
     def forecast(self, t: ArrayLike, y: ArrayLike, times: ArrayLike) -> Array:
         """Continue each series to later times (series, len(times), N_y), feeding back the RNN's outputs."""
-        (t, y, _, shape), when = self.window.read(t, y), self.window.times(times)
+        (t, y, _, shape) = self.window.read(t, y)
+        when = self.window.times(times)
         if when[0] < t.max() or (np.diff(when) < 0).any():
             raise ValueError("times must be in rising order, and none before the last observation.")
         if not was_read(y)[:, 0].all():
@@ -52,10 +53,13 @@ def fit(
     t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed: Seed = 0, progress: bool = True
 ) -> Fit:
     """Adam on the squared error of one-step predictions, in random batches. t and y are as for `latent_ode`."""
-    window, steps, rng = Window.of(as_irregular(t, y)), as_count("steps", steps, minimum=0), as_rng(seed, 1)
+    window = Window.of(as_irregular(t, y))
+    steps = as_count("steps", steps, minimum=0)
+    rng = as_rng(seed, 1)
     t, y, *_ = window.read(t, y)
     usual_gap = np.diff(t)[was_read(y)[:, 1:]].mean()
-    x, targets = np.dstack([np.nan_to_num(y[:, :-1]), np.diff(t) / usual_gap]), y[:, 1:]
+    x = np.dstack([np.nan_to_num(y[:, :-1]), np.diff(t) / usual_gap])
+    targets = y[:, 1:]
 
     def objective(params: rnn.Params) -> tuple[float, rnn.Params]:
         # Start each batch at a random point, or the RNN would count its steps and be lost after the last.

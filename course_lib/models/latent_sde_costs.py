@@ -41,7 +41,8 @@ def encode(params: Params, series: Series, slots: Any) -> tuple[Any, Any]:
 
     m is a fixed linear guess, such as a local average, plus a small learned correction.
     """
-    near, d = series.near(slots), series.guess.shape[1]
+    near = series.near(slots)
+    d = series.guess.shape[1]
     output = net(params.encoder, near)
     return near @ series.guess + 0.2 * output[..., :d], np.log(0.04) + output[..., d:]
 
@@ -56,8 +57,12 @@ def amortised_cost(params: Params, series: Series, windows: Any, rng: Generator)
     coef_m, coef_log_s = encode(params, series, series.slots(windows, beyond=1))
     times = series.dt * (np.arange(series.window) + rng.random((len(windows), series.window)))
     values, slopes = splines.basis(times, 0, series.window * series.dt, series.window).matrices()
-    m, s, D = values @ coef_m, tape.exp(values @ coef_log_s), tape.exp(params.log_D)
-    dm_dt, ds_dt, eps = slopes @ coef_m, s * (slopes @ coef_log_s), rng.normal(size=m.shape)
+    m = values @ coef_m
+    s = tape.exp(values @ coef_log_s)
+    D = tape.exp(params.log_D)
+    dm_dt = slopes @ coef_m
+    ds_dt = s * (slopes @ coef_log_s)
+    eps = rng.normal(size=m.shape)
     r = net(params.drift, m + s * eps) - dm_dt - (ds_dt - D / (2 * s)) * eps
     bending = series.dt * (series.inside(windows) * r * r / D).sum() / 2
     misfit = expected_misfit(params, series, windows, coef_m, coef_log_s, rng)
@@ -66,17 +71,22 @@ def amortised_cost(params: Params, series: Series, windows: Any, rng: Generator)
 
 def simulate(params: Params, series: Series, windows: Any, rng: Generator) -> tuple[Any, Any]:
     """One path of dx = (f + Δf) dt + L dβ in each window: x at its slots, and ½ ∫ Δfᵀ D⁻¹ Δf dt."""
-    slots, dt, D = series.slots(windows), series.dt / SUBSTEPS, tape.exp(params.log_D)
+    slots = series.slots(windows)
+    dt = series.dt / SUBSTEPS
+    D = tape.exp(params.log_D)
     m, log_s = encode(params, series, slots[:, 0])
     x = m + tape.exp(log_s) * rng.normal(size=m.shape)
-    ahead, spread = series.near(slots[:, 1:]), (D * dt) ** 0.5
-    path, corrections = [x], []
+    ahead = series.near(slots[:, 1:])
+    spread = (D * dt) ** 0.5
+    path = [x]
+    corrections = []
     for k in range(series.window * SUBSTEPS):
         correction = networks.apply(params.correction, tape.concatenate([x, ahead[:, k // SUBSTEPS]], 1))
         x = x + (networks.apply(params.drift, x) + correction) * dt + spread * rng.normal(size=x.shape)
         path.append(x)
         corrections.append(correction)
-    r, inside = tape.stack(corrections, 1), series.inside(windows).repeat(SUBSTEPS, 1)
+    r = tape.stack(corrections, 1)
+    inside = series.inside(windows).repeat(SUBSTEPS, 1)
     return tape.stack(path[::SUBSTEPS], 1), dt * (inside * r * r / D).sum() / 2
 
 

@@ -40,7 +40,9 @@ class _Counter:
 
 def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, seed: Seed = 0) -> Effort:
     """Compute the gradient `repeats` times at the same parameters, with new windows and new noise."""
-    rng, seconds, gradients = as_rng(seed), [], []
+    rng = as_rng(seed)
+    seconds = []
+    gradients = []
     for _ in range(as_count("repeats", repeats, minimum=2)):
         start = clock()
         _, gradient = cost_and_gradient(params, series, rng, batch)

@@ -40,8 +40,12 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
     G is the symmetric one, or with `best` the best one. There are `pieces` between observations.
     """
     y = as_series("y", y)
-    d, t, R = y.shape[1], as_vector("t", t, len(y)), as_positive("R", R)
-    J, eye, lower = as_matrix("J", J, (d, d)), np.eye(d), np.tril_indices(d)
+    d = y.shape[1]
+    t = as_vector("t", t, len(y))
+    R = as_positive("R", R)
+    J = as_matrix("J", J, (d, d))
+    eye = np.eye(d)
+    lower = np.tril_indices(d)
     if (np.diff(t, prepend=0) <= 0).any():
         raise ValueError("t must be positive, each time later than the one before.")
     if len(t) * (as_count("pieces", pieces) + 2) * len(lower[0]) > MAX_UNKNOWNS:
@@ -65,7 +69,8 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
     def residuals(value: Array, slope: Array) -> Array:
         """One matrix for each of: the start, the observations, the nodes. Half their squares are the cost."""
         S, dS_dt = factor(value), factor(slope)
-        P, dP_dt = S @ S.mT, dS_dt @ S.mT + S @ dS_dt.mT
+        P = S @ S.mT
+        dP_dt = dS_dt @ S.mT + S @ dS_dt.mT
         G = best_G(P, dP_dt, eye, J) if best else symmetric_G(P, dP_dt, eye)
         # Twice the start's KL is Σ S_ij² below the diagonal, and Σ (s² − 1 − 2 log s) on it.
         s = abs(S[0].diagonal())
@@ -109,7 +114,8 @@ def _minimise(
         return values @ c.reshape(initial.shape), slopes @ c.reshape(initial.shape)
 
     def jacobian(c: Array) -> Array:
-        (u, v), nudges = local(c), 1e-7 * np.eye(initial.shape[1])
+        (u, v) = local(c)
+        nudges = 1e-7 * np.eye(initial.shape[1])
         here = residuals(u, v)
         by_value = np.stack([residuals(u + nudge, v) - here for nudge in nudges], axis=-1) / 1e-7
         by_slope = np.stack([residuals(u, v + nudge) - here for nudge in nudges], axis=-1) / 1e-7

@@ -47,15 +47,18 @@ def train(
     t: ArrayLike, y: ArrayLike, decoder: str = "linear", n_z: int = 4, steps: int = 1000, seed: Seed = 0
 ) -> Iterator[Fit]:
     """Every state of `fit`: `steps` of Adam, a Gauss-Newton step for each 25 at most, and the encoder's catching up."""
-    steps, rng = as_count("steps", steps, minimum=0), as_rng(seed, 1)
+    steps = as_count("steps", steps, minimum=0)
+    rng = as_rng(seed, 1)
     window = Window.of(as_irregular(t, y))
     t, y, *_ = window.read(t, y)
-    t, y = t[was_read(y)[:, 0]], y[was_read(y)[:, 0]]
+    t = t[was_read(y)[:, 0]]
+    y = y[was_read(y)[:, 0]]
     t = t if window.shared else t - t[:, :1]
     params = init(y.shape[2], n_z, decoder, seed)
     floats = y.size * 40 * n_z + 4 * y[:32].size * len(weights_of(params))
     require_memory(floats, f"Fitting y of shape {y.shape}", "Use fewer series, points or columns.")
-    count, costs = itertools.count(), [np.inf] * 3
+    count = itertools.count()
+    costs = [np.inf] * 3
 
     for step in _adam(params, t, y, steps, rng):
         yield Fit(step.params, window, next(count), step.cost)

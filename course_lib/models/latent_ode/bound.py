@@ -42,7 +42,8 @@ def init(n_y: int, n_z: int = 4, decoder: str = "linear", seed: Seed = 0) -> Par
 def encode(params: Params, t: Array, y: Array) -> tuple[Any, Any]:
     """m and log s of q(z(0)), for times t (series, N) and observations y (series, N, N_y)."""
     x = np.dstack([np.nan_to_num(y), PACE * (t - 0.5), PACE * np.diff(t, prepend=0)])  # what, when, the gap
-    h, begun = np.zeros((len(t), len(params.memory))), was_read(y)[..., None]  # a short series ends in NaN
+    h = np.zeros((len(t), len(params.memory)))
+    begun = was_read(y)[..., None]  # a short series ends in NaN
     for n in reversed(range(t.shape[1])):
         h = begun[:, n] * tape.tanh(h @ params.memory + networks.apply(params.reader, x[:, n]))
     both = networks.apply(params.head, h).reshape(len(t), 2, -1)
@@ -65,7 +66,8 @@ def misfit(params: Params, y: Array, paths: Any) -> Any:
 
 def generate(params: Params, z0: Any, t: Array) -> Any:
     """The decoded paths from z0 (..., series, N_z), each series at its own times t (series, N)."""
-    steps, n_z = max(STEPS, int(np.ceil(STEPS * t.max() - 1e-9))), z0.shape[-1]
+    steps = max(STEPS, int(np.ceil(STEPS * t.max() - 1e-9)))
+    n_z = z0.shape[-1]
     starts = z0.reshape(-1, n_z)
     path = solve(params, starts, np.full((steps, len(starts)), 1 / STEPS))
     weights = _interpolation(steps)(t)  # interpolation is linear in the path
@@ -76,7 +78,8 @@ def solve(params: Params, z0: Any, dt: Array) -> Any:
     """RK4 on dz/dt = PACE × field(z), as one operation on the tape: (rows, steps + 1, N_z) for dt (steps, rows)."""
     (W1, bias1), (W2, bias2) = params.field
     inputs = W1, bias1, W2, bias2, z0
-    W1, W2 = np.vstack([tape.value(W1), tape.value(bias1)]), tape.value(W2)
+    W1 = np.vstack([tape.value(W1), tape.value(bias1)])
+    W2 = tape.value(W2)
     on_tape = any(isinstance(part, tape.Node) for part in inputs)
     path, v, u, h = rk4_network.forward(
         W1, W2, tape.value(bias2), False, np.array(tape.value(z0), order="C"), PACE * dt, on_tape

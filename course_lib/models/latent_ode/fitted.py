@@ -85,8 +85,10 @@ class Fit:
         refine: bool = True,
     ) -> Array:
         """The fan: noiseless paths (n_paths, series, len(times), N_y). A refined one doubts the weights too."""
-        (shape, t0, t, y, q), when = self._infer(t, y, refine), self.window.times(times)
-        rng, params = as_rng(seed), self.params
+        (shape, t0, t, y, q) = self._infer(t, y, refine)
+        when = self.window.times(times)
+        rng = as_rng(seed)
+        params = self.params
         require_memory(
             4 * as_count("n_paths", n_paths) * (y.size + q.m.size * len(when)), "The fan", "Lower n_paths."
         )
@@ -98,7 +100,8 @@ class Fit:
         paths = path(params, q.m + np.linalg.solve(np.linalg.cholesky(q.precision).mT, eps)[..., 0])
         if refine and self.doubt is not None:
             # To first order, since the weights' Gaussian is only local. Each start moves to stay on its readings.
-            moves, centre = rng.normal(size=(n_paths, len(self.doubt))) @ self.doubt, path(params, q.m)
+            moves = rng.normal(size=(n_paths, len(self.doubt))) @ self.doubt
+            centre = path(params, q.m)
             shifts = -np.linalg.solve(q.precision, q.J.mT @ slopes(params, t, y, q.m, moves))
             for k, move in enumerate(moves):
                 paths[k] += (path(moved(params, NUDGE * move), q.m + NUDGE * shifts[..., k]) - centre) / NUDGE
@@ -106,7 +109,8 @@ class Fit:
 
     def states(self, z0: ArrayLike, times: ArrayLike, t0: ArrayLike | None = None) -> Array:
         """Hidden paths (..., len(times), N_z) from z0 (..., N_z) at t0, by default the training window's start."""
-        z0, n_z = as_array("z0", z0), len(self.params.field[0][0])
+        z0 = as_array("z0", z0)
+        n_z = len(self.params.field[0][0])
         if z0.shape[-1:] != (n_z,):
             raise ValueError(f"z0 must have shape (..., {n_z}), got {z0.shape}.")
         start = (
@@ -132,11 +136,13 @@ class Fit:
         outside = ~near | (t[:, -1] > 1.02)
         rows = np.r_[np.flatnonzero(near), np.flatnonzero(outside)]
         t0 = np.r_[np.zeros(near.sum()), t[outside, 0]]
-        t, y = t[rows] - t0[:, None], y[rows]
+        t = t[rows] - t0[:, None]
+        y = y[rows]
         q = infer(self.params, t, y) if refine else judge(self.params, t, y, *guess(self.params, t, y))
         order = np.lexsort((q.cost, rows))
         best = order[np.unique(rows[order], return_index=True)[1]]
-        q, numbers = Belief(*(part[best] for part in q)), np.isfinite(y[best]).sum(axis=(1, 2))
+        q = Belief(*(part[best] for part in q))
+        numbers = np.isfinite(y[best]).sum(axis=(1, 2))
         squares = (q.miss * q.miss).sum(axis=1)
         strange = np.flatnonzero((squares > 2 * numbers) & (chdtrc(numbers, squares) < 1e-6))
         if refine and len(strange):
@@ -149,7 +155,8 @@ class Fit:
 
 def _flow(params: Params, z0: Array, t0: Array | float, when: Array) -> Array:
     """Solve outwards from each t0, in both directions, on one grid. A row waits until the grid reaches it."""
-    starts, t0 = z0.reshape(-1, z0.shape[-1]), np.broadcast_to(t0, z0.shape[:-1]).ravel()
+    starts = z0.reshape(-1, z0.shape[-1])
+    t0 = np.broadcast_to(t0, z0.shape[:-1]).ravel()
     knots = np.unique(np.r_[when, t0.min(), t0.max()])
     grid, asked = subdivide(knots, 1 / STEPS, 10**6)
     require_memory(

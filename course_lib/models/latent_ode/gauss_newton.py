@@ -37,12 +37,15 @@ def slopes(params: Params, t: Array, y: Array, m: Array, directions: Array) -> A
 
 def polish(params: Params, t: Array, y: Array) -> Iterator[tuple[Params, Belief]]:
     """Damped steps without end, each followed by EM's updates of the noise and of the prior."""
-    q, counts = infer(params, t, y), np.isfinite(y).sum(axis=(0, 1))
-    total, damping = np.zeros(len(weights_of(params))), STIFFNESS
+    q = infer(params, t, y)
+    counts = np.isfinite(y).sum(axis=(0, 1))
+    total = np.zeros(len(weights_of(params)))
+    damping = STIFFNESS
     while True:
         cold = refine(params, t, y, q.m, q.precision, HEAT, 3)
         slope = tape.value_and_gradient(_mean_misfit, params, t, y, points(cold.m, cold.precision / HEAT))[1]
-        gradient, H = weights_of(slope) + STIFFNESS * total, curvature(params, t, y, cold)
+        gradient = weights_of(slope) + STIFFNESS * total
+        H = curvature(params, t, y, cold)
         for _ in range(8):
             move: Any = -np.linalg.solve(H + damping * np.eye(len(H)), gradient)
             trial = refine(moved(params, move), t, y, cold.m, cold.precision, HEAT, 3)
@@ -69,9 +72,11 @@ def curvature(params: Params, t: Array, y: Array, q: Belief) -> Array:
     """Gauss-Newton's in the weights, with their prior, less what moving the starts makes up for."""
     eye = np.eye(len(weights_of(params)))
     rows = np.random.default_rng(0).permutation(len(t))[: max(32, NUMBERS * len(t) // np.isfinite(y).sum())]
-    A, J = slopes(params, t[rows], y[rows], q.m[rows], eye), q.J[rows]
+    A = slopes(params, t[rows], y[rows], q.m[rows], eye)
+    J = q.J[rows]
     B = np.linalg.solve(np.linalg.cholesky(np.eye(J.shape[2]) + J.mT @ J), J.mT @ A)
-    A, B = A.reshape(-1, len(eye)), B.reshape(-1, len(eye))
+    A = A.reshape(-1, len(eye))
+    B = B.reshape(-1, len(eye))
     return STIFFNESS * eye + (A.T @ A - B.T @ B) * len(t) / len(rows)
 
 

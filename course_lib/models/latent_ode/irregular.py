@@ -30,7 +30,8 @@ def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = N
         t, y = _padded([as_vector("t", clock.read("t", times)) for times in t], y)
     else:
         clock = clock or Clock.of(t)
-        t, y = clock.read("t", t), as_array("y", y, missing=True)
+        t = clock.read("t", t)
+        y = as_array("y", y, missing=True)
     if t.ndim not in (1, 2) or t.size == 0:
         raise ValueError(f"t must have shape (series, N) or (N,), and not be empty; got {t.shape}.")
     y = y[..., None] if y.shape == t.shape else y
@@ -38,10 +39,12 @@ def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = N
         raise ValueError(
             f"y must have t's shape {t.shape} and then an axis of {n_y or 'N_y'}; got {y.shape}."
         )
-    shape, gaps = t.shape[:-1], np.diff(t)
+    shape = t.shape[:-1]
+    gaps = np.diff(t)
     if clock.origin is None and ((gaps < 0).any(axis=-1) & (gaps > 0).any(axis=-1)).any():
         raise ValueError("t must be in rising order within each series.")
-    t, y = t.reshape(-1, t.shape[-1]), y.reshape(-1, *y.shape[-2:])
+    t = t.reshape(-1, t.shape[-1])
+    y = y.reshape(-1, *y.shape[-2:])
     t, y = pick(t, y, np.lexsort((t, ~was_read(y))))
     last = t[np.arange(len(t)), np.maximum(was_read(y).sum(axis=1) - 1, 0)]
     return Collection(np.where(was_read(y), t, last[:, None]), y, clock, shape)
@@ -50,9 +53,11 @@ def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = N
 def _padded(t: list[Array], y: Any) -> tuple[Array, Array]:
     if not hasattr(y, "__len__") or len(y) != len(t):
         raise ValueError(f"y must hold an array for each of the {len(t)} series in t.")
-    longest, width = max(map(len, t)), as_readings(y[0], t[0]).shape[1]
+    longest = max(map(len, t))
+    width = as_readings(y[0], t[0]).shape[1]
     require_memory(4 * len(t) * longest * width, "Padding y", "Cut the longest series into pieces.")
-    times, rows = np.empty((len(t), longest)), np.full((len(t), longest, width), np.nan)
+    times = np.empty((len(t), longest))
+    rows = np.full((len(t), longest, width), np.nan)
     for k, (t_k, y_k) in enumerate(zip(t, y)):
         rows[k, : len(t_k)] = as_readings(y_k, t_k, width)
         times[k] = np.r_[t_k, np.full(longest - len(t_k), t_k[-1])]

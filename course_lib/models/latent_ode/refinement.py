@@ -33,11 +33,13 @@ def scaled(params: Params, y: Array, values: Array) -> Array:
 
 def judge(params: Params, t: Array, y: Array, m: Array, precision: Array, heat: float = 1.0) -> Belief:
     """The belief N(m, P). A `heat` below 1 scales its covariance, and the entropy in its cost."""
-    n_z, z = m.shape[1], points(m, precision / heat)
+    n_z = m.shape[1]
+    z = points(m, precision / heat)
     paths = generate(params, z, t)
     energy = misfit(params, y, paths).sum(axis=(2, 3)) + (z * z).sum(axis=2) / 2
     cost = energy.mean(axis=0) + heat * (np.linalg.slogdet(precision)[1] - n_z) / 2
-    rise, run = scaled(params, y, paths[:n_z] - paths[n_z:]), z[:n_z] - z[n_z:]
+    rise = scaled(params, y, paths[:n_z] - paths[n_z:])
+    run = z[:n_z] - z[n_z:]
     J = (np.linalg.inv(run.swapaxes(0, 1)) @ rise.swapaxes(0, 1)).mT
     return Belief(m, precision, cost, scaled(params, y, y - paths.mean(axis=0)), J)
 
@@ -47,7 +49,8 @@ def refine(
 ) -> Belief:
     """Kalman updates of the prior, each on the latest straight line. One that raises the cost is shortened."""
     q = judge(params, t, y, m.copy(), precision.copy(), heat)
-    rows, omega = np.arange(len(t)), np.ones((len(t), 1))
+    rows = np.arange(len(t))
+    omega = np.ones((len(t), 1))
     for _ in range(rounds):
         m, precision, cost, miss, J = (part[rows] for part in q)
         best = np.eye(m.shape[1]) + J.mT @ J

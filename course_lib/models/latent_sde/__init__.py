@@ -44,19 +44,23 @@ def fit(
     progress: bool = True,
 ) -> "Fit":
     """Learn the drift, the noise and the path. `prepare` explains the first four arguments."""
-    series, steps, costs = prepare(t, y, sigma, n_latent), as_count("steps", steps), []
+    series = prepare(t, y, sigma, n_latent)
+    steps = as_count("steps", steps)
+    costs = []
     for step in reported(train(series, method, steps, seed=seed), "Training", steps + 1, progress):
         costs.append(step.cost)
-    bound, cost = Learned(series, step.params), free_energy(step.params, series)
+    bound = Learned(series, step.params)
+    cost = free_energy(step.params, series)
     measured = Measured(series, step.params, series.state_units.standardise(bound.states()[0]))
     model = Learned(series, measured.params, series.state_units.restore(measured.end))
-    check, falling = measured.fit.check, _still_falling(bound, cost, seed)
+    check = measured.fit.check
+    falling = _still_falling(bound, cost, seed)
     converged = not falling and measured.fit.converged
     message = verdict(converged, falling or measured.fit.stopped, check.message)
     return concluded(Fit(model, bound, cost, np.array(costs), converged, message, check, measured))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Fit:
     """`m` and `s` are the smoothed state at the readings' times `t`. They are computed when first asked for."""
 
@@ -91,7 +95,8 @@ class Fit:
     def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
         series = self.model.series
         clock, times, *_ = series.runs[as_count("run", run, minimum=0, maximum=len(series.runs) - 1)]
-        at, units = as_vector("t", clock.read("t", t)), series.state_units
+        at = as_vector("t", clock.read("t", t))
+        units = series.state_units
         if (at < times[0]).any():
             raise ValueError(f"t must not come before the run's start, {times[0]:g}; got {at.min():g}.")
         means, covs = self._measured.beliefs(run, (at - times[0]) * series.pace, smoothing)
@@ -103,7 +108,8 @@ def init(series: Series, method: str = "amortised", seed: Seed = 0) -> Params:
     if method not in METHODS:
         raise ValueError(f'method must be "amortised" or "simulated", got {method!r}.')
     rng = as_rng(seed)
-    (seen, d), n_y = series.guess.shape, len(series.scale)
+    (seen, d) = series.guess.shape
+    n_y = len(series.scale)
     return Params(
         encoder=networks.init((seen, HIDDEN, 2 * d), rng, 0.1),
         drift=networks.init((d, HIDDEN, HIDDEN, d), rng, 0.1),
@@ -130,7 +136,9 @@ def train(
     Dense observations would fix the path before the drift had any say in its shape. So for half the steps
     each of the encoder's rows weighs as one observation, and in the next quarter they regain their weight.
     """
-    params, rng, done = init(series, method, seed), as_rng(seed, 1), itertools.count()
+    params = init(series, method, seed)
+    rng = as_rng(seed, 1)
+    done = itertools.count()
 
     def objective(params: Params) -> tuple[float, Params]:
         lightness = min(max(3 - 4 * next(done) / max(steps, 1), 0), 1)  # 1 up to half way, 0 from 3/4
@@ -141,7 +149,8 @@ def train(
 
 def _still_falling(model: Learned, cost: float, seed: Seed) -> str:
     """A falling rate freezes any fit, good or bad. So we restart Adam for a few more steps, on a copy."""
-    series, rng = model.series, as_rng(seed, 2)
+    series = model.series
+    rng = as_rng(seed, 2)
     restarted = final(adam(lambda p: cost_and_gradient(p, series, rng), model.params, RESTART, 5e-3, 2e-4))
     gain = cost - free_energy(restarted.params, series)
     if gain < SETTLED * series.counts.sum():
@@ -151,6 +160,7 @@ def _still_falling(model: Learned, cost: float, seed: Seed) -> str:
 
 def free_energy(params: Params, series: Series) -> float:
     """C from every window, with the same draws for any parameters, and several times over if there are few."""
-    rng, repeats = np.random.default_rng(0), 1 + 2000 // series.n_windows
+    rng = np.random.default_rng(0)
+    repeats = 1 + 2000 // series.n_windows
     shares = [len(w) * estimate(params, series, np.tile(w, repeats), rng) for w in series.batches()]
     return float(sum(shares) / series.n_windows)

@@ -41,7 +41,9 @@ class Learned(NamedTuple):
 
     def states(self, seed: Seed = 0) -> tuple[Array, Array]:
         """q's m and s at the times `series.t`. For a simulated posterior, they come from 32 paths a window."""
-        series, rng, parts = self.series, as_rng(seed), []
+        series = self.series
+        rng = as_rng(seed)
+        parts = []
         for windows in series.batches():
             if self.params.correction:
                 paths = simulate(self.params, series, np.tile(windows, 32), rng)[0]
@@ -56,7 +58,8 @@ class Learned(NamedTuple):
     def forecast(self, t: ArrayLike, x0: ArrayLike | None = None) -> Array:
         """States at rising times after the series, by dx/dt = f(x) from x(T) = x0, or else from m(T)."""
         run = self.series.runs[-1]
-        t, end = as_ordered_times("t", run.clock.read("t", t)), run.t[-1]
+        t = as_ordered_times("t", run.clock.read("t", t))
+        end = run.t[-1]
         if t[0] < end - 1e-6 / self.series.pace:
             raise ValueError(f"t must not begin before the series ends, at {end:g}; got {t[0]:g}.")
         if x0 is None:
@@ -67,7 +70,8 @@ class Learned(NamedTuple):
 
     def _standard(self, x: ArrayLike) -> Array:
         """States in the networks' units."""
-        x, d = as_array("x", x), len(self.params.log_D)
+        x = as_array("x", x)
+        d = len(self.params.log_D)
         if x.shape[-1:] != (d,) or x.size == 0:
             raise ValueError(f"x must hold states, in shape (..., {d}); got {x.shape}.")
         return self.series.state_units.standardise(x)

@@ -75,11 +75,11 @@ class Measured:
     def _within(self, k: int, at: Array, smoothing: bool) -> Moments:
         if self.sample is self.pieces:
             return (self._doubting.state if smoothing else self._doubting.forecast)(at, k)
-        (_, t, y, path), params = (
-            self.pieces[k],
-            self.params,
-        )  # so long a record leaves little doubt of the drift
-        L, R = np.exp(params.log_D / 2), np.diag(np.maximum(self.fit.sigma, self.fit.sigma_error) ** 2)
+        # So long a record leaves little doubt of the drift.
+        _, t, y, path = self.pieces[k]
+        params = self.params
+        L = np.exp(params.log_D / 2)
+        R = np.diag(np.maximum(self.fit.sigma, self.fit.sigma_error) ** 2)
         system = extended_filter.System(
             lambda t, x: networks.apply(params.drift, x), lambda t, x: L, R, self.decoder
         )
@@ -93,11 +93,9 @@ class Measured:
             return self.fit
         *hidden, (W, bias) = self.params.drift
         units = np.tanh(networks.apply(hidden, np.vstack([piece.path for piece in self.sample])))
-        shapes = np.linalg.svd(np.c_[units, np.ones(len(units))], full_matrices=False).Vh
         d = len(bias)
-        shapes = shapes[
-            : np.clip(min(SHAPES, len(units) // 4) // d, 1, 4**d)
-        ].T  # about what training can bend
+        count = np.clip(min(SHAPES, len(units) // 4) // d, 1, 4**d)  # about as many as training can bend
+        shapes = np.linalg.svd(np.c_[units, np.ones(len(units))], full_matrices=False).Vh[:count].T
 
         def drift(t: Array, x: Array, p: Any) -> Any:
             change = shapes @ (p["shape"] - 1)

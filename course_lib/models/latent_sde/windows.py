@@ -95,7 +95,8 @@ class Series(NamedTuple):
         slots = self.slots(windows)
         own = slots < len(self.t)
         own[:, 0] = slots[:, 0] == 0
-        rows, share = np.minimum(slots, len(self.t) - 1), self.weight * own[..., None]
+        rows = np.minimum(slots, len(self.t) - 1)
+        share = self.weight * own[..., None]
         return self.y[rows], self.counts[rows] * share, self.scatter[rows] * share
 
 
@@ -107,7 +108,8 @@ def prepare(
     `sigma` is the noise's standard deviation, one number or one a column; without it, it is learned.
     With `n_latent`, y is decoded from a state of that dimension; without it, y is the state plus noise.
     """
-    window, records = as_count("window", window, maximum=MAX_WINDOW), _records(t, y)
+    window = as_count("window", window, maximum=MAX_WINDOW)
+    records = _records(t, y)
     t, y = (np.concatenate([record[k] for record in records]) for k in (1, 2))
     firsts = np.cumsum([len(record[1]) for record in records])[:-1]
     if y.shape[1] > (MAX_STATES if n_latent is None else MAX_COLUMNS):
@@ -172,7 +174,8 @@ def _positions(t: Array, y: Array, firsts: Any) -> tuple[float, Array]:
     # Readings that come in bursts, or a column that is seldom read, need longer slots.
     seldom = max(np.quantile(np.abs(np.diff(t[seen])), 0.8) for seen in ~np.isnan(y.T))
     step = float(max(usual, seldom / 4))
-    stretches, end = [], -MAX_GAP - 2.0
+    stretches = []
+    end = -MAX_GAP - 2.0
     for times in np.split(t, np.flatnonzero(gaps > (MAX_GAP + 1.5) * step) + 1):
         stretches.append((times - times[0]) / step + end + MAX_GAP + 2)
         end = stretches[-1][-1].round()
@@ -189,7 +192,8 @@ def _stride(y: Array, rows_a_cycle: int) -> int:
         """The noise's variance, as long as y is smooth over `lag` slots. A rough path adds to it."""
         return np.mean(np.diff(y[::lag], 2, axis=0) ** 2, axis=0) / 6
 
-    stride, limit = max(1, min(round(cycle / rows_a_cycle), len(y) // MIN_ROWS)), 1.2 * roughness(1) + 0.01
+    stride = max(1, min(round(cycle / rows_a_cycle), len(y) // MIN_ROWS))
+    limit = 1.2 * roughness(1) + 0.01
     while stride > 1:
         blurred = np.mean((y - _running_mean(y, stride)) ** 2, axis=0)
         if (np.maximum(blurred, roughness(stride) / 1.5) <= limit).all():
@@ -206,10 +210,12 @@ def _running_mean(y: Array, stride: int) -> Array:
 
 def _for_encoder(y: Array, counts: Array, n_latent: int | None, stride: int) -> tuple[Array, Array]:
     """`Series.padded` and `Series.guess`."""
-    y, ends = _running_mean(y, stride), (((REACH + 1) * stride,) * 2, (0, 0))
+    y = _running_mean(y, stride)
+    ends = (((REACH + 1) * stride,) * 2, (0, 0))
     gaps = np.pad(_running_mean((counts == 0).mean(axis=1, keepdims=True), stride), ends, "reflect")
     if n_latent is None:
-        guess, longer = _local_mean(y.shape[1]), np.pad(y, ends, "reflect", reflect_type="odd")
+        guess = _local_mean(y.shape[1])
+        longer = np.pad(y, ends, "reflect", reflect_type="odd")
     else:  # a reflection would show the encoder pictures that no state can make
         guess = _principal_components(y, n_latent, stride)
         longer = np.vstack([_continuation(y[::-1], stride)[::-1], y, _continuation(y, stride)])
