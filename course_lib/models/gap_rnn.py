@@ -30,7 +30,7 @@ class Fit:
 
     def forecast(self, t: ArrayLike, y: ArrayLike, times: ArrayLike) -> Array:
         """Continue each series to later times (series, len(times), N_y), feeding back the RNN's outputs."""
-        (t, y, _, shape) = self.window.read(t, y)
+        t, y, _, shape = self.window.read(t, y)
         when = self.window.times(times)
         if when[0] < t.max() or (np.diff(when) < 0).any():
             raise ValueError("times must be in rising order, and none before the last observation.")

@@ -1,5 +1,6 @@
 """How tight is the bound (lesson 15)? Its drift matrix G from P(t), and a linear SDE where we know the answer."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.interpolate import BSpline
 from scipy.optimize import least_squares
 
+from course_lib.numerics.progress import reported
+from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.validate import Array, as_count, as_matrix, as_positive, as_series, as_vector
 
 MAX_UNKNOWNS = 1500  # the fit below is dense
@@ -32,9 +35,24 @@ class LinearFit(NamedTuple):
     converged: bool
     mean: Callable[[ArrayLike], Array]  # times -> (len(t), d)
     covariance: Callable[[ArrayLike], Array]  # times -> (len(t), d, d)
+    message: str
+
+    def __repr__(self) -> str:
+        return summary("The bound for a linear SDE", self.message, {"cost": self.cost})
+
+    def std(self, times: ArrayLike) -> Array:
+        return np.sqrt(self.covariance(times).diagonal(axis1=1, axis2=2))
 
 
-def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, pieces: int = 6) -> LinearFit:
+def fit(
+    J: ArrayLike,
+    t: ArrayLike,
+    y: ArrayLike,
+    R: float,
+    best: bool = False,
+    pieces: int = 6,
+    progress: bool = True,
+) -> LinearFit:
     """The best splines m(t) and P(t) for dx = J x dt + dβ, x(0) ~ N(0, I) and y_n ~ N(x(t_n), R I).
 
     G is the symmetric one, or with `best` the best one. There are `pieces` between observations.
@@ -83,16 +101,18 @@ def fit(J: ArrayLike, t: ArrayLike, y: ArrayLike, R: float, best: bool = False, 
     by_value = np.r_[first, seen, values]
     by_slope = np.r_[0 * first, 0 * seen, slopes]
     initial = np.tile(np.sqrt(min(R, 0.5)) * eye[lower], (by_value.shape[1], 1))
-    entries, cost, converged = _minimise(residuals, by_value, by_slope, initial)
+    entries, cost, converged = _minimise(residuals, by_value, by_slope, initial, progress)
     cost += ((design @ m - target) ** 2).sum() / 2 + y.size * np.log(2 * np.pi * R) / 2
 
     def covariance(times: ArrayLike) -> Array:
         S = factor(bumps(as_vector("times", times)) @ entries)
         return S @ S.mT
 
-    return LinearFit(
-        float(cost), converged, lambda u: bumps(as_vector("times", u)) @ m.reshape(-1, d), covariance
-    )
+    def mean(times: ArrayLike) -> Array:
+        return bumps(as_vector("times", times)) @ m.reshape(-1, d)
+
+    stopped = "the cost has stopped falling" if converged else "the cost was still falling after 100 steps"
+    return concluded(LinearFit(float(cost), converged, mean, covariance, verdict(converged, stopped)))
 
 
 def _kinked_splines(t: Array, pieces: int) -> tuple[BSpline, Array, Array]:
@@ -106,15 +126,17 @@ def _kinked_splines(t: Array, pieces: int) -> tuple[BSpline, Array, Array]:
 
 
 def _minimise(
-    residuals: Callable[[Array, Array], Array], values: Array, slopes: Array, initial: Array
+    residuals: Callable[[Array, Array], Array], values: Array, slopes: Array, initial: Array, progress: bool
 ) -> tuple[Array, float, bool]:
     """Least squares over spline coefficients, where each row of residuals sees one value and one slope."""
+    bar = reported(itertools.count(), "Fitting", show=progress)  # it is erased when we return
 
     def local(c: Array) -> tuple[Array, Array]:
         return values @ c.reshape(initial.shape), slopes @ c.reshape(initial.shape)
 
     def jacobian(c: Array) -> Array:
-        (u, v) = local(c)
+        next(bar)
+        u, v = local(c)
         nudges = 1e-7 * np.eye(initial.shape[1])
         here = residuals(u, v)
         by_value = np.stack([residuals(u + nudge, v) - here for nudge in nudges], axis=-1) / 1e-7
@@ -125,4 +147,4 @@ def _minimise(
     found = least_squares(
         lambda c: residuals(*local(c)).ravel(), initial.ravel(), jacobian, ftol=1e-7, max_nfev=100
     )
-    return found.x.reshape(initial.shape), found.cost, found.success
+    return found.x.reshape(initial.shape), found.cost, bool(found.success)

@@ -85,7 +85,7 @@ class Fit:
         refine: bool = True,
     ) -> Array:
         """The fan: noiseless paths (n_paths, series, len(times), N_y). A refined one doubts the weights too."""
-        (shape, t0, t, y, q) = self._infer(t, y, refine)
+        shape, t0, t, y, q = self._infer(t, y, refine)
         when = self.window.times(times)
         rng = as_rng(seed)
         params = self.params

@@ -108,7 +108,7 @@ def init(series: Series, method: str = "amortised", seed: Seed = 0) -> Params:
     if method not in METHODS:
         raise ValueError(f'method must be "amortised" or "simulated", got {method!r}.')
     rng = as_rng(seed)
-    (seen, d) = series.guess.shape
+    seen, d = series.guess.shape
     n_y = len(series.scale)
     return Params(
         encoder=networks.init((seen, HIDDEN, 2 * d), rng, 0.1),
