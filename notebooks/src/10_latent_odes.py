@@ -591,7 +591,8 @@ for name, error in errors.items():
 # ## Where it breaks
 #
 # Look at 1997 again. The sea left its usual course in the middle of the year. No reading came after June, so the fan
-# widens. But the sea escapes it, because once $z_0$ is drawn, the whole future is fixed.
+# widens. But the sea runs along its very edge. The model can explain a late warming only as a rare start, because once $z_0$ is
+# drawn, the whole future is fixed.
 #
 # We can see this more cleanly on a spiral. Halfway round, we give it a kick that
 # moves it a quarter of a turn ahead.

@@ -112,7 +112,7 @@ def test_the_sea_and_the_kick(lesson):
     errors = lesson.errors
     assert min(errors, key=errors.get) == "latent ODE"
     assert lesson.readings[:45].size == 180
-    fan = lesson.sea.sample(lesson.kept[47], lesson.readings[47], [11], 200)
-    assert lesson.temperature[47, 11] > np.quantile(fan, 0.975)
+    fan = lesson.sea.sample(lesson.kept[47], lesson.readings[47], range(6, 11), 200)[..., 0]
+    assert lesson.temperature[47, 6:11] == pytest.approx(np.quantile(fan, 0.975, axis=0), abs=0.5)
     assert lesson.kept[1997 - 1950].max() == 5  # June
     assert rms(lesson.fan.mean(0) - lesson.kicked(lesson.fine)) > 3 * rms(lesson.fan.std(0))
