@@ -95,10 +95,10 @@ def test_one_draw_of_each_system_is_fitted_without_a_warning(name):
 
 @slow
 @pytest.mark.parametrize("name", SYSTEMS | OTHERS)
-def test_must_show_honest_bars_noise_and_bands_over_many_draws(name):
+def test_must_show_honest_bars_noise_and_bands_on_twenty_draws(name):
     system = (SYSTEMS | OTHERS)[name]
     scores, D, inside, ahead, doubted = [], [], [], [], 0
-    for seed in range(20 if name in SYSTEMS else 8):
+    for seed in range(20):
         t, x, y = system.draw(seed)
         with quietly():
             fit = fitted(system, seed, t[:-10], y[:-10])
