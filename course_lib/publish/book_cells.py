@@ -58,7 +58,7 @@ def _output(output: NotebookNode, stem: str, name: str, files: Files) -> str:
     if "image/png" in data:
         about, path = output.metadata.get("image/png", {}), f"{Path(stem).name}/{name}.webp"
         picture, encoded = Image.open(io.BytesIO(base64.b64decode(data["image/png"]))), io.BytesIO()
-        picture.save(encoded, "webp", quality=85)
+        picture.save(encoded, "webp", quality=76)
         files[f"{stem}/{name}.webp"] = encoded.getvalue()
         width = about.get("width", picture.width)
         size = f'width="{width}" height="{round(width * picture.height / picture.width)}"'

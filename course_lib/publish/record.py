@@ -84,8 +84,9 @@ class _Control:
     def next_stop(self) -> float | None:
         """The roundest value near the middle of the widest gap."""
         scale = math.log if self.log else float
+        apart = 1.02 if self.log else 1  # from a stop that is not among the values
         for a, b in sorted(itertools.pairwise(self.stops), key=lambda ab: scale(ab[0]) - scale(ab[1])):
-            if inside := [x for x in self.values if a < x < b]:
+            if inside := [x for x in self.values if a * apart < x < b / apart]:
                 off = {x: abs((scale(x) - scale(a)) / (scale(b) - scale(a)) - 0.5) for x in inside}
                 return min(inside, key=lambda x: off[x] + 0.08 * len(f"{x:g}".strip("-0.")))
         return None
