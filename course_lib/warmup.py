@@ -104,7 +104,7 @@ def _kalman() -> None:
     kalman.filter(model, x)
     kalman.sample(model, x)
     with quietly():
-        kalman.fit(model, x, max_iter=1)
+        kalman.fit(model, x, learn=("A", "Q"), max_iter=1)
 
 
 @_warmup

@@ -1,5 +1,6 @@
 """L-BFGS (Liu and Nocedal, 1989) as a generator of steps, for costs that do not change between calls."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,24 +21,25 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
     steps = as_count("steps", steps, minimum=0)
     memory = as_count("memory", memory)
 
-    def evaluate(theta: Array) -> tuple[float, Array]:
-        cost, gradient = objective(unflatten(theta, params))
+    def evaluate(theta: Array) -> tuple[float, Array, Any]:
+        tree = unflatten(theta, params)
+        cost, gradient = objective(tree)
         g = flatten(gradient)
-        return (float(cost) if np.isfinite(cost) and np.isfinite(g).all() else np.inf), g
+        return (float(cost) if math.isfinite(cost) and np.isfinite(g).all() else np.inf), g, tree
 
     theta = flatten(params)
-    cost, g = evaluate(theta)
+    cost, g, tree = evaluate(theta)
     if cost == np.inf:
         raise Diverged("The cost or its gradient is not finite at the start.")
     moves, changes = np.zeros((2, memory, theta.size))
     stored = 0
-    yield Step(0, cost, unflatten(theta, params))
+    yield Step(0, cost, tree)
     for k in range(1, steps + 1):
         if not g.any():
             return
         move = -_newton(g, moves, changes, stored) if stored else -0.1 * g / np.linalg.norm(g)
         for _ in range(30):
-            new_cost, new_g = evaluate(theta + move)
+            new_cost, new_g, tree = evaluate(theta + move)
             if new_cost < cost + 1e-4 * (g @ move):
                 break
             move = 0.3 * move
@@ -49,7 +51,7 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
             stored += 1
         theta = theta + move
         cost, g = new_cost, new_g
-        yield Step(k, cost, unflatten(theta, params))
+        yield Step(k, cost, tree)
 
 
 @kernel

@@ -27,6 +27,17 @@ def multiply(left: Array, right: Array, out: Array) -> None:
 
 
 @inlined
+def add_product(thin: Array, wide: Array, out: Array) -> None:
+    """out += thin @ wide, a row at a time. It is the quicker product if `thin` has few columns, or many zeros."""
+    for i in range(thin.shape[0]):
+        for k in range(thin.shape[1]):
+            factor = thin[i, k]
+            if factor != 0:
+                for j in range(wide.shape[1]):
+                    out[i, j] += factor * wide[k, j]
+
+
+@inlined
 def square(root: Array, out: Array) -> None:
     """out = root @ root.T, exactly symmetric, for a lower triangular root."""
     for i in range(len(out)):
@@ -46,6 +57,11 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
     """
     height = len(out)
     width = root.shape[1]
+    used = 0  # a singular noise leaves columns of zeros at the end
+    while width > 0 and used == 0:
+        for i in range(height):
+            used += root[i, width - 1] != 0
+        width -= used == 0
     for i in range(height):
         # Reflecting onto the largest entry keeps small columns accurate beside huge ones.
         pivot = 0

@@ -1,5 +1,7 @@
 """`kalman.fit` and the forecasts, against measured slopes, dense Gaussians, ARMA and counts over many draws."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,8 +13,9 @@ from course_lib import data
 from course_lib.checks.compare import slopes
 from course_lib.explore.em import random_start
 from course_lib.models import arma, kalman
-from course_lib.models.kalman.model import as_arrays, as_roots
+from course_lib.models.kalman.model import Problem, as_arrays, as_roots
 from course_lib.models.kalman.score import score
+from course_lib.models.kalman.search import strides
 from course_lib.numerics.results import FitWarning, quietly
 from tests.models.state_space import M1, M2, NAN, dense, random_case, rescaled
 
@@ -87,6 +90,19 @@ def test_a_fit_is_the_same_in_any_units(power):
     )
     assert other.loglik + 200 * np.log(sensors).sum() == pytest.approx(plain.loglik, abs=1e-4)
     assert_allclose(other.std_errors.R / np.outer(sensors, sensors), plain.std_errors.R, rtol=1e-2)
+
+
+def test_a_prior_in_the_wrong_units_is_named():
+    with pytest.warns(FitWarning, match="from the prior"):
+        kalman.fit(LEVEL, 1e6 * NILE)
+
+
+def test_variances_far_too_large_shrink_in_a_few_strides_and_one_that_is_not_felt_stays():
+    model = as_arrays(kalman.Model(np.eye(2), [1, 0], 1e12, 1e12, [0, 0], 1e7))
+    *_, last = islice(strides(Problem(model, [NILE[:, None]], {"Q", "R"}, set())), 10)
+    assert last.loglik == pytest.approx(kalman.filter(last.model, NILE).loglik)
+    assert last.loglik > kalman.fit(LEVEL, NILE).loglik - 1
+    assert last.model.Q[1, 1] == pytest.approx(1e12, rel=1e-3)
 
 
 def test_a_large_offset_changes_nothing():

@@ -51,9 +51,7 @@ class Chart:
                 free = np.eye(len(spreads)) if noise in problem.diagonal else np.tri(len(spreads))
                 origin += self._add(noise, U, None, np.diag(spreads), free)
             if weight in problem.learn:
-                U = (
-                    U if U.size else _whitener(self.here.precisions[noise])
-                )  # no noise at all pins nothing down
+                U = U if U.size else _whitener(self.here.precisions[noise])  # no noise pins nothing down
                 right: Any = np.eye(1) if weight == "m0" else Z
                 origin += self._add(weight, U, right, np.zeros((U.shape[1], len(right))), True)
         self.origin = np.array(origin)
@@ -73,18 +71,19 @@ class Chart:
     def cost(self, theta: Array) -> tuple[float, Array]:
         """−log p and its gradient. The cost is infinite where the filter fails or a reading loses its density."""
         parts = {block.name: self._part(block, theta) for block in self.blocks}
-        A, B, Q, R, m0, P0 = (parts.get(name, old) for name, old in zip(Model._fields, self.roots))
+        A, B, Q, R, m0, P0 = map(parts.get, Model._fields, self.roots)
         roots = Roots(A if A.ndim == 3 else A[None], B, Q if Q.ndim == 3 else Q[None], R, m0, P0)
         gradient = np.zeros(len(theta))
         try:
-            loglik, counted, slopes, precisions = score(roots, self.problem.series, self.weights)
+            known = theta.tobytes() == self.origin.tobytes()
+            there = self.here if known else score(roots, self.problem.series, self.weights)
         except ValueError:
             return np.inf, gradient
         for name, U, Z, entries, place in self.blocks:
-            slope = U.T @ getattr(slopes, name).reshape(len(U), -1)
+            slope = U.T @ getattr(there.slopes, name).reshape(len(U), -1)
             gradient[place] = -(2 * slope @ parts[name] if Z is None else slope @ Z.T)[entries]
-        sound = counted == self.here.counted and (precisions["R"].diagonal() < self.ceiling).all()
-        return (-loglik if sound else np.inf), self.projector @ gradient
+        sound = there.counted == self.here.counted and (there.precisions["R"].diagonal() < self.ceiling).all()
+        return (-there.loglik if sound else np.inf), self.projector @ gradient
 
     def _part(self, block: _Block, theta: Array) -> Array:
         """The weights, or a square root of the covariance."""
@@ -97,7 +96,7 @@ class Chart:
         return old + (U @ X @ Z).reshape(old.shape)
 
     def _add(self, name: str, U: Array, Z: Any, start: Array, free: Any) -> list[float]:
-        entries = np.nonzero(np.broadcast_to(free, start.shape))
+        entries = np.nonzero(free + 0 * start)
         first = self.blocks[-1].place.stop if self.blocks else 0
         self.blocks.append(_Block(name, U, Z, entries, slice(first, first + len(entries[0]))))
         return list(start[entries])

@@ -77,35 +77,28 @@ def fit(
     problem = _posed(model, sequences, learn, diagonal)
     worthwhile = 1 + sum(x.size for x in problem.series) / 100  # a smaller gain means that EM is on the ridge
     height = -np.inf
-    for step in reported(itertools.islice(iterates(problem), min(max_iter, 100)), "EM", show=progress):
+    rounds = iterates(problem) if problem.learn & {"A", "B", "m0"} else search.strides(problem)
+    for step in reported(itertools.islice(rounds, min(max_iter, 100)), "EM", show=progress):
         if step.loglik < height + worthwhile:
             break
         height = step.loglik
     summit = search.climb(problem, step.model, max_iter - step.iteration, progress)
     steps = step.iteration + summit.steps
-    stopped = f"the summit is reached after {steps} steps"
-    if not summit.converged:
-        stopped = (
-            f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
-        )
+    stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
+    stopped = f"the summit is reached after {steps} steps" if summit.converged else stopped
     model = summit.chart.centre
     loglik = summit.chart.here.loglik
     errors = search.standard_errors(summit)
     loose = ", ".join(name for name, error in zip(Model._fields, errors) if np.isnan(error).any())
     doubt = ""
-    if (
-        loose
-        and summit.converged
-        and "R" not in loose
-        and "Q" in problem.learn
-        and problem.learn & {"A", "B"}
-    ):
+    free_basis = "R" not in loose and "Q" in problem.learn and problem.learn & {"A", "B"}
+    if loose and summit.converged and free_basis:
         stopped += f". The state's basis is free, so there are no standard errors for {loose}"
     elif loose and summit.converged:
         doubt = f"The data do not determine {loose}: other values fit as well. Learn fewer parameters."
     check = _checked(model, problem)
     aic = 2 * np.count_nonzero(np.abs(summit.curvatures) > search.FLAT) - 2 * loglik
-    message = verdict(summit.converged, stopped, doubt, check.message)
+    message = verdict(summit.converged, stopped, _misplaced(check), doubt, check.message)
     return concluded(Fit(model, errors, loglik, float(aic), summit.converged, message, check))
 
 
@@ -133,11 +126,8 @@ def em(
         if converged := bool(step.iteration and tol > 0 and logliks[-1] - logliks[-2] < tol):
             break
     model = step.model
-    stopped = (
-        f"stopped at max_iter = {max_iter}; `kalman.fit` is quicker"
-        if step.iteration == max_iter
-        else COLLAPSE
-    )
+    stopped = f"stopped at max_iter = {max_iter}; `kalman.fit` is quicker"
+    stopped = stopped if step.iteration == max_iter else COLLAPSE
     if converged:
         stopped = f"step {step.iteration} gained less than tol = {tol:g}"
         summit = search.climb(problem, model, 2000, progress)
@@ -149,7 +139,7 @@ def em(
                 f"EM was stuck at step {step.iteration}, and a quasi-Newton search gained {short:.3g} more"
             )
     check = _checked(model, problem)
-    message = verdict(converged, stopped, check.message)
+    message = verdict(converged, stopped, _misplaced(check), check.message)
     return concluded(EMFit(model, np.array(logliks), converged, verdict(converged, stopped), message, check))
 
 
@@ -162,6 +152,13 @@ def em_steps(
 
 def _checked(model: Model, problem: Problem) -> Check:
     return check_errors([forward(as_roots(model, len(x)), x, smoothing=False).u for x in problem.series])
+
+
+def _misplaced(check: Check) -> str:
+    """A prior in the wrong units bends Q and R, which stretch to reach the first reading."""
+    first = abs(check.errors[np.isfinite(check.errors)][:1]).sum()
+    advice = "Move m0 towards the data, or widen P0."
+    return f"The first reading is {first:.3g} standard deviations from the prior. {advice}" * bool(first > 5)
 
 
 def _posed(

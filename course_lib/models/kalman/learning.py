@@ -7,6 +7,7 @@ and so finds a correction. That keeps small noise accurate beside a large signal
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from course_lib.models.kalman.passes import backward, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.small_matrices import multiply, regress, roots_of
 from course_lib.numerics.validate import Array
+
+_sum = partial(np.einsum, "tij->ij")  # .sum(axis=0) is slow on a stack of small matrices
 
 
 class Iterate(NamedTuple):
@@ -66,9 +69,8 @@ def iterates(problem: Problem) -> Iterator[Iterate]:
         yield Iterate(iteration, model, expected.loglik)
         with np.errstate(all="ignore"):
             proposal = _maximise(model, expected, layout, learn)
-        proposal = proposal._replace(
-            **{name: np.diag(getattr(proposal, name).diagonal()) for name in diagonal}
-        )
+        for name in diagonal:
+            proposal = proposal._replace(**{name: np.diag(getattr(proposal, name).diagonal())})
         try:
             after = _expect(proposal, series)
         except ValueError:  # rounding has left a model that the filter refuses
@@ -112,13 +114,16 @@ def _expect(model: Model, series: list[Array]) -> _Expected:
 
 def _maximise(model: Model, expected: _Expected, layout: _Layout, learn: set[str]) -> Model:
     A, B, Q, R, m0, P0 = model
+    m, P, lag_sum = expected[:3]
+    first, earlier, later, _ = layout
     if learn & {"m0", "P0"}:
-        column = m0.reshape(-1, 1)  # the weights on the constant 1
-        moments = _first_moments(column, expected, layout)
-        column, P0 = _refit(column, P0, moments, "m0" in learn, "P0" in learn)
-        m0 = column[:, 0]
+        W = m0.reshape(-1, 1)  # the weights on the constant 1
+        moments = _moments(W, np.ones((len(first), 1)), m[first], np.zeros((1, 1)), 0 * W, _sum(P[first]))
+        W, P0 = _refit(W, P0, moments / len(first), "m0" in learn, "P0" in learn)
+        m0 = W[:, 0]
     if learn & {"A", "Q"}:
-        A, Q = _refit(A, Q, _step_moments(A, expected, layout), "A" in learn, "Q" in learn)
+        moments = _moments(A, m[earlier], m[later], _sum(P[earlier]), lag_sum, _sum(P[later]))
+        A, Q = _refit(A, Q, moments / (len(m) - len(first)), "A" in learn, "Q" in learn)
     if learn & {"B", "R"}:
         B, R = _refit(B, R, _reading_moments(B, R, expected, layout), "B" in learn, "R" in learn)
     return Model(A, B, Q, R, m0, P0)
@@ -142,20 +147,6 @@ def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: b
         multiply(support, roots_of(rest[n:, n:].copy().reshape(1, size, size))[0][0], root)
         multiply(root, root.T, noise)
     return W, noise
-
-
-def _first_moments(m0: Array, expected: _Expected, layout: _Layout) -> Array:
-    m = expected.means[layout.first]
-    cov = _sum(expected.covs[layout.first])
-    return _moments(m0, np.ones((len(m), 1)), m, np.zeros((1, 1)), np.zeros(m0.shape), cov) / len(m)
-
-
-def _step_moments(A: Array, expected: _Expected, layout: _Layout) -> Array:
-    u = expected.means[layout.earlier]
-    y = expected.means[layout.later]
-    cov_u = _sum(expected.covs[layout.earlier])
-    cov_y = _sum(expected.covs[layout.later])
-    return _moments(A, u, y, cov_u, expected.lag_sum, cov_y) / len(u)
 
 
 def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -> Array:
@@ -220,15 +211,3 @@ def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: A
             for j in range(size):
                 total[n + i, n + j] -= cross * W[j, k] + W[i, k] * cov_yu[j, k]
     return total
-
-
-@kernel
-def _sum(covs: Array) -> Array:
-    """covs.sum(axis=0), which NumPy is slow at when the matrices are small."""
-    T, n, _ = covs.shape
-    flat = covs.reshape(T, n * n)
-    total = np.zeros(n * n)
-    for t in range(T):
-        for i in range(n * n):
-            total[i] += flat[t, i]
-    return total.reshape(n, n)

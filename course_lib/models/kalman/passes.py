@@ -128,22 +128,20 @@ def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: A
     d, n = B.shape
     work[:] = 0.0
     for i in range(n):
-        for j in range(n):
-            total = 0.0
-            for k in range(n):
-                total += A[i, k] * L[k, j]
-            work[d + i, d + j] = total
-            work[d + i, d + n + j] = root_Q[i, j]
+        for k in range(n):
+            work[d + i, d + n + k] = root_Q[i, k]
+            if A[i, k] != 0:  # lags and seasons make A mostly zeros
+                for j in range(k + 1):
+                    work[d + i, d + j] += A[i, k] * L[k, j]
         work[d + n + i, d + i] = 1.0
     for i in range(d):
         if not math.isnan(x[i]):
             for j in range(d):
                 work[i, j] = root_R[i, j]
-            for j in range(2 * n):
-                total = 0.0
-                for k in range(n):
-                    total += B[i, k] * work[d + k, d + j]
-                work[i, d + j] = total
+            for k in range(n):
+                if B[i, k] != 0:
+                    for j in range(2 * n):
+                        work[i, d + j] += B[i, k] * work[d + k, d + j]
 
 
 @kernel

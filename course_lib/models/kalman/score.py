@@ -15,7 +15,7 @@ import numpy as np
 from course_lib.models.kalman.model import Model, Roots
 from course_lib.models.kalman.passes import forward
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.small_matrices import multiply, square
+from course_lib.numerics.small_matrices import add_product, multiply, square
 from course_lib.numerics.validate import Array
 
 
@@ -50,7 +50,7 @@ def _add_slopes(
 ) -> None:  # fmt: skip
     d, n = B.shape
     lam, lam_m, m_s = [np.zeros(n) for _ in range(3)]  # lam_m = Aᵀ λ is the slope in the filtered mean
-    Lam, Lam_m, Lam_A, Lam_AP, P = [np.zeros((n, n)) for _ in range(5)]
+    Lam, Lam_m, At_Lam, Lam_AP, P = [np.zeros((n, n)) for _ in range(5)]
     Kt, Kt_Lam, DB, doubt = [np.zeros((d, n)) for _ in range(4)]
     W = np.zeros((d, d))  # W = √V⁻¹
     D = np.zeros((d, d))
@@ -69,8 +69,9 @@ def _add_slopes(
                         total -= gains[k, i, h] * W[h, j]
                     W[i, j] = total / gains[k, i, i] if gains[k, i, i] != 0 else 0.0
             multiply(W.T, gains[k, d:].T, Kt)
-            multiply(Lam, A, Lam_A)
-            multiply(A.T, Lam_A, Lam_m)
+            At_Lam[:] = Lam_m[:] = 0.0
+            add_product(A.T, Lam, At_Lam)
+            add_product(A.T, At_Lam.T, Lam_m)
             multiply(Kt, Lam_m, Kt_Lam)
             multiply(W.T, W, D)
             for i in range(d):  # D = V⁻¹ + Kᵀ Λ_m K
@@ -80,7 +81,7 @@ def _add_slopes(
             multiply(D, B, DB)
             if weights:
                 square(L[k], P)
-                multiply(Lam_A, P, Lam_AP)
+                multiply(At_Lam.T, P, Lam_AP)
                 multiply(Kt_Lam, P, doubt)
             settled = True
             for i in range(n):  # Λ = Bᵀ V⁻¹ B + (I − K B)ᵀ Λ_m (I − K B), multiplied out
@@ -119,13 +120,12 @@ def _add_slopes(
             for j in range(d):
                 total -= B[j, i] * e[j]
             lam[i] = total
-        for i in range(n):
+        for i in range(n if t > 0 else 0):
             for j in range(n):
-                if t > 0:
-                    dQ[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
-                    Lam_sum[i, j] += Lam[i, j]
-                else:
-                    dP0[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
-                    Lam_1[i, j] += Lam[i, j]
+                dQ[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
+                Lam_sum[i, j] += Lam[i, j]
     for i in range(n):
         dm0[i] -= lam[i]
+        for j in range(n):
+            dP0[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
+            Lam_1[i, j] += Lam[i, j]
