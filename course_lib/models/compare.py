@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.fft import dct
 from scipy.special import ndtri, stdtrit
 
-from course_lib.numerics.dates import step_of
+from course_lib.numerics.dates import aligned, matched, step_of
 from course_lib.numerics.prediction import Prediction
 from course_lib.numerics.self_check import ljung_box
 from course_lib.numerics.validate import as_array, as_count, as_steps, as_vector
@@ -31,6 +31,7 @@ def difference(a: ArrayLike, b: ArrayLike) -> Difference:
     The error of a mean depends on the power in the slowest waves. We take out an AR(1), so that the spectrum
     is nearly flat, measure that power from the first few cosines, and put the AR(1) back.
     """
+    a, b = aligned(a, b)
     a = as_vector("a", a, missing=True)
     d = a - as_vector("b", b, len(a), missing=True)
     d = d[~np.isnan(d)]
@@ -54,7 +55,7 @@ def table(x: ArrayLike, predictions: Mapping[str, tuple[ArrayLike, ArrayLike]], 
     first = step_of(x, as_count("split", split, minimum=0, maximum=np.shape(x)[0] - 1))
     if not predictions:
         raise ValueError("predictions is empty: pass {name: (mean, std)} for each forecaster.")
-    checked = {name: _checked(name, prediction, len(rows)) for name, prediction in predictions.items()}
+    checked = {name: _checked(name, prediction, x, len(rows)) for name, prediction in predictions.items()}
     scores = np.array([prediction.log_densities(rows)[first:] for prediction in checked.values()])
     shared = ~np.isnan(scores).any(axis=0)
     if shared.sum() < FEWEST:
@@ -74,10 +75,11 @@ def table(x: ArrayLike, predictions: Mapping[str, tuple[ArrayLike, ArrayLike]], 
     return pd.DataFrame(lines).T.rename_axis(columns=f"{shared.sum()} steps")
 
 
-def _checked(name: str, prediction: tuple[ArrayLike, ArrayLike], steps: int) -> Prediction:
+def _checked(name: str, prediction: tuple[ArrayLike, ArrayLike], x: ArrayLike, steps: int) -> Prediction:
     if not isinstance(prediction, tuple | list) or len(prediction) != 2:
         raise ValueError(f"The prediction of {name} must be a pair (mean, std), as `predict` returns.")
-    mean, std = (as_array(f"The prediction of {name}", part, missing=True).ravel() for part in prediction)
+    parts = (matched(part, x) for part in getattr(prediction, "dated", prediction))
+    mean, std = (as_array(f"The prediction of {name}", part, missing=True).ravel() for part in parts)
     if not {len(mean), len(std)} <= {1, steps}:
         raise ValueError(
             f"{name} predicts {max(len(mean), len(std))} steps, but x has {steps}. Predict the whole series."

@@ -95,6 +95,13 @@ def aligned(x: Any, y: Any) -> tuple[Any, Any]:
     return x.reindex(grid), y.reindex(grid)
 
 
+def matched(values: Any, x: Any) -> Any:
+    """The values for the rows of `regular(x)`, if both have dates."""
+    return (
+        values if _dates(values) is None or _dates(x) is None else in_order(values).reindex(regular(x).index)
+    )
+
+
 def _dated_like(x: Any, other: Any) -> Any:
     if _dates(x) is not None or np.ndim(x) not in (1, 2) or len(x) != len(other):
         return x
@@ -115,7 +122,14 @@ def _dates(x: Any) -> Any:
         return index
     if index.dtype.kind in "iu":
         return index if str(index.name).lower() == "year" else None
-    if index.inferred_type in ("date", "datetime") or re.match(r"\d{4}-(0\d|1[0-2])\b", str(first)):
+    if re.match(r"\d\d?([-/.])\d\d?\1\d\d", str(first)):
+        raise ValueError(
+            f"The index holds dates as text, such as {first!r}, where the day or the month may come first. "
+            "Say which, as in x.index = pd.to_datetime(x.index, dayfirst=True)."
+        )
+    if index.inferred_type in ("date", "datetime") or re.match(
+        r"\d{4}(-(0\d|1[0-2])\b|/\d\d?/\d)", str(first)
+    ):
         zoned = pd.Timestamp(first).tz is not None  # the offset may change with the season
         return pd.to_datetime(index, format="ISO8601", utc=zoned)
     return None

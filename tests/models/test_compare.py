@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from scipy.stats import norm
 
-from course_lib.models import arma, autoregression, compare, hmm, kalman
+from course_lib.models import arma, autoregression, compare, hmm, kalman, rnn
+from course_lib.numerics.results import quietly
 from tests.support import ROOT
 
 PROCESS = arma.Model([0.8], [], 1.0)
@@ -42,6 +43,44 @@ CHAIN = hmm.Model([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]])
 def test_a_dated_series_newest_first_with_absent_rows_is_the_array_with_gaps(call):
     assert_allclose(call(DATED), call(X))
     assert_allclose(call(DATED.to_frame()), call(X))
+
+
+def test_dates_as_text_are_read_if_the_year_comes_first_and_else_refused():
+    x = pd.Series([3.0, 1.0, 2.0], pd.to_datetime(["2024-01-05", "2024-01-02", "2024-01-03"]))
+    model = arma.Model([0.5], [], 1.0)
+    assert arma.loglik(model, x.set_axis(x.index.strftime("%Y/%m/%d"))) == arma.loglik(
+        model, [1, 2, np.nan, 3]
+    )
+    for style in ("%m/%d/%Y", "%d.%m.%Y", "%d-%m-%y"):
+        with pytest.raises(ValueError, match="day or the month"):
+            arma.loglik(model, x.set_axis(x.index.strftime(style)))
+
+
+def test_predictions_and_scores_are_matched_by_date():
+    x = pd.Series(np.random.default_rng(0).normal(size=80), pd.date_range("2024-01-01", periods=80))
+    table = compare.table(x[::-1], {"rising": (x.shift(1), 1), "falling": (x.shift(1)[::-1], 1)}, 40)
+    assert_allclose(table.loc["rising"], table.loc["falling"])
+    assert compare.difference(x, x[::-1]) == (0, 0)
+
+
+def test_inputs_whose_dates_were_shifted_do_not_show_an_rnn_its_target():
+    walk = np.random.default_rng(0).normal(size=120).cumsum()
+    y = pd.Series(walk, pd.date_range("2024-01-01", periods=120))
+    with quietly():
+        fit = rnn.fit(y[:80].shift(1), y[:80], 2, max_iter=5)
+    by_value = fit.predict(y.shift(1))
+    by_date = fit.predict(y.shift(1, freq="D"))
+    assert_allclose(by_date.log_densities(y)[80:], by_value.log_densities(y)[80:], atol=1e-3)
+    assert abs(compare.table(y, {"values": by_value, "dates": by_date}, 80).gain["dates"]) < 1e-3
+
+
+def test_an_rnn_reads_the_columns_of_a_table_by_name():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=["a", "b", "y"])
+    y = x.pop("y") + 5 * x.a
+    with quietly():
+        fit = rnn.fit(x, y, 2, max_iter=5)
+    assert_allclose(fit.predict(x[["b", "a"]]), fit.predict(x))
+    assert_allclose(fit.log_densities(x[["b", "a"]], y), fit.log_densities(x, y))
 
 
 def test_a_split_counts_the_rows_that_were_given():

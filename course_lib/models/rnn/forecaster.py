@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, init
 from course_lib.models.rnn.regression import Regression, regress
@@ -19,7 +20,7 @@ from course_lib.numerics.batches import is_several
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Step
-from course_lib.numerics.prediction import Prediction
+from course_lib.numerics.prediction import Dated
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.self_check import Check, check_errors
@@ -40,6 +41,7 @@ class Fit:
     decay: float
     widening: Array  # (N_y,): how much larger the held-out errors were than the networks expected
     flat: bool  # whether y had shape (T,)
+    columns: list[Any]  # the names of the inputs, if they had any
     mean: Any
     std: Any
     check: Check  # of the held-out errors
@@ -48,17 +50,19 @@ class Fit:
 
     def predict(self, x: Any) -> Any:
         """A `Prediction` with `.mean` and `.std` for each row of x, or a list of them for several sequences."""
-        rows = [
-            as_series("x", dates.regular(one), len(self.regression.pace), missing=True)
-            for one in _sequences(x)
-        ]
+        given = [dates.regular(_by_name(one, self.columns)) for one in _sequences(x)]
+        rows = [as_series("x", one, len(self.regression.pace), missing=True) for one in given]
         parts = _forecast(self.networks, self.regression, self.widening, _padded(rows))
-        each = list(map(Prediction, *(_cut(part, rows, self.flat) for part in parts)))
+        each = list(map(Dated, *(_cut(part, rows, self.flat) for part in parts)))
+        for made, one in zip(each, given):
+            if isinstance(one, pd.Series | pd.DataFrame):
+                made.dated = [(pd.Series if self.flat else pd.DataFrame)(part, one.index) for part in made]
         return each if is_several(x) else each[0]
 
     def log_densities(self, x: Any, y: Any) -> Any:
         """log p(y_t | x_1, …, x_t) for each step, in the units of y. NaN where y_t is missing."""
-        each = [self.predict(inputs).log_densities(targets) for inputs, targets in zip(*_examples(x, y))]
+        pairs = zip(*_examples(x, y, self.columns))
+        each = [self.predict(inputs).log_densities(targets) for inputs, targets in pairs]
         return each if is_several(x) else each[0]
 
     def __repr__(self) -> str:
@@ -76,7 +80,8 @@ def fit(
     """
     n_hidden = as_count("n_hidden", n_hidden, maximum=1000)
     max_iter = as_count("max_iter", max_iter)
-    xs, ys = _examples(x, y)
+    columns = list(getattr(_sequences(x)[0], "columns", []))
+    xs, ys = _examples(x, y, columns)
     inputs, targets = _padded(xs), _padded(ys)
     seen = np.isfinite(targets)
     if (
@@ -113,15 +118,25 @@ def fit(
     networks = [end.params for end in best.ends]
     check = check_errors(_cut(best.z, ys, False))
     converged = all(end.iteration < max_iter for end in best.ends)
-    stopped = (
-        "the cost stopped falling" if converged else f"the cost still fell after max_iter = {max_iter} steps"
-    )
+    stopped = "the cost " + ("stopped falling" if converged else f"still fell at max_iter = {max_iter}")
     flat = np.ndim(_sequences(y)[0]) == 1
     means, stds = (_cut(part, ys, flat) for part in _forecast(networks, regression, best.widening, inputs))
     mean, std = (means, stds) if is_several(x) else (means[0], stds[0])
     message = verdict(converged, stopped, check.message)
     return concluded(
-        Fit(networks, regression, best.decay, best.widening, flat, mean, std, check, converged, message)
+        Fit(
+            networks,
+            regression,
+            best.decay,
+            best.widening,
+            flat,
+            columns,
+            mean,
+            std,
+            check,
+            converged,
+            message,
+        )
     )
 
 
@@ -185,14 +200,20 @@ def _sequences(value: Any) -> list[Any]:
     return list(value) if is_several(value) else [value]
 
 
-def _examples(x: Any, y: Any) -> tuple[list[Array], list[Array]]:
+def _by_name(x: Any, columns: list[Any]) -> Any:
+    """A table with these columns in another order gets this one."""
+    names = list(getattr(x, "columns", columns))
+    return x[columns] if names != columns and set(names) == set(columns) else x
+
+
+def _examples(x: Any, y: Any, columns: list[Any]) -> tuple[list[Array], list[Array]]:
     """Each sequence's inputs and targets, matched by date if they have dates."""
     if len(_sequences(x)) != len(_sequences(y)):
         raise ValueError(f"x holds {len(_sequences(x))} sequences, and y holds {len(_sequences(y))}.")
     xs: list[Array] = []
     ys: list[Array] = []
     for inputs, targets in map(dates.aligned, _sequences(x), _sequences(y)):
-        xs.append(as_series("x", inputs, xs[0].shape[1] if xs else None, missing=True))
+        xs.append(as_series("x", _by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True))
         ys.append(as_series("y", targets, ys[0].shape[1] if ys else None, missing=True))
         if len(xs[-1]) != len(ys[-1]):
             raise ValueError(f"y must have a row for each of x's {len(xs[-1])} steps, got {len(ys[-1])}.")
