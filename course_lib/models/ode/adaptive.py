@@ -65,13 +65,11 @@ def adaptive_steps(f: Field, y: Array, t: Array, method: str, rtol: float, atol:
                 yield time, y, lambda y=y: lambda times: np.multiply.outer(y, np.ones_like(times))
                 break
             piece = functools.cache(solver.dense_output)  # it costs three more slopes
-            first, last = (
-                np.searchsorted(probes, sign * time, "right"),
-                np.searchsorted(probes, sign * solver.t),
-            )
+            first = probes.searchsorted(sign * time, "right")
+            last = probes.searchsorted(sign * solver.t)
             if first < last:
-                spans = np.minimum(
-                    probes[first + 1 : last + 1] - probes[first - 1 : last - 1], solver.step_size
+                spans = (probes[first + 1 : last + 1] - probes[first - 1 : last - 1]).clip(
+                    max=solver.step_size
                 )
                 allowed = 10 * (atol + rtol * np.maximum(abs(y), abs(solver.y))) / spans[:, None]
                 missed = _disagree(f, piece(), sign * probes[first:last], solver.step_size, allowed)
@@ -96,6 +94,8 @@ def _sizes(f: Field, y0: Array, times: Array) -> Array:
     """Each entry's own size. For one that starts at zero, only its slope can tell us that its units are tiny."""
     sizes = abs(y0)
     if not sizes.all():
+        if (abs(f(times[0], y0))[y0 == 0] * np.ptp(times) >= 1).all():  # no later slope would add to a size
+            times = times[[0, -1]]
         speeds = np.nan_to_num([abs(f(time, y0)) for time in times], posinf=0)
         fastest, speed = speeds.argmax(axis=0), speeds.max(axis=0)
         # So small a slope may be only rounding, which does not recur when y0 moves a little.
@@ -134,6 +134,6 @@ def guarded(f: Field, shape: tuple[int, ...]) -> Field:
         k = np.asarray(f(t, np.array(y).reshape(shape)))
         if k.shape != shape or k.dtype.kind not in "fiub":
             raise ValueError(f"f must return real numbers of y0's shape {shape}, got {k.dtype} {k.shape}.")
-        return k.astype(np.float64).reshape(np.shape(y))
+        return k.astype(np.float64).reshape(y.shape)
 
     return slope
