@@ -17,6 +17,7 @@ from course_lib.models.kalman.learning import Iterate
 from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
 from course_lib.plots import BAND, GREY, INK, OBSERVED, PARAMETER, PREDICTION, PURPLE, band_corners, figure
+from course_lib.plots.arma import unit_circle
 
 STEPS = 300
 
@@ -112,17 +113,11 @@ def learner(series: ArrayLike | None = None) -> Trainer:
     left.plot(t[-50:], x[-50:], **OBSERVED | {"linestyle": "-", "linewidth": 0.6})
     left.set(xlabel="time", ylabel="standardised value", xlim=(t[-50:][0], future[-1]), ylim=(-2.8, 3.2))
     left.set_title("forecast")
-    circle = np.exp(1j * np.linspace(0, 2 * np.pi, 100))
-    middle.plot(circle.real, circle.imag, color=GREY, linewidth=0.8)
-    middle.set(xlabel="real part", ylabel="imaginary part", aspect="equal", title="eigenvalues of $A$")
-    middle.set(xlim=(-1.1, 1.1), ylim=(-1.1, 1.1), yticks=[-1, 0, 1])
+    unit_circle(middle)
+    middle.set_title("eigenvalues of $A$")
     white_noise = -np.count_nonzero(~np.isnan(x)) * np.log(2 * np.pi * np.e) / 2
-    right.set(
-        xlabel="round of EM",
-        ylabel="log-likelihood",
-        xlim=(-5, STEPS),
-        ylim=(1.1 * white_noise, 0.2 * white_noise),
-    )
+    right.set(xlabel="round of EM", xlim=(-5, STEPS))
+    right.set(ylabel="log-likelihood", ylim=(1.1 * white_noise, 0.2 * white_noise))
     follow(left, right)
     (band,) = left.fill([t[-1]], [0], **BAND, animated=True)
     (line,) = left.plot([], [], **PREDICTION, animated=True)

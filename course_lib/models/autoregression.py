@@ -118,12 +118,12 @@ def predict(model: Model, y: ArrayLike) -> Array:
 
 def log_densities(model: Model, y: ArrayLike) -> Array:
     """log p(y_t | the p values before it) for each t; NaN for the steps that are left out."""
-    return _prediction(model, y).log_densities(y)
+    return Prediction(predict(model, y), np.sqrt(_checked(model)[2])).log_densities(y)
 
 
 def residuals(model: Model, y: ArrayLike) -> Array:
     """The one-step errors over σ: independent N(0, 1) if the model is right."""
-    return _prediction(model, y).residuals(y)
+    return (_series(y) - predict(model, y)) / np.sqrt(_checked(model)[2])
 
 
 def held_out(y: ArrayLike, p: int, split: int, max_p: int | None = None) -> Scores:
@@ -164,10 +164,6 @@ def continued(model: Model, y: ArrayLike, steps: int, seed: Seed = 0) -> Array:
     if not np.isfinite(path[-1]):
         raise ValueError(f"model is explosive: its path overflows within {steps} steps.")
     return path[p:]
-
-
-def _prediction(model: Model, y: ArrayLike) -> Prediction:
-    return Prediction(predict(model, y), np.sqrt(_checked(model)[2]))
 
 
 def _series(y: ArrayLike) -> Array:

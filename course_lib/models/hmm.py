@@ -78,18 +78,15 @@ def _forward_backward(
     arrivals = M.T.copy()
     shares = np.empty(K)
     loglik = top = 0.0  # p(x_t | the past) is c exp(top)
-    c = product = (
-        1.0  # the product of the c that are not yet in loglik: a logarithm is slow, so one serves many steps
-    )
+    c = product = 1.0  # of the c that are not yet in loglik: one slow logarithm serves many steps
     for t in range(T):
         for k in range(K):  # predict: a sum
             p = initial[k] if t == 0 else 0.0
             for j in range(K if t else 0):
                 p += alpha[t - 1, j] * arrivals[k, j]
             if p < FAINT and t > 0:
-                log_e[t, k] += (
-                    _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares) - top - math.log(c)
-                )
+                routes = _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares)
+                log_e[t, k] += routes - top - math.log(c)
             elif p < FAINT:
                 log_e[t, k] += np.log(p)
             predicted[t, k] = p if p >= FAINT else -1.0

@@ -85,11 +85,11 @@ def fit(
             if converged := step.iteration >= best + PATIENCE:
                 break
     held_out = yearly(earned[split:])
-    stopped = "the held-out ratio " + (
-        "stopped rising" if converged else f"still rose at max_iter = {max_iter}"
-    )
+    trend = "stopped rising" if converged else f"still rose at max_iter = {max_iter}"
     doubt = f"The held-out Sharpe ratio is {held_out}, which is no evidence of skill."
-    message = verdict(converged, stopped, doubt * (held_out.sharpe < 2.5 * held_out.error))
+    message = verdict(
+        converged, f"the held-out ratio {trend}", doubt * (held_out.sharpe < 2.5 * held_out.error)
+    )
     return concluded(Fit(params, yearly(earned[:split]), held_out, converged, message))
 
 

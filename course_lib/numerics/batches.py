@@ -49,17 +49,13 @@ def as_batches(name: str, value: Any, width: int | None) -> list[Batch]:
 
 def paired(x: list[Batch], y: list[Batch]) -> list[tuple[Batch, Batch]]:
     """Inputs with their targets, which must match sequence by sequence."""
-    pairs = list(zip(x, y))
-    if len(x) != len(y) or any(
-        len(u.values) != len(v.values) or u.positions != v.positions for u, v in pairs
-    ):
-        shown = [str(_lengths(batches)[:8]) for batches in (x, y)]
-        raise ValueError(f"x and y must hold sequences of the same lengths, got {shown[0]} and {shown[1]}.")
-    return pairs
-
-
-def _lengths(batches: list[Batch]) -> list[int]:
-    return [T for _, T in sorted((k, len(batch.values)) for batch in batches for k in batch.positions)]
+    lengths = [
+        [T for _, T in sorted((k, len(b.values)) for b in side for k in b.positions)] for side in (x, y)
+    ]
+    if lengths[0] != lengths[1]:
+        got = " and ".join(str(side[:8]) for side in lengths)
+        raise ValueError(f"x and y must hold sequences of the same lengths, got {got}.")
+    return list(zip(x, y))
 
 
 def restored(batches: list[Batch], results: list[Array], like: Any) -> Any:

@@ -80,3 +80,15 @@ def adam(
         return mean / (1 - decay[0] ** k) / (np.sqrt(square / (1 - decay[1] ** k)) + 1e-8)
 
     return descend(objective, params, direction, steps, rate, final_rate, max_norm)
+
+
+def rmsprop(objective: Objective, params: Any, steps: int, rate: float = 1e-3) -> Iterator[Step]:
+    """The gradient over its running root mean square, with PyTorch's constants."""
+    square = np.zeros(1)
+
+    def direction(g: Array, k: int) -> Array:
+        nonlocal square
+        square = 0.99 * square + 0.01 * g * g
+        return g / (np.sqrt(square) + 1e-8)
+
+    return descend(objective, params, direction, steps, rate)

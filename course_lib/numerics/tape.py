@@ -5,9 +5,8 @@ a rule that turns dC/d(node) into that parent's share. Read backwards, the tape 
 its parents. The functions here also take plain arrays, so one piece of model code trains and predicts.
 """
 
-import contextlib
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,28 +164,21 @@ def value_and_gradient(cost: Callable[..., Any], params: Any, *args: Any) -> tup
     """
     tape: list[Node] = []
     leaves = map_leaves(lambda leaf: Node(as_array("params", leaf), [], tape), params)
-    with _no_garbage_collection():
+    collecting = gc.isenabled()
+    gc.disable()  # Python would search the growing tape for garbage again and again, and find none
+    try:
         result = cost(leaves, *args)
         if result is None or np.size(value(result)) != 1:
             got = "None" if result is None else f"shape {np.shape(value(result))}"
             raise ValueError(f"cost must return one number, got {got}.")
         if isinstance(result, Node):
             backward(result)
+    finally:
         tape.clear()  # nodes and tape point at each other; this frees the arrays now
+        if collecting:
+            gc.enable()
     gradient = map_leaves(lambda u: np.zeros(u.shape) if u.gradient is None else np.array(u.gradient), leaves)
     return np.asarray(value(result), dtype=float).item(), gradient
-
-
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Python would search the growing tape for garbage again and again, and find none."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def tanh(x: Any) -> Any:

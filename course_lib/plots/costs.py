@@ -17,17 +17,9 @@ def one_socket() -> Picture:
     ax.set(xlim=(0, 10), ylim=(0, 4))
     ax.axis("off")
     centred: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 13}
-    for y, colour, name, end, link, way in (
-        (2.9, FORWARD, "forward pass", "$x_t$", r"$\hat y_t$", "-|>"),
-        (
-            1.1,
-            BACKWARD,
-            "backward pass",
-            r"$\partial C/\partial\theta$",
-            r"$\partial C/\partial\hat y_t$",
-            "<|-",
-        ),
-    ):
+    forwards = (2.9, FORWARD, "forward pass", "$x_t$", r"$\hat y_t$", "-|>")
+    slopes = (r"$\partial C/\partial\theta$", r"$\partial C/\partial\hat y_t$")
+    for y, colour, name, end, link, way in (forwards, (1.1, BACKWARD, "backward pass", *slopes, "<|-")):
         box = {"boxstyle": "round,pad=0.8", "facecolor": "white", "edgecolor": colour, "linewidth": 2}
         ax.text(3.1, y, name, bbox=box, **centred)
         ax.text(0.5, y, end, color=colour, **centred)

@@ -75,9 +75,8 @@ class Derivation:
             needed = sp.Tuple(*self.program.shapes[u]).free_symbols
             known = {size: as_count(size.name, sizes.get(size.name)) for size in needed}
             shape = [int(size.subs(known)) for size in self.program.shapes[u]]
-            params[u.name] = (
-                rng.normal(0, 0.5 / np.prod(shape[1:]) ** 0.5, shape) if shape[1:] else np.zeros(shape)
-            )
+            spread = 0.5 / np.prod(shape[1:]) ** 0.5
+            params[u.name] = rng.normal(0, spread, shape) if shape[1:] else np.zeros(shape)
         return params
 
     def _repr_latex_(self) -> str:

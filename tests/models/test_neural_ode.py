@@ -11,9 +11,8 @@ from course_lib.data import spirals
 from course_lib.models import adjoint, neural_ode, ode
 from course_lib.models.neural_ode.windows import tiles
 from course_lib.numerics.lbfgs import lbfgs
-from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.optimise import Diverged, rmsprop
 from course_lib.numerics.results import FitWarning
-from course_lib.numerics.rmsprop import rmsprop
 from tests.support import assert_trees_close, complex_step
 
 
@@ -168,7 +167,7 @@ def test_tiles_cover_every_gap(n_points, window):
     [
         (lambda: neural_ode.fit([0, 2, 1], [1, 2, 3]), "t must"),
         (lambda: neural_ode.fit([0, 1], [1, 2, 3]), "y must"),
-        (lambda: neural_ode.fit([0, 1], [1, np.nan]), "y must"),
+        (lambda: neural_ode.fit([0, 1], [1, np.nan]), "y needs rows with no NaN"),
         (lambda: neural_ode.fit([0, 1], [1, 2], "square"), "features"),
         (lambda: neural_ode.cost_and_gradient(neural_ode.init(2), [[0, 1]], [[[1], [2]]]), "params"),
         (lambda: next(neural_ode.train([0, 1], [1, 2])).predict([1, 2], [0]), "y0"),

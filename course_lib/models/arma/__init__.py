@@ -59,11 +59,8 @@ class Fit:
     check: Check
 
     def __repr__(self) -> str:
-        rows = {
-            name: pair
-            for name, pair in zip(Model._fields, zip(self.model, self.std_errors))
-            if np.size(pair[0])
-        }
+        pairs = zip(Model._fields, self.model, self.std_errors)
+        rows = {name: (value, error) for name, value, error in pairs if np.size(value)}
         title = f"ARMA({np.size(self.model.ar)}, {np.size(self.model.ma)})"
         return summary(title, self.message, rows | {"loglik": self.loglik, "AIC": self.aic})
 
@@ -124,9 +121,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     rounded, sign = _unit_free(z)
     search = Search(rounded, ends)
     orders = list(np.ndindex(p + 1, q + 1)) if p + q <= THOROUGH else [(p, q)]
-    theta, _, converged = final(
-        reported((search.best(*order) for order in orders), "ARMA", len(orders), progress)
-    )
+    summits = (search.best(*order) for order in orders)
+    theta, _, converged = final(reported(summits, "ARMA", len(orders), progress))
     exact = Search(sign * z, ends)
     cost, sigma2 = exact.measure(theta, p)
     if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
@@ -147,9 +143,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     stopped = "no start climbed higher" if converged else "the last climb was still rising. Try a lower order"
     ridge = "The summit is a flat ridge, so there are no standard errors. Try a lower order."
     message = verdict(converged, stopped, ridge if np.isnan(errors).any() else "", check.message)
-    return concluded(
-        Fit(model, std_errors, height, 2 * (p + q + 2) - 2 * height, n, converged, message, check)
-    )
+    aic = 2 * (p + q + 2) - 2 * height
+    return concluded(Fit(model, std_errors, height, aic, n, converged, message, check))
 
 
 def simulate(model: Model, T: int, seed: Seed = 0) -> Array:

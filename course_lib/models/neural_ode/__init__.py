@@ -20,9 +20,9 @@ from course_lib.models.neural_ode.network import is_cube, path
 from course_lib.models.neural_ode.windows import MAX_STEPS, Record, cost_on
 from course_lib.numerics.clock import Clock, as_record, subdivide
 from course_lib.numerics.lbfgs import lbfgs
+from course_lib.numerics.optimise import rmsprop
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
-from course_lib.numerics.rmsprop import rmsprop
 from course_lib.numerics.self_check import Check, check_errors
 from course_lib.numerics.validate import Array, Seed, as_array, as_rng, as_vector
 
@@ -131,9 +131,8 @@ def _judged(state: Fit, record: Record, paths: list[Array], settled: bool) -> Fi
     elif not settled:
         stopped += ", and was still changing"
     converged = settled and bool(unexplained <= 0.1)
-    return replace(
-        state, converged=converged, message=verdict(converged, stopped, check.message), check=check
-    )
+    message = verdict(converged, stopped, check.message)
+    return replace(state, converged=converged, message=message, check=check)
 
 
 def train_demo(

@@ -64,9 +64,8 @@ def cost_and_gradient(
         raise ValueError(f"error must be 'squared' or 'absolute', got {error!r}.")
     cube = is_cube(features)
     W1, W2, bias2 = _for_kernel(params, y.shape[2])
-    require_memory(
-        4 * substeps * t.size * (len(W2) + 3 * y.shape[2]), "A backward pass through y", "Thin it."
-    )
+    stages = 4 * substeps * t.size
+    require_memory(stages * (len(W2) + 3 * y.shape[2]), "A backward pass through y", "Thin it.")
     cost, (dC_dW1, dC_dW2, dC_dbias2) = rk4_network.cost_and_gradient(
         W1, W2, bias2, cube, t, y, error == "squared", substeps
     )

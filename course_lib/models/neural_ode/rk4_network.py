@@ -6,7 +6,8 @@ Stage s of a step evaluates k_s = f(y + OFFSET[s] dt k_(s-1)), and the step adds
 
 import numpy as np
 
-from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import add_product
 from course_lib.numerics.tanh import tanh_inplace
 from course_lib.numerics.validate import Array
 
@@ -64,7 +65,8 @@ def forward(
             for i in range(n_y):
                 point = v[slot, w, i] = y[n, w, i] + OFFSET[s] * dt[n, w] * k[w, i]
                 u[slot, w, i] = point * point * point if cube else point
-        _product(u[slot], W1, h[slot])
+        h[slot] = 0.0
+        add_product(u[slot], W1, h[slot])
         tanh_inplace(h[slot].reshape(-1))
         np.dot(h[slot], W2, k)
         for w in range(windows):
@@ -102,13 +104,14 @@ def backward(
                 # A slope has two children: the next state, and the point of the next stage.
                 dC_dk[w, i] = dt[n, w] * (WEIGHT[s] * lam[w, i] + OFFSET[s + 1] * dC_dv[w, i])
                 dC_dbias2[i] += dC_dk[w, i]
-        _product(dC_dk, W2T, dC_dp)
+        dC_dp[:] = 0.0
+        add_product(dC_dk, W2T, dC_dp)
         units = h[stage].reshape(-1)
         slopes = dC_dp.reshape(-1)
         for j in range(len(units)):
             slopes[j] *= 1 - units[j] * units[j]
-        _accumulate(dC_dk, h[stage], dC_dW2T)
-        _accumulate(u[stage], dC_dp, dC_dW1)
+        add_product(dC_dk.T, h[stage], dC_dW2T)
+        add_product(u[stage].T, dC_dp, dC_dW1)
         np.dot(dC_dp, W1T, dC_dv)
         for w in range(windows):
             for i in range(n_y):
@@ -116,26 +119,3 @@ def backward(
                     dC_dv[w, i] *= 3 * v[stage, w, i] * v[stage, w, i]
                 through_stages[w, i] += dC_dv[w, i]
     return dC_dW1, dC_dW2T.T, dC_dbias2, lam + through_stages
-
-
-@inlined
-def _product(thin: Array, wide: Array, out: Array) -> None:
-    """out = thin @ wide. With so few columns in `thin`, loops beat BLAS."""
-    for w in range(len(thin)):
-        factor = thin[w, 0]
-        for j in range(wide.shape[1]):
-            out[w, j] = factor * wide[0, j]
-        for i in range(1, thin.shape[1]):
-            factor = thin[w, i]
-            for j in range(wide.shape[1]):
-                out[w, j] += factor * wide[i, j]
-
-
-@inlined
-def _accumulate(thin: Array, wide: Array, total: Array) -> None:
-    """total += thinᵀ @ wide."""
-    for w in range(len(thin)):
-        for i in range(thin.shape[1]):
-            factor = thin[w, i]
-            for j in range(wide.shape[1]):
-                total[i, j] += factor * wide[w, j]

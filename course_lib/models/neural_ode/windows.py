@@ -34,9 +34,7 @@ class Record(NamedTuple):
                 raise ValueError("y needs rows with no NaN at two times. For hidden states, use latent_ode.")
             runs.append((times[complete[0] :] - times[complete[0]], states[complete[0] :]))
         every = np.vstack([states for _, states in runs])
-        centre = (
-            np.zeros(every.shape[1]) if cube else np.nanmean(every, axis=0)
-        )  # a shift would spoil the hint
+        centre = np.nanmean(every, axis=0) * (not cube)  # a shift would spoil the hint
         reach = np.nanmax(np.abs(every - centre), axis=0)
         units = Units(centre, np.where(reach > 1e-13 * abs(centre), reach / 2, 1.0))
         travelled = sum(np.linalg.norm(_moves(states / units.scale), axis=1).sum() for _, states in runs)

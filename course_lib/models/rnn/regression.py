@@ -28,9 +28,8 @@ class Regression(NamedTuple):
         """The networks' inputs, the linear forecast, and the variance that guessed inputs and slopes add to it."""
         u, doubt = _terms(self.levels.standardise(x), self.pace, self.correlations)
         moved = doubt[..., None] * abs(self.slopes) / self.errors.scale
-        guessed = FLOOR + np.square(np.add(*np.split(moved, 2, axis=2))).sum(
-            axis=2
-        )  # level and change err together
+        together = np.add(*np.split(moved, 2, axis=2))  # a level and its change err as one
+        guessed = FLOOR + np.square(together).sum(axis=2)
         guessed += np.dstack([np.square((u - self.middle) @ root).sum(axis=2) for root in self.doubts])
         known = u.clip(*self.reach)  # its size is an input too, since the spread often follows that
         return np.dstack([known, abs(known), doubt[..., : x.shape[2]]]), u @ self.slopes, guessed
@@ -40,9 +39,7 @@ def regress(x: Array, y: Array) -> tuple[Regression, Array]:
     """Ridge regression, and each target's standardised error when it is left out, which chooses the ridge."""
     levels = Units.of(x)
     z = levels.standardise(x)
-    squares = np.full(
-        (LONGEST_GAP + 1, x.shape[2]), 2.0
-    )  # mean squared changes, as between independent values
+    squares = np.full((LONGEST_GAP + 1, x.shape[2]), 2.0)  # mean squared changes: 2 if independent
     squares[0] = 0.0
     for lag in range(1, min(LONGEST_GAP, len(x))):
         changes = (z[lag:] - z[:-lag]) ** 2
@@ -72,11 +69,9 @@ def regress(x: Array, y: Array) -> tuple[Regression, Array]:
         scale[i] = max(left_out[best].std(), 1e-6 * np.nanstd(y[..., i]))
         errors[..., i] = y[..., i] - centre[i] - u @ slopes[:, i]
         errors[rows, i] = left_out[best]
-    used = u[np.isfinite(y).any(axis=2)]
+    middle = u[np.isfinite(y).any(axis=2)].mean(axis=0)
     reach = np.array([u.min(axis=(0, 1)), u.max(axis=(0, 1))])
-    fitted = Regression(
-        levels, pace, correlations, reach, used.mean(axis=0), slopes, doubts, Units(centre, scale)
-    )
+    fitted = Regression(levels, pace, correlations, reach, middle, slopes, doubts, Units(centre, scale))
     return fitted, errors / scale
 
 

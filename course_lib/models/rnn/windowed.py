@@ -4,7 +4,7 @@ Both walk through a sequence a window at a time, so both need a cost that is a s
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,6 @@ from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import Array, as_count
 
 BLOCK = 128  # steps that forward mode hands to its kernel at once; the result does not depend on it
-
-
-class _Window(NamedTuple):
-    u: Array  # the rows (h, x, 1) of `rnn.passes`, from the state before the window to its last
-    cost: float
-    dC_dy_hat: Array
 
 
 def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
@@ -35,13 +29,13 @@ def rtrl(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[fl
     dC_dw = np.zeros((N_h, N_u))
     for inputs, targets in _sequences(params, x, y, cost):
         M = np.zeros((N_h, N_h * N_u))  # h_0 depends on no weight
-        for window in _windows(params, inputs, targets, cost, BLOCK):
-            u = window.u[:, 0]
-            dC_dy_hat = window.dC_dy_hat[:, 0]
+        for rows, C, slopes in _windows(params, inputs, targets, cost, BLOCK):
+            u = rows[:, 0]
+            dC_dy_hat = slopes[:, 0]
             dC_dw += _carry(params.d, M, u, dC_dy_hat @ params.b).reshape(N_h, N_u)
             dC_da += dC_dy_hat.sum(axis=0)
             dC_db += dC_dy_hat.T @ u[1:, :N_h]
-            total += window.cost
+            total += C
     return total, Params(dC_da, dC_db, dC_dw[:, -1], dC_dw[:, :N_h], dC_dw[:, N_h:-1])
 
 
@@ -74,9 +68,9 @@ def truncated_bptt(
     total = 0.0
     gradient = Params(*map(np.zeros_like, params))
     for inputs, targets in _sequences(params, x, y, cost):
-        for piece in _windows(params, inputs, targets, cost, window):
-            total += piece.cost
-            for array, share in zip(gradient, backward_pass(params.b, params.d, piece.u, piece.dC_dy_hat)):
+        for u, C, dC_dy_hat in _windows(params, inputs, targets, cost, window):
+            total += C
+            for array, share in zip(gradient, backward_pass(params.b, params.d, u, dC_dy_hat)):
                 array += share
     return total, gradient
 
@@ -87,8 +81,8 @@ def _sequences(params: Params, x: Any, y: Any, cost: Cost) -> Iterator[tuple[Arr
             yield inputs.values[:, s : s + 1], targets.values[:, s : s + 1]
 
 
-def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Iterator[_Window]:
-    """Run forwards through one sequence. Only the last state passes from one window to the next."""
+def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Iterator[Any]:
+    """Each window's rows u, cost and dC/dŷ. Only the last state passes from one window to the next."""
     h0 = np.zeros(len(params.c))
     for start in range(0, 0 if cost is squared_error else len(x), BLOCK):
         block = slice(start, start + BLOCK)
@@ -98,7 +92,7 @@ def _windows(params: Params, x: Array, y: Array, cost: Cost, length: int) -> Ite
         inputs = x[start : start + length].copy()
         targets = y[start : start + length]
         u, y_hat = forward_pass(*params, inputs, h0)
-        yield _Window(u, *cost_of(cost, y_hat, targets))
+        yield u, *cost_of(cost, y_hat, targets)
         h0 = u[-1, 0, : len(h0)]
 
 
