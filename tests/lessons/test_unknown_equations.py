@@ -37,18 +37,18 @@ def assert_recovered(seen, found, theta, rmse):
 
 
 @draws(1, 5)
-def test_must_show_b2_the_spiral(seed):
+def test_the_spiral_is_recovered(seed):
     seen = systems.observe(systems.spiral, [2, 0], np.linspace(0, 25, 500), 0.02, seed)
     assert_recovered(seen, svise.fit(seen.t, seen.y, 0.02, progress=False), SPIRAL, 0.007)
 
 
 @draws(0, 5)
-def test_must_show_b3_lorenz(seed):
+def test_lorenz_is_recovered(seed):
     seen = systems.observe(systems.lorenz, [-8, 7, 27], np.linspace(0, 10, 1000), 0.5, seed)
     assert_recovered(seen, svise.fit(seen.t, seen.y, 0.5, QUADRATIC, progress=False), LORENZ, 0.1)
 
 
-def test_must_show_hares_and_lynxes_give_lotka_and_volterra():
+def test_hares_and_lynxes_give_lotka_and_volterra():
     pelts, xi = data.hare_lynx(), dictionary.polynomials("x y", 2)
     found = svise.fit(pelts.index, pelts, 2, xi, progress=False)
     np.testing.assert_array_equal(np.sign(found.theta), xi.coefficients(x - x * y, x * y - y))

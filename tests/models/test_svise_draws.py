@@ -47,7 +47,7 @@ def test_one_draw_of_a_real_sde_gives_its_noise_and_an_honest_band(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", LAWS)
-def test_must_show_bars_noise_and_bands_on_real_sdes(name):
+def test_bars_noise_and_bands_are_honest_on_real_sdes(name):
     """A term within three bars of zero fails to pay its price, so the bars are counted with the true terms kept."""
     held, ratios, covered, _ = zip(*(measures(name, seed, told=True) for seed in range(20)))
     assert np.mean(held) >= 0.85
@@ -56,7 +56,7 @@ def test_must_show_bars_noise_and_bands_on_real_sdes(name):
 
 
 @pytest.mark.slow
-def test_must_show_the_search_finds_both_wells_or_names_them_as_a_rival():
+def test_the_search_finds_both_wells_or_names_them_as_a_rival():
     wells = [np.sign(LINE.coefficients(x - x**3))[0].tolist()]
     fits = [measures("double_well", seed, told=False)[-1] for seed in range(20)]
     assert sum(np.sign(found.theta).tolist() == wells for found in fits) >= 16
@@ -70,7 +70,7 @@ def test_noise_that_grows_with_the_state_fails_the_check():
 
 
 @pytest.mark.slow
-def test_must_show_without_process_noise_d_is_near_zero_and_bands_are_honest():
+def test_without_process_noise_d_is_near_zero_and_bands_are_honest():
     t, bands, fans = np.linspace(0, 30, 151), [], []
     for seed in range(20):
         _, path, readings = systems.observe(systems.van_der_pol, [0.5, 0], t, 0.1, seed)
