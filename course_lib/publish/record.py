@@ -21,14 +21,14 @@ from PIL import Image
 from course_lib.explore.base import MARKED, Explorer
 from course_lib.explore.trainer import Trainer, early_steps
 
-ALLOWANCE = np.array([900, 3.5e6, 9])  # an explorer's frames, bytes and seconds of CPU
-FOR_PROSE = ALLOWANCE * [2.5, 3, 5]  # a move that the text asks for is worth more
+ALLOWANCE = np.array([900, 7e6, 9])  # an explorer's frames, bytes and seconds of CPU
+FOR_PROSE = ALLOWANCE * [2.5, 1.5, 5]  # a move that the text asks for is worth more
 STEPS = 36  # frames of one training run
 _WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 
 
 def numbers_in(prose: str) -> list[float]:
-    prose = re.sub(r"lessons? \d+|[_^]\{?\d+|,(?=\d{3})", "", prose.lower().replace("−", "-"))
+    prose = re.sub(r"`[^`]*`|lessons? \d+|[_^]\{?\d+|,(?=\d{3})", "", prose.lower().replace("−", "-"))
     prose = re.sub(rf"\b({'|'.join(_WORDS)})\b", lambda word: str(_WORDS.index(word[0])), prose)
     return [float(number) for number in re.findall(r"(?<![\w.])-?\d+(?:\.\d+)?", prose)]
 
