@@ -54,6 +54,8 @@ class Measured:
             lambda t, x, p: networks.apply(params.drift, x) @ matrix(p["gain"]),
             {"L": np.exp(params.log_D / 2), "gain": np.eye(d) if d < MANY_STATES else np.ones(d)},
         )
+        # For the bands: a σ that the data cannot tell from zero may well be as large as its error.
+        self.sigma = np.maximum(self.fit.sigma, self.fit.sigma_error)
         *hidden, last = params.drift
         self.params = params._replace(
             drift=[*hidden, tuple(part @ matrix(self.fit.params["gain"]) for part in last)],
@@ -79,7 +81,7 @@ class Measured:
         _, t, y, path = self.pieces[k]
         params = self.params
         L = np.exp(params.log_D / 2)
-        R = np.diag(np.maximum(self.fit.sigma, self.fit.sigma_error) ** 2)
+        R = np.diag(self.sigma**2)
         system = extended_filter.System(
             lambda t, x: networks.apply(params.drift, x), lambda t, x: L, R, self.decoder
         )
