@@ -20,7 +20,7 @@ from course_lib.numerics.validate import Array
 
 FORGETS = 100  # slots without a reading, after which the filter starts afresh
 STRETCHES, STRETCH = 8, 500  # a record of more readings than these hold is measured on such a sample
-SHAPES = 24  # ways in which the drift may be wrong, over all its coordinates
+SHAPES = 48  # ways in which the drift may be wrong, over all its coordinates
 MANY_STATES, MANY_SENSORS = 5, 20  # from which the gain is diagonal, and σ is the bound's
 
 
