@@ -46,10 +46,13 @@ def test_one_draw_of_a_real_sde_gives_its_noise_and_an_honest_band(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("told", [False, True], ids=["default search", "true terms kept"])
 @pytest.mark.parametrize("name", LAWS)
-def test_bars_noise_and_bands_are_honest_on_real_sdes(name):
-    """A term within three bars of zero fails to pay its price, so the bars are counted with the true terms kept."""
-    held, ratios, covered, _ = zip(*(measures(name, seed, told=True) for seed in range(20)))
+def test_bars_noise_and_bands_are_honest_on_real_sdes(name, told):
+    held, ratios, covered, _ = zip(*(measures(name, seed, told) for seed in range(20)))
+    print(
+        f"{name}: bars hold {np.mean(held):.0%}, D is {np.mean(ratios):.2f}, bands hold {np.mean(covered):.0%}"
+    )
     assert np.mean(held) >= 0.85
     assert np.mean(abs(np.array(ratios) - 1) < 0.2) >= 0.85 and abs(np.mean(ratios) - 1) < 0.1
     assert 0.85 < np.mean(covered) < 0.99

@@ -51,6 +51,19 @@ def rivals(search: Search) -> list[Rival]:
     return sorted(found, key=lambda rival: rival.extra)
 
 
+def left_out(search: Search) -> Array:
+    """A variance for each entry of theta.ravel() that is zero here, but not in some law that costs about the same.
+
+    A term that fails to pay its price is not known to be zero. It may be as large as the cheapest such law has it.
+    """
+    variances = np.zeros(search.problem.sizes.size)
+    for law, other in sorted(search.tried.items(), key=lambda tried: -tried[1].cost):
+        if other.cost - search.best.cost < NEAR:
+            variances[list(law)] = other.mu**2 + other.std**2
+    variances[list(search.best.guess.law)] = 0
+    return variances
+
+
 def alike(search: Search) -> list[sp.Eq]:
     """Each of the law's terms that up to three others can imitate all along the path, with its imitation."""
     problem, best = search.problem, search.best.guess

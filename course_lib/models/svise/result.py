@@ -52,7 +52,7 @@ class Fit:
 
     @property
     def std(self) -> Array:
-        """The error bars of theta."""
+        """The error bars of theta. A term that was left out has one if a law of nearly the same cost holds it."""
         return np.sqrt(self.covariance.diagonal()).reshape(self.theta.shape)
 
     @property
@@ -205,7 +205,8 @@ def measured(search: Search) -> Fit:
     return dataclasses.replace(
         glimpse(problem, search.best, message),
         theta=offered.theta(law, found.params.get("theta", ())),
-        covariance=offered.covariance(law, found.cov[: len(law), : len(law)]),
+        covariance=offered.covariance(law, found.cov[: len(law), : len(law)])
+        + np.diag(doubts.left_out(search)),
         D=D,
         sigma=found.sigma,
         _smoothed=found.state,
