@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, parts
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -87,18 +88,18 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
     got = formula(answer(*symbols), *symbols)
     n_windows, size, v = symbols
     if same(got, n_windows * (n_windows - size) * v / size):
-        hint = "Close. That would hold if v were divided by N_w − 1. With one window, the variance is N_w² v."
+        hint = "Close. That would hold if v were divided by N_w − 1. For batch = 1, the variance is N_w² v."
         raise Mistake("sample variance", hint)
     for n, batch, misconception, hint in [
-        (5, 1, "wrong for one window", "Already off for one window, where the estimate is N_w c_i."),
+        (5, 1, "wrong for one window", "Already off for batch = 1, where the estimate is N_w c_i."),
         (
             5,
             5,
             "draws taken as independent",
-            "Right for one window. But drawing them all should leave no variance.",
+            "Right for batch = 1. But batch = n_windows draws every window, which should leave no variance.",
         ),
-        (7, 3, "wrong in between", "Right for one window and for all of them, but not in between."),
-        (9, 4, "wrong in between", "Right for one window and for all of them, but not in between."),
+        (7, 3, "wrong in between", "Right for batch = 1 and for batch = n_windows, but not in between."),
+        (9, 4, "wrong in between", "Right for batch = 1 and for batch = n_windows, but not in between."),
     ]:
         costs = rng.normal(size=n).round(2)
         variance = np.var([n * np.mean(drawn) for drawn in combinations(costs, batch)])
@@ -145,6 +146,19 @@ def check_sampled_integral(answer: Answer, rng: Generator) -> str:
         gaps = (np.tanh(x) - _drift_of_q(x, D, m, s, dm_dt, ds_dt)).reshape(-1, len(D))
         mistake = Mistake(misconception, hint, f="tanh", D=D, m=m, s=s, dm_dt=dm_dt, ds_dt=ds_dt, eps=eps)
         expect("the estimate", got, tau * n_windows * np.mean([r @ (r / D) / 2 for r in gaps]), mistake)
+    inputs = {
+        "f": np.negative,
+        "D": D,
+        "m": m,
+        "s": s,
+        "dm_dt": dm_dt,
+        "ds_dt": ds_dt,
+        "eps": eps,
+        "tau": tau,
+        "n_windows": n_windows,
+    }
+    expect_plain_zeros(answer, inputs, "m", "dm_dt", "ds_dt")
+    expect_any_units(answer, inputs, 0, D=2, m=1, s=1, dm_dt=1, ds_dt=1)
     return "Each point has the right price, and stands for the right stretch of time."
 
 
@@ -163,6 +177,7 @@ def check_window_odds(answer: Answer, rng: Generator) -> str:
             if (squares / moved).sum() < (squares / p).sum() * (1 - 1e-12):
                 hint = f"Unbiased, but drawing window {i} more often and window {j} less would lower the variance."
                 raise Mistake("not the least variance", hint, mean_squares=squares)
+    expect_any_units(answer, {"mean_squares": squares}, (0, 0), mean_squares=2)
     return "It is unbiased, and no shift of probability lowers the variance."
 
 
@@ -171,6 +186,9 @@ def check_gaussian_euler_step(answer: Answer, rng: Generator) -> str:
     for d in (1, 2, 3):
         m, D, F, root = rng.normal(size=d), rng.uniform(0.2, 0.8, d), *rng.normal(size=(2, d, d))
         _try_steps(answer, F, D, m, root @ root.T + np.eye(d), 0.3)
+    inputs = {"f": np.negative, "D": D, "m": m, "P": root @ root.T + np.eye(d), "dt": 0.3}
+    expect_plain_zeros(answer, inputs, "m")
+    expect_any_units(answer, inputs, (1, 2), D=2, m=1, P=2)
     return "It is exact for linear drifts, and finds the mean under a curved one."
 
 

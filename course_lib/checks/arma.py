@@ -5,6 +5,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, log_density, numbers
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -125,7 +126,8 @@ def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
             "wrong MA step",
             "Right for b = 0, off once the shock enters S_(t+1): its mean and its variance given x_t both count.",
         ),
-        (-a, -1 - b, x, "wrong MA step", "Right so far, but off for negative coefficients and |b| > 1."),
+        (-a, -b, x, "wrong MA step", "Right for positive a and b, off for negative ones."),
+        (-a, -1 - b, x, "wrong MA step", "Right for |b| < 1, off for |b| > 1."),
         (
             a,
             b,
@@ -133,19 +135,33 @@ def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
             "wrong at a gap",
             "Right without gaps, off with two, across which the mean and the variance must move on unaided.",
         ),
+        (
+            a,
+            b,
+            np.r_[np.nan, x, np.nan],
+            "wrong at a gap",
+            "Right until the first and last values are missing.",
+        ),
     ]
-    for u, v, values, misconception, hint in trials:
+
+    def require(u: float, v: float, sigma2: float, values: Array, *fault: str, rtol: float = 1e-6) -> None:
         seen = ~np.isnan(values)
         expected = log_density(values[seen], 0, _covariance(u, v, sigma2, len(values))[np.ix_(seen, seen)])
         got = numbers(answer(u, v, sigma2, values))
-        expect("log p", got, expected, Mistake(misconception, hint, a=u, b=v, sigma2=sigma2, x=values))
+        expect("log p", got, expected, Mistake(*fault, a=u, b=v, sigma2=sigma2, x=values), rtol)
+
+    for u, v, values, misconception, hint in trials:
+        require(u, v, sigma2, values, misconception, hint)
+    expect_plain_zeros(answer, {"a": a, "b": b, "sigma2": sigma2, "x": x}, "x")
+    hint = "Right for numbers near 1, but not for the same series in other units."
+    require(a, b, 1e-8 * sigma2, 1e-4 * x, "depends on the units", hint, rtol=1e-3)
     return "Your recursion equals the dense Gaussian, gaps included."
 
 
 @exercise("Shocks in hindsight", "extend", marks=3)
 def check_shocks_in_hindsight(answer: Answer, rng: Generator) -> str:
     (a, b, sigma2), x = _model(rng), _series(rng, 9)
-    for u, v, T in ((a, b, 1), (a, b, 2), (a, b, 4), (-a, -1 - b, 9)):
+    for u, v, T in ((a, b, 1), (a, b, 2), (a, b, 4), (a, b, 9), (-a, -b, 9), (-a, -1 - b, 9)):
         echoes, example = _echoes(u, v, T), {"a": u, "b": v, "sigma2": sigma2, "x": x[:T]}
         expected = np.linalg.solve(echoes @ echoes.T, x[:T]) @ echoes[:, PAST:]
         got = numbers(answer(u, v, sigma2, x[:T]), (T,))
@@ -159,11 +175,19 @@ def check_shocks_in_hindsight(answer: Answer, rng: Generator) -> str:
                 "wrong forward estimate",
                 "Off for T = 1, where there is no future: only x_1 and its variance V_1 count.",
             )
+        elif abs(v) > 1:
+            fault = (
+                "wrong for |b| > 1",
+                "Right for |b| < 1, off for |b| > 1. We want the shocks of the model as given.",
+            )
+        elif v < 0:
+            fault = "wrong for negative coefficients", "Right for positive a and b, off for negative ones."
         elif not close(got[-1], expected[-1]):
             hint = (
                 f"Right for T = 1. For T = {T} the last shock is off, though λ_(T+1) = 0 adds nothing to it."
             )
             fault = "wrong last shock", hint
+            expect("the last shock", got[-1], expected[-1], Mistake(*fault, **example))
         elif T == 2 and close(got[0], alone):
             fault = (
                 "future ignored",
@@ -180,6 +204,8 @@ def check_shocks_in_hindsight(answer: Answer, rng: Generator) -> str:
                 "Right for T = 2, off for longer series. How does λ_(t+1) enter λ_t?",
             )
         expect("the result", got, expected, Mistake(*fault, **example))
+    expect_plain_zeros(answer, example, "a", "b", "x")
+    expect_any_units(answer, example, 1, sigma2=2, x=1)
     return "They equal dense Gaussian conditioning. You have written a smoother, a lesson early."
 
 
@@ -222,4 +248,6 @@ def check_total_forecast(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "wrong echoes", "Right for n = 1. Follow one shock: 1, then a + b, then what?", **example
         )
+    expect_plain_zeros(answer, example, "a", "b", "m")
+    expect_any_units(answer, example, (1, 2), sigma2=2, m=1, P=2)
     return "Right, correlations and all. Adding up the yearly variances would have misjudged the risk."

@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, parts, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -131,6 +132,9 @@ def check_feedback_state_slope(answer: Answer, rng: Generator) -> str:
 @exercise("Back-propagation through time", "rebuild", library=GRADIENTS, exact=True)
 def check_bptt_gradient(answer: Answer, rng: Generator) -> str:
     _diagnose(answer, rng)
+    inputs = {"params": random_params(rng), "x": rng.normal(size=(4, 4)), "y": rng.normal(size=(4, 2))}
+    expect_plain_zeros(answer, inputs, "x", "y")
+    expect_any_units(answer, inputs, (1, 1, 2, 2, 2), params=(1, 1, 0, 0, 0), y=1)
     return "Your gradient matches the measured slopes, through time too."
 
 
@@ -166,6 +170,9 @@ def check_input_slopes(answer: Answer, rng: Generator) -> str:
             raise Mistake("d not transposed", hint, **example)
         hint = "dC_dx is right, and dC_dh0 is not. h_0 has one child, p_1: what does the edge between them carry?"
         expect("dC_dh0", dC_dh0, for_h0, Mistake("wrong first state", hint, **example))
+    inputs = {"params": params, "h0": h0, "x": x, "y": y}
+    expect_plain_zeros(answer, inputs, "h0", "x", "y")
+    expect_any_units(answer, inputs, (2, 2), params=(1, 1, 0, 0, 0), y=1)
     return "Both match the measured slopes. Data and parameters are all alike to the sweep."
 
 
@@ -182,10 +189,12 @@ def check_leaky_gradient(answer: Answer, rng: Generator) -> str:
                 mistake.hint = f"With alpha = {alpha:g}: {mistake.hint}"
             raise
     params, x, y = random_params(rng), rng.normal(size=(3, 4)).round(1), rng.normal(size=(3, 2)).round(1)
-    got = numbers(result(params, 0.3, x, y)[1], what="dC_dalpha")
     hint = "All five arrays are right; dC_dalpha is not. How does each h_t move with alpha, for fixed h_(t-1) and p_t?"
-    otherwise = Mistake("wrong slope for alpha", hint, alpha=0.3, x=x, y=y, **params._asdict())
-    expect("dC_dalpha", got, slopes(lambda v: _run(params, x, y, v)[0], 0.3), otherwise)
+    for alpha in (0.3, 1.0):
+        got = numbers(result(params, alpha, x, y)[1], what="dC_dalpha")
+        otherwise = Mistake("wrong slope for alpha", hint, alpha=alpha, x=x, y=y, **params._asdict())
+        expect("dC_dalpha", got, slopes(lambda v: _run(params, x, y, v)[0], alpha), otherwise)
+    expect_plain_zeros(answer, {"params": params, "alpha": 0.3, "x": x, "y": y}, "x", "y")
     return "All three children of the state are there, and the network can learn its own time scale."
 
 
@@ -233,4 +242,5 @@ def check_free_run_gradient(answer: Answer, rng: Generator) -> str:
             raise Mistake("d not transposed", "Right whenever d is symmetric, and only then.", **example)
         hint = "Right for T = 1, off in {off} for T = 4, where p_(t+1) reads both h_t and ŷ_t."
         _expect_gradient(got, right, "wrong path through time", hint, **example)
+    expect_plain_zeros(answer, {"params": params, "x1": x1, "y": y}, "x1", "y")
     return "The gradient follows the loop through the outputs as well as the one through the state."

@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, parts
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -106,6 +107,9 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     hint = "With f = 2 and L = 0, a path should be x0 + 2 (t − t[0]), on uneven times too."
     right = np.tile(1.5 + 2 * (t - t[0])[:, None], 3)
     expect("the result", run(two, zero, eps), right, Mistake("wrong without noise", hint, t=t))
+    hint = "Right from x0 = 1.5, off from x0 = −1.5, with f = 2 and L = 0."
+    right = np.tile(2 * (t - t[0])[:, None] - 1.5, 3)
+    expect("the result", run(two, zero, eps, -1.5), right, Mistake("negative state", hint, x0=-1.5, t=t))
     # With one unit draw for each path, the products of the responses add up to the covariance.
     response = run(zero, two, np.eye(4)) - 1.5
     hint = "The drift is right. With f = 0 and L = 2, each step's own draw should add a variance of 4 times its length."
@@ -120,7 +124,10 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
         hint = (
             "Right for x0 = 1.0, off for x0 = 1. An array made from an integer rounds all that you put in it."
         )
-        raise Mistake("integer array", hint)
+        raise Mistake("integer array", hint, x0=1, t=t, eps=eps)
+    inputs = {"f": zero, "L": two, "x0": 1.5, "t": t, "eps": eps}
+    expect_plain_zeros(answer, inputs, "x0")
+    expect_any_units(answer, inputs, 1, x0=1, t=2)
     return "Your paths have the right drift and covariance, and look only at the left end."
 
 
@@ -163,6 +170,9 @@ def check_refine_brownian(answer: Answer, rng: Generator) -> str:
     )
     if not close(drawn, mean + eps @ response):
         raise Mistake("wrong spread", "The new values are not linear in eps, so they are not Gaussian.", t=t)
+    inputs = {"t": t, "beta": beta, "eps": eps}
+    expect_plain_zeros(answer, inputs, "beta")
+    expect_any_units(answer, inputs, (2, 1), t=2, beta=1)
     return "Your new values have the mean and covariance that conditioning the whole Gaussian gives."
 
 
@@ -181,23 +191,34 @@ def check_touch_probability(answer: Answer, rng: Generator) -> str:
         mass = half * weights * np.exp(-0.5 * ((xs - mean) / std) ** 2) / (std * math.sqrt(2 * math.pi))
         return float(1 - mass @ [1 - chance(t, [start, x, *after], sigma) for x in xs])
 
+    ask = "What is the variance of one increment of x?"
     for sigma, dt, misconception, hint in (
         (1.0, 1.0, "wrong for one interval", "Even for one interval with σ = Δt = 1, your chance is off."),
-        (1.6, 0.7, "wrong scale", "Right for σ = Δt = 1 only. What is the variance of one increment of x?"),
+        (1.0, 0.7, "wrong scale", f"Right for σ = Δt = 1, off when Δt alone changes. {ask}"),
+        (1.6, 1.0, "wrong scale", f"Right for σ = 1, off for σ = 1.6. {ask}"),
+        (1.6, 0.7, "wrong scale", f"Right when σ or Δt is 1, off when neither is. {ask}"),
     ):
         std = sigma * math.sqrt(dt)
         expected = math.erfc((barrier - start) / (std * math.sqrt(2)))
         if not close(got := averaged([0.5, 0.5 + dt], [], sigma, start, std), expected):
-            hint += f" Averaged over all end points it is {got:.3f}, and reflection says {expected:.3f}."
+            hint += (
+                f" Averaged over all end points, your chance is {got:.3f}. Reflection says {expected:.3f}."
+            )
             raise Mistake(misconception, hint, start=start, barrier=barrier, sigma=sigma, dt=dt)
     # One more sample, averaged away, must change nothing.
-    for t, after in (([0.0, 0.3, 1.0], [-0.1]), ([0.0, 0.3, 1.0, 1.2, 2.0], [-0.1, 0.2, -0.5])):
+    for t, after, hint in (
+        ([0.0, 0.5, 1.0], [-0.1], "Right for one interval, off for two. A safe path is safe in each."),
+        (
+            [0.0, 0.3, 1.0],
+            [-0.1],
+            "Right for two intervals of equal length, off for two of different lengths.",
+        ),
+        ([0.0, 0.3, 1.0, 1.2, 2.0], [-0.1, 0.2, -0.5], "Right for two intervals, off for more."),
+    ):
         whole = chance([0.0, *t[2:]], [start, *after], 1.2)
-        if not close(averaged(t, after, 1.2, 0.7 * start - 0.03, 1.2 * math.sqrt(0.21)), whole):
-            hint = (
-                "Right for one interval, off for several of different lengths. A safe path is safe in each."
-            )
-            raise Mistake("intervals combined wrongly", hint, t=t)
+        mean = start + t[1] * (after[0] - start)
+        if not close(averaged(t, after, 1.2, mean, 1.2 * math.sqrt(t[1] * (1 - t[1]))), whole):
+            raise Mistake("intervals combined wrongly", hint, t=t, sigma=1.2, barrier=barrier)
     for x in (
         [start, barrier + 0.4, start],
         [barrier + 0.4, start, start],
@@ -208,4 +229,7 @@ def check_touch_probability(answer: Answer, rng: Generator) -> str:
         if not close(chance([0.0, 1.0, 2.0], x, 1.0), 1.0):
             hint = "Right below the barrier. But a sample above it leaves no doubt."
             raise Mistake("sample above the barrier", hint, x=x, barrier=barrier)
+    inputs = {"t": np.arange(3.0), "x": np.array([start, -0.1, 0.2]), "sigma": 1.2, "barrier": barrier}
+    expect_plain_zeros(answer, inputs, "x")
+    expect_any_units(answer, inputs, 0, t=2, x=1, barrier=1)
     return "Your chances average to the reflection principle's, on any grid."

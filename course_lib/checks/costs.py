@@ -7,6 +7,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, parts, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -95,6 +96,9 @@ def check_sharpe_of_weights(answer: Answer, rng: Generator) -> str:
         expect("C", C, _minus_sharpe(w, y, kappa), Mistake(*wrong_value, w=w, y=y, kappa=kappa))
         measured = slopes(partial(_minus_sharpe, y=y, kappa=kappa), w, 1e-7)
         expect("dC_dw", dC_dw, measured, Mistake(*wrong_slope, w=w, y=y, kappa=kappa), 1e-5)
+    inputs = {"w": w, "y": y, "kappa": kappa}
+    expect_plain_zeros(answer, inputs, "y")
+    expect_any_units(answer, inputs, (0, 0), y=1, kappa=1)
     return "The cost is right, and its gradient matches the measured slopes."
 
 
@@ -128,6 +132,9 @@ def check_sortino(answer: Answer, rng: Generator) -> str:
             )
         expect("the ratio", ratio, _sortino(r, target), Mistake(*fault, r=r, target=target))
         expect("the gradient", gradient, measured, Mistake(*fault, r=r, target=target))
+    inputs = {"r": r, "target": target}
+    expect_plain_zeros(answer, inputs, "r")
+    expect_any_units(answer, inputs, (0, -1), r=1, target=1)
     return "The ratio and its gradient are right. On a good day the slope is positive: windfalls are welcome."
 
 
@@ -156,6 +163,9 @@ def check_momentum_input(answer: Answer, rng: Generator) -> str:
             hint = f"Right until one asset's returns all equal {peg}. Its input should be 0, and the other's unchanged."
             hint += " In floating point, the standard deviation of equal numbers need not be 0." * bool(peg)
             raise Mistake("no variance", hint, y=pegged, window=window)
+    inputs = {"y": y, "window": window}
+    expect_plain_zeros(answer, inputs, "y")
+    expect_any_units(answer, inputs, 0, y=np.array([1, 0]))
     return "Your input is right, and no change to the future moves it."
 
 
@@ -184,4 +194,7 @@ def check_quantile_cost(answer: Answer, rng: Generator) -> str:
         mistake = Mistake("cost and slope disagree", hint, **example | {"y_hat": y_hat})
         expect("the slope", slope, prices, mistake)
         expect("C", C, np.abs(prices * (y_hat - y)).sum(), mistake)
+    inputs = {"y_hat": y_hat, "y": y, "level": level}
+    expect_plain_zeros(answer, inputs, "y_hat", "y")
+    expect_any_units(answer, inputs, (2, 0), y_hat=2, y=2)
     return "Your cost is level exactly at the quantile, and its slope is right."

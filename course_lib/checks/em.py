@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.edges import expect_any_units
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -80,8 +81,8 @@ def _misses(paths: Array, A: Array) -> Array:
     return (paths[:, 1:] - paths[:, :-1] @ A.T).reshape(-1, len(A))
 
 
-def _is_flat(cost: Any, params: Any) -> bool:
-    return bool(np.abs(slopes(cost, params)).max() < 1e-6)
+def _is_flat(cost: Any, params: Any, tolerance: float = 1e-6) -> bool:
+    return bool(np.abs(slopes(cost, params)).max() < tolerance)
 
 
 _COVARIANCES = (
@@ -107,6 +108,7 @@ def check_dynamics_step(answer: Answer, rng: Generator) -> str:
             raise Mistake("regression", hint, m=paths[0])
         hint = "A is right, but Q is not the mean square of its T − 1 residuals, even with P and lag zero."
         expect("Q", Q, misses.T @ misses / len(misses), Mistake("noise", hint, m=paths[0]))
+    expect_any_units(answer, dict(zip(("m", "P", "lag"), _e_step(paths))), (0, 2), m=1, P=2, lag=2)
     return "No change to A or Q would raise the bound."
 
 
@@ -129,15 +131,25 @@ def check_rotation_step(answer: Answer, rng: Generator) -> str:
             raise Mistake("not the best rotation", hint, m=paths[0])
         hint = "The rotation is right. But σ² is not the mean square of the numbers in its residuals."
         expect("σ²", sigma2, error(np.array([a, b])), Mistake("noise", hint, m=paths[0]))
+    expect_any_units(answer, dict(zip(("m", "P", "lag"), _e_step(paths))), (0, 0, 2), m=1, P=2, lag=2)
     return "Among all rotations and noise levels, yours gives the highest bound."
 
 
 @exercise("EM for a hidden Markov model", "extend", marks=3)
 def check_transition_step(answer: Answer, rng: Generator) -> str:
-    for T, K, forgetful in ((4, 3, True), (5, 3, False), (2, 4, False)):
+    for T, K, forgetful, rare in (
+        (4, 3, True, False),
+        (5, 3, False, False),
+        (2, 4, False, False),
+        (4, 3, False, True),
+    ):
         paths = np.array(list(itertools.product(range(K), repeat=T)))
         M, e = rng.dirichlet(np.full(K, 2), K), rng.uniform(0.05, 1, (T, K))
         M = np.tile(M[0], (K, 1)) if forgetful else M
+        if rare:  # a state that is almost never entered, and yet the third reading points to it
+            M[:, 0] *= 1e-7
+            M /= M.sum(axis=1, keepdims=True)
+            e[2, 1:] *= 1e-7
         weights = M[paths[:, :-1], paths[:, 1:]].prod(axis=1)[:, None] * e[range(T), paths].cumprod(axis=1)
         posterior = weights[:, -1] / weights[:, -1].sum()
         filtered = np.array([np.bincount(paths[:, t], weights[:, t]) / weights[:, t].sum() for t in range(T)])
@@ -152,8 +164,11 @@ def check_transition_step(answer: Answer, rng: Generator) -> str:
             log_M = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
             return float(posterior @ log_M[paths[:, :-1], paths[:, 1:]].sum(axis=1))
 
-        if _is_flat(bound, np.log(new)):
+        if _is_flat(bound, np.log(new), 1e-3 if rare else 1e-6):
             continue
+        if rare:
+            hint = "Right until a state is very rarely entered. Does your code add a fixed number, or compare with one?"
+            raise Mistake("rare state", hint, M=M, filtered=filtered, smoothed=smoothed)
         if forgetful:
             hint = (
                 "Off even when all rows of M are equal, so that neighbours are independent. Each pair's table of "

@@ -5,6 +5,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -41,8 +42,9 @@ def check_fork_slope(answer: Answer, rng: Generator) -> str:
 
 @exercise("The sweep", "rebuild", library="symbolic")
 def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
-    def wrong_on(nodes: str, edges: list[str]) -> dict[tuple[str, str], float] | None:
+    def wrong_on(nodes: str, edges: list[str], **fixed: float) -> dict[tuple[str, str], float] | None:
         local = {(v, u): round(float(rng.uniform(1.2, 3)), 1) for u, v in rng.permutation(edges)}
+        local |= {(edge[1], edge[0]): slope for edge, slope in fixed.items()}
         result = answer(list(nodes), dict(local))
         if not isinstance(result, dict) or set(result) != set(nodes):
             raise Mistake("nodes missing", "Return a dict with an entry for every node.", nodes=list(nodes))
@@ -60,6 +62,10 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
     if local := wrong_on("xwphzvC", tangle):
         hint = "Right on a chain and a fork. Off on a larger graph, whose edges skip nodes, and where z has no child."
         raise Mistake("node used too early", hint, local=local)
+    for fixed in ({"ph": 0.0}, {"xp": -1e8, "ph": 1e-8}):
+        if local := wrong_on("xphC", ["xp", "ph", "hC"], **fixed):
+            hint = f"Right so far, but off on a chain in which one edge carries {fixed['ph']:g}."
+            raise Mistake("small edge treated specially", hint, local=local)
     return "Your sweep equals the sum over all paths, on chains, forks and dead ends."
 
 
@@ -108,6 +114,9 @@ def check_solve_rules(answer: Answer, rng: Generator) -> str:
             "dC_du is right. For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
         )
         expect("dC_dW", dC_dW, for_W, Mistake("wrong rule for W", hint, **example))
+    rows = np.array([2, 1, 1])  # each equation has units of its own
+    expect_any_units(answer, example, (-rows[:, None], -rows), W=rows[:, None])
+    expect_plain_zeros(answer, example, "v", "g")
     return "Both rules match the measured slopes. The tape can now pass through a linear solve."
 
 
@@ -136,4 +145,9 @@ def check_curvature_along(answer: Answer, rng: Generator) -> str:
     ):
         got = numbers(answer(W, x, y, V), W.shape)
         expect("the result", got, measured(y), Mistake(misconception, hint, W=W, x=x, y=y, V=V))
+    expect_plain_zeros(answer, {"W": W, "x": x, "y": other, "V": V}, "W", "x", "y", "V")
+    V[:, 0] = 0
+    hint = "Right until some entries of V are 0. A weight that stays put still has a slope that changes."
+    mistake = Mistake("zero treated specially", hint, W=W, x=x, y=other, V=V)
+    expect("the result", numbers(answer(W, x, other, V), W.shape), measured(other), mistake)
     return "That is the Hessian times V, and you never built the Hessian."

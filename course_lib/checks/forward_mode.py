@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from course_lib.checks.bptt import GRADIENTS
 from course_lib.checks.compare import close, numbers, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -120,6 +121,7 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
         measured = slopes(lambda d, x=x, y=y: _step_costs(_with_d(params, d), x, y).sum(), matrix)  # type: ignore[misc]
         mistake = Mistake(misconception, hint, params=case, x=x, y=y)
         expect("dC_dd", numbers(answer(case, x, y), (3, 3)), measured, mistake, atol=1e-7)
+    expect_plain_zeros(answer, {"params": params, "x": x, "y": y}, "x", "y")
     return "Your gradient matches the measured slopes."
 
 
@@ -149,6 +151,9 @@ def check_outputs_along(answer: Answer, rng: Generator) -> str:
         got, measured = numbers(answer(params, direction, x), (T, 2)), _outputs(nudged, x).imag / 1e-20
         mistake = Mistake(misconception, hint, params=params, direction=direction, x=x)
         expect("the result", got, measured, mistake, rtol=1e-9, atol=1e-12)
+    inputs = {"params": params, "direction": direction, "x": x}
+    expect_plain_zeros(answer, inputs, "x")
+    expect_any_units(answer, inputs, 2, direction=(2,) * 5)
     return "Every output moves as you say. Going backwards would take a pass for each entry of the answer."
 
 
@@ -180,6 +185,7 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
             misconception = "shares of the backward pass"
             hint = "The total is right, but row t must hold the slope of C_t, which no later step can affect."
         expect("the result", got, measured, Mistake(misconception, hint, params=case, x=x, y=y), atol=1e-7)
+    expect_plain_zeros(answer, {"params": case, "x": x, "y": y}, "x", "y")
     return "Every row is the measured slope of its own step's cost."
 
 
@@ -218,4 +224,7 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
         if not close(got, np.log(radius)):
             hint = "Right for a few steps, but not for 1,500, where the length of v leaves floating point's range."
             raise Mistake("overflow or underflow", hint, d=radius * rotation, T=1500)
+    example = {"d": 1e-4 * rotation, "drive": np.zeros((3, 3)), "v": v}
+    mistake = Mistake("small stretch", "Right until each step shrinks v by a factor of 10,000.", **example)
+    expect("the rate", numbers(answer(*example.values())), np.log(1e-4), mistake, atol=1e-3)
     return "Your exponent matches a measured nudge, and survives 1,500 steps."

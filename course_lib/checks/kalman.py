@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, log_density, numbers
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -15,12 +16,19 @@ from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
 Model = tuple[Array, ...]
+_POWERS = (0, 0, 2, 2, 1, 2)  # of the unit of the state and the readings, in A, B, Q, R, m0 and P0
+_SINGULAR = "Right until Q is singular, as the boat's is."
 
 
 def _model(rng: Generator, n: int = 3, d: int = 2) -> Model:
     Q, R, P0 = (np.cov(rng.normal(size=(size, 6))) + 0.3 * np.eye(size) for size in (n, d, n))
     A = 0.9 * np.linalg.qr(rng.normal(size=(n, n)))[0] + 0.1 * rng.normal(size=(n, n))
     return A, rng.normal(size=(d, n)), Q, R, rng.normal(size=n), P0
+
+
+def _singular(model: Model) -> Model:
+    A, B, _, R, m0, P0 = model
+    return A, B, np.diag([0.0, 0.0, 1.0]), R, m0, P0
 
 
 def _joint(model: Model, T: int) -> tuple[Array, Array]:
@@ -120,13 +128,22 @@ def check_filter_by_hand(answer: Answer, rng: Generator) -> str:
         ),
     )
     for data, misconception, hint in trials:
-        means, covs, loglik = arrays(
-            answer(model, data), means=(len(data), 3), covs=(len(data), 3, 3), loglik=()
-        )
-        _expect_beliefs(model, data, means, covs, Mistake(misconception, hint, x=data))
-        hint = "The beliefs are right, but not log p, to which each reading adds log N(v; 0, V), constants included."
-        expect("log p", loglik, _last_state(model, data)[2], Mistake("likelihood", hint, x=data))
+        _try_filter(answer, model, data, misconception, hint)
+    _try_filter(answer, model, gappy[::-1], "gaps", "Right until the last reading is missing.")
+    _try_filter(answer, _singular(model), x, "singular noise", _SINGULAR)
+    inputs = {"model": model, "x": x}
+    expect_plain_zeros(answer, inputs, "x")
+    expect_any_units(answer, inputs, (1, 2), model=_POWERS, x=1)  # of the beliefs; log p has no power
     return "Your beliefs and your likelihood match dense Gaussian conditioning, gaps included."
+
+
+def _try_filter(answer: Answer, model: Model, data: Array, misconception: str, hint: str) -> None:
+    means, covs, loglik = arrays(answer(model, data), means=(len(data), 3), covs=(len(data), 3, 3), loglik=())
+    _expect_beliefs(model, data, means, covs, Mistake(misconception, hint, model=model, x=data))
+    hint = (
+        "The beliefs are right, but not log p, to which each reading adds log N(v; 0, V), constants included."
+    )
+    expect("log p", loglik, _last_state(model, data)[2], Mistake("likelihood", hint, model=model, x=data))
 
 
 def _surprising(model: Model, sizes: list[float], limit: float, rng: Generator) -> tuple[Array, Array]:
@@ -156,17 +173,24 @@ def check_gated_filter(answer: Answer, rng: Generator) -> str:
             "Right until a reading is missing or wild. Such a step changes neither m nor P in the update, "
             "but it is still recorded, and still followed by a prediction.",
         ),
+        ([1e4, 1e-4, 1e-4], "first reading", "Right until the very first reading is wild."),
+        ([1e-4, 1e-4, 1e4], "last reading", "Right until the very last reading is wild."),
+        ([1e-4, 1e4, 1e4, 1e4, 1e-4], "wild run", "Right until several readings in a row are wild."),
+        ([np.nan, 1e-4, np.nan], "gap at an end", "Right until the first and last readings are missing."),
         (
             list(rng.permutation([0.95, 1.05] * 4)),
             "size of the surprise",
-            "Wild readings are rejected, but not every reading whose vᵀ V⁻¹ v is 5% above or below the limit "
-            "is judged rightly.",
+            "Right for wild readings, off for close calls. Here each vᵀ V⁻¹ v is either 5% below the limit, and "
+            "should be kept, or 5% above it, and should be rejected.",
         ),
     )
     for sizes, misconception, hint in trials:
         x, kept = _surprising(model, [limit * size for size in sizes], limit, rng)
         means, covs = arrays(answer(model, x, limit), means=(len(x), 3), covs=(len(x), 3, 3))
-        _expect_beliefs(model, kept, means, covs, Mistake(misconception, hint, x=x, limit=limit))
+        _expect_beliefs(model, kept, means, covs, Mistake(misconception, hint, model=model, x=x, limit=limit))
+    inputs = {"model": model, "x": x, "limit": limit}
+    expect_any_units(answer, inputs, (1, 2), model=_POWERS, x=1)
+    expect_plain_zeros(answer, inputs | {"limit": 1e6}, "x")
     return "Your gate lets through exactly the readings within the limit, and filters them correctly."
 
 
@@ -208,7 +232,9 @@ def check_likeliest_path(answer: Answer, rng: Generator) -> str:
             if as_given < best:
                 failures.append({"initial": initial, "M": M, "e": e})
         if failures and backwards:
-            raise Mistake("path reversed", "That is the likeliest path, from its last step to its first.")
+            raise Mistake(
+                "path reversed", "That is the likeliest path, from its last step to its first.", **failures[0]
+            )
         if failures:
             raise Mistake(misconception, hint, **failures[0])
     # Evidence so strong that no transition could outweigh it.
@@ -218,4 +244,5 @@ def check_likeliest_path(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "underflow", "Right on short series, but not on 1000 steps. How small do your products get?"
         )
+    expect_any_units(answer, {"initial": np.full(4, 0.25), "M": M, "e": e[:10]}, 0, e=3)
     return "No path is likelier than yours, and a thousand steps are no trouble."

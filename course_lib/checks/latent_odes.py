@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import close, log_density, numbers
+from course_lib.checks.edges import expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -118,6 +119,15 @@ def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
     if not close(averaged(model.m, model.s, lambda z: (B @ z).reshape(3, 2)), model.loglik):
         hint = "Right while the path ignores z0. How do you make z0 from m, s and eps?"
         raise Mistake("wrong draw", hint, m=model.m, s=model.s)
+    inputs = {
+        "m": m,
+        "s": s,
+        "eps": corners[0],
+        "generate": lambda z: (B @ z).reshape(3, 2),
+        "y": y,
+        "noise": model.noise,
+    }
+    expect_plain_zeros(answer, inputs, "m", "eps", "y")
     return "When q is the exact posterior, your bound touches the log-likelihood."
 
 
@@ -202,4 +212,5 @@ def check_ode_rnn_state(answer: Answer, rng: Generator) -> str:
         raise Mistake(
             "wrong clock", "Right unless f depends on t. Which times does the solver see?", **example
         )
+    expect_plain_zeros(answer, {"f": still, "c": c, "d": d, "e": e, "t": t, "y": y}, "y")
     return "Your state jumps at each observation and flows across each gap, back to time 0."

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from scipy.linalg import expm
 
 from course_lib.checks.compare import arrays, close
+from course_lib.checks.edges import expect_any_units, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -13,6 +14,14 @@ from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
 _DIGITS = 2e-4  # the statements ask for four significant digits
+
+
+def _try_systems(trial: Answer, answer: Answer, rng: Generator) -> None:
+    systems = _systems(rng)
+    for G, L, dt, news in systems:
+        with right_until(news):
+            trial(answer, G, L, dt)
+    expect_any_units(answer, dict(zip(("G", "L", "dt"), systems[1])), (0, 2), L=1)
 
 
 def _quadrature(length: float) -> tuple[Array, Array]:
@@ -25,13 +34,14 @@ def _integral(values: Array, weights: Array) -> Array:
     return np.tensordot(weights, values, 1)
 
 
-def _systems(rng: Generator) -> list[tuple[Array, Array, float]]:
-    """(G, L, dt) for one state, then for three that mix, then for a singular G."""
+def _systems(rng: Generator) -> list[tuple[Array, Array, float, str]]:
+    """(G, L, dt) for one state, for three that mix, and for two edge cases, with what is new in those."""
     G = np.triu(rng.uniform(0.5, 1.0, (3, 3))) - np.eye(3, k=-1) / 2
     return [
-        (rng.uniform(0.6, 1.2, (1, 1)).round(2), rng.uniform(1.3, 2, (1, 1)).round(2), 1.5),
-        (G.round(2), rng.normal(size=(3, 2)).round(2), 0.7),
-        (np.array([[0.0, -1.0], [0.0, 0.0]]), np.array([[0.0], [1.5]]), 2.0),
+        (rng.uniform(0.6, 1.2, (1, 1)).round(2), rng.uniform(1.3, 2, (1, 1)).round(2), 1.5, ""),
+        (G.round(2), rng.normal(size=(3, 2)).round(2), 0.7, ""),
+        (np.array([[0.0, -1.0], [0.0, 0.0]]), np.array([[0.0], [1.5]]), 2.0, "G is singular"),
+        (G.round(2), np.eye(3), 1e-4, "the step is very short"),
     ]
 
 
@@ -91,58 +101,66 @@ def check_gap_mean(answer: Answer, rng: Generator) -> str:
 
 @exercise("The exact step", "rebuild", library="models.linear_sde")
 def check_exact_transition(answer: Answer, rng: Generator) -> str:
-    for G, L, dt in _systems(rng):
-        A, Q = arrays(answer(G, L, dt), A=G.shape, Q=G.shape)
-        if not close(A, expm(-G * dt), _DIGITS) and close(A, expm(G * dt), _DIGITS):
-            raise Mistake("wrong A", "Your A solves dx/dt = +G x. The drift is −G x.", G=G, dt=dt)
-        hint = "A should carry a solution of dx/dt = −G x over the whole step, and does not."
-        expect("A", A, expm(-G * dt), Mistake("wrong A", hint, G=G, dt=dt), _DIGITS)
-        r, weights = _quadrature(dt)
-        kicks = expm(-G * r) @ L
-        if len(G) == 1:
-            fault = (
-                "wrong Q",
-                "A is right, but Q is off even for one state. It adds up what is left of every kick.",
-            )
-        else:
-            fault = (
-                "wrong Q for matrices",
-                "Right for one state, but Q is off for several, where order and transposes count.",
-            )
-        expect("Q", Q, _integral(kicks @ kicks.mT, weights), Mistake(*fault, G=G, L=L, dt=dt), _DIGITS)
+    _try_systems(_try_exact, answer, rng)
     return "Your A and Q match their integrals, for a singular G too."
+
+
+def _try_exact(answer: Answer, G: Array, L: Array, dt: float) -> None:
+    A, Q = arrays(answer(G, L, dt), A=G.shape, Q=G.shape)
+    if not close(A, expm(-G * dt), _DIGITS) and close(A, expm(G * dt), _DIGITS):
+        raise Mistake("wrong A", "Your A solves dx/dt = +G x. The drift is −G x.", G=G, dt=dt)
+    hint = "A should carry a solution of dx/dt = −G x over the whole step, and does not."
+    expect("A", A, expm(-G * dt), Mistake("wrong A", hint, G=G, dt=dt), _DIGITS)
+    r, weights = _quadrature(dt)
+    kicks = expm(-G * r) @ L
+    if len(G) == 1:
+        fault = (
+            "wrong Q",
+            "A is right, but Q is off even for one state. It adds up what is left of every kick.",
+        )
+    elif dt < 0.1 or np.linalg.det(G) == 0:
+        fault = "wrong Q in an edge case", "A is still right, but Q is not."
+    else:
+        fault = (
+            "wrong Q for matrices",
+            "Right for one state, but Q is off for several, where order and transposes count.",
+        )
+    expect("Q", Q, _integral(kicks @ kicks.mT, weights), Mistake(*fault, G=G, L=L, dt=dt), _DIGITS)
 
 
 @exercise("A sensor that averages", "extend", marks=3)
 def check_averaging_transition(answer: Answer, rng: Generator) -> str:
-    for G, L, dt in _systems(rng):
-        n, (r, weights) = len(G), _quadrature(dt)
-        A, Q = arrays(answer(G, L, dt), A=(2 * n, n), Q=(2 * n, 2 * n))
-        # What a unit kick, `age` before the end, does to the last state and to the average.
-        effects = []
-        for age in (dt, *r.ravel()):
-            since, inner = _quadrature(age)
-            effects.append(np.vstack([expm(-G * age), _integral(expm(-G * since), inner) / dt]))
-        kicks = np.array(effects[1:]) @ L
-        expected, example = _integral(kicks @ kicks.mT, weights), {"G": G, "L": L, "dt": dt}
-        state = Mistake("wrong state", "The first n rows should be the lesson's exact step.", **example)
-        expect("A[:n]", A[:n], effects[0][:n], state, _DIGITS)
-        expect("Q[:n, :n]", Q[:n, :n], expected[:n, :n], state, _DIGITS)
-        if close(A[n:], dt * effects[0][n:], _DIGITS):
-            raise Mistake("integral, not average", "The state is right, and so is the integral. Now average.")
-        hint = "The state is right, but the average's mean is off."
-        expect("A[n:]", A[n:], effects[0][n:], Mistake("wrong mean of the average", hint, **example), _DIGITS)
-        hint = "A is right, but not the average's covariance. Noise reaches the average only by way of x."
-        expect(
-            "Q[n:, n:]",
-            Q[n:, n:],
-            expected[n:, n:],
-            Mistake("wrong spread of the average", hint, **example),
-            _DIGITS,
-        )
-        hint = "Only the corners of Q are off. The same kicks move both the state and its average."
-        expect("Q", Q, expected, Mistake("wrong cross-covariance", hint, **example), _DIGITS)
+    _try_systems(_try_averaging, answer, rng)
     return "The state and its average have the right joint distribution."
+
+
+def _try_averaging(answer: Answer, G: Array, L: Array, dt: float) -> None:
+    n, (r, weights) = len(G), _quadrature(dt)
+    A, Q = arrays(answer(G, L, dt), A=(2 * n, n), Q=(2 * n, 2 * n))
+    # What a unit kick, `age` before the end, does to the last state and to the average.
+    effects = []
+    for age in (dt, *r.ravel()):
+        since, inner = _quadrature(age)
+        effects.append(np.vstack([expm(-G * age), _integral(expm(-G * since), inner) / dt]))
+    kicks = np.array(effects[1:]) @ L
+    expected, example = _integral(kicks @ kicks.mT, weights), {"G": G, "L": L, "dt": dt}
+    state = Mistake("wrong state", "The first n rows should be the lesson's exact step.", **example)
+    expect("A[:n]", A[:n], effects[0][:n], state, _DIGITS)
+    expect("Q[:n, :n]", Q[:n, :n], expected[:n, :n], state, _DIGITS)
+    if close(A[n:], dt * effects[0][n:], _DIGITS):
+        raise Mistake("integral, not average", "The state is right, and so is the integral. Now average.")
+    hint = "The state is right, but the average's mean is off."
+    expect("A[n:]", A[n:], effects[0][n:], Mistake("wrong mean of the average", hint, **example), _DIGITS)
+    hint = "A is right, but not the average's covariance. Noise reaches the average only by way of x."
+    expect(
+        "Q[n:, n:]",
+        Q[n:, n:],
+        expected[n:, n:],
+        Mistake("wrong spread of the average", hint, **example),
+        _DIGITS,
+    )
+    hint = "Only the corners of Q are off. The same kicks move both the state and its average."
+    expect("Q", Q, expected, Mistake("wrong cross-covariance", hint, **example), _DIGITS)
 
 
 def _process(rng: Generator, n: int) -> tuple[Array, Array, Array, Array]:

@@ -8,6 +8,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, parts, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -69,6 +70,10 @@ def _series(M: Array, dt: float, order: int) -> Array:
     return sum((np.linalg.matrix_power(dt * M, n) / math.factorial(n) for n in range(order + 1)), 0 * M)
 
 
+def _decay(t: float, y: Array) -> Array:
+    return -y
+
+
 def _test_order(step: Answer, order: int, rng: Generator) -> None:
     """A step of this order is exact for polynomials in t, and follows exp(dt M) for as many terms."""
     M, y, t, dt = rng.normal(size=(2, 2)).round(1) + 2 * np.eye(2), rng.uniform(1, 2, 2).round(1), 0.7, 0.5
@@ -84,6 +89,8 @@ def _test_order(step: Answer, order: int, rng: Generator) -> None:
     if not close(step(lambda t, y: order * t ** (order - 1) * np.ones(2), t, y, dt), y + rise):
         hint = "Right when f depends on y alone, off when it depends on t. At what time is each slope taken?"
         raise Mistake("time not advanced", hint, t=t, dt=dt)
+    if not close(step(lambda t, y: M @ y, t, y, -dt), _series(M, -dt, order) @ y):
+        raise Mistake("backward step", "Right for dt > 0, off for dt < 0, with f = M y.", M=M, y=y, dt=-dt)
 
 
 @exercise("A Runge-Kutta step", "rebuild", library="models.ode")
@@ -106,56 +113,77 @@ def check_heun_with_gap(answer: Answer, rng: Generator) -> str:
     hint = "The state is right. The gap is not the Euclidean distance between it and Euler's state."
     mistake = Mistake("wrong gap", hint, f="t² (3, -4)", t=t, y=y, dt=dt)
     expect("the gap", gap, math.dist(y_next, y + dt * np.array([3, -4])), mistake)
+    expect_any_units(answer, {"f": _decay, "t": t, "y": y, "dt": dt}, (2, 2), y=2)
     return "Your step has order 2, and its gap measures Euler's error."
 
 
 @exercise("An adaptive solver", "extend", marks=3)
 def check_adaptive_path(answer: Answer, rng: Generator) -> str:
-    T, bump = round(rng.uniform(4, 6), 1), rng.uniform(0.8, 1.2)
+    for tol, ground, unit, news in (
+        (1e-2, "bump", 1.0, ""),
+        (4e-4, "bump", 1.0, ""),
+        (1e-2, "ridges", 1.0, ""),
+        (1e-2, "wall", 1.0, "the path turns hard just before T"),
+        (1e-2, "ridges", 1e-4, "all the times are 10,000 times shorter"),
+    ):
+        with right_until(news):
+            _try_path(answer, tol, ground, unit, rng)
+    return "Every step is within the tolerance, few are wasted, and the last ends at T."
+
+
+def _try_path(answer: Answer, tol: float, ground: str, unit: float, rng: Generator) -> None:
+    T = unit * round(rng.uniform(4, 6), 1)
+    bump = rng.uniform(0.8, 1.2)
     y0, turn = np.array([1.0, 0.0]), np.array([[0.0, -1.0], [1.0, 0.0]])
 
     def difficulty(t: Any) -> Any:
         """A bump; or ridges, low enough that a step which meets one fails only narrowly."""
-        return 1 + 0.3 * (np.sin(9 * t) > 0) if ridged else 1 + 40 / (1 + ((t - bump) / 0.1) ** 2)
+        return (
+            1 + 0.3 * (np.sin(9 * t / unit) > 0)
+            if ground == "ridges"
+            else 1 + 40 / (1 + ((t / unit - bump) / 0.1) ** 2)
+        )
 
     def step(t: float, y: Array, dt: float) -> tuple[Array, float]:
         """A made-up method, whose steps must be short where the difficulty is high."""
         calls.append(t)
         if len(calls) > 20_000:
             raise RuntimeError("over 20,000 calls of step. Does your loop end, and do the steps grow again?")
-        return y + dt * (turn @ y + math.cos(t)), float(dt * difficulty(t + dt / 2)) ** 2
+        walled = ground == "wall" and t + dt > T - 1e-3
+        gap = float(dt / unit * (1e3 if walled else difficulty(t + dt / 2))) ** 2
+        return y + dt / unit * (turn @ y + math.cos(t / unit)), gap
 
-    for tol, ridged in ((1e-2, False), (4e-4, False), (1e-2, True)):
-        calls: list[float] = []
-        example = {"T": T, "tol": tol}
-        times, states = parts(answer(step, y0, T, tol), "times", "states")
-        times = numbers(times, (np.size(times),), "times")
-        states = numbers(states, (len(times), 2), "states")
-        if len(times) < 2 or times[0] != 0 or not close(states[0], y0):
-            raise Mistake("start left out", "The first row should be the start: time 0 and y0.", **example)
-        if not close(times[-1], T, rtol=1e-9):
-            hint = f"Your last time is {times[-1]:.6g}. Cut the last step so that it ends at T."
-            raise Mistake("misses the end", hint, **example)
-        calls.clear()
-        redone = [step(t, y, dt) for t, y, dt in zip(times, states, np.diff(times))]
-        if (np.diff(times) < 0).any() or not close([y for y, _ in redone], states[1:]):
-            hint = "A state is not what `step` gives from the time and the state before it, over the time between."
-            if close([step(t + dt, y, dt)[0] for t, y, dt in zip(times, states, np.diff(times))], states[1:]):
-                hint = "You hand `step` the time at which a step ends. It needs the time at which it starts."
-            elif close([step(0, y, dt)[0] for y, dt in zip(states, np.diff(times))], states[1:]):
-                hint = (
-                    "You hand `step` the time 0 at every step. It needs the time at which each step starts."
-                )
-            raise Mistake("times and states disagree", hint, **example)
-        if (worst := max(gap for _, gap in redone)) > tol * (1 + 1e-6):
-            hint = f"You kept a step whose gap is {worst:.3g}. That is above the tolerance."
-            raise Mistake("failed step kept", hint, **example)
-        needed = T * difficulty(np.linspace(0, T, 2000)).mean() / math.sqrt(tol)
-        if len(times) - 1 > 2 * needed and not ridged:
-            hint = f"You take {len(times) - 1} steps where {needed:.0f} would do. "
-            hint += f"Half of your gaps are below {np.median([gap for _, gap in redone]) / tol:.2g} of the tolerance."
-            raise Mistake("too many steps", hint, **example)
-    return "Every step is within the tolerance, few are wasted, and the last ends at T."
+    calls: list[float] = []
+    example = {"T": T, "tol": tol}
+    times, states = parts(answer(step, y0, T, tol), "times", "states")
+    times = numbers(times, (np.size(times),), "times")
+    states = numbers(states, (len(times), 2), "states")
+    if len(times) < 2 or times[0] != 0 or not close(states[0], y0):
+        raise Mistake("start left out", "The first row should be the start: time 0 and y0.", **example)
+    if not close(times[-1], T, rtol=1e-9):
+        hint = f"Your last time is {times[-1]:.6g}. Cut the last step so that it ends at T."
+        raise Mistake("misses the end", hint, **example)
+    calls.clear()
+    redone = [step(t, y, dt) for t, y, dt in zip(times, states, np.diff(times))]
+    if (np.diff(times) < 0).any() or not close([y for y, _ in redone], states[1:]):
+        hint = (
+            "A state is not what `step` gives from the time and the state before it, over the time between."
+        )
+        if close([step(t + dt, y, dt)[0] for t, y, dt in zip(times, states, np.diff(times))], states[1:]):
+            hint = "You hand `step` the time at which a step ends. It needs the time at which it starts."
+        elif close([step(0, y, dt)[0] for y, dt in zip(states, np.diff(times))], states[1:]):
+            hint = "You hand `step` the time 0 at every step. It needs the time at which each step starts."
+        raise Mistake("times and states disagree", hint, **example)
+    if (worst := max(gap for _, gap in redone)) > tol * (1 + 1e-6):
+        hint = f"You kept a step whose gap is {worst:.3g}. That is above the tolerance."
+        raise Mistake("failed step kept", hint, **example)
+    needed = T / unit * difficulty(np.linspace(0, T, 2000)).mean() / math.sqrt(tol)
+    if len(times) - 1 > 2 * needed and ground == "bump":
+        hint = f"You take {len(times) - 1} steps where {needed:.0f} would do. "
+        hint += (
+            f"Half of your gaps are below {np.median([gap for _, gap in redone]) / tol:.2g} of the tolerance."
+        )
+        raise Mistake("too many steps", hint, **example)
 
 
 @exercise("What if the clock was wrong?", "extend", marks=2, exact=True)
@@ -202,4 +230,6 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
         (lopsided, 1, 4, "Jacobian at the wrong state", "Right only for linear f. Where does step n take J?"),
     ):
         trial(M, bend, dt[:steps], misconception, hint)
+    inputs = {"f": np.sin, "jacobian": lambda y: np.diag(np.cos(y)), "y0": y0, "dt": dt}
+    expect_plain_zeros(answer, inputs, "dt")
     return "Your slopes match the measured ones."

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from course_lib.checks.compare import close, numbers, parts
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
@@ -44,6 +45,7 @@ def check_forecast_score(answer: Answer, rng: Generator) -> str:
             f"The price of missing is right, but your bell's area is {area:.3g}, not 1. Check the other term."
         )
         raise Mistake("wrong area", hint, m=m, sigma=sigma)
+    expect_plain_zeros(answer, {"y": m + sigma, "m": m, "sigma": sigma}, "y", "m")
     return "Your bell has the right centre, the right width, and an area of 1."
 
 
@@ -94,6 +96,7 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
 @exercise("Sun and rain", "extend", marks=3)
 def check_weather_loglik(answer: Answer, rng: Generator) -> str:
     start, table = rng.dirichlet([4, 4, 4]), rng.dirichlet([4, 4, 4], size=3)
+    weather = {"start": start, "table": table}
 
     def score(*diaries: ArrayLike) -> float:
         return float(numbers(answer(start, table, [np.array(days, dtype=int) for days in diaries])))
@@ -105,20 +108,18 @@ def check_weather_loglik(answer: Answer, rng: Generator) -> str:
         )
     # Giving a diary one more day must multiply its probability by an entry of the table.
     ratios = np.exp([[score([i, j]) - score([i]) for j in range(3)] for i in range(3)])
-    if close(ratios, table.T):
-        raise Mistake(
-            "table transposed", "Time runs backwards in your table. The row is today, the column tomorrow."
-        )
-    longer = [
-        score([k, i, j]) - score([k, i]) - np.log(table[i, j]) for k, i, j in itertools.permutations(range(3))
-    ]
-    if not (close(ratios, table) and close(longer, np.zeros(6))):
+    for days in (*itertools.product(range(3), repeat=2), *itertools.permutations(range(3))):
+        if close(score(days) - score(days[:-1]), np.log(table[days[-2:]])):
+            continue
+        if close(ratios, table.T):
+            hint = "Time runs backwards in your table. The row is today, the column tomorrow."
+            raise Mistake("table transposed", hint, **weather, diaries=[days])
         hint = "Right for one day, off for more. A further day should keep the earlier terms, and add one of its own."
-        raise Mistake("wrong step", hint, table=table, diaries=[[0, 1, 2]])
+        raise Mistake("wrong step", hint, **weather, diaries=[days])
     diaries = [rng.integers(3, size=length) for length in (4, 1, 7)]
     if not close(score(*diaries), sum(score(days) for days in diaries)):
         hint = "Right for one diary. But your result for three is not the sum of your results for each."
-        raise Mistake("diaries not independent", hint, diaries=diaries)
+        raise Mistake("diaries not independent", hint, **weather, diaries=diaries)
     long = rng.integers(3, size=3000)
     pieces = [long[t : t + 101] for t in range(0, 3000, 100)]  # each begins on the last day of the one before
     expected = sum(score(days) for days in pieces) - sum(score(days[:1]) for days in pieces[1:])
@@ -171,4 +172,6 @@ def check_walk_forward(answer: Answer, rng: Generator) -> str:
         if not all(right):
             hint = "No peeking. But even for p = 1, this is not the forecast of y[t] by least squares on all of y[:t]."
             raise Mistake("wrong fit", hint, **example)
+    expect_plain_zeros(answer, example, "y")
+    expect_any_units(answer, example, 1, y=1)
     return "Each forecast is the least-squares one, and none has seen its future."

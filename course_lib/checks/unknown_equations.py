@@ -7,6 +7,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.edges import expect_any_units, expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -93,6 +94,7 @@ def check_kronecker_drift(answer: Answer, rng: Generator) -> str:
                 "Your G gives P the right slope, but it is not the symmetric one. It has a spin of its own."
             )
             raise Mistake("not symmetric", hint, P=P, dP=dP, D=D)
+    expect_any_units(answer, {"P": P, "dP": dP, "D": D}, 0, P=2, dP=2, D=2)
     return "G is symmetric, and P has the slope that was asked for."
 
 
@@ -142,6 +144,9 @@ def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
         "correlated noise",
         "All is well for a diagonal D, but not for a full one.",
     )
+    inputs = {"weights": weights, "Xi": Xi, "g": g, "D": D, "alpha": alpha}
+    expect_plain_zeros(answer, inputs, "g")
+    expect_any_units(answer, inputs, (-1, -2), Xi=2, g=1, D=2, alpha=2)
     return "The cost is level at your mean, and your covariance inverts its curvature."
 
 
@@ -150,8 +155,8 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
     n, dt, steps, T = 4000, 0.25, 8, 2.0
     mu, certain, still = rng.uniform(-0.5, 0.5, (2, 3)), np.zeros((6, 6)), np.zeros(2)
 
-    def run(xi: Any, covariance: Array, D: Array, x0: Array, seed: int = 0) -> Array:
-        seed = seed or int(rng.integers(1, 10**6))
+    def run(xi: Any, covariance: Array, D: Array, x0: Array, seed: int | None = None) -> Array:
+        seed = int(rng.integers(1, 10**6)) if seed is None else seed
         return numbers(answer(xi, mu, covariance, D, x0, dt, steps, seed), (steps + 1, *x0.shape))
 
     def curved(x: Array) -> Array:
@@ -190,11 +195,22 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
     if not close(spread, speeds @ speeds.T, 0.13):
         hint = "With doubt and no noise, the futures' speeds do not spread as θ's whole covariance says."
         raise Mistake("wrong spread of theta", hint, expected=speeds @ speeds.T, yours=spread)
-    first, again, other = (run(constant, loadings @ loadings.T, D, x0, seed) for seed in (1, 1, 2))
+    first, again, other = (run(constant, loadings @ loadings.T, D, x0, seed) for seed in (0, 0, 1))
     if not close(first, again):
         raise Mistake(
-            "seed ignored", "The same seed gave different futures. Take every draw from its generator."
+            "seed ignored",
+            "The same seed gave different futures. Take every draw from its generator.",
+            seed=0,
         )
     if close(first, other):
-        raise Mistake("seed ignored", "Two different seeds gave the same futures.")
+        raise Mistake("seed ignored", "Two different seeds gave the same futures.", seeds=(0, 1))
+    # With one coefficient and one step, two generators of one seed hand each future the same number twice.
+    one, seed = np.ones((1, 1)), int(rng.integers(10**6))
+    x = numbers(answer(np.ones_like, 0 * one, one, np.ones(1), np.zeros((n, 1)), 1.0, 1, seed), (2, n, 1))
+    if not close(x[1].var(), 2, 0.15):
+        hint = (
+            "Right with doubt alone and with noise alone. Here each adds a variance of 1 to one step, so together "
+            f"they should give 2, and yours give {x[1].var():.2f}. Are θ and the noise independent draws?"
+        )
+        raise Mistake("doubt and noise not independent", hint)
     return "Noise spreads your futures like √t, and doubt about the law spreads them like t."

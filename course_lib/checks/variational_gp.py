@@ -7,6 +7,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import arrays, close, numbers, slopes
+from course_lib.checks.edges import expect_plain_zeros
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
@@ -116,6 +117,7 @@ def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
         mistake = Mistake(misconception, hint, **dict(zip(("G", "dt", "own_m", "own_P"), inputs)))
         for name, yours, right in zip(("lam", "Psi"), got, _measured_multipliers(*inputs)):
             expect(name, yours, right, mistake)
+    expect_plain_zeros(answer, mistake.inputs, "G", "own_m", "own_P")
     return "λ and Ψ match the measured slopes, in one dimension and in two."
 
 
@@ -131,9 +133,9 @@ def _measured_jumps(m: Array, P: Array, b: Array, y: int, spread: float = 1.0) -
 
 @exercise("Readings that are counts", "extend", marks=3, exact=True)
 def check_count_jumps(answer: Answer, rng: Generator) -> str:
-    for d in (1, 3, 2):
+    for d, least, most in ((1, 1, 5), (3, 1, 5), (2, 1, 5), (2, 0, 0)):
         m, b, root = rng.normal(0, 0.5, d), rng.uniform(0.3, 0.9, d), rng.normal(0, 0.3, (d, d))
-        P, y = root @ root.T + 0.3 * np.eye(d), int(rng.integers(1, 6))
+        P, y = root @ root.T + 0.3 * np.eye(d), int(rng.integers(least, most + 1))
         lam, Psi = arrays(answer(m, P, b, y), jump_of_lam=(d,), jump_of_Psi=(d, d))
         want_lam, want_Psi = _measured_jumps(m, P, b, y)
         example = {"m": m, "P": P, "b": b, "y": y}
@@ -141,6 +143,7 @@ def check_count_jumps(answer: Answer, rng: Generator) -> str:
             hint = "That is the slope for a state known to equal m. The mean of an exponential grows with P."
             raise Mistake("rate taken at the mean", hint, **example)
         hint = "The jump of λ is off. Write the average in closed form, then differentiate in m."
+        hint = hint if y else "Right until the count is 0. Silence is a reading too."
         expect("the jump of λ", lam, want_lam, Mistake("wrong jump of λ", hint, **example), 1e-5)
         hint = (
             "The jump of λ is right. Which terms of the average change with one entry P[i, j], and how fast?"
@@ -181,4 +184,5 @@ def check_best_well(answer: Answer, rng: Generator) -> str:
             raise Mistake("means only", "You fit at the means alone. Average over each Gaussian.", **example)
         hint = "Right for a tiny P only, so the averages over each Gaussian are off. They must be exact up to x⁶."
         raise Mistake("wrong average", hint, **example)
+    expect_plain_zeros(answer, example, "m", "G", "u")
     return "The cost has no slope at your θ."
