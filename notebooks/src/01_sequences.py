@@ -262,8 +262,9 @@ print(f"c = {c:.1f}, a = {a.round(2)}, sigma = {np.sqrt(sigma2):.1f}")
 # how two weights can describe a cycle.
 #
 # From now on we use the course library's version, which also copes with missing values. It gives the same answer.
-# Every fit in the library also examines its own errors, and warns if they hold a pattern. Inside `with quietly():` it
-# only makes a note.
+# Every fit in the library also runs a **check** of its own, kept as `.check`: it divides each one-step error by the
+# predicted spread, and asks whether the results look like independent draws from $\mathcal N(0, 1)$. If they are too
+# large, too small or hold a pattern, the check fails and the fit warns. Inside `with quietly():` it only makes a note.
 
 # %%
 with quietly():

@@ -86,7 +86,7 @@ fig
 # %% [markdown] tags=["slide"]
 # ### Question: roots on top of roots
 #
-# **Predict.** The AR roots have size 0.8 and angle 0.1. You put the MA roots on top of them. What is left?
+# **Predict.** The AR roots have size 0.8 and angle 0.1 of a turn. You put the MA roots on top of them. What is left?
 #
 # - [ ] A cycle twice as strong.
 #   The MA roots are in the numerator. They dig where the AR roots raise.
@@ -98,7 +98,7 @@ fig
 # %% [markdown] tags=["slide"]
 # ### One model, four views
 #
-# Move the AR size to 0.99, and the MA size to 1. Then match both pairs, at size 0.8 and angle 0.1.
+# Move the AR size to 0.99, and the MA size to 1. Then match both pairs, at size 0.8 and angle 0.1 of a turn.
 
 # %% tags=["more"]
 explore.roots()
@@ -305,8 +305,8 @@ fig
 # $(1/b,\, b^2\sigma^2)$ give the very same $\Sigma$, so no data can tell these twins apart, and we report the invertible one.
 #
 # On the circle the doubt fades only as $1/t$, and that is no rare case. Taking differences $x_t - x_{t-1}$ of a
-# series that is already stationary puts an MA root exactly there. The Nile's yearly changes are such a series. On the
-# right we differenced them once more, and scored each $b$ with its best $\sigma^2$.
+# series that is already stationary puts an MA root exactly there. The Nile's yearly changes are already stationary. On the
+# right we took *their* differences, and scored each $b$ with its best $\sigma^2$.
 #
 # Well inside the circle the two nearly agree. But the exact likelihood peaks at $b = -1$, while the conditional one
 # stops short of it and then falls off a cliff: each step multiplies its false start by $|b|$.
@@ -510,8 +510,12 @@ arma.fit(nile, p=1, q=1)
 
 # %% [markdown]
 # Where does the ± come from? At the true $\theta$, the gradient $g$ of $C$ is not zero, but random: other shocks would
-# have given another. Differentiate $\int e^{-C}\, dx = 1$ once, and you find that $g$ has mean zero. Differentiate again,
-# and its covariance is the mean of the **Hessian** $H$, the matrix of second derivatives of $C$.
+# have given another. The density of the record is $e^{-C}$, so $\int e^{-C}\, dx = 1$. Differentiate this with respect
+# to $\theta$, once and then again:
+#
+# $$-\int g\, e^{-C}\, dx = 0, \qquad \int \big(g g^\top - H\big)\, e^{-C}\, dx = 0 .$$
+#
+# So $g$ has mean zero, and its covariance is the mean of the **Hessian** $H$, the matrix of second derivatives of $C$.
 #
 # With plenty of data $C$ is nearly a parabola, whose lowest point is one Newton step away.
 
@@ -532,7 +536,7 @@ arma.fit(nile, p=1, q=1)
 # %%
 known = arma.Model([0.7], [0.3], 1.0)
 records = [arma.simulate(known, 300, seed) for seed in range(400)]
-with quietly():  # one record in a few hundred fails its check by chance
+with quietly():  # one record in a few hundred fails lesson 01's check of its errors by chance
     refits = [arma.fit(record, p=1, q=1) for record in records]
 scatter, claimed = np.std([f.model.ar for f in refits]), np.mean([f.std_errors.ar for f in refits])
 flattery = np.mean(
@@ -554,7 +558,8 @@ print(f"a scatters by {scatter:.3f}, and claims {claimed:.3f}. A fit flatters it
 # autocorrelations lie within $\pm 2/\sqrt T$.
 
 # %% [markdown]
-# A larger model never has a lower likelihood, so likelihood alone cannot choose. Lesson 01 held data out.
+# Raising $p$ or $q$ never lowers the best likelihood, since the new coefficients may be zero. So likelihood alone cannot
+# choose. Lesson 01 held data out.
 # AIC makes do without, by taking the flattery back. It only ranks models, so we check the winner's residuals too.
 
 # %% [markdown] tags=["slide"]

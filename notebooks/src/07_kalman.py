@@ -331,8 +331,9 @@ print(f"the first level, in hindsight: {hindsight.means[0, 0]:.4f}")
 # $S_t$, given all the readings. The past speaks to the future only through the prediction, so $m_t^-$ matters only to the
 # likelihood of the readings from step $t$ on. Call that $Z$, so that $\partial C/\partial m_t^- = -\partial \log Z/\partial m_t^-$.
 #
-# We need one fact about a standard Gaussian $z$. The slope of its density is $-z$ times the density, so integrating by
-# parts gives $\mathbb E[z\, g(z)] = \mathbb E[\nabla g(z)]$. Any Gaussian is $S = m + W z$, with $W W^\top = P$, and so
+# Now $Z$ is an average over the prediction: that of $g(s)$, the likelihood of those readings if the state were $s$. So we
+# need one fact about Gaussian averages of a smooth function $g$. The slope of a standard Gaussian density is $-z$ times
+# the density, so integrating by parts gives $\mathbb E[z\, g(z)] = \mathbb E[\nabla g(z)]$. Any Gaussian is $S = m + W z$, with $W W^\top = P$, and so
 #
 # $$\mathbb E[(S - m)\, g(S)] = P\; \mathbb E[\nabla g(S)] = P\, \frac{\partial}{\partial m} \mathbb E[g(S)] .$$
 #
@@ -360,8 +361,11 @@ print(f"the first level, in hindsight: {hindsight.means[0, 0]:.4f}")
 # Hindsight is one step of gradient descent on the prediction, with our own doubt as the learning rate.
 
 # %% [markdown]
-# For the covariance, use the fact twice, and drop the indices. In hindsight, the mean square of $S - m$ is
-# $P + P\,(\nabla^2 Z/Z)\,P$. Now $\lambda = -\nabla Z/Z$, and the quotient rule differentiates the $Z$ below as well:
+# For the covariance, drop the indices. Use the fact with $(S - m)^\top g$ in place of $g$, and then again with $\nabla g$:
+#
+# $$\mathbb E[(S - m)(S - m)^\top g] = P\, \mathbb E[g\, I + \nabla g\, (S - m)^\top] = P Z + P\,(\nabla^2 Z)\,P .$$
+#
+# Divide by $Z$ for the mean square of $S - m$ in hindsight. Now $\lambda = -\nabla Z/Z$, and the quotient rule differentiates the $Z$ below as well:
 #
 # $$\Lambda = -\frac{\nabla^2 Z}{Z} + \lambda \lambda^\top, \qquad \text{so the mean square is} \qquad
 # P - P \Lambda P + (P \lambda)(P \lambda)^\top .$$
@@ -535,7 +539,8 @@ print(f"log-likelihood by the filter: {kalman.filter(same_process, series).logli
 # probability of state $k$ is ${\color{#0072B2}\alpha_t(k)}\,{\color{#D55E00}\lambda_t(k)}$.
 
 # %% [markdown]
-# The first equation is our two moves: a sum to predict, and a product to update. In the second, $\lambda_t(j)$ says how
+# The first equation is our two moves: a sum to predict, and a product to update. In the second, beware: $\lambda$
+# changes its meaning and its sign. It was a slope of $-\log p$. Here $\lambda_t(j)$ is a positive ratio, which says how
 # much likelier the later readings become if we learn that $S_t = j$:
 #
 # $$\lambda_t(j) = \frac{p(x_{t+1:T} \mid S_t = j)}{p(x_{t+1:T} \mid x_{1:t})} .$$

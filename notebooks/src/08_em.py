@@ -359,7 +359,8 @@ print(f"Fisher {fisher:.6f}   central difference {(up - down) / 2e-5:.6f}")
 # out to be a way to compute the gradient.
 #
 # Look at the last formula again. For a small step, $Q_{\text{new}}/Q - 1 \approx \log Q_{\text{new}} - \log Q$, and the same
-# holds for $R$. So EM is nearly gradient ascent on $\log Q$ and $\log R$, with a learning rate $\eta$ that you can read off.
+# holds for $R$. So EM is nearly gradient ascent on $\log Q$ and $\log R$, with the learning rate $\eta = 2/(T - 1)$ for $Q$,
+# and $2/T$ for $R$.
 
 # %% [markdown] tags=["slide"]
 # ### Two ways up the same hill
@@ -526,7 +527,8 @@ compare.table(sun, contest, split=200).round(2)
 
 # %% [markdown]
 # The *gain* is the score less that of the first row, and its error allows for runs of good and bad years. Three states beat
-# AR(2) by over two standard errors, and their band is honest. But AR(9) gains more still. The last column is the Ljung-Box
+# AR(2) by over two standard errors, and their band is honest: the column *in 95% band* is near 0.95, and *error size*
+# is near 1. But AR(9) gains more still. The last column is the Ljung-Box
 # test: the chance that independent errors would look as correlated as these. Only AR(9) passes it.
 #
 # ## Where it breaks
@@ -567,7 +569,7 @@ right.set(xlabel="round", ylabel="log-likelihood")
 fig
 
 # %% [markdown]
-# Every run has converged, though its check shows that one state is too few. Some track the slow part and treat the other as noise, some do the reverse,
+# Every run has converged, though its check (lesson 01's test of the one-step errors) shows that one state is too few. Some track the slow part and treat the other as noise, some do the reverse,
 # and the two summits differ by more than 40 in log-likelihood. Run EM from several starts, and keep the best.
 #
 # **Too few data.** With enough freedom a model can predict some reading *exactly*. The noise variance then shrinks towards zero,

@@ -89,6 +89,7 @@ def test_the_contest(lesson):
     states = table.loc["3 states"]
     assert 2 * states["± error"] < states.gain < table.gain["AR(9)"]
     assert states["in 95% band"] == pytest.approx(0.95, abs=0.03)
+    assert states["error size"] == pytest.approx(1, abs=0.15)
     assert list(table.index[table["Ljung-Box p"] > 0.05]) == ["AR(9)"]
 
 
