@@ -166,7 +166,7 @@ def check_encoder_gradient(answer: Answer, rng: Generator) -> str:
 
 def _days_paid(prices: Array, allowed: int) -> Answer:
     """A cost with a price for each day. Its "gradient" marks the days that have paid."""
-    asked = set()
+    asked: set[int] = set()
 
     def one_window(first: int, stop: int) -> tuple[float, Array]:
         if not 0 <= first < stop - 1 < len(prices):
