@@ -10,6 +10,7 @@ from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.explore.trainer import Trainer
 from course_lib.models import latent_sde, ode
@@ -122,6 +123,7 @@ def race(
         xlim=times[[0, -1]],
     )
     right.set_ylim(x[:, 0].min() - np.ptp(x[:, 0]) / 5, x[:, 0].max() + np.ptp(x[:, 0]) / 5)
+    view.follow(right)
     curves = {name: left.plot([], [], color=c, label=name, animated=True)[0] for name, c in COLOURS.items()}
     paths = {name: right.plot([], [], "--", color=c, animated=True)[0] for name, c in COLOURS.items()}
     left.set(xlabel="seconds of training", ylabel="error of the drift", yscale="log", ylim=(0.03, 1.6))
