@@ -15,6 +15,8 @@ from course_lib.numerics.trees import flatten, map_leaves
 
 _ALWAYS = ("checks", "numerics.tape.Node", "numerics.tape.backward", "numerics.tape.value_and_gradient")
 _MEASURING = ("scipy.differentiate", "scipy.optimize._numdiff", "symbolic")
+# No answer lives in these, and loading one kernel makes thousands of calls in them.
+_BYSTANDERS = {"numpy", "sympy", "mpmath", "numba", "llvmlite", *sys.stdlib_module_names}
 MEASURED = "That is a good way to test a derivative, but this exercise asks you to derive it."
 
 
@@ -45,7 +47,7 @@ class Rules(NamedTuple):
             if module.startswith(("course_lib.", "scipy.")):
                 if not faults:
                     consider(module, frame.f_code.co_qualname, frame)
-            elif not module.startswith(("numpy", "sympy", "numba")) and frame.f_code not in seen:
+            elif module.partition(".")[0] not in _BYSTANDERS and frame.f_code not in seen:
                 frame.f_trace_lines = False
                 return left
 

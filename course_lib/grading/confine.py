@@ -54,6 +54,11 @@ def obstacle() -> str:
 
 def readable() -> list[Path]:
     """The programs, libraries and compiled kernels. Never a whole prefix, which may hold anything."""
+    return [path for path in {*_installed(), cache_root().resolve()} if path.exists()]
+
+
+@functools.cache
+def _installed() -> set[Path]:
     prefixes = {sys.prefix, sys.base_prefix}
     paths = [Path(prefix, part) for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
     paths += map(Path, [*_SYSTEM.split(), *site.getsitepackages(), sysconfig.get_path("stdlib")])
@@ -61,7 +66,7 @@ def readable() -> list[Path]:
     for file in _libraries():  # wherever they were installed, or are linked from
         paths += [file.parent, file.resolve().parent]
         paths += [file.parents[1]] if file.parent.name == "numpy" else []  # the folder of all the packages
-    return sorted({path.resolve() for path in {*paths, cache_root()} if path.exists()})
+    return set(map(Path.resolve, paths))
 
 
 @functools.cache

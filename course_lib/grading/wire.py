@@ -38,12 +38,12 @@ def pack_request(request: Any) -> tuple[bytes, Symbols]:
     symbols: Symbols = {}
 
     class Noting(cloudpickle.Pickler):
-        def persistent_id(self, value: Any) -> None:
+        def reducer_override(self, value: Any) -> Any:
             if isinstance(value, sp.Symbol):
                 symbols[value.name] = value
+            return super().reducer_override(value)
 
-    packed = io.BytesIO()
-    Noting(packed).dump(request)
+    Noting(packed := io.BytesIO()).dump(request)
     return packed.getvalue(), symbols
 
 

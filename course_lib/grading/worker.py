@@ -44,7 +44,7 @@ class Stopped(Mistake):
 
 class Worker:
     def __init__(self, timeout: float, confined: bool) -> None:
-        self._timeout, self._deadline = timeout, math.inf
+        self._timeout, self._deadline, self._confined = timeout, math.inf, confined
         self._fate: tuple[str, str] | None = None
         self._too_much = "out of memory", f"needed more than {limits.MEMORY // limits.MB} MB of memory"
         self._libraries = math.inf  # the memory that it holds before any cell has run
@@ -66,7 +66,7 @@ class Worker:
         if status != "ready":
             self.close()
             raise OSError(f"The process that runs a submission could not start: {': '.join(words)}.")
-        self._libraries = _memory(self._family()) or limits.MEMORY
+        self._libraries = _memory(self._family(children=False)) or limits.MEMORY
 
     def ask(self, *request: Any) -> tuple[str, list[str], Any]:
         """Send a request, and return the reply's status, words and value; or raise Stopped."""
@@ -107,15 +107,14 @@ class Worker:
                 self._fate = self._too_much
         self._kill()
 
-    def _family(self) -> list[psutil.Process]:
-        try:
+    def _family(self, children: bool = True) -> list[psutil.Process]:
+        with contextlib.suppress(*_UNKNOWN):  # finding children takes a look at every process of the machine
             worker = psutil.Process(self._process.pid)
-            return [worker, *worker.children(recursive=True)]
-        except _UNKNOWN:
-            return []
+            return [worker, *(worker.children(recursive=True) if children else ())]
+        return []
 
     def _kill(self) -> None:
-        family = [] if wait([self._process.sentinel], 0) else self._family()
+        family = [] if wait([self._process.sentinel], 0) else self._family(children=not self._confined)
         with contextlib.suppress(OSError, AttributeError):  # it has ended, or this is Windows
             os.killpg(self._process.pid, signal.SIGKILL)
         for process in family:  # on Windows, and those that left the group of an unconfined worker
