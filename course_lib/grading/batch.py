@@ -22,7 +22,7 @@ from course_lib.paths import PACKAGE
 from course_lib.warmup import warm_for
 
 Job = tuple[str, Submission, Assignment, Conditions]
-Outcome = tuple[str, Marks | str | OSError]  # marks, the cause of having none, or the machine's fault
+Outcome = tuple[str, Marks | Unmarkable | OSError]  # the last is the machine's fault
 
 
 def mark_works(works: list[Work], task: Assignment, record: Record, terms: Conditions, anew: bool) -> int:
@@ -45,8 +45,8 @@ def mark_works(works: list[Work], task: Assignment, record: Record, terms: Condi
         for key, outcome in tqdm(done, "Marking", len(new), unit="file", leave=False, disable=not new):
             if isinstance(outcome, OSError):
                 raise outcome
-            if isinstance(outcome, str):
-                causes[key] = outcome
+            if isinstance(outcome, Unmarkable):
+                causes[key] = str(outcome)
             else:
                 record.put(key, outcome)
     for work, key in keys.items():
@@ -67,12 +67,10 @@ def mark_works(works: list[Work], task: Assignment, record: Record, terms: Condi
 def _mark_one(key: str, submission: Submission, assignment: Assignment, conditions: Conditions) -> Outcome:
     try:
         return key, mark(submission, assignment.exercises, conditions)
-    except Unmarkable as cause:
-        return key, str(cause)
-    except OSError as error:
+    except (Unmarkable, OSError) as error:
         return key, error
     except Exception as error:
-        return key, f"The grader failed on this file ({type(error).__name__}: {error})."
+        return key, Unmarkable(f"The grader failed on this file ({type(error).__name__}: {error}).")
 
 
 def _in_parallel(jobs: Iterator[Job], workers: int) -> Generator[Outcome, None, None]:

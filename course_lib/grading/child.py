@@ -41,19 +41,18 @@ gc.freeze()  # a collection in a worker would otherwise copy every page
 
 
 def serve(pipe: Any, scratch: Path, readable: list[Path] | None, memory: int) -> None:
-    try:
-        _settle(pipe, scratch, memory)
-        if readable is not None:
-            confine(scratch, readable)
-        end_with_parent()  # only now, since confinement binds one thread and those that it starts
-    except Exception as error:
-        pipe.send_bytes(pack_reply("failed", _described(error)))
-        return
-    pipe.send_bytes(pack_reply("ready"))
-    with contextlib.suppress(EOFError, OSError):
+    with contextlib.suppress(EOFError, OSError):  # the parent has gone
+        try:
+            _settle(pipe, scratch, memory)
+            if readable is not None:
+                confine(scratch, readable)
+            end_with_parent()  # only now, since confinement binds one thread and those that it starts
+        except Exception as error:
+            return pipe.send_bytes(pack_reply("failed", _described(error)))
+        pipe.send_bytes(pack_reply("ready"))
         while True:
             pipe.send_bytes(_reply(_SHELL, pipe.recv_bytes()))
-    if sys.platform != "win32":
+    with contextlib.suppress(OSError, AttributeError):  # it leads no group yet, or this is Windows
         os.killpg(os.getpid(), signal.SIGKILL)
 
 
@@ -90,6 +89,7 @@ def _reply(shell: Shell, request: bytes) -> bytes:
                 return pack_reply("done", [": ".join(_described(error)) for error in errors[:1]])
             case ["modules", modules]:
                 for name, source in modules.items():
+                    Path(name).parent.mkdir(parents=True, exist_ok=True)
                     Path(f"{name}.py").write_text(source, encoding="utf-8", errors="replace")
             case ["rewind", name]:
                 return pack_reply("done", value=shell.rewind(name))

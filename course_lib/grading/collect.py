@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from course_lib.assignments import Assignment
 from course_lib.grading import limits
 from course_lib.grading.files import File, Parts, decoded, files_in
 from course_lib.grading.names import Origin, Student, origins, personal
-from course_lib.grading.record import Record, Work
+from course_lib.grading.record import NAMELESS, Record, Work
+from course_lib.grading.sheets import plain
 from course_lib.grading.submission import Submission, Unmarkable, Unrelated, read_submissions
 
 _PAPERWORK = (".csv", ".tsv", ".xls", ".xlsx", ".md", ".txt", "index.html")
@@ -19,6 +20,7 @@ class _Seen(NamedTuple):
     """What is held of a file once it has been read. Its content waits in the record, and takes no memory."""
 
     parts: Parts
+    stamp: int
     assignment: str = ""
     digest: str = ""
     untouched: bool = False
@@ -42,8 +44,10 @@ def collect(
     seen = [found for file in files_in(source, record.folder) for found in _look_at(file, record, known)]
     by_student: dict[Student, list[_Seen]] = defaultdict(list)
     answers = [file.assignment if file.digest else "" for file in seen]
+    is_project = week and all(week != assignment.name for assignment in known)  # any file may be its work
     for file, origin in zip(seen, origins([file.parts for file in seen], answers, names)):
-        if origin and not (origin.loose and not file.digest and file.path.lower().endswith(_PAPERWORK)):
+        paperwork = file.path.lower().endswith("index.html" if is_project else _PAPERWORK) and not file.digest
+        if origin and not (origin.loose and paperwork and plain(origin.student.name) not in names):
             by_student[origin.student].append(file._replace(origin=origin))
     by_student = {student: _with_modules(files, record) for student, files in by_student.items()}
     if not by_student:
@@ -56,12 +60,13 @@ def collect(
     usual = [week] if week else [name for name, n in counts.items() if 2 * n > max(counts.values())]
     week = usual[0] if len(usual) == 1 else ""
     works = [work for files in by_student.values() if files for work in _works(files, usual, week)]
-    return sorted(works, key=lambda work: (work.student.name.casefold(), work.student, work.assignment)), week
+    works.sort(key=lambda w: (w.doubt == NAMELESS, w.student.name.casefold(), w.student, w.assignment))
+    return works, week
 
 
 def _look_at(file: File, record: Record, known: tuple[Assignment, ...]) -> list[_Seen]:
     name = file.parts[-1].lower()
-    seen, cause = _Seen(file.parts), file.fault
+    seen, cause = _Seen(file.parts, file.stamp), file.fault
     if file.data is not None and (name.endswith((".ipynb", ".py", ".py.txt")) or b'"cells"' in file.data):
         if name.endswith(".py") and len(file.data) <= limits.CODE:
             seen = seen._replace(script=record.keep(decoded(file.data)[0]))
@@ -82,14 +87,18 @@ def _with_modules(files: list[_Seen], record: Record) -> list[_Seen]:
     imported: set[str] = set()
 
     def joined(file: _Seen) -> _Seen:
-        others = [other for other in files if other.script and other.parts != file.parts]
-        others.sort(key=lambda other: (other.parts[:-1] == file.parts[:-1], other.origin.attempt))
-        scripts = {other.origin.file.removesuffix(".py"): other.script for other in others}
+        home, scripts = file.parts[:-1], {}
+        for other in sorted(files, key=lambda other: (other.parts[:-1] == home, other.origin.attempt)):
+            if other.script and other.parts != file.parts:
+                package = other.parts[len(home) : -1] if other.parts[: len(home)] == home else ()
+                name = other.origin.file.removesuffix(".py")
+                scripts[name] = scripts["/".join([*package, name])] = other.script
         if not (scripts and file.digest):
             return file
-        found = Submission.restored(record.get(file.digest))
-        found = found.with_modules(lambda name: record.get(scripts.get(name)))
-        imported.update(f"{name}.py" for name in found.modules)
+        found = Submission.restored(record.get(file.digest)).with_modules(
+            lambda name: {path: record.get(scripts[path]) for path in scripts if path.split("/")[0] == name}
+        )
+        imported.update(f"{Path(name).name}.py" for name in found.modules)
         return file.holding(found, record)
 
     return [file for file in list(map(joined, files)) if file.origin.file not in imported] or files
@@ -109,7 +118,7 @@ def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
         if not expected:
             cause = f"It answers {assignment}, and the rest of its batch {' and '.join(usual)}."
             if week and week not in by_assignment:
-                yield Work(work.student, week, work.file, doubt=f"{cause} {work.doubt}", reply=work.reply)
+                yield _work(candidates, week, file=work.file, doubt=f"{cause} {work.doubt}")
             if week and all(file.untouched for file in candidates):
                 continue  # a blank copy of another week is nothing to that week
             work.doubt = work.doubt or f"{cause} To count it, give it again with --assignment {assignment}."
@@ -119,7 +128,7 @@ def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
         named = [file for file in files if file.parts[-1]]
         cause = "No notebook or Python script was handed in." if named else "Nothing was handed in."
         cause = unrelated[0].unrelated if unrelated else cause
-        yield Work(files[0].origin.student, week, _listed(named), doubt=cause, reply=files[-1].origin.reply)
+        yield _work(files, week, file=_listed(named), doubt=cause)
 
 
 def _choose(assignment: str, candidates: list[_Seen]) -> Work:
@@ -132,7 +141,7 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
     notebooks = {(f.parts[:-1], f.origin.file.removesuffix("ipynb")) for f in left if f.digest}
     left = [f for f in left if not (f.script and (f.parts[:-1], f.origin.file[:-2]) in notebooks)]
     chosen, origin = left[0], left[0].origin
-    work = Work(origin.student, assignment, _listed(left), attempt=origin.attempt, reply=origin.reply)
+    work = _work(left, assignment, file=_listed(left), attempt=origin.attempt)
     if faults := [f"{file.parts[-1]}: " * (len(left) > 1) + file.fault for file in left if file.fault]:
         work.doubt = " ".join(faults[:5])
     elif len({file.digest for file in left}) > 1:
@@ -143,9 +152,13 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
         work.notes += ["Handed in late."] * origin.late
         if others := _listed([file for file in candidates if file is not chosen]):
             work.notes.append(f"Not marked, being an earlier attempt, a copy or an export: {others}.")
-        if not origin.student.id and not personal(origin.student.name):
-            work.doubt = "Its name does not say whose it is. Name it after the student, and give it again."
+        work.doubt = work.doubt if origin.student.id or personal(origin.student.name) else NAMELESS
     return work
+
+
+def _work(files: list[_Seen], assignment: str, **rest: Any) -> Work:
+    origin = files[-1].origin
+    return Work(origin.student, assignment, reply=origin.reply, stamp=sum(f.stamp for f in files), **rest)
 
 
 def _listed(files: list[_Seen]) -> str:

@@ -30,6 +30,7 @@ _IGNORED = (
 _IGNORED_BY_NUMBER = (452, 463, 466, 469)  # too new to name: fchmodat2, {set,remove}xattrat, file_setattr
 _SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
 _REFUSED_BEFORE_ABI = {3: "truncate", 6: _SIGNALS}
+_resolved = functools.cache(Path.resolve)  # the same paths, for every submission
 
 
 class _Condition(ctypes.Structure):
@@ -54,11 +55,6 @@ def obstacle() -> str:
 
 def readable() -> list[Path]:
     """The programs, libraries and compiled kernels. Never a whole prefix, which may hold anything."""
-    return [path for path in {*_installed(), cache_root().resolve()} if path.exists()]
-
-
-@functools.cache
-def _installed() -> set[Path]:
     prefixes = {sys.prefix, sys.base_prefix}
     paths = [Path(prefix, part) for prefix in prefixes for part in ("bin", "lib", "lib64", "pyvenv.cfg")]
     paths += map(Path, [*_SYSTEM.split(), *site.getsitepackages(), sysconfig.get_path("stdlib")])
@@ -66,7 +62,7 @@ def _installed() -> set[Path]:
     for file in _libraries():  # wherever they were installed, or are linked from
         paths += [file.parent, file.resolve().parent]
         paths += [file.parents[1]] if file.parent.name == "numpy" else []  # the folder of all the packages
-    return set(map(Path.resolve, paths))
+    return sorted({_resolved(path) for path in {*paths, cache_root().absolute()} if path.exists()})
 
 
 @functools.cache

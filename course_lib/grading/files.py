@@ -5,11 +5,11 @@ import io
 import os
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
@@ -19,13 +19,13 @@ Parts = tuple[str, ...]
 
 _LITTER = {"__MACOSX", "__pycache__", "site-packages", "course_lib", "Thumbs.db", "desktop.ini"}
 _MAY_HOLD_CODE = (".ipynb", ".py", ".json", ".txt", "")
-_OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz")
 
 
 class File(NamedTuple):
     parts: Parts  # its path; a zip counts as a folder, and an empty folder ends in ""
     data: bytes | None = None  # if it may hold code
     fault: str = ""  # why it could not be read
+    stamp: int = 0  # a checksum, which tells a new file from an old one of the same name
 
 
 @dataclass
@@ -41,14 +41,13 @@ def files_in(source: Path, skip: Path) -> Iterator[File]:
     if source.is_dir():
         yield from _folder(source, (), skip.resolve())
     elif source.suffix.lower() != ".zip":
-        yield from _file((_legible(os.fsencode(source.name)),), source.stat().st_size, source, None)
+        yield from _file((_legible(os.fsencode(source.name)),), source)
     else:
         try:
-            archive = zipfile.ZipFile(source)
+            with zipfile.ZipFile(source) as archive:
+                yield from _members(archive, (), None)
         except zipfile.BadZipFile:
             raise ValueError(f"{source} is cut short or is not a zip. Download it again.") from None
-        with archive:
-            yield from _members(archive, (), None)
 
 
 def _folder(folder: Path, parts: Parts, skip: Path) -> Iterator[File]:
@@ -68,7 +67,7 @@ def _folder(folder: Path, parts: Parts, skip: Path) -> Iterator[File]:
         elif path.is_dir():
             yield from _folder(path, inner, skip)
         elif path.is_file():
-            yield from _file(inner, path.stat().st_size, path, None)
+            yield from _file(inner, path)
 
 
 def _members(archive: zipfile.ZipFile, parts: Parts, allowance: _Allowance | None) -> Iterator[File]:
@@ -88,37 +87,39 @@ def _members(archive: zipfile.ZipFile, parts: Parts, allowance: _Allowance | Non
         if path.endswith("/"):
             yield File((*parts, *names, ""))
         else:
-            yield from _file((*parts, *names), member.file_size, partial(archive.open, member), allowance)
+            yield from _file((*parts, *names), (archive, member), allowance)
 
 
-def _file(parts: Parts, size: int, origin: Any, allowance: _Allowance | None) -> Iterator[File]:
-    """`origin` is a path, or a function that opens a member of a zip."""
+def _file(parts: Parts, origin: Any, allowance: _Allowance | None = None) -> Iterator[File]:
+    """`origin` is a path, or a zip and one of its members."""
     suffix, on_disk = os.path.splitext(parts[-1])[1].lower(), isinstance(origin, Path)
     limit = limits.INNER_ZIP if suffix == ".zip" else limits.FILE
-    if suffix in _OTHER_ARCHIVES:
-        yield File(parts, fault="Of archives, only zips are read. Unpack it by hand.")
-    elif suffix not in (".zip", *_MAY_HOLD_CODE):
-        yield File(parts)
+    size = stamp = origin.stat().st_size if on_disk else origin[1].file_size
+    with contextlib.suppress(OSError):
+        if size <= limits.FILE:
+            stamp = zlib.crc32(origin.read_bytes()) if on_disk else origin[1].CRC
+    if suffix not in (".zip", *_MAY_HOLD_CODE):
+        packed = suffix in (".rar", ".7z", ".tar", ".gz", ".tgz")
+        yield File(parts, None, "Of archives, only zips are read. Unpack it by hand." * packed, stamp)
     elif size > limit and not (on_disk and suffix == ".zip"):
         matters = suffix in (".zip", ".ipynb", ".py")
-        yield File(parts, fault=f"The file is larger than {limit // limits.MB} MB." * matters)
+        yield File(parts, None, f"The file is larger than {limit // limits.MB} MB." * matters, stamp)
     elif suffix == ".zip" and sum(name.lower().endswith(".zip") for name in parts) > limits.ZIP_DEPTH:
-        yield File(parts, fault=f"It is inside more than {limits.ZIP_DEPTH} zips.")
+        yield File(parts, None, f"It is inside more than {limits.ZIP_DEPTH} zips.", stamp)
     else:
         if allowance:
             allowance.size -= size
         try:
-            with origin.open("rb") if on_disk else origin() as stream:
+            with origin.open("rb") if on_disk else origin[0].open(origin[1]) as stream:
                 if suffix != ".zip":
-                    yield File(parts, stream.read(size))
+                    yield File(parts, stream.read(size), stamp=stamp)
                     return
-                seekable: IO[bytes] = stream if on_disk else io.BytesIO(stream.read(size))
-                with zipfile.ZipFile(seekable) as archive:
+                with zipfile.ZipFile(stream if on_disk else io.BytesIO(stream.read(size))) as archive:
                     yield File((*parts, ""))
                     yield from _members(archive, parts, allowance or _Allowance())
         except Exception as error:  # each method of compression fails in a way of its own
             cause = "it has a password" if "password" in str(error) else error
-            yield File(parts, fault=f"The file cannot be read ({cause}).")
+            yield File(parts, None, f"The file cannot be read ({cause}).", stamp)
 
 
 def decoded(data: bytes) -> tuple[str, str]:

@@ -77,10 +77,11 @@ def marks_in(path: Path, timeout: float, confined: bool, own: Sequence[Path] = (
 
 
 def read_file(path: Path, known: tuple[Assignment, ...]) -> list[Submission]:
-    def beside(name: str) -> str | None:
-        file = path.with_name(f"{name[:200]}.py")
-        usable = file.is_file() and not file.is_symlink() and file.stat().st_size <= limits.CODE
-        return decoded(file.read_bytes())[0] if usable else None
+    def beside(name: str) -> dict[str, str]:
+        home = path.parent.resolve()
+        files = [*home.glob(f"{name[:200]}.py"), *sorted(home.glob(f"{name[:200]}/**/*.py"))]
+        usable = [f for f in files if f.resolve() == f and f.is_file() and f.stat().st_size <= limits.CODE]
+        return {f.relative_to(home).as_posix()[:-3]: decoded(f.read_bytes())[0] for f in usable}
 
     if path.stat().st_size > limits.FILE:
         raise Unmarkable(f"The file is larger than {limits.FILE // limits.MB} MB. Clear its outputs.")

@@ -92,4 +92,4 @@ def _file_name(label: str, taken: set[str]) -> str:
 
 
 def _page(template: str, **values: Any) -> bytes:
-    return _TEMPLATES.get_template(f"{template}.html").render(values).encode(errors="replace")
+    return _TEMPLATES.get_template("base.html").render(values, template=template).encode(errors="replace")

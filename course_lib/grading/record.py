@@ -19,6 +19,7 @@ from course_lib.grading.submission import Submission
 NAME = "record.sqlite"
 _SET_UP = """PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
 BEGIN EXCLUSIVE; CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value TEXT); COMMIT"""
+NAMELESS = "Its name does not say whose it is. Name it after the student, and give it again."
 
 
 @dataclass(slots=True, eq=False)
@@ -39,6 +40,7 @@ class Work:
     total: int = 0  # of the checks that marked it
     fault: str = ""  # why it does not count, as seen when it was run
     missing: list[str] = field(default_factory=list)  # a note of the functions that were not found
+    stamp: int = 0  # the sum of its files' checksums, if it is known
 
     @property
     def counts(self) -> bool:

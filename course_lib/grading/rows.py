@@ -6,7 +6,7 @@ from datetime import datetime
 
 from course_lib.grading.adjustments import Line, Maxima
 from course_lib.grading.names import LASTING_IDS, Student
-from course_lib.grading.record import Record, Work
+from course_lib.grading.record import NAMELESS, Record, Work
 from course_lib.grading.sheets import as_text, sheet_bytes
 
 COLUMNS = "student id assignment score max_score status marked notes comment file feedback"
@@ -18,7 +18,7 @@ class Row:
     name: str  # the student's, with the id where two share it
     assignment: str
     student: Student
-    work: Work  # the last that counts, or else the last
+    work: Work  # the last that counts or was scored by hand, or else the last
     score: float | None = None  # with the instructor's adjustments
     max_score: float | None = None
     doubt: str = ""  # why it needs attention
@@ -30,8 +30,10 @@ class Row:
 
 def rows_of(record: Record, lines: dict[int, list[Line]], maxima: Maxima) -> list[Row]:
     places: dict[tuple[str, str], list[tuple[Work, list[Line]]]] = defaultdict(list)
+    claimed = {work.digest: index for index, work in enumerate(record.works) if work.doubt != NAMELESS}
     for index, work in enumerate(record.works):
-        if work.file or work.doubt or lines[index]:
+        renamed = work.doubt == NAMELESS and claimed.get(work.digest, 0) > index
+        if lines[index] or ((work.file or work.doubt) and not renamed):
             if (unknown := places.get((work.who, ""))) and work.file in ("", unknown[-1][0].file):
                 del places[work.who, ""]  # it has been given an assignment since
             places[work.who, work.assignment].append((work, lines[index]))
@@ -41,16 +43,17 @@ def rows_of(record: Record, lines: dict[int, list[Line]], maxima: Maxima) -> lis
 
 def _row(history: list[tuple[Work, list[Line]]], record: Record, maxima: dict[str, float]) -> Row:
     works = [work for work, _ in history]
-    counted = [work for work in works if work.counts]
-    last, work = works[-1], (counted or works)[-1]
+    scored = [w for w, own in history if w.counts or any(x.score is not None and not x.question for x in own)]
+    last, work = works[-1], (scored or works)[-1]
+    replaced = [old for old in scored[-2:-1] if old.counts]
     lasting = [w for w in record.named(work.who) if w.who == work.who and w.student.platform in LASTING_IDS]
     student = next((w.student for w in (work, *works, *lasting) if w.student.id), work.student)
     row = Row(work.who, work.assignment, student, work, notes=work.notes + work.missing)
     row.reply = next((other.reply for other in reversed(works) if other.reply), "")
-    row.notes += [f"Replaces {old.file}, to which the checks gave {old.marked:g}." for old in counted[-2:-1]]
+    row.notes += [f"Replaces {old.file}, to which the checks gave {old.marked:g}." for old in replaced]
     lines = []
     for k, (other, theirs) in enumerate(history):
-        if not counted or k >= works.index(work) or (other.digest and other.digest == work.digest):
+        if not scored or k >= works.index(work) or (other.digest and other.digest == work.digest):
             lines += theirs
         elif theirs:
             row.notes.append(f"What the instructor entered for {other.file or 'no file'} stays with that.")

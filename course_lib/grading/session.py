@@ -59,26 +59,22 @@ class Session:
             self._deadline = min(self._deadline, time.monotonic() + limits.TIMEOUTS * self._timeout)
             for number, request in list(self._requests.items()):
                 try:
-                    _, errors, _ = self._send(request)
+                    _, errors, _ = self._ask(*request)
                 except Mistake as error:
                     what = error.what if isinstance(error, Stopped) else "disturbed the process that runs it"
                     if number > 0:
                         self.problems[number] = f"Cell {number} {what}, and was skipped."
                     del self._requests[number]
-                    self.close()
                     break
                 if errors and number > 0:
                     self.problems[number] = f"Cell {number} raised {': '.join(errors)}"
 
     def _ask(self, *request: Any) -> tuple[str, list[str], Any]:
         self.start()
+        assert self._worker
+        self.require_time()
         try:
-            return self._send(request)
+            return self._worker.ask(*request)
         except Mistake:
             self.close()  # it is gone, or its pipe may be out of step
             raise
-
-    def _send(self, request: tuple[Any, ...]) -> tuple[str, list[str], Any]:
-        assert self._worker
-        self.require_time()
-        return self._worker.ask(*request)

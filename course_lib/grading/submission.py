@@ -63,15 +63,15 @@ class Submission(NamedTuple):
         """The names that it defines as more than a stub."""
         return {name for source in self.sources() for name in Cell(0, True, _STUB.sub("", source)).defines()}
 
-    def with_modules(self, source_of: Callable[[str], str | None]) -> "Submission":
-        """Add the files that it imports, and that those import, of the ones handed in beside it."""
+    def with_modules(self, sources_of: Callable[[str], dict[str, str]]) -> "Submission":
+        """Add the files and packages that it imports, and that those import, of the ones handed in beside it."""
         modules: dict[str, str] = {}
         pending = self.sources()
         while pending:
             for name in re.findall(r"\w+", " ".join(map(" ".join, _IMPORTED.findall(pending.pop())))):
-                if name not in modules and (source := source_of(name)):
-                    modules[name] = source
-                    pending.append(source)
+                found = {} if name == "course_lib" else sources_of(name)
+                pending += [found[path] for path in found if path not in modules]
+                modules |= found
         return self._replace(modules=modules, untouched=self.untouched and not modules)
 
 

@@ -23,6 +23,7 @@ from course_lib.cli import main
 from course_lib.grading import batch, confine
 from course_lib.grading.alike import groups_alike
 from course_lib.grading.grade import grade
+from course_lib.grading.mark import mark_file
 from course_lib.syllabus import find_lesson
 from tests.grading.support import (
     CONFINED,
@@ -182,6 +183,47 @@ def test_a_module_comes_with_its_notebook_under_a_platforms_names(tmp_path):
     files = {"ada_1_9001_work.ipynb": notebook, "ada_1_9002_helpers.py": b"x = 1"}
     files["ada_1_9003_helpers-1.py"] = solution_of(FIRST.name).encode()
     assert scores(graded(tmp_path, files)) == {("ada", "02"): FIRST.marks}
+
+
+def test_a_package_comes_with_its_notebook(tmp_path):
+    notebook = ipynb([f"from mine.maths import {FIRST.name} as f", f"def {FIRST.name}(*x): return f(*x)"])
+    files = {"ada/work.ipynb": notebook, "ada/mine/__init__.py": b""}
+    files["ada/mine/maths.py"] = f"{cells()[0]}\n{solution_of(FIRST.name)}".encode()
+    assert scores(graded(tmp_path, files)) == {("ada", "02"): FIRST.marks}
+    assert mark_file(lay_out(tmp_path, files) / "ada/work.ipynb", confined=CONFINED).score == FIRST.marks
+
+
+def test_a_new_pdf_of_the_same_name_is_a_resubmission_and_an_unpacked_one_is_not(tmp_path):
+    first, sheet = {"ada/work.pdf": b"first"}, "student,assignment,score,adjustment\nada,02,5,\nada,02,,-1\n"
+    assert scores(graded(tmp_path, first, sheet, assignment="02")) == {("ada", "02"): 4}
+    unpacked = grade(lay_out(tmp_path / "in", first), tmp_path / "out", confined=CONFINED, assignment="02")
+    assert scores(unpacked) == {("ada", "02"): 4}
+    assert scores(graded(tmp_path, {"ada/work.pdf": b"later"}, assignment="02")) == {("ada", "02"): "4?"}
+    assert scores(graded(tmp_path, sheet=f"{sheet}ada,02,8,\n")) == {("ada", "02"): 8}  # without the old -1
+    assert scores(graded(tmp_path, first, assignment="02")) == {("ada", "02"): 8}
+
+
+def test_a_project_may_be_a_file_of_any_kind(tmp_path):
+    files = {"ada.md": b"a", "bo.xlsx": b"b", "cy.txt": b"c", "index.html": b"the platform's"}
+    result = graded(tmp_path, files, "student,assignment,out of\n,project,20\n", assignment="project")
+    assert [row.work.file for row in result.rows] == ["ada.md", "bo.xlsx", "cy.txt"]
+
+
+def test_a_nameless_file_leaves_no_row_once_it_is_given_under_a_name(tmp_path):
+    notebook = worth(FIRST.marks)
+    assert scores(graded(tmp_path, {"work.ipynb": notebook, "zoe.ipynb": notebook}))["work", "02"] == "?"
+    result = graded(tmp_path, {"ada.ipynb": notebook})
+    assert scores(result) == {("ada", "02"): FIRST.marks, ("zoe", "02"): FIRST.marks}
+
+
+def test_a_folder_that_names_nobody_has_a_row_for_each_week_that_it_answers(tmp_path):
+    other = ipynb(["def two_years_ahead(*x): return 1", "def best_growth_rate(*x): return 1"])
+    files = {"old/01.ipynb": other, "old/02.ipynb": worth(FIRST.marks), "ada/a.ipynb": worth(FIRST.marks)}
+    assert scores(graded(tmp_path, files)) == {
+        ("old", "01"): "?",
+        ("old", "02"): "?",
+        ("ada", "02"): FIRST.marks,
+    }
 
 
 def test_written_answers_are_shown_and_the_model_answer_only_to_the_instructor(tmp_path):
