@@ -31,7 +31,8 @@ from course_lib.grading.worker import end_with_parent
 
 # No module that has kernels: each must find out in the worker that the cache is closed to writing.
 _COMMON = "asyncio ipywidgets matplotlib.pyplot pandas scipy.linalg scipy.special statistics tqdm"
-for _name in (*_COMMON.split(), "numba.extending", "course_lib.explore.base", "course_lib.checks.compare"):
+_OURS = "checks.compare data explore.trainer numerics.optimise numerics.results numerics.self_check"
+for _name in (*_COMMON.split(), "numba.extending", *(f"course_lib.{name}" for name in _OURS.split())):
     import_module(_name)
 numba.njit(lambda: 0)()  # most of the time that loading a first kernel takes
 sp.simplify(sp.tanh(sp.Symbol("x") + 1).diff())  # SymPy imports much of itself on first use

@@ -88,20 +88,19 @@ def _with_modules(files: list[_Seen], record: Record) -> list[_Seen]:
 
     def joined(file: _Seen) -> _Seen:
         home, scripts = file.parts[:-1], {}
-        for other in sorted(files, key=lambda other: (other.parts[:-1] == home, other.origin.attempt)):
-            if other.script and other.parts != file.parts:
-                package = other.parts[len(home) : -1] if other.parts[: len(home)] == home else ()
-                name = other.origin.file.removesuffix(".py")
-                scripts[name] = scripts["/".join([*package, name])] = other.script
-        if not (scripts and file.digest):
-            return file
+        others = [other for other in files if other.script and other.parts != file.parts]
+        for other in sorted(others, key=lambda other: (other.parts[:-1] == home, other.origin.attempt)):
+            package = other.parts[len(home) : -1] if other.parts[: len(home)] == home else ()
+            name = other.origin.file.removesuffix(".py")
+            scripts[name] = scripts["/".join([*package, name])] = other.script
         found = Submission.restored(record.get(file.digest)).with_modules(
             lambda name: {path: record.get(scripts[path]) for path in scripts if path.split("/")[0] == name}
         )
         imported.update(f"{Path(name).name}.py" for name in found.modules)
         return file.holding(found, record)
 
-    return [file for file in list(map(joined, files)) if file.origin.file not in imported] or files
+    files = [joined(file) if file.digest else file for file in files]
+    return [file for file in files if file.origin.file not in imported] or files
 
 
 def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
