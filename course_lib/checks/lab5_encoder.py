@@ -176,7 +176,7 @@ def _days_paid(prices: Array, allowed: int) -> Answer:
         asked.add(first)
         if len(asked) > allowed:
             raise RuntimeError("one_window was called on more windows than were drawn")
-        paid = np.isin(np.arange(len(prices)), np.arange(first + 1, stop)) * 1.0
+        paid = np.isin(np.arange(len(prices)), np.arange(first + 1, stop)).astype(np.float64)
         return float(paid @ prices), paid
 
     return one_window

@@ -15,7 +15,7 @@ def lesson():
     return names_of(find_lesson("06"))
 
 
-def test_must_show_the_dense_density_both_loops_and_the_library_agree(lesson):
+def test_the_dense_density_both_loops_and_the_library_agree(lesson):
     theta, x = (0.8, -0.5, 20_000), lesson.x
     library = arma.loglik(arma.Model([0.8], [-0.5], 20_000), x)
     assert [lesson.dense_loglik(*theta, x), -lesson.cost(theta, x)] == pytest.approx([library] * 2, abs=1e-8)
@@ -38,14 +38,14 @@ def test_the_spectrum_is_the_ratio_of_the_two_polynomials():
     np.testing.assert_allclose(arma.spectrum(arma.Model([1.2, -0.5], [0.4], 3), f), expected)
 
 
-def test_must_show_the_gradient_from_the_flow_graph_is_right(lesson):
+def test_the_gradient_from_the_flow_graph_is_right(lesson):
     np.testing.assert_allclose(lesson.gradient, lesson.measured, atol=1e-6)
     np.testing.assert_allclose(
         lesson.gradient, complex_step(lambda u: lesson.cost(u, lesson.z), lesson.theta)
     )
 
 
-def test_must_show_moving_the_order_refits_real_data():
+def test_moving_the_order_refits_real_data():
     explorer = explore.orders(data.nile())
     explorer.controls["q"].value = 1
     assert "ARMA(1, 1): log-likelihood -637.0, AIC 1282.1" in explorer.text

@@ -14,7 +14,7 @@ def lesson():
     return names_of(find_lesson("03"))
 
 
-def test_must_show_derived_equations_equal_the_kernel_and_complex_steps(lesson):
+def test_derived_equations_equal_the_kernel_and_complex_steps(lesson):
     assert len(lesson.backward_equations.equations) == 8
     assert len(lesson.complex_step) == 26
     assert len(lesson.gradients) == 3

@@ -23,7 +23,7 @@ def caption_numbers(explorer, **values):
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
-def test_must_show_strong_orders_of_a_half_and_one_and_weak_order_one(seed):
+def test_strong_orders_of_a_half_and_one_and_weak_order_one(seed):
     t, counts = np.linspace(0, 1, 129), np.array([16, 32, 64, 128])
     beta = sde.brownian(t, 50_000, seed)
     exact = np.exp(1.5 - 0.5 + beta[-1])

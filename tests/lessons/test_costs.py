@@ -32,20 +32,20 @@ seeds = pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.
 
 
 @seeds
-def test_must_show_the_network_nears_the_filter_out_of_sample(seed):
+def test_the_network_nears_the_filter_out_of_sample(seed):
     _, network, best = experiment(10_000, 4, 3.9, seed)
     assert best == pytest.approx(3.9, abs=0.8)
     assert network > 0.9 * best
 
 
 @seeds
-def test_must_show_a_weak_signal_is_overfitted(seed):
+def test_a_weak_signal_is_overfitted(seed):
     inside, outside, best = experiment(2500, 8, 1.0, seed)
     assert inside > 2
     assert outside < 0.7 * best
 
 
-def test_must_show_real_rates_are_reported_with_a_standard_error(lesson):
+def test_real_rates_are_reported_with_a_standard_error(lesson):
     assert list(lesson.results.index)[-1] == "equal weights"
     table = np.array([[cell.split(" ± ") for cell in row] for row in lesson.results.to_numpy()], dtype=float)
     (inside, outside, free), errors = table[:, :, 0].T, table[:, :, 1].T

@@ -25,13 +25,13 @@ def lesson():
 
 
 @pytest.mark.parametrize("options", [{}, {"max_iter": 300, "tol": 0}, {"max_iter": 1000, "tol": 0}])
-def test_must_show_the_nile_variances_and_a_likelihood_that_never_falls(options):
+def test_the_nile_variances_and_a_likelihood_that_never_falls(options):
     fit = kalman.em(LEVEL, NILE, learn=("Q", "R"), **options)
     assert_allclose([fit.model.Q.item(), fit.model.R.item()], [1469.1, 15099], rtol=1e-3)
     assert len(fit.logliks) > 300 and np.diff(fit.logliks).min() > -1e-10
 
 
-def test_must_show_sympy_derives_the_m_step(lesson):
+def test_sympy_derives_the_m_step(lesson):
     assert lesson.best_A == lesson.M_yu / lesson.M_uu
     noise = lesson.best_Q.subs(sp.Symbol("A", real=True), lesson.best_A)
     assert sp.simplify(noise - (lesson.M_yy - lesson.best_A * lesson.M_yu) / (lesson.T - 1)) == 0

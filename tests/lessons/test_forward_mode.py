@@ -22,7 +22,7 @@ def numbers_at(explorer, **values):
     return [float(number) for number in re.findall(r"\d+\.\d+", explorer.text)]
 
 
-def test_must_show_rtrl_equals_bptt(lesson):
+def test_rtrl_equals_bptt(lesson):
     np.testing.assert_allclose(lesson.by_hand, lesson.by_bptt, atol=1e-11)
     params, (x, y) = rnn.init(3, 6, 3), np.random.default_rng(0).normal(size=(2, 300, 3))
     assert_trees_close(rnn.rtrl(params, x, y), rnn.cost_and_gradient(params, x, y), 1e-11)

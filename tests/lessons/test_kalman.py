@@ -18,7 +18,7 @@ def lesson():
     return names_of(find_lesson("07"))
 
 
-def test_must_show_sympy_derives_the_scalar_steps(lesson):
+def test_sympy_derives_the_scalar_steps(lesson):
     m, P, B, R, x = lesson.m_pred, lesson.P_pred, lesson.B, lesson.R, lesson.x
     K = P * B / (B**2 * P + R)
     assert sp.simplify(lesson.mean - m - K * (x - B * m)) == sp.simplify(lesson.variance - P + K * B * P) == 0
@@ -36,7 +36,7 @@ def test_the_textbook_loops_agree_with_the_library_on_partial_gaps(lesson):
         assert_allclose(ours, library, atol=1e-7)
 
 
-def test_must_show_the_flow_graph_gives_the_gradient(lesson):
+def test_the_flow_graph_gives_the_gradient(lesson):
     def cost(theta):
         return -kalman.filter(kalman.Model(1, 1, *theta, 1e7), data.nile()).loglik
 
@@ -46,7 +46,7 @@ def test_must_show_the_flow_graph_gives_the_gradient(lesson):
 
 
 @pytest.mark.parametrize("t", [0, 10, 30, 59])
-def test_must_show_the_smoother_is_a_gradient_step(lesson, t):
+def test_the_smoother_is_a_gradient_step(lesson, t):
     m, P = lesson.steps[t]["m_pred"], lesson.steps[t]["P_pred"]
     lam = slopes(lambda m: -kalman.filter(lesson.boat._replace(m0=m, P0=P), lesson.fixes[t:]).loglik, m)
     assert_allclose(m - P @ lam, lesson.smoothed.means[t], atol=1e-5)
@@ -84,7 +84,7 @@ def test_the_second_reading_is_the_first_to_reveal_the_velocity():
     assert spreads[0] == spreads[1] > 1.5 * spreads[2]
 
 
-def test_must_show_the_ratio_slider_refits_the_nile():
+def test_the_ratio_slider_refits_the_nile():
     nile, ratios = data.nile().to_numpy(), np.geomspace(0.05, 0.2, 1001)
     best = max((explore.fit_level(nile, ratio) for ratio in ratios), key=lambda fit: fit[1])[0]
     assert_allclose([best.Q, best.R], [1469.1, 15099], rtol=1e-3)

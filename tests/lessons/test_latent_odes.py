@@ -31,13 +31,13 @@ def assert_it_beats_the_noise_and_an_rnn(fit, seed):
     assert fit.noise == pytest.approx(0.3, rel=0.03)
 
 
-def test_must_show_it_beats_the_noise_and_extrapolates_better_than_an_rnn():
+def test_it_beats_the_noise_and_extrapolates_better_than_an_rnn():
     assert_it_beats_the_noise_and_an_rnn(explore.spiral_model(), seed=0)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1])
-def test_must_show_the_same_from_other_seeds(seed):
+def test_the_same_from_other_seeds(seed):
     assert_it_beats_the_noise_and_an_rnn(
         latent_ode.fit(TRAINING.t, TRAINING.y, seed=seed, progress=False), seed
     )

@@ -19,7 +19,7 @@ YEARS = 1959 + 0.25 * np.arange(len(RATE))
     [(0.5, lambda r: np.exp(-r)), (1.5, lambda r: (1 + np.sqrt(3) * r) * np.exp(-np.sqrt(3) * r))],
 )
 @pytest.mark.parametrize("length", [0.1, 1.3, 10])
-def test_must_show_the_smoother_equals_dense_regression(nu, k, length):
+def test_the_smoother_equals_dense_regression(nu, k, length):
     (t, y), at = explore.readings(), np.linspace(-1, 12, 50)
     K, cross = (0.64 * k(np.abs(t[:, None] - other) / length) for other in (t, at))
     V = K + 0.04 * np.eye(len(t))
@@ -37,7 +37,7 @@ def test_must_show_the_smoother_equals_dense_regression(nu, k, length):
         (True, (0.179692, 4.633452, 1.759622, -258.752371)),
     ],
 )
-def test_must_show_the_treasury_bill_fit(stationary, expected):
+def test_the_treasury_bill_fit(stationary, expected):
     with pytest.warns(FitWarning, match="correlated"):
         fit = sde.fit_ou(YEARS, RATE, stationary=stationary)
     assert (fit.rate, fit.mean, fit.sigma, fit.loglik) == pytest.approx(expected, rel=1e-4)

@@ -19,13 +19,13 @@ def last_number(explorer):
     return float(explorer.text.split()[-1].rstrip("."))
 
 
-def test_must_show_the_measured_orders(lesson):
+def test_the_measured_orders(lesson):
     assert lesson.orders["Euler"] == pytest.approx(1, abs=0.15)
     assert lesson.orders["RK4"] == pytest.approx(4, abs=0.15)
     assert lesson.orders["adaptive"] == pytest.approx(8, abs=0.5)
 
 
-def test_must_show_the_demos_recipe_and_then_a_better_one(lesson):
+def test_the_demos_recipe_and_then_a_better_one(lesson):
     for demo, ours in zip(lesson.curves["the demo's recipe"], lesson.curves["growing windows"]):
         assert demo[-1, 0] == 2000 > ours[-1, 0]
         assert 0.1 < demo[-1, 1] < 1
@@ -33,7 +33,7 @@ def test_must_show_the_demos_recipe_and_then_a_better_one(lesson):
     assert np.hypot(*lesson.y[-1]) == pytest.approx(0.5, abs=0.05)
 
 
-def test_must_show_euler_blows_up_on_the_spirals_grid():
+def test_euler_blows_up_on_the_spirals_grid():
     t, y = spirals.cubic()
     assert t[1] == pytest.approx(0.025, abs=1e-4)
     with pytest.raises(Diverged, match=r"t = 1\.1"):

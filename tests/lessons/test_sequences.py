@@ -16,14 +16,14 @@ def lesson():
     return names_of(find_lesson("01"))
 
 
-def test_must_show_log_conditionals_with_the_first_p_sum_to_the_dense_density(lesson):
+def test_log_conditionals_with_the_first_p_sum_to_the_dense_density(lesson):
     assert len(lesson.rest) + 2 == lesson.T == 309
     assert lesson.first + lesson.second + lesson.rest.sum() == pytest.approx(lesson.joint, abs=1e-8)
     exact = arma.loglik(arma.Model(lesson.a, [], lesson.sigma2, lesson.mu), Y)
     assert lesson.joint == pytest.approx(exact, abs=1e-8)
 
 
-def test_must_show_orders_are_compared_on_the_same_points(lesson):
+def test_orders_are_compared_on_the_same_points(lesson):
     explorer = explore.order()
     for p in (0, 2, 25):
         explorer.controls["p"].value = p

@@ -46,7 +46,7 @@ def assert_matches_dense(model, x, tolerance=1e-7):
 
 
 @pytest.mark.parametrize("case", reference_cases("kalman"))
-def test_must_show_the_reference_cases(case):
+def test_the_reference_cases(case):
     tolerance = 1e-5 if "very_large_P0" in case["name"] else 1e-6
     got = kalman.smooth(kalman.Model(*map(case.get, kalman.Model._fields)), np.array(case["x"], dtype=float))
     assert got.loglik == pytest.approx(case["loglik"], abs=tolerance)
@@ -55,7 +55,7 @@ def test_must_show_the_reference_cases(case):
     assert_allclose(got.covs[-1], last, rtol=0, atol=tolerance * np.abs(last).max())
 
 
-def test_k1_the_prior_is_of_the_first_state():
+def test_the_prior_is_of_the_first_state():
     filtered, smoothed = kalman.filter(M1, [4, 1]), kalman.smooth(M1, [4, 1])
     assert_allclose(filtered.means.ravel(), [3.5, 1.34285714])
     assert_allclose(filtered.covs.ravel(), [0.75, 0.54285714])
@@ -63,7 +63,7 @@ def test_k1_the_prior_is_of_the_first_state():
     assert_allclose(filtered.loglik, -3.55097535)
 
 
-def test_k2_more_sensors_than_states():
+def test_more_sensors_than_states():
     x = [[1, 2, 3], [2, 4, 1], [0, 1, -1]]
     assert_allclose(kalman.filter(M2, x).loglik, -15.24027981)
     assert_allclose(kalman.filter(M2, x).means[-1], [0.87248195, -0.21659151])
@@ -71,7 +71,7 @@ def test_k2_more_sensors_than_states():
     assert_allclose(kalman.smooth(M2, x[:1]).loglik, -4.52009282)
 
 
-def test_k3_gaps():
+def test_gaps():
     partial = kalman.filter(M2, [[1, NAN, 3], [NAN, 4, 1]])
     assert_allclose(partial.loglik, -7.21348670)
     assert_allclose(partial.means, [[0.5, 1.4], [2.37216042, 0.70589885]])
@@ -85,7 +85,7 @@ def test_k3_gaps():
 
 
 @pytest.mark.parametrize("vague", [1e18, 3.7e25, 1e100])
-def test_k4_a_vague_prior_cancels_nothing(vague):
+def test_a_vague_prior_cancels_nothing(vague):
     model = kalman.Model(1, 1, 0, 1, 0, vague)
     means, covs, loglik = kalman.filter(model, [1, 2, 6])
     assert_allclose([means.ravel(), covs.ravel()], [[1, 1.5, 3], [1, 1 / 2, 1 / 3]], rtol=1e-12)
@@ -94,7 +94,7 @@ def test_k4_a_vague_prior_cancels_nothing(vague):
 
 
 @given(seeds, st.sampled_from([1e12, 1e18, 1e22]))
-def test_k4_a_vague_prior_and_no_state_noise_is_least_squares(seed, vague):
+def test_a_vague_prior_and_no_state_noise_is_least_squares(seed, vague):
     rng = np.random.default_rng(seed)
     A, B, x = np.linalg.qr(rng.normal(size=(4, 4)))[0], rng.normal(size=(2, 4)), rng.normal(size=(30, 2))
     x[:6][rng.random((6, 2)) < 0.5] = NAN
@@ -106,14 +106,14 @@ def test_k4_a_vague_prior_and_no_state_noise_is_least_squares(seed, vague):
     assert_covariances(got.covs)
 
 
-def test_k5_small_units():
+def test_small_units():
     got = kalman.filter(kalman.Model(0.5, 1, 1e-16, 1e-16, 2e-8, 3e-16), [4e-8, 1e-8])
     assert_allclose(got.means.ravel(), [3.5e-8, 1.34285714e-8])
     assert_allclose(got.loglik, 33.29038614)
 
 
 @given(seeds, st.booleans())
-def test_k5_every_state_and_sensor_may_have_its_own_unit(seed, singular):
+def test_every_state_and_sensor_may_have_its_own_unit(seed, singular):
     rng = np.random.default_rng(seed)
     model, x = random_case(rng, singular)
     states, sensors = (2.0 ** rng.integers(-100, 100, size) for size in model.B.shape[::-1])
@@ -138,7 +138,7 @@ def test_a_change_of_basis_changes_only_the_coordinates(seed, singular):
     assert got.loglik == pytest.approx(plain.loglik, abs=1e-6)
 
 
-def test_k6_zero_variances():
+def test_zero_variances():
     got = kalman.smooth(kalman.Model([[1, 1], [0, 1]], [[1, 0]], 0, 1, [0, 1], np.diag([1, 0])), [1, 1, 4])
     assert_allclose(got.means, [[0.75, 1], [1.75, 1], [2.75, 1]])
     assert_allclose(got.covs, [np.diag([0.25, 0])] * 3)
@@ -149,19 +149,19 @@ def test_k6_zero_variances():
 
 @settings(max_examples=80)
 @given(seeds, st.booleans(), st.booleans())
-def test_k6_random_models_with_random_gaps(seed, singular, stacks):
+def test_random_models_with_random_gaps(seed, singular, stacks):
     assert_matches_dense(*random_case(np.random.default_rng(seed), singular, stacks))
 
 
 @pytest.mark.slow
-def test_k6_thousands_of_random_models():
+def test_thousands_of_random_models():
     for seed in range(3000):
         assert_matches_dense(*random_case(np.random.default_rng(seed), seed % 4 > 0, seed % 3 == 0), 1e-5)
 
 
 @settings(max_examples=100)
 @given(seeds)
-def test_k6_variances_may_decay_until_they_underflow(seed):
+def test_variances_may_decay_until_they_underflow(seed):
     rng = np.random.default_rng(seed)
     model, x = random_case(rng, singular=True, steps=1000)
     got = kalman.smooth(model._replace(A=0.6 * model.A, Q=0, R=1), x)
@@ -205,19 +205,19 @@ def test_a_slow_small_state_does_not_settle_with_a_fast_large_one():
         ({"P0": NAN}, "^P0 must be finite"),
     ],
 )
-def test_k7_a_malformed_model_is_named(change, message):
+def test_a_malformed_model_is_named(change, message):
     for function in (kalman.filter, kalman.smooth, kalman.sample):
         with pytest.raises(ValueError, match=message):
             function(M2._replace(**change), np.ones((3, 3)))
 
 
 @pytest.mark.parametrize("x", [np.ones((4, 2)), [1, 2, 3], np.ones((0, 3)), [[1, np.inf, 3]], "flow"])
-def test_k7_malformed_data_is_named(x):
+def test_malformed_data_is_named(x):
     with pytest.raises(ValueError, match="^x "):
         kalman.filter(M2, x)
 
 
-def test_k7_a_scalar_covariance_is_a_multiple_of_the_identity():
+def test_a_scalar_covariance_is_a_multiple_of_the_identity():
     logliks = [kalman.filter(M2._replace(R=R), [[1, 2, 3]]).loglik for R in (2, 2 * np.eye(3))]
     assert logliks[0] == logliks[1]
 
@@ -264,7 +264,7 @@ def test_simulations_have_the_prior():
 
 
 @pytest.mark.slow
-def test_must_show_a_million_steps_in_linear_memory():
+def test_a_million_steps_in_linear_memory():
     peaks = []
     for T in (10**5, 10**6):
         states, x = kalman.simulate(M2, T)

@@ -16,7 +16,7 @@ def moving_average(*sensors):
 
 @pytest.mark.parametrize("missing", [0, 0.3])
 @pytest.mark.parametrize("unit", [1, 1e-30])
-def test_k6_a_redundant_sensor_stops_rounding_from_growing(missing, unit):
+def test_a_redundant_sensor_stops_rounding_from_growing(missing, unit):
     model, gaps = moving_average([1, 7.1], [0.7, 0.2]), np.zeros((30, 2), bool)
     gaps[:, 1] = np.random.default_rng(0).random(30) < missing
     x, means, loglik = precise_case(model, gaps)
@@ -26,7 +26,7 @@ def test_k6_a_redundant_sensor_stops_rounding_from_growing(missing, unit):
     assert got.loglik == pytest.approx(loglik, abs=1e-9)
 
 
-def test_k6_growth_is_followed_while_digits_remain_and_then_refused():
+def test_growth_is_followed_while_digits_remain_and_then_refused():
     model = moving_average([1, 7.1])
     x, means, loglik = precise_case(model, np.zeros((9, 1), bool))
     assert_allclose(kalman.smooth(model, x).means, means, atol=1e-7)
@@ -37,14 +37,14 @@ def test_k6_growth_is_followed_while_digits_remain_and_then_refused():
             function(model, x)
 
 
-def test_k6_the_remedy_in_the_message_works():
+def test_the_remedy_in_the_message_works():
     model = moving_average([1, 7.1])
     states, x = kalman.simulate(model, 300)
     got = kalman.smooth(model._replace(R=1e-10 * x.var()), x)
     assert_allclose(got.means[:-10], states[:-10], atol=1e-3)
 
 
-def test_k6_an_exact_sensor_that_damps_rounding_is_never_refused():
+def test_an_exact_sensor_that_damps_rounding_is_never_refused():
     model = moving_average([1, 1])  # on the boundary: errors add up, but do not grow
     states, x = kalman.simulate(model, 50_000)
     assert_allclose(kalman.filter(model, x).means, states, atol=1e-10)
@@ -65,7 +65,7 @@ def test_a_vague_prior_does_not_hide_a_contradiction():
 
 
 @pytest.mark.slow
-def test_k6_random_models_with_more_exact_sensors_than_shocks():
+def test_random_models_with_more_exact_sensors_than_shocks():
     for seed in range(10):
         rng = np.random.default_rng(seed)
         n, k = rng.integers(3, 5), rng.integers(1, 3)
@@ -82,7 +82,7 @@ def test_k6_random_models_with_more_exact_sensors_than_shocks():
 
 
 @pytest.mark.slow
-def test_k6_long_singular_models_find_their_own_states_or_are_ill_conditioned():
+def test_long_singular_models_find_their_own_states_or_are_ill_conditioned():
     """Over 300 steps some of these models do amplify rounding beyond repair. None may do so silently."""
     for seed in range(2000):
         model, x = random_case(np.random.default_rng(seed), singular=True, steps=300)

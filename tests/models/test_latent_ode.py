@@ -102,7 +102,7 @@ SLOW = [("spirals", seed) for seed in range(1, 20)] + [(world, 0) for world in l
 @pytest.mark.parametrize(
     ("world", "seed"), [("spirals", 0), *(pytest.param(*case, marks=pytest.mark.slow) for case in SLOW)]
 )
-def test_must_show_the_fan_covers_and_more_points_never_hurt(world, seed):
+def test_the_fan_covers_and_more_points_never_hurt(world, seed):
     fit, errors = latent_ode.fit(*WORLDS[world](200, 20, seed)[:2], seed=seed, progress=False), []
     assert fit.message.startswith("Converged")
     for n_points in (4, 20, 60):

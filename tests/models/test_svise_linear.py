@@ -44,7 +44,7 @@ def test_the_best_drift_is_tight_with_a_full_covariance():
         (3, True, 0, 1),
     ],
 )
-def test_must_show_b1_the_symmetric_drift_is_loose_under_rotation(w, best, gap, ratio):
+def test_the_symmetric_drift_is_loose_under_rotation(w, best, gap, ratio):
     t, J, eye = np.arange(1, 11) / 2, np.array([[-0.5, -w], [w, -0.5]]), np.eye(2)
     readings = np.c_[np.cos(3 * t), np.sin(3 * t)]
     exact = linear_sde.smooth(
