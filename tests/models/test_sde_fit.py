@@ -282,6 +282,46 @@ def test_a_noise_matrix_and_a_variance_as_parameters():
     assert np.abs(misses(fit, {"D": 1, "rho": -0.8})).max() < 3
 
 
+def pushed(push, seed, level=0.0, d=1):
+    """Readings of a state that relaxes to a level, under a push that depends on the time."""
+    t = np.linspace(0, 30, 300)
+    x = sde.simulate(lambda t, x: push(t) - x, lambda t, x: 0.2, np.zeros(d), t, seed=seed, substeps=20)
+    return t, level + np.random.default_rng(seed).normal(x[:, 0], 0.05)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_time_may_stand_beside_x_as_it_does_in_simulate(d):
+    t, y = pushed(np.sin, 0, d=d)
+    plain, careful = (
+        sde.fit(drift, s.constant, {"a": 1.3, "L": 0.3}, t, y)
+        for drift in (lambda t, x, p: p["a"] * np.sin(t) - x, lambda t, x, p: p["a"] * np.sin(t)[:, None] - x)
+    )
+    assert plain.params == pytest.approx(careful.params)
+    assert np.abs(misses(plain, {"a": 1, "L": 0.2})).max() < 3
+
+
+@pytest.mark.parametrize("level", [101_325, 1e8])
+@pytest.mark.parametrize("share", [0.7, 1.3])
+def test_a_level_that_dwarfs_the_spread_is_found_from_a_rough_guess(level, share):
+    t, y = pushed(lambda t: 0, 0, level)
+    far = sde.fit(s.ou, s.constant, {"rate": 1.3, "mean": share * level, "L": 0.3}, t, y)
+    near = sde.fit(s.ou, s.constant, {"rate": 1, "mean": 0, "L": 0.2}, t, y - level)
+    assert np.abs(misses(far, near.params | {"mean": near.params["mean"] + level})).max() < 0.1
+
+
+@pytest.mark.parametrize(("seed", "guess"), [(0, 8.4), (1, 15.6)])
+def test_the_time_of_a_switch_is_at_the_top_of_its_exact_likelihood(seed, guess):
+    t, y = pushed(lambda t: 2 * (t > 12.03), seed)
+    start = {"a": 1.4, "on": guess, "L": 0.3}
+    fit = sde.fit(lambda t, x, p: p["a"] * (t > p["on"]) - x, s.constant, start, t, y)
+    K = fit.params["L"] ** 2 / 2 * np.exp(-abs(t[:, None] - t)) + fit.sigma**2 * np.eye(len(t))
+    times = np.r_[fit.params["on"], np.linspace(5, 20, 1501)]
+    r = y - fit.params["a"] * (1 - np.exp(-np.maximum(t[:, None] - times, 0)))
+    costs = (r * np.linalg.solve(K, r)).sum(axis=0) / 2
+    assert costs[0] < costs.min() + 0.25
+    assert fit.std_errors["on"] == pytest.approx(np.ptp(times[costs < costs.min() + 2]) / 4, rel=0.5)
+
+
 def test_parameters_that_the_data_cannot_tell_apart_are_named():
     t, _, y = SYSTEMS["rotating"].draw(0)
     guess = {"a": 1.0, "b": 0.4, "unused": 1.0, "w": 2.5, "L": 1.2}
@@ -326,7 +366,12 @@ def test_a_wrong_model_does_not_look_like_a_success(name, drift, options, fault)
         ({"guess": {"rate": 1, "L": 1}}, r"p\['mean'\]"),
         ({"guess": {"rate": np.nan, "mean": 0, "L": 1}}, r"guess\['rate'\] must be finite"),
         ({"diffusion": 0.5}, "diffusion must be a function"),
-        ({"drift": lambda t, x, p: -x + np.sin(t)}, r"t\[:, None\]"),
+        ({"drift": lambda t, x, p: -x[0]}, "drift .* depends on the other rows"),
+        ({"drift": lambda t, x, p: -x * np.linalg.norm(x)}, "drift .* depends on the other rows"),
+        ({"diffusion": lambda t, x, p: x[0]}, "diffusion .* depends on the other rows"),
+        ({"observe": lambda x, p: x[0], "x0": 0}, "observe .* depends on the other rows"),
+        ({"drift": lambda t, x, p: -x if t > 5 else x}, "np.where for if"),
+        ({"diffusion": lambda t, x, p: [0, x[:, 0]]}, "diffusion fails on x of shape"),
         ({"drift": lambda t, x, p: np.log(-x * x)}, "finite at the guess"),
         ({"drift": lambda t, x, p: None}, "finite at the guess"),
         ({"observe": lambda x, p: x}, "pass x0"),

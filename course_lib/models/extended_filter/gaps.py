@@ -50,10 +50,7 @@ def rows_of(name: str, value: Any, n: int, width: int) -> Array:
         return np.require(array, requirements=["C", "W"])
     array = array[:, None] if array.shape == (n,) and (width == 1 or name == "diffusion") else array
     if array.shape not in ((), (1,), (width,), (n, 1 if name == "diffusion" else width)):
-        raise ValueError(
-            f"{name} must return shape {(n, width)} for x with {n} rows, got {array.shape}. "
-            "Join columns with np.stack([...], axis=-1), and write t[:, None] beside x."
-        )
+        raise ValueError(f"{name} must return shape {(n, width)} for x with {n} rows, got {array.shape}.")
     return np.full((n, width), array)
 
 

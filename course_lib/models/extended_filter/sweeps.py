@@ -100,9 +100,8 @@ def begin(system: System, method: Method, record: Record) -> Sweep:
             belief = after.rows([row])
             width += 2
     guide = Guide(start, after)
-    return Sweep(
-        guide, linear := linearise(system, method, record, guide), run_filter(linear, system.R, record)
-    )
+    linear = linearise(system, method, record, guide)
+    return Sweep(guide, linear, run_filter(linear, system.R, record))
 
 
 def settle(
@@ -113,9 +112,7 @@ def settle(
     A `cold` guide may hold absurd states, which are not worth many steps.
     """
     for count in range(1, max_sweeps + 1):
-        budget = (
-            min(int(4 * method.tolerance**-0.25 * 1.5**count), method.max_steps) if cold else method.max_steps
-        )
+        budget = int(min(4 * method.tolerance**-0.25 * 1.5**count if cold else np.inf, method.max_steps))
         # A start that hangs on a first gap which hangs on it may never come to rest, so it moves less and less.
         pace = 0.6 ** max(count - 5, 0) if count < 12 else 0.0
         now, guide = sweep(system, method._replace(max_steps=budget), record, guide, pace)
@@ -197,12 +194,9 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     lost = ~np.isfinite(expected + B.sum(axis=2))
     B[lost] = bends[lost] = expected[lost] = 0.0
     offset = expected - _times(B, ahead.means)
-    sensor = Transition(
-        B, offset, 2 * method.weight**2 * bends @ bends.mT
-    )  # a curve's scatter about its line
-    return Linear(
-        Transition(A, c, Q), sensor, ahead, failed | (lost & ~np.isnan(record.y)).any(axis=1), reached, most
-    )
+    scatter = 2 * method.weight**2 * bends @ bends.mT  # of a curve about its line
+    failed |= (lost & ~np.isnan(record.y)).any(axis=1)
+    return Linear(Transition(A, c, Q), Transition(B, offset, scatter), ahead, failed, reached, most)
 
 
 def _batches(method: Method, record: Record, known: Any, later: Any) -> list[tuple[Method, Any]]:

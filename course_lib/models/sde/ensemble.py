@@ -49,9 +49,7 @@ def _paths(system: System, t: Array, start: Moments, size: Array, dt: float) -> 
         move = f * h + kick
         change = h * (rows_of("drift", system.drift(times + h, x + move), PATHS, d) - f)
         x = x + move + change / 2
-        bend = np.linalg.norm(change / size) / (
-            np.linalg.norm(move / size) + 1e-300
-        )  # about h times the fastest rate
+        bend = np.linalg.norm(change / size) / (np.linalg.norm(move / size) + 1e-300)  # h × the fastest rate
         dt = min(2 * dt, 0.05 * h / bend)
         arrived = h == t[k] - now
         now += h

@@ -85,9 +85,7 @@ class Fit:
 
         names = np.array(problem.names, dtype=object)
         idle = names[sharpness == 0].tolist()
-        limit = ENTANGLED * np.where(
-            problem.guess == 0, 30, 1
-        )  # a term that was thought absent may simply be so
+        limit = ENTANGLED * np.where(problem.guess == 0, 30, 1)  # a term thought absent may simply be so
         alike = names[(errors * sharpness > limit) & (errors > np.abs(u))].tolist()
         self.confounded = alike + idle
         self.check = _checked(search)
@@ -99,9 +97,7 @@ class Fit:
         self.message = verdict(self.converged, self.stopped, *held, self.check.message)
 
     def __repr__(self) -> str:
-        rows: dict[str, Any] = {
-            str(name): (value, self.std_errors[name]) for name, value in self.params.items()
-        }
+        rows: dict[str, Any] = {str(k): (value, self.std_errors[k]) for k, value in self.params.items()}
         rows["sigma of y"] = (self.sigma, self.sigma_error) if self._problem.sigma is None else self.sigma
         return summary("SDE by maximum likelihood", self.message, rows | {"loglik": self.loglik})
 

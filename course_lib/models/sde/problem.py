@@ -34,10 +34,8 @@ class Problem:
             if not callable(function):
                 raise ValueError(f"{name} must be a function, whose last argument is p; got {function!r}.")
         if not isinstance(guess, Mapping):
-            raise ValueError(
-                f"guess must be a dict of numbers or arrays, like {{'a': 1.0}}; got {guess!r:.60}."
-            )
-        self.drift, self.diffusion, self.observe = drift, diffusion, observe
+            raise ValueError(f"guess must be a dict, like {{'a': 1.0}}; got {guess!r:.60}.")
+        self.observe = observe
         arrays = {name: as_array(f"guess[{name!r}]", value) for name, value in guess.items()}
         self.shapes = {name: array.shape for name, array in arrays.items()}
         self.names = [
@@ -65,19 +63,15 @@ class Problem:
             values = np.r_[values, np.clip(roughness / 2, 0.01 * step, 0.3 * spread)]
         elif len(self.sigma) not in (1, columns) or (self.sigma < 0).any():
             raise ValueError(
-                f"sigma must be one number, or one for each of y's {columns} columns; none negative."
+                f"sigma must be one number, or one for each of {columns} columns; none negative."
             )
         if (read := np.isfinite(record.y).sum()) <= len(values) + d * len(record.first):
-            raise ValueError(
-                f"y has {read} readings: too few for {len(values)} parameters and each run's start."
-            )
+            raise ValueError(f"{read} readings are too few for {len(values)} parameters and the first state.")
         self.columns = columns
         with np.errstate(all="ignore"):
-            self._classify(values, record)
+            self._classify(drift, diffusion, values, record)
             sensed, size = self._sizes(values, record, spread)
-        self.stride = sensed * min(
-            (step / spread).max(), 0.3
-        )  # the usual step of each coordinate that is read
+        self.stride = sensed * min((step / spread).max(), 0.3)  # each read coordinate's usual step
         self.record = record._replace(size=size)
         self.signs = np.where(self.squared & (values < 0), -1.0, 1.0)
         self.guess = np.where(self.squared, values**2, values)
@@ -107,31 +101,29 @@ class Problem:
             None if observe is None else lambda x: observe(x, p),
         )
 
-    def _classify(self, values: Array, record: Record) -> None:
+    def _classify(self, drift: Function, diffusion: Function, values: Array, record: Record) -> None:
         """Try the functions on a few states, to see what each parameter does."""
         d = len(record.size)
         n = 2 * (d + self.columns) + 11  # unlike any other length, so that a wrong shape shows
         rows = np.linspace(0, len(record.t) - 1, n).astype(int)
         x = record.rough[rows] * 1.01 + 0.1 * record.size * np.abs(np.sin(np.arange(n * d))).reshape(n, d)
+        t, p, sensor = record.t[rows], self.named(values), self.observe
+        self.drift = _vetted("drift", drift, t, x, p, d)
+        self.diffusion = _vetted("diffusion", diffusion, t, x, p, d)
+        if sensor:
+            _vetted("observe", lambda t, x, p: sensor(x, p), t, x, p, self.columns)
 
         def tried(values: Array) -> tuple[Array, Array]:
             drift, diffusion, _, observe = self._system(values)
-            try:
-                f = rows_of("drift", drift(record.t[rows], x.copy()), n, d)
-                seen = rows_of("observe", observe(x.copy()), n, self.columns) if observe else x
-                return np.c_[f, seen], diffusion_of(diffusion(record.t[rows], x.copy()), n, d)
-            except KeyError as error:
-                raise ValueError(
-                    f"The functions ask for p[{error}], but guess has {list(self.shapes)}."
-                ) from error
+            f = rows_of("drift", drift(t, x.copy()), n, d)
+            seen = rows_of("observe", observe(x.copy()), n, self.columns) if observe else x
+            return np.c_[f, seen], diffusion_of(diffusion(t, x.copy()), n, d)
 
         shape, D = tried(values)
         if not (np.isfinite(shape).all(axis=1).any() and np.isfinite(D).all(axis=1).any()):
-            raise ValueError(
-                "drift, diffusion and observe must be finite at the guess, near the first state."
-            )
+            raise ValueError("drift, diffusion and observe must be finite at the guess, near the start.")
         self.noisy, self.squared = np.ones((2, len(values)), bool)
-        self.positive = np.zeros(len(values), bool)
+        self.positive, self.switches = np.zeros((2, len(values)), bool)
         self.waves: dict[int, Array] = {}  # for a frequency or the like, values to try
         for i in range(self.count):
             above, below = values.copy(), values.copy()
@@ -147,13 +139,15 @@ class Problem:
             self.squared[i] = self.noisy[i] and np.array_equal(D_above, D_below, equal_nan=True)
             self.positive[i] = values[i] >= 0 and np.isnan(D_below).any(axis=1).all()
 
-            # A change that has stopped growing with the parameter is a wave's, whose likelihood has many summits.
+            # A change that has stopped growing with the parameter is a wave's, and one without a slope is
+            # a switch's. Their likelihoods have many summits.
             near, far = values.copy(), values.copy()
             near[i] *= 1 + 1e-6
             far[i] *= 1.5
             slope, change = (np.linalg.norm(np.nan_to_num(tried(other)[0] - shape)) for other in (near, far))
-            if 0.5e6 * slope > 3 * change > 0:
-                count = min(int(5e6 * slope / change), 2000)
+            self.switches[i] = slope == 0 < change
+            if self.switches[i] or 0.5e6 * slope > 3 * change > 0:
+                count = min(int(5e6 * slope / change), 2000) or 200
                 self.waves[i] = values[i] * np.geomspace(1 / 1.6, 1.6, count)
 
     def _sizes(self, values: Array, record: Record, spread: Array) -> tuple[Array, Array]:
@@ -181,6 +175,35 @@ class Problem:
         return sensed, np.where(np.isfinite(size), size, sensed.max() or 1.0)
 
 
+def _vetted(name: str, function: Function, t: Array, x: Array, p: dict[str, Any], width: int) -> Function:
+    """The user's function, given t as a column if it needs that. It must treat each row of x on its own."""
+
+    def rows(form: Function, order: Any) -> Array:
+        value = form(t[order], x[order], p)
+        return (
+            diffusion_of(value, len(x), width) if name == "diffusion" else rows_of(name, value, len(x), width)
+        )
+
+    order = np.arange(len(x))
+    some = order[::-1] // 2
+    faults: list[Exception] = []
+    for form in (function, lambda t, x, p: function(t[:, None], x, p)):
+        try:
+            whole = rows(form, order)
+            rounding = 1e-5 * np.abs(np.nan_to_num(whole)).max()
+            if (np.abs(rows(form, some) - whole[some % len(whole)]) > rounding).any():
+                raise ValueError("its answer for one row of x depends on the other rows.")
+            return form
+        except KeyError as error:
+            raise ValueError(f"{name} asks for p[{error}], but guess has {list(p)}.") from error
+        except (ValueError, TypeError, IndexError) as error:
+            faults.append(error)
+    raise ValueError(
+        f"{name} fails on x of shape {x.shape}, which has a row for each state: {faults[0]}\n"
+        "Write x[:, 0] for x[0], axis=-1 in a sum or norm, np.where for if, and np.stack([...], axis=-1) to join columns."
+    ) from faults[0]
+
+
 def typical_gap(record: Record) -> float:
     gaps = np.delete(np.diff(record.t), record.first[1:] - 1)
     return float(np.median(gaps[gaps > 0]))
@@ -203,14 +226,10 @@ def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> t
     if not len(times) == len(readings) == len(paths):
         raise ValueError(f"t holds {len(times)} runs, so y and any path must too; y has {len(readings)}.")
     if sensor and x0 is None and path is None:
-        raise ValueError(
-            "With observe, pass x0: a rough first state, which says how many coordinates there are."
-        )
+        raise ValueError("With observe, pass x0: a rough first state, with an entry for each coordinate.")
     starts = None if x0 is None else np.atleast_2d(as_array("x0", x0))
     if starts is not None and (starts.ndim > 2 or len(starts) not in (1, len(times))):
-        raise ValueError(
-            f"x0 must be one state, or one for each of the {len(times)} runs; got {starts.shape}."
-        )
+        raise ValueError(f"x0 must be one state, or one for each of {len(times)} runs; got {starts.shape}.")
     clocks = []
     runs: list[tuple[Array, Array, Array]] = []
     for k, (given, rows, rough) in enumerate(zip(times, readings, paths)):

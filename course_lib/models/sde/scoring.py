@@ -26,15 +26,7 @@ CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
 FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
 NUDGE = 1e-3  # standard errors, for a finite difference
-SLACKS: tuple[float, ...] = (
-    1.0,
-    1e-1,
-    1e-2,
-    1e-3,
-    1e-5,
-    1e-7,
-    0.0,
-)  # in units of the variance of the data's own steps
+SLACKS = (1.0, 1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
 
 
 class Point(NamedTuple):
@@ -62,27 +54,30 @@ class Search:
         slack = problem.stride**2 / typical_gap(problem.record)
         ready = False
         with contextlib.suppress(Diverged, ValueError):
-            ready = problem.warm and self._begin(0 * slack)
+            ready = problem.warm and self._begin(0 * slack) < 2
         if not ready:
-            shares = SLACKS
-            while not self._begin(shares[0] * slack) and shares[0] < 1e3:
-                shares = (10 * shares[0], *shares)
+            shares = list(SLACKS)
+            before = np.inf
+            # A level guessed 30% off may be millions of steps away: add noise for as long as that helps.
+            while (miss := self._begin(shares[0] * slack)) >= 2 and (shares[0] < 1e3 or miss < before / 5):
+                shares.insert(0, 10 * shares[0])
+                before = miss
             yield from self._tighten(slack, shares[1:])
         record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
         self._move(self.point.u, record)
         yield from self._climb(np.ones_like(problem.noisy), final=True)
 
-    def _begin(self, slack: Array) -> bool:
-        """Filter at the guess, and say whether that follows the data."""
+    def _begin(self, slack: Array) -> float:
+        """Filter at the guess. The result is the mean of z², which is below 2 if it follows the data."""
         u = self.problem.guess
         record = _with_prior(self.problem.record._replace(slack=slack), 1.0)
         self.point = self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
         record = _with_prior(_resized(self.point), 1.0)
         self._spend_readings(record)
         self._move(u, record)
-        return bool(np.mean(self._errors(self.point.trail)[0] ** 2) < 2)
+        return float(np.mean(self._errors(self.point.trail)[0] ** 2))
 
-    def _tighten(self, slack: Array, shares: tuple[float, ...]) -> Iterator[Point]:
+    def _tighten(self, slack: Array, shares: list[float]) -> Iterator[Point]:
         """A wrong model loses the data, and its likelihood has false summits. So take extra noise away slowly."""
         problem, record = self.problem, self.point.record
         for i, values in problem.waves.items():
@@ -115,15 +110,14 @@ class Search:
         """
         max_iter = self.max_iter if final else 10
         passes = 1 if self.problem.stride.all() else THOROUGH
+        least = self.problem.least
         caution = 1.0
         gain = np.inf
         for count in range(max_iter + 1):
             point = self.point
             passes = THOROUGH if count == 15 else passes
             gradient, self.information = self._score(free, passes)
-            lowest = np.maximum(
-                self.problem.least, np.where(np.isfinite(self.problem.least), point.u / 100, -np.inf)
-            )
+            lowest = np.where(np.isfinite(least), np.maximum(least, point.u / 100), -np.inf)
             limits = (self.ranges() if final else self.ranges(3.0), lowest - point.u)
             before = gain
             gain = _step(gradient, self.information, *limits, min(caution, 1.0))[1]
@@ -173,18 +167,20 @@ class Search:
     def _slopes(self, i: int, change: Callable[[float], Array]) -> Array | float:
         """A row of W. The nudge is resized until its effect is small, but far above rounding."""
         nudge = self.nudges[i]
+        switch = self.problem.switches[i]  # it acts in jumps, which only a long nudge evens out
+        aim, leeway = (1.0, 2) if switch else (NUDGE, 30)
         for _ in range(8):
             slopes = change(nudge) / nudge
             effect = float(np.linalg.norm(slopes * nudge))
-            if NUDGE / 30 < effect < 30 * NUDGE:
+            if aim / leeway < effect < leeway * aim:
                 break
-            nudge *= np.clip(NUDGE / (effect + 1e-300), 1e-3, 1e3)
+            nudge *= np.clip(aim / (effect + 1e-300), 1e-3, 1e3)
         else:
             return 0.0
-        self.nudges[i] = nudge = nudge * NUDGE / effect
+        self.nudges[i] = nudge = nudge * aim / effect
         # A parameter whose whole value hardly matters is either near zero, or has only the filter's errors for slopes.
         slight = nudge > 3 * NUDGE * (abs(self.point.u[i]) + abs(self.problem.guess[i]))
-        if slight and not self.problem.noisy[i]:
+        if slight and not (switch or self.problem.noisy[i]):
             miss = np.linalg.norm(change(nudge / NUDGE) - slopes * nudge / NUDGE)
             return slopes if miss < 0.8 else 0.0
         return slopes
@@ -262,9 +258,8 @@ def _with_prior(record: sweeps.Record, width: float) -> sweeps.Record:
 
 def _resized(point: Point) -> sweeps.Record:
     """A coordinate is at least as large as its travels."""
-    return point.record._replace(
-        size=np.maximum(point.record.size, point.sweep.guide.after.means.std(axis=0))
-    )
+    travels = point.sweep.guide.after.means.std(axis=0)
+    return point.record._replace(size=np.maximum(point.record.size, travels))
 
 
 def _step(
