@@ -7,7 +7,7 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares, minimize
 
 from course_lib.data.systems import lorenz
-from course_lib.models import sde
+from course_lib.models import sde, svise
 from course_lib.numerics.results import FitWarning, quietly
 from tests.models import sde_systems as s
 from tests.models.sde_systems import SYSTEMS, Known
@@ -320,6 +320,11 @@ def test_the_time_of_a_switch_is_at_the_top_of_its_exact_likelihood(seed, guess)
     costs = (r * np.linalg.solve(K, r)).sum(axis=0) / 2
     assert costs[0] < costs.min() + 0.25
     assert fit.std_errors["on"] == pytest.approx(np.ptp(times[costs < costs.min() + 2]) / 4, rel=0.5)
+
+
+def test_a_nudge_that_changes_the_steps_across_a_gap_does_not_stop_the_search():
+    t, _, y = SYSTEMS["rotating"].draw(11)  # its top lies just beside such a change
+    assert svise.fit(t, y, SYSTEMS["rotating"].sigma).converged
 
 
 def test_parameters_that_the_data_cannot_tell_apart_are_named():

@@ -71,14 +71,12 @@ class Fit:
         cov = _covariance(search, 1e-6)
         errors = np.sqrt(cov.diagonal())
         sharpness = np.sqrt(search.information.diagonal())
-        values = problem.values(u)
         # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.
-        slopes = np.where(
-            problem.squared, problem.signs / np.sqrt(np.maximum(4 * np.abs(u), 2 * errors)), 1.0
-        )
+        roots = np.sqrt(np.maximum(4 * np.abs(u), 2 * errors))
+        slopes = np.where(problem.squared, problem.signs / roots, 1.0)
         self.cov = cov * np.outer(slopes, slopes)
         std_errors = np.where(sharpness > 0, errors * np.abs(slopes), np.inf)
-        self.params = problem.named(values)
+        self.params = problem.named(problem.values(u))
         self.std_errors = problem.named(std_errors)
         self.sigma = np.sqrt(problem.system(u).R.diagonal())
         self.sigma_error = std_errors[problem.count :] if problem.sigma is None else 0 * self.sigma
@@ -148,10 +146,8 @@ class Fit:
         errors = np.sqrt(cov.diagonal())
         lift = errors * np.sqrt(2 / np.pi) / erfcx(-np.minimum(np.abs(u) / errors, 20) / np.sqrt(2))
         sharpness = np.sqrt(search.information.diagonal())
-        bounded = (
-            problem.noisy & np.isfinite(problem.least) & (sharpness > 0) & (errors * sharpness < ENTANGLED)
-        )
-        u = u + np.where(bounded, lift, 0.0)
+        told = (sharpness > 0) & (errors * sharpness < ENTANGLED)
+        u = u + np.where(problem.noisy & np.isfinite(problem.least) & told, lift, 0.0)
         means, covs = beliefs(problem.system(u))
         slopes = np.zeros((*means.shape, len(u)))
         for i in np.flatnonzero(~problem.noisy & (sharpness > 0)):

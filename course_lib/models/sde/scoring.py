@@ -45,6 +45,7 @@ class Search:
         self.max_iter = max_iter
         self.counted = np.isfinite(problem.record.y)
         self.nudges = np.where(problem.guess != 0, 1e-5 * np.abs(problem.guess), 1e-8)
+        self.aim = NUDGE
         self.information = np.zeros((len(problem.guess),) * 2)
         self.converged = False
         self.stopped = ""
@@ -142,9 +143,12 @@ class Search:
                 caution *= 10
             else:
                 self.converged = gain < CLOSE * (1 if passes == 1 else 10)
-                if self.converged or passes > 1 or not final:
+                if self.converged or self.aim > NUDGE or not final:
                     self.stopped += "" if self.converged else ", but no step gains any; try another guess"
                     return
+                if passes > 1:  # a nudge may have changed a gap's steps, and a longer one drowns that jump
+                    self.aim *= 50
+                    self.nudges *= 50
                 passes = THOROUGH
                 caution = 1.0
 
@@ -168,7 +172,7 @@ class Search:
         """A row of W. The nudge is resized until its effect is small, but far above rounding."""
         nudge = self.nudges[i]
         switch = self.problem.switches[i]  # it acts in jumps, which only a long nudge evens out
-        aim, leeway = (1.0, 2) if switch else (NUDGE, 30)
+        aim, leeway = (1.0, 2) if switch else (self.aim, 30)
         for _ in range(8):
             slopes = change(nudge) / nudge
             effect = float(np.linalg.norm(slopes * nudge))
@@ -179,10 +183,9 @@ class Search:
             return 0.0
         self.nudges[i] = nudge = nudge * aim / effect
         # A parameter whose whole value hardly matters is either near zero, or has only the filter's errors for slopes.
-        slight = nudge > 3 * NUDGE * (abs(self.point.u[i]) + abs(self.problem.guess[i]))
+        slight = nudge > 3 * aim * (abs(self.point.u[i]) + abs(self.problem.guess[i]))
         if slight and not (switch or self.problem.noisy[i]):
-            miss = np.linalg.norm(change(nudge / NUDGE) - slopes * nudge / NUDGE)
-            return slopes if miss < 0.8 else 0.0
+            return slopes if np.linalg.norm(change(nudge / aim) - slopes * nudge / aim) < 0.8 else 0.0
         return slopes
 
     def _nudged(self, i: int, nudge: float, passes: int) -> Trail:
