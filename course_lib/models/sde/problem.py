@@ -200,7 +200,7 @@ def _vetted(name: str, function: Function, t: Array, x: Array, p: dict[str, Any]
             faults.append(error)
     raise ValueError(
         f"{name} fails on x of shape {x.shape}, which has a row for each state: {faults[0]}\n"
-        "Write x[:, 0] for x[0], axis=-1 in a sum or norm, np.where for if, and np.stack([...], axis=-1) to join columns."
+        "Write x[:, 0] for x[0], axis=-1 in a sum or norm, np.where for if, np.stack([...], axis=-1) for a list."
     ) from faults[0]
 
 
