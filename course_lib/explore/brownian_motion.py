@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from course_lib.explore import view
 from course_lib.explore.base import Explorer, choice, explorer, slider
 from course_lib.models import fokker_planck, sde
 from course_lib.numerics.validate import Array, as_positive, as_scalar
@@ -175,6 +176,7 @@ def evaluation_point() -> Explorer:
     right.margins(y=0.15)
     left.set_ylim(left.get_ylim())
     right.set_ylim(right.get_ylim())
+    view.follow(right)
     (stairs,) = left.plot([], [], color=BLUE, lw=1.3, drawstyle="steps-post", animated=True)
     (total,) = right.plot([], [], animated=True, **PREDICTION | {"linewidth": 1.4})
 

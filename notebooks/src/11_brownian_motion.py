@@ -130,7 +130,7 @@ beta = np.append(0, dbeta.cumsum())
 explore.zoom()
 
 # %% [markdown]
-# The path never straightens. Stretch time by 100 and height by only 10, and you have Brownian motion again.
+# The path never straightens, though its heights are magnified less. Stretch time by 100 and height by only 10, and you have Brownian motion again.
 # The slopes $\Delta\beta/\Delta t$ grow like $1/\sqrt{\Delta t}$, so there is no derivative anywhere.
 #
 # The roughness is very orderly, though. A squared increment has mean $\Delta t$ and variance $2\Delta t^2$.
@@ -248,7 +248,7 @@ print(f"Our paths and the library's differ by at most {abs(ours - library).max()
 # %% [markdown] tags=["slide"]
 # ### Question: fair kicks
 #
-# **Predict, then slide.** In $dx = 0.5\,x\,dt + \sigma x\,d\beta$, raise $\sigma$ from 0.1 to 1.5. What becomes of a typical path?
+# **Predict, then slide.** Choose the geometric equation, $dx = 0.5\,x\,dt + \sigma x\,d\beta$, and raise $\sigma$ from 0.1 to 1.5. What becomes of a typical path?
 #
 # - [x] It does worse, though the mean is unchanged.
 #   Up by half and down by half leaves three quarters. A few huge winners keep the mean.

@@ -597,7 +597,7 @@ fig
 # %% [markdown] tags=["slide"]
 # ## Learning a nonlinear SDE
 #
-# Before reading $n$, the filter predicts $y_n \sim \mathcal N(m_n, V_n)$, with $V_n = P_n + R$. As in lesson 07,
+# Say that we read the state itself. Before reading $n$, the filter predicts $y_n \sim \mathcal N(m_n, V_n)$, with $V_n = P_n + R$. As in lesson 07,
 #
 # $$\log p(y) \approx -\frac12 \sum_n \big(\log 2\pi V_n + z_n^2\big), \qquad z_n = \frac{y_n - m_n}{\sqrt{V_n}} .$$
 #
@@ -637,7 +637,7 @@ for scale in (0.4, 0.8, 1.6):
 #
 # `sde.fit` climbs this likelihood in all the parameters, and learns the readings' noise too. Its filter is a little
 # better than ours: it averages the drift over $\mathcal N(m, P)$, where we took the tangent at $m$. The
-# curvature at the top gives the standard errors.
+# curvature at the top gives the standard errors. We give it a guess, as a dict `p`. Its `x` has a row for each of many states.
 
 # %% [markdown] tags=["slide"]
 # ### Write the model down, and fit it
@@ -695,7 +695,8 @@ check_fit(line)
 # The line pulls everything towards the middle, while a ball near the ridge rolls away
 # from it, and one high on a wall falls back faster than the line expects. The wave is the shape of the missing term.
 #
-# Last, we can try the noise that the Treasury bills asked for, with the scale $L x^\gamma$.
+# Last, we can try the noise that the Treasury bills asked for, with the scale $L x^\gamma$. In `sde.fit`, `sigma` is the
+# *readings'* noise, so `sigma=0` says that they are exact.
 
 # %% [markdown] tags=["slide"]
 # ### Treasury bills again: noise that grows with the rate
@@ -707,7 +708,7 @@ with quietly():
 bills
 
 # %% [markdown]
-# The log-likelihood rises by 59, with $\gamma$ near 0.7. And the pull $g$ is now within one standard error of zero: this
+# The log-likelihood beats Vasicek's by 59, with $\gamma$ near 0.7. And the pull $g$ is now within one standard error of zero: this
 # model trusts the wild years less, and little evidence of a return to the mean is left. But the check is still not
 # content, as `check_fit(bills)` shows. A rate has more memory than one state can hold.
 #
