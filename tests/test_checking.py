@@ -24,7 +24,7 @@ def defined(source):
     return namespace["fork_slope"]
 
 
-def test_n4_an_answer_that_leans_on_a_global_is_told_so():
+def test_an_answer_that_leans_on_a_global_is_told_so():
     assert "global t," in check(defined("t = 2\n" + RIGHT.format("t"))).note
     assert (
         "global t,"
@@ -33,7 +33,7 @@ def test_n4_an_answer_that_leans_on_a_global_is_told_so():
     assert check(defined(RIGHT.format("sp.Integer(2)"))).note == ""
 
 
-def test_n5_values_are_compared_as_values():
+def test_values_are_compared_as_values():
     for result in (0.1 + 0.2, np.float64(0.3), np.array(0.3), sp.Rational(3, 10)):
         assert close(numbers(result), 0.3)
     assert close(numbers(np.True_), True)
@@ -42,7 +42,7 @@ def test_n5_values_are_compared_as_values():
 
 
 @pytest.mark.parametrize("result", [2, [2], [[2], [2], [2]]])
-def test_n6_nothing_is_broadcast(result):
+def test_nothing_is_broadcast(result):
     assert not close(result, [2, 2, 2])
     with pytest.raises(Mistake, match=r"shape \(3,\)"):
         numbers(result, (3,))
@@ -53,13 +53,13 @@ def test_a_pair_may_come_in_any_container():
         assert parts(pair, "p", "r") == (p, r)
 
 
-def test_n6_nan_is_not_an_answer():
+def test_nan_is_not_an_answer():
     assert not close([np.nan] * 3, [2, 2, 2])
     with pytest.raises(Mistake, match="NaN"):
         numbers([np.nan] * 3, (3,))
 
 
-def test_n7_equivalent_formulas_are_equal():
+def test_equivalent_formulas_are_equal():
     assert same(1 / (1 / p + 1 / r), p * r / (p + r))
     assert same(sp.sqrt(p / r**2), sp.sqrt(p) / r)
     assert same(formula(sp.sqrt(sp.Symbol("p") ** 2), p), p)
@@ -67,7 +67,7 @@ def test_n7_equivalent_formulas_are_equal():
     assert not same(abs(x := sp.Symbol("x", real=True)), x)
 
 
-def test_n7_a_formula_with_no_end_of_work_in_it_is_still_judged():
+def test_a_formula_with_no_end_of_work_in_it_is_still_judged():
     assert not same(sp.exp(sp.exp(sp.exp(sp.exp(p + 9)))), p)
     assert not same(sp.Pow(9, sp.Pow(9, 99, evaluate=False), evaluate=False), p)
     for result, cause in [(sp.Derivative(p**2, p), "doit"), (p * r, "holds r"), ("p", "SymPy expression")]:
@@ -75,7 +75,7 @@ def test_n7_a_formula_with_no_end_of_work_in_it_is_still_judged():
             formula(result, p)
 
 
-def test_n8_only_the_result_counts(capsys):
+def test_only_the_result_counts(capsys):
     def noisy(*args):
         warnings.warn("beware", stacklevel=1)
         print("Traceback (most recent call last)")

@@ -31,7 +31,7 @@ def counter(run):
     )
 
 
-def test_n10_an_error_shows_in_the_widget_until_it_is_mended():
+def test_an_error_shows_in_the_widget_until_it_is_mended():
     explorer = ramp()
     explorer.controls["slope"].value = 40
     assert "ValueError: too &lt;b&gt;steep" in explorer.caption.value
@@ -41,7 +41,7 @@ def test_n10_an_error_shows_in_the_widget_until_it_is_mended():
     assert "steep" not in explorer.caption.value
 
 
-def test_n11_one_redraw_a_move_and_no_new_figures():
+def test_one_redraw_a_move_and_no_new_figures():
     def figures():
         gc.collect()
         return sum(issubclass(type(thing), Figure) for thing in gc.get_objects())

@@ -14,7 +14,7 @@ import sympy as sp  # noqa: F401
 
 from course_lib import check, passed
 from course_lib.data import systems
-from course_lib.models import latent_sde
+from course_lib.models import latent_sde, sde
 from course_lib.plots import BAND, OBSERVED, PREDICTION, TRUTH, figure
 
 # %% [markdown]
@@ -163,11 +163,13 @@ check(gaussian_euler_step)
 
 # %% [markdown]
 # Once it passes, this cell trains the lesson's model, and forecasts with *your* step. Where in the cycle is the band
-# widest? The true system has no noise in its dynamics, so what does the learned $D$ stand for?
+# widest? These populations have a little noise in their dynamics. What doubt does your band leave out?
 
 # %%
 if passed(gaussian_euler_step):
-    world = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(701) / 10, sigma=0.05)
+    t = np.arange(701) / 10
+    x = sde.simulate(systems.lotka_volterra, lambda t, x: 0.015, [0.9, 0.2], t, substeps=50)[:, 0]
+    world = systems.Observed(t, x, x + 0.05 * np.random.default_rng(1).normal(size=x.shape))
     fit = latent_sde.fit(world.t[:501], world.y[:501], sigma=0.05, steps=1200)
     beliefs = [(fit.m[-1], np.diag(fit.s[-1] ** 2))]
     for _ in range(2000):
@@ -175,7 +177,9 @@ if passed(gaussian_euler_step):
 
     ahead = np.linspace(50, 70, 2001)
     prey, spread = np.transpose([(m[0], P[0, 0] ** 0.5) for m, P in beliefs])
-    fig, ax = figure("A band round the forecast of the prey widens with time, and holds the true path.")
+    fig, ax = figure(
+        "A band round the forecast of the prey widens with time, and holds most of the true path."
+    )
     ax.plot(world.t[400:501], world.y[400:501, 0], **OBSERVED)
     ax.plot(world.t[400:], world.x[400:, 0], **TRUTH, label="truth")
     ax.plot(ahead, prey, **PREDICTION, label="forecast ± 2 sd")

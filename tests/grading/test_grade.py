@@ -80,7 +80,7 @@ def page(out, student):
     return (out / grades_in(out)[student]["feedback"]).read_text(encoding="utf-8")
 
 
-def test_n2_one_bad_file_neither_stops_the_batch_nor_vanishes(out):
+def test_one_bad_file_neither_stops_the_batch_nor_vanishes(out):
     rows = grades_in(out)
     found = {name: (rows[name]["score"], rows[name]["status"]) for name in ("good", "truncated", "renamed")}
     assert found == {
@@ -92,7 +92,7 @@ def test_n2_one_bad_file_neither_stops_the_batch_nor_vanishes(out):
     assert {(row["assignment"], row["max_score"]) for row in rows.values()} == {(LESSON.name, "10")}
 
 
-def test_n9_any_script_survives_any_locale(out):
+def test_any_script_survives_any_locale(out):
     assert grades_in(out)["Ёлкин"]["file"] == "Ёлкин/σ.zip/∇.ipynb"
     assert "σ² ∇ Ё" in page(out, "Ёлкин") and "did not run" not in page(out, "Ёлкин")
 
@@ -102,7 +102,7 @@ def test_the_sheet_opens_in_excel_with_no_formula(out):
     assert grades_in(out)["'=1+1"]["file"] == "'=1+1/x.ipynb"
 
 
-def test_n1_a_lost_exercise_is_named(out):
+def test_a_lost_exercise_is_named(out):
     assert FIRST.name in grades_in(out)["'=1+1"]["notes"]
 
 
@@ -126,7 +126,7 @@ def test_the_report_counts_misconceptions(out):
 
 
 @pytest.mark.parametrize("obstacle", sorted({confine.obstacle(), "confinement needs Linux"}))
-def test_n4_check_agrees_with_grade_with_or_without_confinement(out, monkeypatch, obstacle):
+def test_check_agrees_with_grade_with_or_without_confinement(out, monkeypatch, obstacle):
     monkeypatch.setattr(confine, "obstacle", lambda: obstacle)
     result = CliRunner().invoke(main, ["check", str(out.parent / "in" / "renamed" / "Untitled (3).ipynb")])
     assert result.output.endswith(f"{LESSON.name}: {grades_in(out)['renamed']['score']}/10\n")

@@ -47,7 +47,7 @@ def three_answers(second):
 
 @pytest.mark.parametrize("place", ["answer", "cell"])
 @pytest.mark.parametrize("disaster", DISASTERS)
-def test_n3_a_disaster_in_one_exercise_spares_the_others(disaster, place):
+def test_a_disaster_in_one_exercise_spares_the_others(disaster, place):
     code, reason = DISASTERS[disaster]
     inside, before = f"def {SECOND.name}(*args):\n    {code}", f"{code}\n{solution_of(SECOND.name)}"
     timeout = 1.5 if "seconds" in reason else 30
@@ -76,7 +76,7 @@ def test_magics_run_and_a_reset_forgets_no_answer():
         assert (session.call("g"), session.problems) == (2, {})
 
 
-def test_n1_cells_may_be_duplicated_split_deleted_or_turned_into_text():
+def test_cells_may_be_duplicated_split_deleted_or_turned_into_text():
     sources = cells()
     text = {"cell_type": "markdown", "source": sources.pop(index_of(SECOND.name, sources))}
     sources.remove(f"check({THIRD.name})")
@@ -105,7 +105,7 @@ def through(expression, setup=""):
     return cells("exercises", **{FIRST.name: source})
 
 
-def test_n4_an_answer_that_leans_on_a_global_sees_what_its_check_saw_and_is_told():
+def test_an_answer_that_leans_on_a_global_sees_what_its_check_saw_and_is_told():
     verdict = verdict_of(marks_of([*through("t / 3", "t = 3"), "t = 9"]), FIRST)
     assert verdict and "leans on the global t" in verdict.note
 
@@ -154,13 +154,13 @@ def test_the_time_limit_outlives_an_error_in_looking_at_the_process(monkeypatch)
             session.call("f")
 
 
-def test_n4_the_grader_assigns_no_names():
+def test_the_grader_assigns_no_names():
     with running("before = set(globals())\ndef added(): return sorted(set(globals()) - before)") as session:
         session.leaned_on("added")
         assert session.call("added") == ["added", "before"]
 
 
-def test_n8_only_what_an_answer_returns_counts():
+def test_only_what_an_answer_returns_counts():
     quiet = "import sys; sys.tracebacklimit = 0; sys.excepthook = get_ipython().showtraceback = print"
     noisy = f"{solution_of(FIRST.name).replace(FIRST.name, 'inner')}\ndef {FIRST.name}(*args):\n"
     noisy += (

@@ -128,11 +128,11 @@ def test_sample_autocorrelation_and_roots():
     np.testing.assert_allclose([*sorted(ar.real), *ma], [0.2, 0.5, -2])
 
 
-def test_a1_the_mean_is_no_intercept_and_ma_has_a_plus_sign():
+def test_the_mean_is_no_intercept_and_ma_has_a_plus_sign():
     assert arma.loglik(Model([0.5], [0.4], 2, 10), [11, 9, 12, 10]) == pytest.approx(-9.91447592, abs=1e-8)
 
 
-def test_a2_stationarity_is_judged_by_the_roots():
+def test_stationarity_is_judged_by_the_roots():
     x = [1, 2, 1.5]
     assert arma.loglik(Model([0.999999], [], 1), x) == pytest.approx(-9.94299854, abs=1e-8)
     assert arma.loglik(Model([1.2, -0.5], [], 1), x) == pytest.approx(-4.31032330, abs=1e-8)
@@ -141,7 +141,7 @@ def test_a2_stationarity_is_judged_by_the_roots():
             arma.loglik(Model(ar, [], 1), x)
 
 
-def test_a3_gaps_are_neither_closed_nor_counted():
+def test_gaps_are_neither_closed_nor_counted():
     assert arma.loglik(Model([0.8], [], 1), [1, nan, nan, 2]) == pytest.approx(-3.42766553, abs=1e-8)
     assert arma.loglik(ARMA21, [nan, nan]) == 0
     fit = arma.fit([1, 2, nan, 3, 6], p=0, q=0)
@@ -150,7 +150,7 @@ def test_a3_gaps_are_neither_closed_nor_counted():
     assert fit.std_errors[2:] == pytest.approx((3.5 * np.sqrt(2 / 4), np.sqrt(3.5 / 4)), rel=1e-3)
 
 
-def test_a4_a_trend_is_fitted_and_a_larger_model_scores_no_worse():
+def test_a_trend_is_fitted_and_a_larger_model_scores_no_worse():
     x = [1, 2, 4, 5, 8, 9, 13, 15, 20, 24]
     fit = arma.fit(x, p=1, q=0)
     assert fit.model.ar == pytest.approx([0.9609], abs=1e-4)
@@ -179,7 +179,7 @@ def test_a4_a_trend_is_fitted_and_a_larger_model_scores_no_worse():
         ([1e200, 3e200, 2e200], 0, 0, "Rescale"),
     ],
 )
-def test_a5_degenerate_data_get_their_cause(x, p, q, cause):
+def test_degenerate_data_get_their_cause(x, p, q, cause):
     with pytest.raises(ValueError, match=cause):
         arma.fit(x, p=p, q=q)
 

@@ -46,7 +46,7 @@ def test_each_cost_plugs_into_the_backward_pass():
         assert_trees_close(rnn.cost_and_gradient(params, x, y, cost)[1], measured, 1e-7)
 
 
-def test_r2_nothing_overflows():
+def test_nothing_overflows():
     with warnings.catch_warnings(action="error"):
         logits = [[1000, 1001], [-1000, -1000]]
         expected = [[-1.3132617, -0.3132617], [-0.6931472, -0.6931472]]

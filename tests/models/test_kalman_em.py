@@ -16,7 +16,7 @@ subsets = st.sets(st.sampled_from(kalman.Model._fields), min_size=1)
 X = np.array([[1, 2, 3], [2, 4, 1], [0, 1, -1], [-1, 0, 2], [3, 1, 0]])
 
 
-def test_e1_one_step_on_all_six_parameters():
+def test_one_step_on_all_six_parameters():
     fit = kalman.em(M2, X, max_iter=1)
     model = fit.model
     assert_allclose(model.A, [[0.101497, 1.364903], [0.041811, 0.232971]], atol=1e-6)
@@ -28,7 +28,7 @@ def test_e1_one_step_on_all_six_parameters():
     assert not fit.converged and "max_iter" in fit.reason
 
 
-def test_e2_a_gap_is_not_a_zero_residual():
+def test_a_gap_is_not_a_zero_residual():
     fit = kalman.em(M1, [5, NAN, -1, 3], learn=["R"])
     assert fit.converged and "tol" in fit.reason
     assert fit.model.R.item() == pytest.approx(5.13006, abs=1e-4)
@@ -36,7 +36,7 @@ def test_e2_a_gap_is_not_a_zero_residual():
 
 
 @given(seeds)
-def test_e2_steps_with_gaps_and_several_sequences_obey_fishers_identity(seed):
+def test_steps_with_gaps_and_several_sequences_obey_fishers_identity(seed):
     """Learning one parameter, the step is the likelihood's slope times a known positive factor."""
     rng = np.random.default_rng(seed)
     series = [kalman.simulate(M2, T, seed + T).x for T in (1, 4, 7)]
@@ -66,7 +66,7 @@ def test_e2_steps_with_gaps_and_several_sequences_obey_fishers_identity(seed):
 
 
 @pytest.mark.parametrize("unit", [1, 1e-12, 1e12])
-def test_e3_collapsing_variances_stop_the_fit_soundly(unit):
+def test_collapsing_variances_stop_the_fit_soundly(unit):
     fit = kalman.em(rescaled(M2, np.eye(2), unit), X * unit, max_iter=500)
     assert np.diff(fit.logliks).min() > -1e-6
     assert_covariances(fit.model.Q, fit.model.R, fit.model.P0)
@@ -75,7 +75,7 @@ def test_e3_collapsing_variances_stop_the_fit_soundly(unit):
 
 
 @pytest.mark.parametrize("x", [np.arange(8.0), 0.5 ** np.arange(8), [1, 2], [1, -1] * 4, [0, 1, NAN]])
-def test_e3_data_without_noise_never_count_as_converged(x):
+def test_data_without_noise_never_count_as_converged(x):
     start = kalman.Model([[1, 1], [0, 1]], [1, 0], 1, 1, [0, 0], 1)
     fit = kalman.em(start, x)
     assert not fit.converged

@@ -44,7 +44,7 @@ def pulled(k, t, y):
     return -k * (y - 1)
 
 
-def test_o5_the_adjoint_does_not_rebuild_the_state_backwards():
+def test_the_adjoint_does_not_rebuild_the_state_backwards():
     problem = pulled, 50, 0, [0, 0.02, 2], lambda path: path[1] + path[2]
     assert adjoint.gradient_by_adjoint(*problem)[1] == pytest.approx(0.02 / np.e, abs=1e-8)
     assert adjoint.gradient_through_solver(*problem, dt=0.002)[1] == pytest.approx(0.02 / np.e, abs=1e-6)

@@ -23,7 +23,7 @@ def time_named(error):
 
 
 @pytest.mark.parametrize("options", [{}, {"method": "stiff"}, {"method": "rk4", "dt": 0.1}])
-def test_o1_the_last_partial_step_and_empty_intervals(options):
+def test_the_last_partial_step_and_empty_intervals(options):
     y = ode.solve(decay, 1, [0, 0.5, 1.05], **options)
     np.testing.assert_allclose(y, [1, 0.6065307, 0.3499377], atol=1e-6)
     assert ode.solve(decay, 1, [0], **options).tolist() == [1]
@@ -32,7 +32,7 @@ def test_o1_the_last_partial_step_and_empty_intervals(options):
 
 
 @each_method
-def test_o2_falling_times(options):
+def test_falling_times(options):
     y = ode.solve(lambda t, y: 2 * t * y, 1, [1, 0.5, 0], **options)
     np.testing.assert_allclose(y, [1, 0.4723666, 0.3678794], atol=1e-6)
 
@@ -40,7 +40,7 @@ def test_o2_falling_times(options):
 @pytest.mark.parametrize(
     ("method", "within"), [("adaptive", 0.01), ("stiff", 0.01), ("rk4", 0.05), ("euler", 0.2)]
 )
-def test_o3_a_blow_up_names_its_time(method, within):
+def test_a_blow_up_names_its_time(method, within):
     with pytest.raises(Diverged) as error:
         ode.solve(lambda t, y: y * y, 1, np.linspace(0, 2, 201), method, rtol=1e-5)
     assert time_named(error) == pytest.approx(1, abs=within)
@@ -50,14 +50,14 @@ def test_o3_a_blow_up_names_its_time(method, within):
 
 @each_method
 @pytest.mark.parametrize("start", [0.0, 0.5])
-def test_o3_nan_from_the_field_names_its_time(options, start):
+def test_nan_from_the_field_names_its_time(options, start):
     with pytest.raises(Diverged) as error:
         ode.solve(lambda t, y: -y if t < start else np.nan, 1, [0, 1], **options)
     assert time_named(error) == pytest.approx(start, abs=0.03)
 
 
 @each_method
-def test_o4_the_field_may_overwrite_its_argument(options):
+def test_the_field_may_overwrite_its_argument(options):
     def rotate(t, y):
         y[:] = y[1], -y[0]
         return y

@@ -26,7 +26,7 @@ def pull(t, x):
 
 
 @each_method
-def test_s1_noise_is_scaled_by_the_root_of_each_step(method):
+def test_noise_is_scaled_by_the_root_of_each_step(method):
     t = np.array([0, 0.01, 1, 5])
     x = sde.simulate(constant(1), constant(2), 0, t, N, method=method)
     assert x.shape == (4, N)
@@ -34,7 +34,7 @@ def test_s1_noise_is_scaled_by_the_root_of_each_step(method):
     np.testing.assert_allclose(x.var(axis=1), [0, 0.04, 4, 20], rtol=4 * np.sqrt(2 / N))
 
 
-def test_s2_components_have_their_own_noise_and_the_seed_decides_it():
+def test_components_have_their_own_noise_and_the_seed_decides_it():
     def draw(seed):
         return sde.simulate(constant(0), constant([1, 3]), [0, 0], [0, 1], N, seed)
 
@@ -47,7 +47,7 @@ def test_s2_components_have_their_own_noise_and_the_seed_decides_it():
 
 
 @each_method
-def test_s3_the_equation_solved_is_itos(method):
+def test_the_equation_solved_is_itos(method):
     x = sde.simulate(lambda t, x: 0.1 * x, lambda t, x: 0.5 * x, 1, [0, 1], N, method=method, substeps=200)
     assert x[-1].mean() == pytest.approx(1.105, abs=0.017)
 

@@ -18,7 +18,7 @@ def assert_gradient(function, *shapes):
     assert_trees_close(tape.value_and_gradient(cost, params), (cost(params), complex_step(cost, params)))
 
 
-def test_r1_the_gradient_through_time():
+def test_the_gradient_through_time():
     def loss(W):
         h = np.array([1, 0.5])
         return sum((h := tape.tanh(W @ h)).sum() for _ in range(3))
