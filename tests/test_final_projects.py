@@ -46,7 +46,6 @@ def test_the_new_cell_has_the_right_gradient_and_learns_further_back():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("default:invalid value:RuntimeWarning")  # from a step that svise then rejects
 def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
     names = runpy.run_path(str(PROJECTS / "chemical_clock.py"))
     misses = np.abs(np.hstack(list(names["misses"].values())))

@@ -219,6 +219,7 @@ def descend(problem: Problem, guess: Guess, steps: int, relevance: bool = False)
         point = _step(problem, point, alpha)
 
 
+@np.errstate(all="ignore")  # a step that overflows is refused
 def _step(problem: Problem, point: Point, alpha: Array) -> Point | None:
     """Move the path by at most its spread, and halve the step while the cost jumps up."""
     here, ahead = point.guess, point.ahead
@@ -226,8 +227,7 @@ def _step(problem: Problem, point: Point, alpha: Array) -> Point | None:
     for length in 0.5 ** np.arange(5) / max(reach, 1):
         mu, m = here.mu + length * (ahead.mu - here.mu), here.m + length * (ahead.m - here.m)
         D, sigma = (old * (new / old) ** length for old, new in zip(here[3:], ahead[3:]))
-        with np.errstate(all="ignore"):
-            there = _point(problem, Guess(here.law, mu, m, D, sigma), alpha)
+        there = _point(problem, Guess(here.law, mu, m, D, sigma), alpha)
         if there and there.cost < point.cost + 1 + point.unmet:
             calm = abs(there.cost - point.cost) < TOLERANCE and there.unmet < 10 * TOLERANCE
             return there._replace(settled=calm and bool((there.ahead.D < 4 * D).all()))
