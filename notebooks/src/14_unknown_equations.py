@@ -460,7 +460,7 @@ explore.recovery()
 # - [x] Any friction was too weak to pay its price.
 #   A term needs about three standard errors. With more data it may appear.
 # - [ ] The friction is zero, with an error bar of zero.
-#   The bars assume that the list of terms is right. An absent term has none.
+#   A term that did not pay is not known to be zero. If it came close, `fit.std` says how large it may be.
 # - [ ] The system has no process noise.
 #   That is the business of $D$, which is fitted whatever the terms.
 
