@@ -328,8 +328,9 @@ glimpses[100:130] = np.nan
 
 # %% [markdown]
 # Lesson 13's explorer of the bound and the likelihood against $D$ showed this. And the drift follows: with half the noise, half the
-# pull keeps the particle where we saw it. So `fit` has a last stage. It keeps the shape that the network found, and hands $D$, $\sigma$
-# and a gain on the drift to lesson 12's `sde.fit`. That filter also gives the path and its band, and checks the one-step errors.
+# pull keeps the particle where we saw it. So `fit` has a last stage. It hands $D$, $\sigma$ and a gain on the network's drift
+# to lesson 12's `sde.fit`. It also tries a linear drift and a reshaped one, and charges a nat for each parameter.
+# The filter also gives the path and its band, and checks the one-step errors.
 
 # %% [markdown] tags=["slide"]
 # ### Measured by the likelihood

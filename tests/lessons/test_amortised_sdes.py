@@ -37,7 +37,7 @@ def lesson():
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
-def test_must_show_c1_state_drift_and_forecast(seed):
+def test_the_state_the_drift_and_the_forecast_are_near_the_truth(seed):
     t, x, y = orbit(seed)
     fit = latent_sde.fit(t[:501], y[:501], 0.05, seed=seed, progress=False)
     assert fit.converged
@@ -47,7 +47,7 @@ def test_must_show_c1_state_drift_and_forecast(seed):
     assert rms(fit.model.forecast(t[501:]) - x[501:]) < 0.1
 
 
-def test_must_show_the_estimate_is_unbiased():
+def test_the_estimate_is_unbiased():
     from scipy.interpolate import BSpline
 
     t, _, y = orbit()
@@ -69,7 +69,7 @@ def test_must_show_the_estimate_is_unbiased():
     assert abs(np.mean(estimates) - exact) < 3 * error < 1.5
 
 
-def test_must_show_neither_parameters_nor_work_grow_with_the_series(series):
+def test_neither_parameters_nor_work_grow_with_the_series(series):
     longer = latent_sde.prepare(np.arange(50_000), np.resize(series.y, (50_000, 2)))
     for method, counts in (("amortised", (3018, 1, 160)), ("simulated", (5868, 20, 320))):
         for one in (series, longer):
@@ -98,7 +98,7 @@ def test_explorers_take_a_series_of_your_own(build):
 
 
 @pytest.mark.slow
-def test_must_show_c1_the_simulated_method_gets_there_with_more_steps(lesson):
+def test_the_simulated_method_gets_there_with_more_steps(lesson):
     fit = latent_sde.fit(lesson.t, lesson.y, 0.05, method="simulated", progress=False)
     assert rms(fit.m - lesson.world.x[:501]) < 0.02
     assert drift_error(lesson.fit.model, lesson.world.x) < drift_error(fit.model, lesson.world.x) < 0.15

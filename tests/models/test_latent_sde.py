@@ -13,8 +13,6 @@ from course_lib.numerics.trees import flatten, unflatten
 from tests.models.sde_systems import SYSTEMS
 
 T, X, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(64) / 10, 0.05)
-TOO_FLAT = pytest.mark.xfail(reason="the simulated search finds about half of the wells' slope")
-OVERFITS = pytest.mark.xfail(reason="on 200 readings the network learns some noise: D is 25% low in 4 of 20")
 
 
 def rms(values):
@@ -175,24 +173,30 @@ def scores(name, seed, **options):
         ("ou", "amortised"),
         ("rotating", "amortised"),
         pytest.param("ou", "simulated", marks=pytest.mark.slow),
-        pytest.param("double_well", "simulated", marks=[pytest.mark.slow, TOO_FLAT]),
+        pytest.param("double_well", "simulated", marks=pytest.mark.slow),
     ],
 )
-def test_must_show_the_noise_the_drift_and_the_band_are_right(name, method):
+def test_the_noise_the_drift_and_the_band_are_right(name, method):
     D, slope, coverage, well = scores(name, 0, method=method)
     assert well and abs(D - 1) < 0.25 and abs(slope - 1) < 0.4 and 0.85 < coverage < 0.99
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["ou", "double_well", pytest.param("rotating", marks=OVERFITS), "van_der_pol", "pendulum"]
-)
-def test_must_show_the_same_on_twenty_draws(name):
+@pytest.mark.parametrize("name", ["ou", "double_well", "rotating", "van_der_pol", "pendulum"])
+def test_the_noise_the_drift_and_the_band_are_right_on_twenty_draws(name):
     """Two draws may miss: these records are so short that even the true model's estimates can."""
     D, slope, coverage, well = results = np.transpose([scores(name, seed) for seed in range(20)])
     print(name, results.round(2))
     assert (np.abs(D - 1) > 0.25).sum() <= 2 and (np.abs(slope - 1) > 0.4).sum() <= 2
     assert 0.85 < coverage.mean() < 0.99 and well.sum() >= 18
+
+
+@pytest.mark.parametrize(("name", "linear"), [("rotating", True), ("double_well", False)])
+def test_the_drift_bends_only_if_the_readings_ask_for_it(name, linear):
+    t, x, y = SYSTEMS[name].draw(2)
+    with quietly():
+        drift = latent_sde.fit(t, y, SYSTEMS[name].sigma, steps=500, progress=False).model.drift
+    assert np.allclose(drift(x) + drift(-x), 2 * drift(0 * x)) == linear
 
 
 def test_uneven_dates_long_gaps_two_runs_and_large_units():

@@ -1,10 +1,12 @@
 """Measure a trained latent SDE by lesson 12's likelihood. Units are the networks'.
 
-The bound's gap grows with D, so the bound makes D too small, and the drift with it. The filter keeps the shape
-that the network found, and fits D, σ and a gain matrix on the drift.
+The bound's gap grows with D, so the bound makes D too small, and the drift with it. The filter fits D, σ and a gain
+matrix on the network's drift. Akaike's criterion, a nat for each parameter, may then prefer a linear drift, or a
+new shape for the network's last layer.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from course_lib.models.latent_sde_costs import Params
 from course_lib.models.linear_sde import Moments
 from course_lib.models.sde import learning
 from course_lib.numerics import networks
+from course_lib.numerics.networks import Layers
 from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
 
@@ -22,6 +25,8 @@ FORGETS = 100  # slots without a reading, after which the filter starts afresh
 STRETCHES, STRETCH = 8, 500  # a record of more readings than these hold is measured on such a sample
 SHAPES = 48  # ways in which the drift may be wrong, over all its coordinates
 MANY_STATES, MANY_SENSORS = 5, 20  # from which the gain is diagonal, and σ is the bound's
+
+Family = Callable[[Array], Layers]  # from the numbers that the likelihood fits, to a drift
 
 
 class Piece(NamedTuple):
@@ -47,21 +52,19 @@ class Measured:
         many = series.decoded and len(series.scale) >= MANY_SENSORS
         self.sigma = np.exp(params.log_sigma) if many and series.sigma is None else series.sigma
 
-        def matrix(gain: Array) -> Array:
-            return gain if gain.ndim == 2 else np.diag(gain)
-
-        self.fit = self._fitted(
-            lambda t, x, p: networks.apply(params.drift, x) @ matrix(p["gain"]),
-            {"L": np.exp(params.log_D / 2), "gain": np.eye(d) if d < MANY_STATES else np.ones(d)},
-        )
-        # For the bands: a σ that the data cannot tell from zero may well be as large as its error.
-        self.sigma = np.maximum(self.fit.sigma, self.fit.sigma_error)
         *hidden, last = params.drift
-        self.params = params._replace(
-            drift=[*hidden, tuple(part @ matrix(self.fit.params["gain"]) for part in last)],
-            log_D=np.log(self.fit.params["L"] ** 2 + 1e-300),
-            log_sigma=np.log(self.fit.sigma),
-        )
+
+        def gained(gain: Array) -> Layers:
+            W, bias = (part @ gain if gain.ndim == 2 else part * gain for part in last)
+            return [*hidden, (W, bias)]
+
+        self.params = params
+        self.path = np.vstack([piece.path for piece in self.sample])
+        self._adopt(gained, self._fitted(gained, np.eye(d) if d < MANY_STATES else np.ones(d)))
+        if not self.decoder:  # which could undo most changes of shape, and makes them slow to try
+            self._choose()
+        # For the bands: a σ that the data cannot tell from zero may well be as large as its error.
+        self.sigma = np.maximum(np.exp(self.params.log_sigma), self.fit.sigma_error)
         self.end = self.fit.forecast(self.sample[-1].t[-1:], len(self.sample) - 1).mean[0]
 
     def beliefs(self, run: int, at: Array, smoothing: bool) -> Moments:
@@ -81,39 +84,77 @@ class Measured:
         _, t, y, path = self.pieces[k]
         params = self.params
         L = np.exp(params.log_D / 2)
-        R = np.diag(self.sigma**2)
+        R = np.diag(np.asarray(self.sigma) ** 2)
         system = extended_filter.System(
             lambda t, x: networks.apply(params.drift, x), lambda t, x: L, R, self.decoder
         )
         found = extended_filter.track(system, path[0], 1.0, t, y, at=at, path=path)
         return found.smoothed if smoothing else found.filtered
 
-    @functools.cached_property
-    def _doubting(self) -> learning.Fit:
-        """The same model with its last layer free in the main directions, whose doubt then widens the bands."""
-        if self.decoder:  # it could undo most such changes, and they are slow to try
-            return self.fit
+    def _choose(self) -> None:
+        """Try a simpler drift and a freer one. Then give back the noise that the chosen one has absorbed."""
+        d = self.path.shape[1]
+        reshaped, unchanged = self._shapes()
+        spent = unchanged.size  # training has bent the network to these same readings
+        inputs = np.c_[self.path, np.ones(len(self.path))]
+        nearest = np.linalg.lstsq(inputs, networks.apply(self.params.drift, self.path))[0]
+        line = self._fitted(_linear, nearest) if d < MANY_STATES else None
+        # One step shows most of what a new shape can gain.
+        enough = self.fit.loglik + max(spent - self.fit.params["drift"].size, 1)
+        trial = self._fitted(reshaped, unchanged, max_iter=1)
+        if trial.loglik > enough and (trial := self._fitted(reshaped, trial.params["drift"], 10)).converged:
+            self._adopt(reshaped, trial)
+        if line and line.converged and line.loglik - nearest.size > self.fit.loglik - spent:
+            self._adopt(_linear, line)
+            spent = nearest.size
+        # As a sample's variance is divided by N - 1.
+        lift = -np.log1p(-spent / sum(np.isfinite(piece.y).sum() for piece in self.sample))
+        log_sigma = self.params.log_sigma + (lift / 2 if self.sigma is None else 0)
+        self.params = self.params._replace(log_D=self.params.log_D + lift, log_sigma=log_sigma)
+
+    def _shapes(self) -> tuple[Family, Array]:
+        """The drift with its last layer free in the main directions, and the numbers that leave it as it is."""
         *hidden, (W, bias) = self.params.drift
-        units = np.tanh(networks.apply(hidden, np.vstack([piece.path for piece in self.sample])))
+        units = np.tanh(networks.apply(hidden, self.path))
         d = len(bias)
         count = np.clip(min(SHAPES, len(units) // 4) // d, 1, 4**d)  # about as many as training can bend
         shapes = np.linalg.svd(np.c_[units, np.ones(len(units))], full_matrices=False).Vh[:count].T
 
-        def drift(t: Array, x: Array, p: Any) -> Any:
-            change = shapes @ (p["shape"] - 1)
-            return networks.apply([*hidden, (W + change[:-1], bias + change[-1])], x)
+        def reshaped(numbers: Array) -> Layers:
+            change = shapes @ (numbers - 1)
+            return [*hidden, (W + change[:-1], bias + change[-1])]
 
-        guess = {"L": np.exp(self.params.log_D / 2) + 1e-9, "shape": np.ones((shapes.shape[1], d))}
-        return self._fitted(drift, guess, max_iter=0)
+        return reshaped, np.ones((shapes.shape[1], d))
 
-    def _fitted(self, drift: Any, guess: dict[str, Array], max_iter: int = 30) -> learning.Fit:
+    @functools.cached_property
+    def _doubting(self) -> learning.Fit:
+        """The same model, with the doubt of a network's shape to widen the bands."""
+        if self.decoder or len(self.params.drift) == 1:
+            return self.fit
+        return self._fitted(*self._shapes(), max_iter=0)
+
+    def _adopt(self, family: Family, fit: learning.Fit) -> None:
+        self.fit = fit
+        self.params = self.params._replace(
+            drift=family(fit.params["drift"]),
+            log_D=np.log(fit.params["L"] ** 2 + 1e-300),
+            log_sigma=np.log(fit.sigma),
+        )
+
+    def _fitted(self, family: Family, numbers: Array, max_iter: int = 30) -> learning.Fit:
         _, t, y, path = map(list, zip(*self.sample))
-        observe = self.decoder and (lambda x, p: self.decoder(x))
+        decoder = self.decoder
+        observe = None if decoder is None else lambda x, p: decoder(x)
+        guess = {"L": np.exp(self.params.log_D / 2) + 1e-9, "drift": numbers}
         with quietly():
             return sde.fit(
-                drift, lambda t, x, p: p["L"], guess, t, y,
+                lambda t, x, p: networks.apply(family(p["drift"]), x), lambda t, x, p: p["L"], guess, t, y,
                 observe=observe, sigma=self.sigma, path=path, max_iter=max_iter, progress=False,
             )  # fmt: skip
+
+
+def _linear(numbers: Array) -> Layers:
+    return [(numbers[:-1], numbers[-1])]
 
 
 def _pieces(series: Series, m: Array) -> list[Piece]:
