@@ -99,11 +99,12 @@ class Measured:
         inputs = np.c_[self.path, np.ones(len(self.path))]
         nearest = np.linalg.lstsq(inputs, networks.apply(self.params.drift, self.path))[0]
         line = self._fitted(_linear, nearest) if d < MANY_STATES else None
-        # One step shows most of what a new shape can gain.
         enough = self.fit.loglik + max(spent - self.fit.params["drift"].size, 1)
-        trial = self._fitted(reshaped, unchanged, max_iter=1)
-        if trial.loglik > enough and (trial := self._fitted(reshaped, trial.params["drift"], 10)).converged:
-            self._adopt(reshaped, trial)
+        # A new shape is slow to fit, so it needs a reason: a failed check, or a good first step.
+        if self.fit.check.message or self._fitted(reshaped, unchanged, max_iter=1).loglik > enough:
+            trial = self._fitted(reshaped, unchanged)
+            if trial.converged and trial.loglik > enough:
+                self._adopt(reshaped, trial)
         if line and line.converged and line.loglik - nearest.size > self.fit.loglik - spent:
             self._adopt(_linear, line)
             spent = nearest.size
