@@ -47,7 +47,7 @@ def _write_assignment(record: Record, rows: list[Row], model: Submission) -> Non
     name = model.assignment
     questions = {letter: text.partition("### BEGIN")[0] for letter, text in model.words.items()}
     shared = {"title": record.assignments.get(name, [name])[0], "questions": questions}
-    results = defaultdict(list)
+    results, once = defaultdict(list), dict[Any, Any]()  # most verdicts repeat
     answers: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     with zipfile.ZipFile(replies := io.BytesIO(), "w") as archive:
         for row in rows:
@@ -56,7 +56,7 @@ def _write_assignment(record: Record, rows: list[Row], model: Submission) -> Non
             for letter, text in written.items():
                 answers[letter][text].append(row)
             for result in marks.results if row.work.counts else ():
-                results[result.verdict.name].append(result)
+                results[result.verdict.name].append(once.setdefault(result, result))
             page = _page("feedback", row=row, marks=marks, submission=work, written=written, **shared)
             record.write(row.page, page)
             if row.reply and not row.doubt:

@@ -334,7 +334,7 @@ def test_memory_does_not_hold_the_submissions(tmp_path, monkeypatch):
     marks = marks_of(one_answer())
     monkeypatch.setattr(batch, "mark", lambda *_: marks)
     peaks = []
-    for count in (30, 300):
+    for count in (1, 30, 300):  # the first pays for imports and templates
         padding = "x" * 50_000
         files = {f"{n}/x.ipynb": ipynb([*one_answer(), f"# {n} {padding}"]) for n in range(count)}
         folder = lay_out(tmp_path / f"{count}", files)
@@ -342,4 +342,4 @@ def test_memory_does_not_hold_the_submissions(tmp_path, monkeypatch):
         assert len(grade(folder, tmp_path / f"out {count}", confined=CONFINED, workers=1).rows) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert (peaks[1] - peaks[0]) / 270 < 5_000
+    assert (peaks[2] - peaks[1]) / 270 < 5_000
