@@ -76,7 +76,7 @@ def _try_a_gap(answer: Answer, rng: Generator, speed: float) -> None:
     start = rng.uniform(0.5, 2, (3, 2))
     lam = rng.normal(size=(3, 2))
     early = rng.uniform(1, 2)
-    late = early + rng.uniform(0.6, 0.9) / speed
+    late = early + rng.uniform(0.6, 0.9) / speed * (1 if speed == 1 else 2)  # too far for one step
     dt = 0.02 / speed
     given = {"theta": theta, "lam": lam, "early": early, "late": late, "dt": dt}
 
