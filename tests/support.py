@@ -3,6 +3,8 @@
 import functools
 import importlib
 import json
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +13,7 @@ import pytest
 
 from course_lib.numerics.trees import flatten, map_leaves, unflatten
 from course_lib.publish.notebooks import BEGIN, from_source
-from course_lib.syllabus import LESSONS
+from course_lib.syllabus import LESSONS, find_lesson
 
 ROOT = Path(__file__).resolve().parent.parent
 WRITTEN = [lesson for lesson in LESSONS if (ROOT / "notebooks" / "src" / f"{lesson.name}.py").exists()]
@@ -91,3 +93,79 @@ def worked_through(assignment):
         if cell.cell_type == "code":
             exec(cell.source, namespace)
     return SimpleNamespace(**namespace)
+
+
+COUNTS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen twenty"""
+TENS = "thirty forty fifty sixty seventy eighty ninety hundred"
+PARTS = "half third quarter fifth sixth seventh eighth ninth tenth"
+WORDS = {
+    **{word: n for n, word in enumerate(COUNTS.split())},
+    **{word: 10 * n for n, word in enumerate(TENS.split(), 3)},
+    **{word: 1 / n for n, word in enumerate(PARTS.split(), 2)},
+    **{"twice": 2, "double": 2, "dozen": 12, "thousand": 1000, "million": 10**6},
+    **{"twentieth": 0.05, "hundredth": 0.01, "thousandth": 0.001},
+}
+DIGITS = r"[-−+]?\d+(?:,\d{3})*(?:\.\d+)?%?"
+WORD = rf"(?i:{'|'.join(sorted(WORDS, key=len, reverse=True))})"
+NUMBER = rf"((?<![\d.])(?<!\d,){DIGITS}(?![.,]?\d)|\b{WORD}(?:[ -]{WORD}s?)?(?=\b|fold))"
+
+
+@dataclass(frozen=True, eq=False)
+class Printed:
+    """A number of the prose. It equals whatever rounds to it. An array must compare so in every entry."""
+
+    value: float
+    margin: float
+    __array_ufunc__ = None  # NumPy then leaves comparisons to us
+
+    def about(self, rel=0.0, abs=0.0):
+        """The same number with a stated tolerance, for prose that says "about"."""
+        return Printed(self.value, max(rel * np.abs(self.value), abs))
+
+    def __eq__(self, other):
+        return np.size(other) > 0 and bool(np.all(np.abs(np.asarray(other) - self.value) <= self.margin))
+
+    def __lt__(self, other):
+        return bool(self.value < np.min(other))
+
+    def __le__(self, other):
+        return bool(self.value <= np.min(other))
+
+    def __gt__(self, other):
+        return bool(self.value > np.max(other))
+
+    def __ge__(self, other):
+        return bool(self.value >= np.max(other))
+
+
+def printed(text):
+    """Read "0.25", "−1,200", "95%" (as 0.95), "four", "twenty-five", "three hundred" or "two thirds"."""
+    if text[0].isalpha():
+        first, *rest = (WORDS[word.removesuffix("s")] for word in re.split("[ -]", text.lower()))
+        value = first + rest[0] if rest and 1 <= rest[0] < 10 else first * (rest or [1])[0]
+        return Printed(
+            value, 0.5 if value >= 1 else 0.1 * value
+        )  # a fraction in words is good to a tenth of itself
+    digits = text.replace("−", "-").replace(",", "").removesuffix("%")
+    value = float(digits) if "." in digits else int(digits)
+    margin = 0.5000001 * 10.0 ** -len(digits.partition(".")[2])
+    return Printed(value / 100, margin / 100) if text.endswith("%") else Printed(value, margin)
+
+
+@functools.cache
+def prose_of(key):
+    """A lesson's text cells as they stand in its source, with every run of white space as one space."""
+    source = (ROOT / "notebooks" / "src" / f"{find_lesson(key).name}.py").read_text(encoding="utf-8")
+    cells = [
+        cell for cell in re.split(r"^# %%", source, flags=re.MULTILINE) if cell.startswith(" [markdown]")
+    ]
+    return " ".join(word for cell in cells for line in cell.splitlines()[1:] for word in line[1:].split())
+
+
+def said(key, phrase):
+    """The number at the {} of a phrase that the lesson's prose holds exactly once; a tuple if there are several."""
+    found = list(re.finditer(NUMBER.join(map(re.escape, phrase.split("{}"))), prose_of(key)))
+    assert len(found) == 1, f"lesson {key} says {phrase!r} {len(found)} times"
+    numbers = tuple(map(printed, found[0].groups()))
+    return numbers[0] if len(numbers) == 1 else numbers
