@@ -70,7 +70,7 @@ def table(x: ArrayLike, predictions: Mapping[str, tuple[ArrayLike, ArrayLike]], 
             "± error": error,
             "in 95% band": np.mean(np.abs(z[shared]) < ndtri(0.975)),
             "error size": np.sqrt(np.mean(z[shared] ** 2)),
-            "Ljung-Box p": ljung_box([z], min(10, shared.sum() // 5))[1],
+            "Ljung-Box p": ljung_box(z, min(10, shared.sum() // 5))[-1],
         }
     return pd.DataFrame(lines).T.rename_axis(columns=f"{shared.sum()} steps")
 

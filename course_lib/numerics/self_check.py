@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.special import chdtr, chdtrc
 
 from course_lib.numerics.validate import Array
@@ -16,7 +17,7 @@ from course_lib.numerics.validate import Array
 CHANCE = 1e-3  # that one test blames a right model, over all the columns
 SIZES = (0.8, 1.25)  # of the root mean square, within which a band is still honest
 BIAS, CORRELATION, EXPLAINED = 0.2, 0.1, 0.02  # the least mean, correlation and R² that matter
-LAGS = 10
+LAGS = 10  # that are tested together
 
 
 class Check(NamedTuple):
@@ -24,7 +25,7 @@ class Check(NamedTuple):
 
     errors: Array  # (N, N_y), the runs end to end; NaN where nothing was read
     size: Array  # (N_y,): the root mean square, which should be 1
-    correlations: Array  # (lags, N_y), from lag 1; they should be 0
+    correlations: Array  # (lags, N_y), from lag 1 to 10, or to the lag of a fault; they should be 0
     message: str  # empty if nothing is wrong
     predicted: Array | None = None  # (N, any width): the state that was expected before each reading
 
@@ -47,38 +48,76 @@ def check_errors(errors: Sequence[Array], predicted: Sequence[Array] | None = No
     z = np.concatenate(runs)
     states = None if predicted is None else np.concatenate([np.reshape(x, (len(x), -1)) for x in predicted])
     counts = np.isfinite(z).sum(axis=0)
-    lags = int(np.clip(counts.max() // 5, 1, LAGS))
-    size, correlations, faults = np.sqrt(np.nansum(z * z, axis=0) / np.maximum(counts, 1)), [], []
-    for j, column in enumerate(z.T):
-        series = [run[:, j] for run in runs]
-        r, p_value = ljung_box(series, lags)
-        p_value = 2 * min(p_value, ljung_box(series, 1)[1])  # the usual fault, which many lags would dilute
+    size = np.sqrt(np.nansum(z * z, axis=0) / np.maximum(counts, 1))
+    lags = shown = min(max(counts.max() // 5, 1), LAGS)
+    reach = max(lags, len(z) // len(runs) // 2)  # a season must come round twice to be seen
+    gap = np.full((reach, z.shape[1]), np.nan)  # so that no pair spans two runs
+    spaced = np.concatenate([part for run in runs for part in (run, gap)])
+    chance = CHANCE / z.shape[1]
+    correlations, faults = [], []
+    for j in range(z.shape[1]):
+        r, lag, memory = _memory(spaced[:, j], lags, reach, chance)
         correlations.append(r)
+        shown = max(shown, lag)
         subject = "The one-step errors" + (f" of column {j}" if z.shape[1] > 1 else "")
-        found = _faults(column, r, p_value, states, CHANCE / z.shape[1]) if counts[j] else iter(())
-        faults += [f"{subject} {fault}" for fault in found]
-    return Check(z, size, np.transpose(correlations), " ".join(faults[:3]), states)
+        faults += [f"{subject} {fault}" for fault in _faults(z[:, j], memory, states, chance) if fault]
+    return Check(z, size, np.transpose(correlations)[:shown], " ".join(faults[:3]), states)
 
 
-def ljung_box(runs: Sequence[Array], lags: int, fitted: int = 0) -> tuple[Array, float]:
-    """Correlations at lags 1 to `lags`, and the p-value of "they are all zero". NaN is missing.
-
-    `fitted` coefficients take as many degrees of freedom.
-    """
-    e = np.concatenate([np.r_[run, np.full(lags, np.nan)] for run in runs])  # no pair spans two runs
-    seen = np.isfinite(e)
-    n = seen.sum()
-    e = np.where(seen, e - e[seen].sum() / max(n, 1), 0.0)
+def ljung_box(errors: Array, lags: int) -> Array:
+    """For k = 1, …, lags, the p-value of "no correlation up to lag k". NaN is missing."""
+    e, seen = _centred(errors)
+    n = np.count_nonzero(seen)
     pairs = np.array([np.count_nonzero(seen[k:] & seen[:-k]) for k in range(1, lags + 1)])
     r = np.array([e[k:] @ e[:-k] for k in range(1, lags + 1)]) / (e @ e or 1.0)
-    Q = n * (n + 2) * np.sum(r * r / np.maximum(pairs, 1))
-    return r, float(chdtrc(max(np.count_nonzero(pairs) - fitted, 1), Q))
+    Q = n * (n + 2) * np.cumsum(r * r / np.maximum(pairs, 1))
+    return chdtrc(np.maximum(np.cumsum(pairs > 0), 1), Q)
 
 
-def _faults(column: Array, r: Array, p_value: float, states: Array | None, chance: float) -> Iterator[str]:
+def _centred(errors: Array) -> tuple[Array, np.ndarray]:
+    """The errors less their mean, with 0 in the gaps; and which were seen."""
+    seen = np.isfinite(errors)
+    return np.where(seen, errors - errors[seen].sum() / max(seen.sum(), 1), 0.0), seen
+
+
+def _memory(errors: Array, lags: int, reach: int, chance: float) -> tuple[Array, int, str]:
+    """The correlations up to lag `reach`, the lag at which a fault shows, and that fault or "".
+
+    Four tests share the `chance`: lag 1, the first `lags` together, the strongest lag, and the strongest wave.
+    """
+    e, seen = _centred(errors)
+    length = next_fast_len(len(e), real=True)
+    power = np.abs(rfft(e, length)) ** 2 / (e @ e or 1.0)  # about Exp(1) at each frequency, if all is well
+    r = irfft(power, length)[1 : reach + 1]
+
+    def correlated(lag: int, remedy: str) -> tuple[Array, int, str]:
+        found = f"are correlated ({r[lag - 1]:.2f} at lag {lag})"
+        return r, lag, f"{found}, so the past holds something that the model misses. Try {remedy}."
+
+    lag = int(np.abs(r).argmax()) + 1
+    if lag > lags and abs(r[lag - 1]) > CORRELATION:
+        products = e[lag:] * e[:-lag]  # judged by their own scatter, so that two outliers make no season
+        if chdtrc(1, products.sum() ** 2 / (products @ products)) < 0.1 * chance / reach:
+            return correlated(lag, "a season of that length, or take the season out of the data")
+    lag = int(np.abs(r[:lags]).argmax()) + 1
+    if abs(r[lag - 1]) > CORRELATION and ljung_box(errors, lags)[[0, -1]].min() < 0.4 * chance:
+        return correlated(lag, "another term, lag or hidden state")
+    slowest = length // (2 * reach) + 1  # the first wave that is shorter than a run
+    if reach > LAGS:
+        k = slowest + power[slowest:].argmax()
+        if 2 * power[k] > EXPLAINED * seen.sum() and np.exp(-power[k]) < 0.1 * chance / len(power):
+            period = length / k
+            return r, round(period), f"rise and fall about every {period:.0f} steps. Try a season or a trend."
+    return r, 0, ""
+
+
+def _faults(column: Array, memory: str, states: Array | None, chance: float) -> Iterator[str]:
     seen = np.isfinite(column)
-    z, n = column[seen], seen.sum()
-    size, lag = np.sqrt(z @ z / n), np.abs(r).argmax()
+    z = column[seen]
+    n = len(z)
+    if n == 0:
+        return
+    size = np.sqrt(z @ z / n)
     if size > SIZES[1] and chdtrc(n, z @ z) < chance:
         yield (
             f"are {size:.3g} times as large as the model expects, so its bands are too narrow. "
@@ -86,12 +125,8 @@ def _faults(column: Array, r: Array, p_value: float, states: Array | None, chanc
         )
     if size < SIZES[0] and chdtr(n, z @ z) < chance:
         yield f"are {size:.2g} of the size that the model expects, so its bands are too wide. Allow less noise."
-    if abs(r[lag]) > CORRELATION and p_value < chance:
-        yield (
-            f"are correlated ({r[lag]:.2f} at lag {lag + 1}), so the past holds something that the model misses. "
-            "Try another term, lag or hidden state."
-        )
-    if _explains(np.ones((n, 1)), z, BIAS**2, chance):
+    yield memory
+    if abs(z.mean()) > BIAS * size and chdtrc(1, z.sum() ** 2 / (z @ z)) < chance:
         yield f"average {z.mean():.2f}, not 0. Try a constant term or a trend."
     if states is not None and n >= 50:
         x = states[seen]

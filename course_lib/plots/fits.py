@@ -24,9 +24,10 @@ def check_fit(fit: Any) -> Picture:
         left.set(title=f"Size {check.size[j]:.2f}, which should be 1", ylabel="error / its sd")
         chance = 2 / np.sqrt(max(np.isfinite(z).sum(), 1))
         right.axhspan(-chance, chance, **BAND)
-        right.bar(np.arange(1, len(r) + 1), r, 0.5, color=INK)
+        right.vlines(np.arange(1, len(r) + 1), 0, r, INK, linewidth=max(40 / max(len(r), 10), 0.5))
         reach = 1.2 * max(np.abs(r).max(), 2 * chance)
-        right.set(title="Correlation", ylim=(-reach, reach), xticks=range(1, len(r) + 1))
+        right.set(title="Correlation", ylim=(-reach, reach))
+        right.locator_params("x", integer=True)
         for ax in third:
             _against_the_state(ax, check.predicted[:, min(j, check.predicted.shape[1] - 1)], z)
     axes[-1, 0].set_xlabel("reading (95% should lie in the band)")

@@ -38,7 +38,7 @@ def test_a_summary_writes_estimates_with_their_errors():
 
 def test_ljung_box_equals_statsmodels():
     e = lfilter([1], [1, -0.1], np.random.default_rng(0).normal(size=300))
-    assert ljung_box([e], 7, 2)[1] == pytest.approx(acorr_ljungbox(e, [7], model_df=2).lb_pvalue.item())
+    assert ljung_box(e, 7) == pytest.approx(acorr_ljungbox(e, 7).lb_pvalue.to_numpy())
 
 
 @pytest.mark.parametrize("n", [3, 12, 60, 400])
@@ -66,6 +66,27 @@ def test_the_check_names_what_is_wrong(spoil, said):
     check = check_errors([spoil(z, x)], [x])
     assert said in check.message
     assert said in check_fit(SimpleNamespace(check=check)).alt
+
+
+@pytest.mark.parametrize(("season", "n"), [(12, 300), (24, 500), (168, 1500), (365, 3000)])
+def test_the_check_sees_a_season_as_long_as_the_record_allows(season, n):
+    rng = np.random.default_rng(season)
+    z = np.where(rng.random(n) < 0.05, np.nan, rng.normal(size=n))
+    echo = check_errors([0.9 * (z + 0.6 * np.roll(z, season))])
+    assert f"at lag {season})" in echo.message and len(echo.correlations) == season
+    assert f"at lag {season})" in check_fit(SimpleNamespace(check=echo)).alt
+
+
+def test_the_check_sees_a_wave_too_faint_for_any_one_lag():
+    z = np.random.default_rng(0).normal(size=2000) + 0.3 * np.sin(2 * np.pi * np.arange(2000) / 24)
+    assert "every 24 steps" in check_errors([z]).message
+
+
+def test_two_outliers_make_no_season_and_no_pair_spans_two_runs():
+    z = np.random.default_rng(0).normal(size=400)
+    assert check_errors([z[:40]] * 3).correlations == pytest.approx(check_errors([z[:40]] * 2).correlations)
+    z[[100, 150]] = 15
+    assert check_errors([z / z.std()]).passed
 
 
 DATES = pd.to_datetime(["2026-03-28", "2026-03-30", "2026-04-04"])
