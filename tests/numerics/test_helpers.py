@@ -76,6 +76,6 @@ def test_a_cached_kernel_sees_a_change_to_a_callee_in_another_file(tmp_path):
 
 
 def test_every_kernel_also_runs_as_plain_python():
-    script = "from course_lib import warmup\nfor name in warmup.names(): warmup.warm(name); print(name)"
+    script = "from course_lib import warmup\nfor name in warmup.WARMUPS: warmup.warm(name); print(name)"
     env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     assert "rnn" in subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
