@@ -117,7 +117,7 @@ def races():
         agree=lambda ours, theirs: ours <= min(0.01, theirs),
     )
     yield Race(
-        "Spiral: adaptive solve (ours is SciPy's, with guards)",
+        "Spiral: adaptive solve (ours also looks for pulses)",
         lambda: ode.solve(cubic, y[0], t),
         {"solve_ivp": lambda: solve_ivp(cubic, (0, 25), y[0], "DOP853", t, rtol=1e-9, atol=2e-12).y.T},
     )

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import ode
+from course_lib.models.ode import adaptive
 from course_lib.numerics import tape
 from course_lib.numerics.clock import Clock, subdivide
 from course_lib.numerics.optimise import Diverged
@@ -53,37 +54,31 @@ def gradient_by_adjoint(
     field = partial(f, params)
     path = ode.solve(field, y0, t)
     value, jumps = tape.value_and_gradient(cost, path)  # the cost's own share of λ at each time
-    shape, n_y = path[0].shape, path[0].size
-    lam = np.zeros(n_y)
+    lam = np.zeros_like(path[0])
     gradient = np.zeros(flatten(params).size)
     sizes = np.abs(path).max(axis=0)
+    grid, asked = adaptive.search_grid(field, t)
 
     def slope(y_at: Callable[[float], Array], time: float, carried: Array) -> Array:
         """The rates −Jᵀ λ and −(∂f/∂θ)ᵀ λ. Both are gradients of the one number λᵀ f."""
-
-        def lam_dot_f(y_and_params: tuple[Any, Any]) -> Any:
-            y, theta = y_and_params
-            return (carried[:n_y].reshape(shape) * f(theta, time, y)).sum()
-
-        _, gradients = tape.value_and_gradient(lam_dot_f, (y_at(time), params))
-        return -flatten(gradients)
+        lam_now = carried[: lam.size].reshape(lam.shape)
+        both = y_at(time), params
+        return -flatten(tape.value_and_gradient(lambda v: (lam_now * f(v[1], time, v[0])).sum(), both)[1])
 
     for n in range(len(t) - 1, 0, -1):
-        lam += jumps[n].ravel()
-        if t[n] == t[n - 1]:
-            continue
+        times = grid[asked[n - 1] : asked[n] + 1]
         if rebuild:
-            y_at = ode.interpolant(field, path[n], t[n], t[n - 1])
+            y_at = adaptive.interpolant(field, path[n], times[::-1])
             miss = np.abs(y_at(t[n - 1]) - path[n - 1])
             if (miss > 1e-4 * sizes + 1e-15 * sizes.max()).any():
-                raise Diverged(
-                    f"Solved backwards to t = {t[n - 1]:.4g}, the state is wrong by {miss.max():.2g}."
-                )
+                raise Diverged(f"Solved backwards to t = {t[n - 1]:.4g}, y is wrong by {miss.max():.2g}.")
         else:
-            y_at = ode.interpolant(field, path[n - 1], t[n - 1], t[n])
-        lam, share = np.split(
-            ode.solve(partial(slope, y_at), np.r_[lam, 0 * gradient], t[[n, n - 1]])[1], [n_y]
-        )
+            y_at = adaptive.interpolant(field, path[n - 1], times)
+        with np.errstate(all="ignore"):
+            equation = ode.Equation(
+                partial(slope, y_at), flatten((lam + jumps[n], 0 * gradient)), times[::-1]
+            )
+            lam, share = unflatten(adaptive.explicit(equation, t[[n, n - 1]])[1], (lam, gradient))
         gradient += share
     return value, unflatten(gradient, params)
 

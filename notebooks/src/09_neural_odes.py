@@ -87,7 +87,7 @@ source(ode.euler_step, ode.rk4_step)
 #
 # We add a third contestant. An **adaptive** solver makes two guesses of different order at every step, and takes
 # their gap as an estimate of its error. If the gap exceeds a tolerance, it tries again with a shorter step. If not,
-# it moves on, and lengthens the step when it can. `ode.solve` does this by default, with a method of order 8 from SciPy.
+# it moves on, and lengthens the step when it can. `ode.solve` does this by default, with a method of order 8.
 
 
 # %%
@@ -95,7 +95,7 @@ def work_and_error(method, **options):
     calls = []
 
     def decay(t, y):
-        calls.append(t)
+        calls.append(y)
         return -y
 
     end = ode.solve(decay, 1.0, [0, 20], method, **options)[-1]

@@ -80,6 +80,12 @@ def test_the_adjoint_feels_a_short_dose_beside_a_huge_entry():
     np.testing.assert_allclose(gradient, exact, rtol=1e-6)
 
 
+def test_the_adjoint_feels_a_dose_far_shorter_than_a_gap_even_if_it_is_zero():
+    for size in (0.0, 2.0):
+        problem = lambda k, t, y: k * float(2.3 < t < 2.31) - y, size, 1.0, [0, 4], lambda y: y[-1]
+        assert adjoint.gradient_by_adjoint(*problem)[1] == pytest.approx(np.exp(-1.69) - np.exp(-1.7))
+
+
 def dose(t, fast, slow):
     return 100 * np.c_[np.exp(-fast * t), fast / (fast - slow) * (np.exp(-slow * t) - np.exp(-fast * t))]
 

@@ -147,3 +147,47 @@ def test_a_slope_that_is_only_rounding_does_not_stall_the_solver():
 def test_a_blow_up_in_time_is_not_taken_for_a_jump():
     with pytest.raises(Diverged, match="t = 1"):
         ode.solve(lambda t, y: 1 / np.float64(1 - t) ** 2, 0, [0, 2.3], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("method", "days", "every", "minutes"),
+    [
+        ("adaptive", 30, 1, 60),
+        ("adaptive", 30, 30, 45),
+        ("adaptive", -7, 1, 11),
+        ("stiff", 3, 1, 5),
+        pytest.param("adaptive", 365, 1, 53, marks=pytest.mark.slow),
+    ],
+)
+def test_doses_far_shorter_than_a_gap_all_arrive(method, days, every, minutes):
+    start, length = np.random.default_rng(minutes).uniform(0, 0.9), minutes / 1440
+    t = np.sign(days) * np.arange(0, abs(days) + 1, every)
+    y = ode.solve(lambda t, y: (start < t % 1 < start + length) / length, 0, t, method)
+    np.testing.assert_allclose(y, t, rtol=1e-6)
+
+
+def test_a_pulse_in_time_that_waits_for_the_state():
+    def f(t, y):
+        return [1, y[0] > 3 and 7.31 < t < 7.33]
+
+    for field in (f, lambda *both: f(*both), lambda t, y: (lambda: f(t, y))()):
+        assert ode.solve(field, [0, 0], [0, 10])[1, 1] == pytest.approx(0.02)
+    assert ode.interpolant(f, [0, 0], 0, 10)(7.32)[1] == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "stiff"])
+def test_a_pulse_that_only_the_state_sets_off(method):
+    y = ode.solve(lambda t, y: [1, 40.2 < y[0] < 40.8], [0, 0], np.arange(100), method)
+    assert y[-1, 1] == pytest.approx(0.6)
+
+
+def test_the_field_may_return_one_array_again_and_again():
+    out = np.empty(2)
+    t = np.linspace(0, 9, 200)
+    y = ode.solve(lambda t, y: np.matmul([[0, 1], [-1, 0]], y, out=out), [0, 1], t)
+    np.testing.assert_allclose(y[:, 0], np.sin(t), atol=1e-8)
+
+
+def test_an_overflow_is_not_taken_for_stiffness():
+    with pytest.raises(Diverged, match="blows up"):
+        ode.solve(lambda t, y: y, 1e290, [0, 100])

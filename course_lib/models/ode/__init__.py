@@ -1,4 +1,4 @@
-"""Solvers for dy/dt = f(t, y): the two fixed steps that lesson 09 shows, and adaptive solving through SciPy."""
+"""Solvers for dy/dt = f(t, y): the two fixed steps that lesson 09 shows, and two adaptive methods."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,20 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.ode.adaptive import (
-    ADAPTIVE,
-    Field,
-    adaptive_path,
-    adaptive_steps,
-    blown_up,
-    guarded,
-    stuck,
-)
+from course_lib.models.ode import adaptive
+from course_lib.models.ode.equation import MAX_STEPS, RTOL, Equation, Field, blown_up, guarded
 from course_lib.numerics.clock import Clock, subdivide
 from course_lib.numerics.validate import Array, as_array, as_count, as_scalar, as_vector
-
-RTOL = 1e-9
-MAX_STEPS = 100_000
 
 Stepper = Callable[[Field, Any, Any, Any], Any]
 
@@ -40,6 +30,7 @@ def rk4_step(f: Field, t: Any, y: Any, dt: Any) -> Any:
 
 
 FIXED = {"euler": euler_step, "rk4": rk4_step}
+ADAPTIVE = {"adaptive": adaptive.explicit, "stiff": adaptive.stiff}
 
 
 def unroll(step: Stepper, f: Field, y0: Any, t: Any) -> list[Any]:
@@ -65,7 +56,8 @@ def solve(
 
     The times may rise or fall; dates count as days since the earliest. "adaptive" (explicit, of order 8) and
     "stiff" (implicit) choose steps whose errors are within atol + rtol |y|, where atol defaults to rtol / 1000
-    of each entry's own size. They notice any pulse in f that lasts over half a gap of t.
+    of each entry's own size. They notice any pulse in f that lasts over half a gap of t and, if f reads the
+    time, any that lasts over a thousandth of the whole span (or less: see `adaptive.search_grid`).
     "euler" and "rk4" take one step between two times, or equal steps no longer than `dt`.
     `max_steps` limits the extra steps. Raises Diverged, naming the time, on a blow-up.
     """
@@ -84,24 +76,14 @@ def solve(
     with np.errstate(all="ignore"):  # an overflow is reported with its time
         if method in FIXED:
             return _fixed(FIXED[method], guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
-        return adaptive_path(f, y0, t, method, rtol, atol, max_steps)
+        equation = Equation(f, y0, adaptive.search_grid(f, t)[0], rtol, atol)
+        return ADAPTIVE[method](equation, t, max_steps).reshape(len(t), *y0.shape)
 
 
 def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[float], Array]:
     """The adaptive solution as a function of one time."""
-    from scipy.integrate import OdeSolution
-
-    y0 = as_array("y0", y0)
     ends = np.array([as_scalar("start", start), as_scalar("end", end)])
-    times, pieces = [ends[0]], []
-    with np.errstate(all="ignore"):
-        for time, _, piece in adaptive_steps(guarded(f, y0.shape), y0.ravel(), ends, "adaptive", RTOL, None):
-            times.append(time)
-            pieces.append(piece())
-            if len(pieces) >= MAX_STEPS:
-                raise stuck(time, MAX_STEPS)
-    solution = OdeSolution(times, pieces)
-    return lambda time: solution(time).reshape(y0.shape)
+    return adaptive.interpolant(f, as_array("y0", y0), adaptive.search_grid(f, ends)[0])
 
 
 def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) -> Array:
