@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from course_lib.explore.base import Explorer, choice, slider
 from course_lib.explore.trainer import Trainer
-from course_lib.explore.view import follow
+from course_lib.explore.view import follow, legend
 from course_lib.plots import figure
 
 
@@ -54,6 +54,31 @@ def test_one_redraw_a_move_and_no_new_figures():
     assert (explorer.frames, figures()) == (31, before)
     assert bytes(explorer.image.value) == first, "old frames show through"
     assert "matplotlib.pyplot" not in sys.modules or not sys.modules["matplotlib.pyplot"].get_fignums()
+
+
+def test_what_a_frame_plots_gives_way_to_the_next_and_its_legend_stays():
+    fig, ax = figure("A line whose slope follows the slider.", size=(3, 2))
+    ax.plot([0, 1], [1, 1], color="grey")
+    legend(ax)
+
+    def draw(slope):
+        ax.plot([0, 1], [0, slope], label="ramp")
+        ax.fill_between([0, 1], 0, [0, slope], color="red")
+        return f"{1 / slope}"
+
+    explorer = Explorer(fig, draw, slope=slider("slope", 1, 0, 9))
+    first, limits = bytes(explorer.image.value), ax.get_ylim()
+    for slope in (0, 9, 1):
+        explorer.controls["slope"].value = slope
+        assert (len(ax.lines), len(ax.collections), ax.get_ylim()) == (2, 1, limits)
+        assert (bool(explorer.error), bool(explorer.marks)) == (slope == 0, slope == 9)
+    assert bytes(explorer.image.value) == first
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["ramp"]
+
+
+def test_an_explorer_whose_first_frame_fails_can_still_be_shown():
+    shown = counter(lambda n: iter([1 // n]))._repr_mimebundle_()[1]["image/png"]
+    assert shown["failed"] and "ZeroDivisionError" in shown["caption"]
 
 
 def test_new_limits_redraw_the_background():

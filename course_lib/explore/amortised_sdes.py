@@ -6,19 +6,16 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike
 
 from course_lib.data import systems
-from course_lib.explore import view
-from course_lib.explore.base import Explorer, choice, explorer, slider
-from course_lib.explore.trainer import Trainer
+from course_lib.explore import Explorer, Trainer, choice, explorer, follow, legend, panels, slider
 from course_lib.models import latent_sde, ode
 from course_lib.models.latent_sde.windows import Series
 from course_lib.models.latent_sde_costs import amortised_cost
 from course_lib.models.latent_sde_effort import clock
 from course_lib.numerics.validate import Array
-from course_lib.plots import BLUE, OBSERVED, PREDICTION, SKY, TRUTH, figure
+from course_lib.plots import BLUE, OBSERVED, PREDICTION, SKY, TRUTH
 from course_lib.plots.amortised_sdes import COLOURS
 
 DRAWS = 100
@@ -54,35 +51,30 @@ def windows(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
         return chosen, amortised_cost(params, series, chosen, rng)
 
     alt = "Left, a few windows of a long series are shaded. Right, their estimates scatter round the whole cost."
-    fig, (ax, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
+    fig, (ax, right) = panels(alt, 3, 2)
     ax.plot(series.t, _in_data_units(series), **(OBSERVED | {"markersize": 1.5}))
-    shaded = PolyCollection([], color=BLUE, alpha=0.3, linewidth=0, animated=True)
-    shaded.set_transform(ax.get_xaxis_transform())
-    ax.add_collection(shaded, autolim=False)
     ax.set(xlabel="time $t$", ylabel="observations", xlim=(series.t[0], series.t[-1]))
     right.axhline(whole, **TRUTH, label="all windows")
-    (dots,) = right.plot([], [], "o", color=SKY, markersize=3, animated=True, label="one step")
-    (mean,) = right.plot([], [], **PREDICTION, animated=True, label="average")
     widest = [drawn(1, step)[1] for step in range(1, DRAWS + 1)]
     limits = min(widest) - np.ptp(widest) / 20, max(widest) + np.ptp(widest) / 20
     right.set(xlabel="step", ylabel="estimate of $C$", xlim=(0, DRAWS + 1), ylim=limits)
-    fig.legend(ncols=3, loc="outside upper right")
+    legend(fig, ncols=3, loc="outside upper right")
 
     def draw(step: int, batch: int) -> str:
         steps = np.arange(1, step + 1)
         estimates = np.array([drawn(batch, k)[1] for k in steps.tolist()])
         edges = series.t[np.minimum(series.slots(drawn(batch, step)[0])[:, [0, -1]], len(series.t) - 1)]
-        shaded.set_verts([[(a, 0), (a, 1), (b, 1), (b, 0)] for a, b in edges])
-        dots.set_data(steps, estimates)
-        mean.set_data(steps, estimates.cumsum() / steps)
+        spans = [(start, end - start) for start, end in edges]
+        ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), color=BLUE, alpha=0.3, lw=0)
+        right.plot(steps, estimates, "o", color=SKY, markersize=3, label="one step")
+        right.plot(steps, estimates.cumsum() / steps, **PREDICTION, label="average")
         return (
             f"Step {step} draws {batch} from the {series.n_windows} windows, and estimates {estimates[-1]:.0f}. "
             f"The average so far is {estimates.mean():.0f}; all the windows give about {whole:.0f}."
         )
 
-    return Explorer(
-        fig, draw, step=slider("step", 60, 1, DRAWS), batch=choice("windows a step", [1, 4, 16, 64], 4)
-    )
+    batch = choice("windows a step", [1, 4, 16, 64], 4)
+    return Explorer(fig, draw, step=slider("step", 60, 1, DRAWS), batch=batch)
 
 
 class _Standing(NamedTuple):
@@ -112,24 +104,17 @@ def race(
     target = np.gradient(x, series.t, axis=0) if drift is None else drift(x)
     times = series.t[:241:3]
 
-    alt = (
-        "Left, the error of two learned drifts against training time. Right, the path that each drift gives."
-    )
-    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(2, 3))
+    alt = "Left, the error of two learned drifts against training time. Right, the path that each gives."
+    fig, (left, right) = panels(alt, 2, 3)
     right.plot(series.t[:241], _in_data_units(series)[:241, 0], **(OBSERVED | {"markersize": 2.5}))
-    right.set(
-        xlabel="time $t$",
-        ylabel=f"{'prey' if t is None else 'first column'}, from $f$ alone",
-        xlim=times[[0, -1]],
-    )
+    name = "prey" if t is None else "first column"
+    right.set(xlabel="time $t$", ylabel=f"{name}, from $f$ alone", xlim=times[[0, -1]])
     right.set_ylim(x[:, 0].min() - np.ptp(x[:, 0]) / 5, x[:, 0].max() + np.ptp(x[:, 0]) / 5)
-    view.follow(right)
-    curves = {name: left.plot([], [], color=c, label=name, animated=True)[0] for name, c in COLOURS.items()}
-    paths = {name: right.plot([], [], "--", color=c, animated=True)[0] for name, c in COLOURS.items()}
+    follow(right)
     left.set(xlabel="seconds of training", ylabel="error of the drift", yscale="log", ylim=(0.03, 1.6))
     left.set_yticks([0.05, 0.1, 0.2, 0.5, 1], ["5%", "10%", "20%", "50%", "100%"])
     left.minorticks_off()
-    fig.legend(ncols=2, loc="outside upper left")
+    legend(fig, ncols=2, loc="outside upper left")
 
     def solved(model: latent_sde.Learned) -> Array:
         return np.array(ode.unroll(ode.rk4_step, lambda _, z: model.drift(z), x[0], times))[:, 0]
@@ -150,10 +135,9 @@ def race(
     def draw(history: list[dict[str, _Standing]]) -> str:
         reports = []
         for name, now in history[-1].items():
-            curves[name].set_data(
-                [past[name].seconds for past in history], [past[name].error for past in history]
-            )
-            paths[name].set_data(times, now.path)
+            run = [past[name] for past in history]
+            left.plot([s.seconds for s in run], [s.error for s in run], color=COLOURS[name], label=name)
+            right.plot(times, now.path, "--", color=COLOURS[name])
             reports.append(f"{name.capitalize()}: {now.steps} steps, error {now.error:.0%}.")
         return " ".join(reports)
 

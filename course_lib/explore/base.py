@@ -13,7 +13,7 @@ from PIL import Image
 
 from course_lib import being_graded
 from course_lib.explore import view
-from course_lib.plots import GREY, VERMILION, Picture
+from course_lib.plots import GREY, VERMILION, Picture, figure
 
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built")
@@ -37,19 +37,34 @@ def explorer(build: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
     return unless_graded
 
 
+def panels(alt: str, *widths: float, size: tuple[float, float] = (9, 3.2)) -> tuple[Picture, Any]:
+    """A figure that fits on a slide under its controls: one panel, or a row with these relative widths."""
+    picture, axes = figure(alt, 1, len(widths) or 1, size, width_ratios=widths or None)
+    layout: Any = picture.get_layout_engine()
+    layout.set(rect=(0.012, 0, 0.988, 0.985))  # room for the longer labels of an axis that widens
+    return picture, axes
+
+
 def slider(
-    label: str, value: float, low: float, high: float, step: float | None = None, *, log: bool = False
+    label: str,
+    value: float,
+    low: float,
+    high: float,
+    step: float = 0,
+    *,
+    log: bool = False,
+    slow: bool = False,
 ) -> widgets.Widget:
-    """A slider: over whole numbers if the three numbers are ints, or with `log` over powers of ten."""
+    """A slider: over whole numbers if the three numbers are ints, or with `log` over powers of ten.
+
+    It is `slow` if a frame can take 50 ms. It then draws on release, and not all along the way.
+    """
+    shared = {"value": value, "description": label, "continuous_update": not slow, "readout_format": ".3g"}
     if log:
-        low, high = np.log10(low), np.log10(high)
-        kind, step = widgets.FloatLogSlider, step or 0.05
-    elif all(isinstance(number, int) for number in (value, low, high)):
-        kind, step = widgets.IntSlider, step or 1
-    else:
-        kind, step = widgets.FloatSlider, step or (high - low) / 100
-    readout = "d" if kind is widgets.IntSlider else ".3g"
-    return kind(value=value, min=low, max=high, step=step, description=label, readout_format=readout)
+        return widgets.FloatLogSlider(min=np.log10(low), max=np.log10(high), step=step or 0.05, **shared)
+    if all(isinstance(number, int) for number in (value, low, high)):
+        return widgets.IntSlider(min=low, max=high, step=step or 1, **shared | {"readout_format": "d"})
+    return widgets.FloatSlider(min=low, max=high, step=step or (high - low) / 100, **shared)
 
 
 def switch(label: str, value: bool = False) -> widgets.Widget:
@@ -63,15 +78,16 @@ def choice(label: str, options: Sequence[Any], value: Any = None) -> widgets.Wid
 class Explorer(widgets.VBox):
     """Controls above a figure.
 
-    `draw(**values)` gets each control's value under its keyword. It changes the figure's artists, and may
-    return a line of text to show under the figure. An artist that it changes or adds must be made with
-    `animated=True`. The rest is a background, drawn again only when an axis limit or label changes.
+    `draw(**values)` gets each control's value under its keyword. It plots one frame, and may return a line of
+    text to show under the figure. What it plots is removed before the next frame; it may also change an artist
+    made with `animated=True`. The rest is a background, drawn again only when an axis limit or label changes.
     A curve that leaves its panel is marked at the edge, unless `view.follow` lets the panel widen.
     """
 
     def __init__(self, figure: Picture, draw: Callable[..., str | None], **controls: widgets.Widget) -> None:
         self.figure = figure
-        self.draw = draw
+        self._draw = draw
+        self._plotted: set[Any] = set()
         self.controls = controls
         self.marks: list[Any] = []
         self.error: Exception | None = None
@@ -92,8 +108,19 @@ class Explorer(widgets.VBox):
             control.observe(self._changed, "value")
         self._changed(None)
 
-    def values(self) -> dict[str, Any]:
-        return {name: control.value for name, control in self.controls.items()}
+    def draw(self, *history: Any, **values: Any) -> str | None:
+        """Put a new frame's artists in the place of the last one's."""
+        for artist in self._plotted:
+            artist.remove()
+        for ax in self.figure.axes:
+            ax.set_prop_cycle(None)  # or a curve of no stated colour would take a new one in each frame
+        before = set(view.artists(self.figure))
+        try:
+            return self._draw(*history, **values)
+        finally:
+            self._plotted = set(view.artists(self.figure)) - before
+            for artist in self._plotted:
+                artist.set_animated(True)
 
     def _changed(self, change: Any) -> None:
         self.refresh()
@@ -121,15 +148,14 @@ class Explorer(widgets.VBox):
         self.caption.value = f'<b role="alert" style="color:{VERMILION}">{escape(self.text)}</b>'
 
     def _update(self) -> str | None:
-        return self.draw(**self.values())
+        return self.draw(**{name: control.value for name, control in self.controls.items()})
 
     def render(self) -> None:
         """Paint the artists as they stand on the canvas."""
         figure = self.figure
         canvas: Any = figure.canvas
-        for ax in figure.axes:
-            view.widen(ax)
-        moving = [a for ax in figure.axes for a in ax.get_children() if a.get_animated() and a.get_visible()]
+        view.arrange(figure)
+        moving = [artist for artist in view.artists(figure) if artist.get_animated() and artist.get_visible()]
         frame = [(ax.get_xlim(), ax.get_ylim(), ax.get_xlabel(), ax.get_ylabel()) for ax in figure.axes]
         if frame != self._frame_of_axes:
             for artist in moving:  # matplotlib would draw an animated image into the background
@@ -148,17 +174,15 @@ class Explorer(widgets.VBox):
     def _jpeg(self) -> bytes:
         canvas: Any = self.figure.canvas
         # JPEG encodes five times as fast as PNG, and with full-resolution colour looks the same.
-        pixels = Image.frombuffer(
-            "RGBX", canvas.get_width_height(), canvas.buffer_rgba(), "raw", "RGBX", 0, 1
-        )
+        pixels = Image.frombuffer("RGBX", canvas.get_width_height(), canvas.buffer_rgba())
         encoded = io.BytesIO()
         pixels.save(encoded, "jpeg", quality=94, subsampling=0)
         return encoded.getvalue()
 
     def picture(self) -> Image.Image:
-        """The current frame."""
+        """The current frame, which is blank if the first one failed."""
         canvas: Any = self.figure.canvas
-        return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        return Image.fromarray(np.asarray(canvas.get_renderer().buffer_rgba())).convert("RGB")
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         """The live widget, and the current frame for wherever no kernel runs."""

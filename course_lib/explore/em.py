@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib import data
-from course_lib.explore.base import Explorer, explorer, slider
-from course_lib.explore.kalman import times_and_values
-from course_lib.explore.trainer import Trainer
-from course_lib.explore.view import follow
+from course_lib.explore import Explorer, Trainer, explorer, follow, legend, panels, slider
+from course_lib.explore.series import own_or
 from course_lib.models import kalman
 from course_lib.models.kalman.learning import Iterate
 from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
-from course_lib.plots import BAND, GREY, INK, OBSERVED, PARAMETER, PREDICTION, PURPLE, band_corners, figure
+from course_lib.plots import GREY, INK, OBSERVED, PARAMETER, PURPLE, band
 from course_lib.plots.arma import unit_circle
 
 STEPS = 300
@@ -38,34 +36,25 @@ def gradient_ascent(model: kalman.Model, x: Array, rate: float) -> Iterator[tupl
 @explorer
 def climb(series: ArrayLike | None = None) -> Explorer:
     """EM and gradient ascent on the likelihood surface of a local level. By default the series is the Nile."""
-    x = times_and_values(data.nile() if series is None else series)[1]
+    _, x, _ = own_or(data.nile(), "flow", series)
     unit = 1e4 if series is None else float(np.var(np.diff(x[~np.isnan(x)])) / 3 or np.nanvar(x))
-    model = kalman.Model(
-        1, 1, unit, unit, 0 if series is None else np.nanmean(x), 1e3 * max(unit, np.nanvar(x) / 3)
-    )
+    m0, P0 = 0 if series is None else np.nanmean(x), 1e3 * max(unit, np.nanvar(x) / 3)
+    model = kalman.Model(1, 1, unit, unit, m0, P0)
     Qs, Rs = unit * np.logspace(-2.5, 1, 36), unit * np.logspace(-1.5, 1, 30)
     surface = np.array([[kalman.filter(model._replace(Q=Q, R=R), x).loglik for Q in Qs] for R in Rs])
     with quietly():
         best = kalman.fit(model, x)
     top = max(best.loglik, surface.max())
 
-    alt = (
-        "Left, two paths climb contours of the likelihood. Right, how far each is below the top at each step."
-    )
-    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
+    alt = "Left, two paths climb the likelihood's contours. Right, how far each is below the top, by step."
+    fig, (left, right) = panels(alt, 3, 2)
     drops = np.array([0.5, 2, 5, 10, 20, 50, 100, 300]) * len(x) / 100
     left.contour(Qs, Rs, top - surface, drops, colors=GREY, linewidths=0.7)
     left.plot(best.model.Q[0], best.model.R[0], "+", color=INK, markersize=12, zorder=3, animated=True)
     left.set(xscale="log", yscale="log", xlabel="$Q$", ylabel="$R$", xlim=Qs[[0, -1]], ylim=Rs[[0, -1]])
     right.set(yscale="log", xlabel="step", ylabel="distance below the top", xlim=(0, 100), ylim=(1e-4, 1e3))
     follow(*[right] if series is None else [left, right])
-    # The purple line is the wider, so that it still shows where EM runs along it.
-    styles = ((PURPLE, "gradient ascent", 2.0), (PARAMETER, "EM", 1.0))
-    paths, gaps = [], []
-    for colour, label, width in styles:
-        paths += left.plot([], [], ".-", color=colour, lw=0.8 * width, ms=2 + 3 * width, animated=True)
-        gaps += right.plot([], [], color=colour, lw=1.7 * width, label=label, animated=True)
-    fig.legend(handles=gaps, loc="outside upper center", ncols=2)
+    legend(fig, loc="outside upper center", ncols=2)
 
     @functools.lru_cache(maxsize=4)
     def history(Q: float, R: float, rate: float | None) -> Array:
@@ -77,9 +66,10 @@ def climb(series: ArrayLike | None = None) -> Explorer:
 
     def draw(Q: float, R: float, steps: int, rate: float) -> str:
         runs = history(Q, R, rate)[: steps + 1], history(Q, R, None)[: steps + 1]
-        for run, path, gap in zip(runs, paths, gaps):
-            path.set_data(run[:, 0], run[:, 1])
-            gap.set_data(np.arange(len(run)), np.maximum(top - run[:, 2], 1e-4))
+        # The purple line is the wider, so that it still shows where EM runs along it.
+        for run, (colour, label, width) in zip(runs, ((PURPLE, "gradient ascent", 2), (PARAMETER, "EM", 1))):
+            left.plot(run[:, 0], run[:, 1], ".-", color=colour, lw=0.8 * width, ms=2 + 3 * width)
+            right.plot(np.maximum(top - run[:, 2], 1e-4), color=colour, lw=1.7 * width, label=label)
         ends = (f"Q = {run[-1, 0]:.5g}, R = {run[-1, 1]:.5g}" for run in runs)
         return "Gradient ascent is at {}. EM is at {}.".format(*ends)
 
@@ -97,19 +87,18 @@ def random_start(n: int, seed: int) -> kalman.Model:
     """A stable model with n states, for one sensor of variance about 1."""
     rng = np.random.default_rng(seed)
     A = rng.normal(size=(n, n))
-    return kalman.Model(
-        0.7 * A / np.abs(np.linalg.eigvals(A)).max(), rng.normal(size=(1, n)), 1, 1, np.zeros(n), 1
-    )
+    A = 0.7 * A / np.abs(np.linalg.eigvals(A)).max()
+    return kalman.Model(A, rng.normal(size=(1, n)), 1, 1, np.zeros(n), 1)
 
 
 @explorer
 def learner(series: ArrayLike | None = None) -> Trainer:
     """EM learns A, B, Q and R from a random start. By default the series is the sunspots."""
-    t, x = times_and_values(data.sunspots() if series is None else series)
+    t, x, _ = own_or(data.sunspots(), "sunspots", series)
     x = (x - np.nanmean(x)) / np.nanstd(x)
     future = t[-1] + (t[-1] - t[-2]) * np.arange(1, 31)
     alt = "A forecast of the series, the eigenvalues of the learnt transition matrix, and the log-likelihood."
-    fig, (left, middle, right) = figure(alt, ncols=3, size=(9, 3), width_ratios=(4, 2.4, 2.6))
+    fig, (left, middle, right) = panels(alt, 4, 2.4, 2.6, size=(9, 3))
     left.plot(t[-50:], x[-50:], **OBSERVED | {"linestyle": "-", "linewidth": 0.6})
     left.set(xlabel="time", ylabel="standardised value", xlim=(t[-50:][0], future[-1]), ylim=(-2.8, 3.2))
     left.set_title("forecast")
@@ -119,10 +108,6 @@ def learner(series: ArrayLike | None = None) -> Trainer:
     right.set(xlabel="round of EM", xlim=(-5, STEPS))
     right.set(ylabel="log-likelihood", ylim=(1.1 * white_noise, 0.2 * white_noise))
     follow(left, right)
-    (band,) = left.fill([t[-1]], [0], **BAND, animated=True)
-    (line,) = left.plot([], [], **PREDICTION, animated=True)
-    (roots,) = middle.plot([], [], "o", color=PARAMETER, animated=True)
-    (curve,) = right.plot([], [], color=PARAMETER, animated=True)
 
     def run(states: int, seed: int) -> Iterator[Iterate]:
         steps = kalman.em_steps(random_start(states, seed), x, learn=("A", "B", "Q", "R"))
@@ -130,12 +115,10 @@ def learner(series: ArrayLike | None = None) -> Trainer:
 
     def draw(history: list[Iterate]) -> str:
         step, model, loglik = history[-1]
-        mean, std = kalman.forecast(model, x, len(future))
-        line.set_data(future, mean)
-        band.set_xy(band_corners(future, mean, 2 * std))
+        band(left, future, *kalman.forecast(model, x, len(future)))
         values = np.linalg.eigvals(model.A)
-        roots.set_data(values.real, values.imag)
-        curve.set_data(range(len(history)), [past.loglik for past in history])
+        middle.plot(values.real, values.imag, "o", color=PARAMETER)
+        right.plot([past.loglik for past in history], color=PARAMETER)
         turning = values[values.imag > 0]
         period = 2 * np.pi / np.angle(turning[np.abs(turning).argmax()]) if len(turning) else None
         cycle = f"The strongest cycle lasts {period:.1f} steps." if period else "The model has no cycle."

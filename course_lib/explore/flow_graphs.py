@@ -8,13 +8,13 @@ import sympy as sp
 from numpy.typing import ArrayLike
 
 from course_lib import data
-from course_lib.explore.base import Explorer, explorer, slider
+from course_lib.explore import Explorer, explorer, panels, slider
 from course_lib.numerics import tape
 from course_lib.numerics.clock import Clock
 from course_lib.numerics.validate import as_vector
-from course_lib.plots import BACKWARD, FORWARD, INK, OBSERVED, PREDICTION, figure
-from course_lib.plots.flow_graphs import laid_out
-from course_lib.plots.graphs import Arrows, Labels
+from course_lib.plots import BACKWARD, FORWARD, INK, OBSERVED, PREDICTION
+from course_lib.plots.flow_graphs import Drawing
+from course_lib.plots.graphs import overlay, stamp
 from course_lib.symbolic import FlowGraph
 from course_lib.symbolic.typeset import latex, slope
 
@@ -36,44 +36,40 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
     forwards = list(graph.formulas)
     backwards = graph.nodes[::-1]
     alt = "A flow graph. Values appear above the nodes from left to right, then derivatives below, from right to left."
-    fig, drawing = laid_out(graph, alt, (), below=0.35, pitch=1.0)
-    ax = fig.axes[0]
-    place = drawing.places
-    gap = drawing.radius
-    arrows = Arrows(ax)
-    values = Labels(ax, FORWARD)
-    slopes = Labels(ax, BACKWARD)
-    board = Labels(ax, INK, 15)
-    (halo,) = ax.plot([], [], "o", ms=144 * gap, mfc="none", mew=3.5, animated=True)
+    drawing = Drawing(graph, alt, (), below=0.35, pitch=1.0)
+    ax, place, gap = drawing.ax, drawing.places, drawing.radius
+
+    def numbers(of: Mapping[Any, sp.Expr], nodes: list[Any], rise: float) -> dict[Any, str]:
+        return {(place[u][0], place[u][1] + rise): _number(of[u]) for u in nodes}
 
     def draw(step: int) -> str:
         computed, swept = forwards[:step], backwards[: max(0, step - len(forwards))]
-        values.write(
-            {(place[u][0], place[u][1] + gap + 0.07): _number(value[u]) for u in graph.inputs + computed}
-        )
-        slopes.write({(place[u][0], place[u][1] - gap - 0.2): _number(dC[u]) for u in swept})
-        u = (swept or computed or graph.inputs or forwards)[-1]
+        stamp(ax, numbers(value, graph.inputs + computed, gap + 0.07), FORWARD)
+        stamp(ax, numbers(dC, swept, -gap - 0.2), BACKWARD)
+        if step == 0:
+            return "Only the inputs are known."
+        u, colour = (swept[-1], BACKWARD) if swept else (computed[-1], FORWARD)
         if swept:
-            curves = [drawing.curves[u, v][::-1] for v in graph.children[u]]
+            children = graph.children[u]
+            curves = [drawing.curves[u, v][::-1] for v in children]
             formula = f"{slope(latex(graph.cost), latex(u))} = {graph.backward_latex(u)}"
-            shares = [
-                f"{_number(dC[v])} × {_number(graph.local[v, u].xreplace(value))}" for v in graph.children[u]
-            ]
+            shares = [f"{_number(dC[v])} × {_number(graph.local[v, u].xreplace(value))}" for v in children]
             text = f"Backwards: {' + '.join(shares)} = {_number(dC[u])}." if shares else "The backward sweep."
         else:
-            curves = [drawing.curves[parent, u] for parent in graph.parents[u]] if step else []
-            formula = f"{latex(u)} = {latex(graph.formulas[u])}" if step else ""
-            text = f"Forwards: {_number(value[u])}." if step else "Only the inputs are known."
-        colour = BACKWARD if swept else FORWARD
-        arrows.set(curves, colour, [3] * len(curves))
-        halo.set(data=([place[u][0]], [place[u][1]]), mec=colour, visible=step > 0)
-        board.write({(4.5, 0.24): "$" + formula.replace(r"\frac", r"\dfrac") + "$"} if formula else {})
+            curves = [drawing.curves[parent, u] for parent in graph.parents[u]]
+            formula = f"{latex(u)} = {latex(graph.formulas[u])}"
+            text = f"Forwards: {_number(value[u])}."
+        ax.plot(*place[u], "o", ms=144 * gap, mfc="none", mec=colour, mew=3.5)
+        overlay(ax, curves, colour, 3)
+        stamp(ax, {(4.5, 0.24): "$" + formula.replace(r"\frac", r"\dfrac") + "$"}, INK, 15)
         return text
 
     last = len(forwards) + len(backwards)
+    stepper = Explorer(drawing.figure, draw, step=slider("step", len(forwards) + 2, 0, last))
     for step in range(last + 1):  # typesets every label now, so that no frame waits for one
-        draw(step)
-    return Explorer(fig, draw, step=slider("step", len(forwards) + 2, 0, last))
+        stepper.draw(step=step)
+    stepper.refresh()
+    return stepper
 
 
 @explorer
@@ -105,25 +101,20 @@ def seasons(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
 
     months = np.linspace(0, 12, 121)
     costs = [cost(peak) for peak in months]
-    alt = (
-        "Left, a yearly wave over the data. Right, the cost against the month of the peak, with its tangent."
-    )
-    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 2))
+    alt = "Left, a yearly wave over the data. Right, the cost against the peak's month, with its tangent."
+    fig, (left, right) = panels(alt, 3, 2)
     left.plot(years, wiggle, **OBSERVED)
     left.set(xlabel="year", ylabel="data less trend", ylim=(-2 * height, 2 * height))
     left.locator_params(axis="x", integer=True)
     right.plot(months, costs, color=FORWARD)
-    right.set(
-        xlabel="peak, in months after 1 January", ylabel="cost $C$", xlim=(0, 12), ylim=(0, 1.2 * max(costs))
-    )
-    (fit,) = left.plot([], [], **PREDICTION, animated=True)
-    (tangent,) = right.plot([], [], "o-", markevery=[1], color=BACKWARD, lw=2.5, animated=True)
+    right.set(xlabel="peak, in months after 1 January", xlim=(0, 12))
+    right.set(ylabel="cost $C$", ylim=(0, 1.2 * max(costs)))
 
     def draw(peak: float) -> str:
         C, dC = tape.value_and_gradient(cost, peak)
         reach = np.array([-1.5, 0, 1.5])
-        fit.set_data(years, wave(peak))
-        tangent.set_data(peak + reach, C + dC * reach)
+        left.plot(years, wave(peak), **PREDICTION)
+        right.plot(peak + reach, C + dC * reach, "o-", markevery=[1], color=BACKWARD, lw=2.5)
         return f"Cost {C:.2f}. The tape's slope is {dC:+.2f} a month."
 
     return Explorer(fig, draw, peak=slider("month of the peak", 6.0, 0.0, 12.0, 0.1))

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.data import spirals
-from course_lib.explore import view
-from course_lib.explore.base import Explorer, choice, explorer, slider, switch
-from course_lib.explore.trainer import Trainer
+from course_lib.explore import Explorer, Trainer, choice, explorer, follow, legend, panels, slider, switch
 from course_lib.models import neural_ode, ode
 from course_lib.numerics.clock import as_record
-from course_lib.plots import BACKWARD, FORWARD, GREY, PREDICTION, TRUTH, figure
+from course_lib.plots import BACKWARD, FORWARD, GREY, PREDICTION
 from course_lib.plots.neural_odes import TARGET, Portrait, plane
 
 RECIPES: dict[str, Any] = {"growing windows": neural_ode.train, "the demo's": neural_ode.train_demo}
@@ -66,13 +64,13 @@ def steps() -> Explorer:
     """Euler and RK4 on the first turns of the spiral."""
     t, y = spirals.cubic(t=np.linspace(0, 3, 400))
     alt = "The first turns of the spiral, solid, and a solver's steps, dashed, against time and in the plane."
-    fig, (series, phase) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(2, 1))
-    series.plot(t, y[:, 0], **TARGET)
+    fig, (series, phase) = panels(alt, 2, 1)
+    series.plot(t, y[:, 0], **TARGET, label="true")
+    series.plot([], [], **PREDICTION, label="solver")
     series.set(xlabel="time $t$", ylabel="$y_1$", xlim=(0, 3), ylim=(-3.5, 3.5))
     phase.plot(*y.T, **TARGET)
     plane(phase, 1.6 * y)
-    series.legend(series.lines[:1] + series.plot([], [], **PREDICTION), ["true", "solver"], loc="upper right")
-    lines = [ax.plot([], [], **PREDICTION, marker="o", animated=True)[0] for ax in (series, phase)]
+    series.legend(loc="upper right")
 
     def draw(method: str, dt: float) -> str:
         grid = np.linspace(0, 3, round(3 / dt) + 1)
@@ -80,10 +78,9 @@ def steps() -> Explorer:
             path = np.array(ode.unroll(ode.FIXED[method.lower()], lambda _, y: y**3 @ spirals.M, y[0], grid))
         finite = np.isfinite(path).all(axis=1)
         shown = path[: np.cumprod((np.abs(path) < 3.5).all(axis=1)).sum() + 1]  # until it leaves the picture
-        lines[0].set_data(grid[: len(shown)], shown[:, 0])
-        lines[1].set_data(*shown.T)
-        for line in lines:
-            line.set_markersize(3.5 if dt > 0.015 else 0)
+        dots = {"marker": "o", "markersize": 3.5 if dt > 0.015 else 0}
+        series.plot(grid[: len(shown)], shown[:, 0], **PREDICTION, **dots)
+        phase.plot(*shown.T, **PREDICTION, **dots)
         work = f"{(len(grid) - 1) * (1 if method == 'Euler' else 4)} calls of f."
         if not finite.all():
             return f"{work} The path overflows at t = {grid[finite.argmin()]:.2f}."
@@ -98,26 +95,20 @@ def rewind() -> Explorer:
     """Solve dy/dt = -k (y - 1) forwards, and then backwards from where it ended."""
     t = np.linspace(0, 2, 301)
     alt = "A state rises to 1 and is then solved backwards; the error of the way back grows exponentially."
-    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2))
-    styles = TRUTH | {"color": FORWARD, "linewidth": 2}, PREDICTION | {"color": BACKWARD, "linewidth": 2.4}
-    there, back = (left.plot([], [], **style, animated=True)[0] for style in styles)
-    (gap,) = right.semilogy([], [], color=BACKWARD, animated=True)
-    left.legend(
-        [left.plot([], [], **style)[0] for style in styles], ["forwards", "backwards"], loc="lower right"
-    )
+    fig, (left, right) = panels(alt, 1, 1)
     left.set(xlabel="time $t$", ylabel="$y$", xlim=(0, 2), ylim=(-0.5, 2))
     right.axhline(1, color=GREY, linestyle=":", label="the size of $y$")
     right.legend(loc="upper right")
-    right.set(xlabel="time $t$", ylabel="gap between the two", xlim=(0, 2), ylim=(1e-13, 1e9))
-
-    view.follow(right)
+    right.set(xlabel="time $t$", ylabel="gap between the two", xlim=(0, 2), ylim=(1e-13, 1e9), yscale="log")
+    legend(left, loc="lower right")
+    follow(right)
 
     def draw(k: float) -> str:
         forwards = ode.solve(lambda _, y: -k * (y - 1), 0, t)
         backwards = ode.solve(lambda _, y: -k * (y - 1), forwards[-1], t[::-1])[::-1]
-        there.set_data(t, forwards)
-        back.set_data(t, np.clip(backwards, -100, 100))
-        gap.set_data(t[:-1], np.abs(backwards - forwards)[:-1] + 1e-16)
+        left.plot(t, forwards, color=FORWARD, lw=2, label="forwards")
+        left.plot(t, np.clip(backwards, -100, 100), "--", color=BACKWARD, lw=2.4, label="backwards")
+        right.plot(t[:-1], np.abs(backwards - forwards)[:-1] + 1e-16, color=BACKWARD)
         return f"The path began at y = 0. Solved backwards, it returns to y = {backwards[0]:.3g}."
 
     return Explorer(fig, draw, k=slider("pull k", 7.0, 1.0, 20.0, 0.5))

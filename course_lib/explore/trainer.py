@@ -21,9 +21,8 @@ def early_steps(last: int, count: int) -> list[int]:
     """At most `count` of the steps from 0 to `last`. They dwell on the early ones, where most happens."""
     if last < count:
         return list(range(last + 1))
-    return (
-        (np.arange(count) + np.round(np.linspace(0, 1, count) ** 2 * (last + 1 - count))).astype(int).tolist()
-    )
+    extra = np.round(np.linspace(0, 1, count) ** 2 * (last + 1 - count))
+    return (np.arange(count) + extra).astype(int).tolist()
 
 
 class Trainer(Explorer):

@@ -1,23 +1,19 @@
 """Explorers for lesson 13. The first two also take a scalar model of your own, with its times and observations."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
-from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from course_lib.data import double_well
-from course_lib.explore.base import Explorer, explorer, slider, switch
-from course_lib.explore.trainer import Trainer
+from course_lib.explore import Explorer, Trainer, explorer, legend, panels, slider, switch
 from course_lib.models import grid_smoother, kalman, linear_sde, vgpa
 from course_lib.models.vgpa.model import pose
 from course_lib.numerics.progress import final
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BLUE, GREY, INK, PREDICTION, TRUTH, figure
-from course_lib.plots.variational_gp import READINGS, shade, shades
+from course_lib.plots import ABOVE, BACKWARD, BLUE, GREY, INK, PREDICTION, TRUTH, lines
+from course_lib.plots.variational_gp import READINGS, shade
 
 WELL = vgpa.Model(double_well.drift, D=0.8, R=0.04, mu0=0.0, Sigma0=1.0)
 
@@ -36,23 +32,18 @@ def _problem(model: vgpa.Model, t: Any, y: Any) -> tuple[Array, Array, Array, di
     return problem.t, problem.y[:, 0], states, {"dt": dt}
 
 
-def _gaussian(ax: Any) -> Callable[[vgpa.Posterior], None]:
-    """The mean of q with two standard deviations on each side, and a function that moves them."""
-    (mean,) = ax.plot([], [], **PREDICTION, animated=True, zorder=4)
-    edges = [ax.plot([], [], color=BLUE, linewidth=1, animated=True, zorder=4)[0] for _ in range(2)]
-    handles = [Patch(color="0.65"), mean, edges[0]]
-    labels = ["exact posterior", "mean of $q$", "± 2 standard deviations"]
-    ax.legend(handles, labels, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
-
-    def move(q: vgpa.Posterior) -> None:
-        for line, side in zip([mean, *edges], (0, -2, 2)):
-            line.set_data(q.t, q.m[:, 0] + side * q.std[:, 0])
-
-    return move
+def _set_up(ax: Any, t: Array, states: Array) -> None:
+    margin = np.ptp(states) / 6
+    ax.set(xlabel="time $t$", ylabel="state $x$", xlim=t[[0, -1]], ylim=states[[0, -1]] + [margin, -margin])
+    ax.fill([], [], color="0.65", label="exact posterior")
+    legend(ax, **ABOVE)
 
 
-def _view(states: Array) -> tuple[float, float]:
-    return states[0] + np.ptp(states) / 6, states[-1] - np.ptp(states) / 6
+def _show(ax: Any, q: vgpa.Posterior) -> None:
+    m, s = q.m[:, 0], q.std[:, 0]
+    ax.plot(q.t, m, **PREDICTION, label="mean of $q$")
+    ax.plot(q.t, m - 2 * s, color=BLUE, linewidth=1, label="± 2 standard deviations")
+    ax.plot(q.t, m + 2 * s, color=BLUE, linewidth=1)
 
 
 @explorer
@@ -61,24 +52,21 @@ def sweeps(model: vgpa.Model = WELL, t: ArrayLike | None = None, y: ArrayLike | 
     times, values, states, grid = _problem(model, t, y)
     exact = grid_smoother.smooth(model, times, values, states, **grid)
     alt = "Left, a Gaussian band closes in on the exact posterior. Right, the cost falls towards its floor."
-    fig, (ax, right) = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(3, 1))
+    fig, (ax, right) = panels(alt, 3, 1)
     shade(ax, exact.t, states, exact.density)
-    ax.plot(times, values, **READINGS, animated=True)
-    paths = ax.add_collection(LineCollection([], colors=BLUE, linewidths=0.5, alpha=0.7, animated=True))
-    move = _gaussian(ax)
-    ax.set(xlabel="time $t$", ylabel="state $x$", ylim=_view(states))
-    (gaps,) = right.semilogy([], [], "o-", color=BACKWARD, markersize=4, animated=True)
+    _set_up(ax, exact.t, states)
     run = functools.partial(vgpa.sweeps, model, times, values, guess="prior", **grid)
     first = next(run()).cost + exact.loglik
-    right.set(
-        xlabel="sweep", ylabel=r"$C + \log p(y)$, nats", xlim=(-0.7, 14.5), ylim=(first / 1000, 2 * first)
-    )
+    right.set(xlabel="sweep", xlim=(-0.7, 14.5))
+    right.set(ylabel=r"$C + \log p(y)$, nats", yscale="log", ylim=(first / 1000, 2 * first))
 
     def draw(history: list[vgpa.Posterior], sampled: bool) -> str:
         q = history[-1]
-        move(q)
-        gaps.set_data(range(len(history)), [state.cost + exact.loglik for state in history])
-        paths.set_segments([np.c_[q.t, x] for x in vgpa.sample(q, 3)[..., 0].T] if sampled else [])
+        if sampled:
+            lines(ax, [np.c_[q.t, x] for x in vgpa.sample(q, 3)[..., 0].T], colors=BLUE, lw=0.5, alpha=0.7)
+        _show(ax, q)
+        ax.plot(times, values, **READINGS)
+        right.plot([state.cost + exact.loglik for state in history], "o-", color=BACKWARD, markersize=4)
         verdict = " Converged." if q.converged else ""
         return f"Sweep {q.iteration}: C = {q.cost:.3f}, against −log p(y) = {-exact.loglik:.3f}.{verdict}"
 
@@ -93,14 +81,8 @@ def breaking_point(
     own = t is not None or y is not None
     options: dict[str, Any] = {} if own else {"order": 5, "guess": "prior"}  # as in the lesson's own loop
     all_t, all_y, states, grid = _problem(model, t, y)
-    start = grid_smoother.smooth(model, all_t, all_y, states, **grid)
-    alt = "A Gaussian band over the exact posterior, which splits in two when the readings say little."
-    fig, ax = figure(alt, size=(9, 3.2))
-    image = shade(ax, start.t, states, start.density, animated=True, interpolation="nearest")
-    (dots,) = ax.plot([], [], **READINGS, animated=True)
-    (exact_mean,) = ax.plot([], [], **TRUTH, animated=True)
-    move = _gaussian(ax)
-    ax.set(xlabel="time $t$", ylabel="state $x$", ylim=_view(states), xlim=(start.t[0], start.t[-1]))
+    fig, ax = panels("A Gaussian band over the exact posterior, which splits when the readings say little.")
+    _set_up(ax, grid_smoother.smooth(model, all_t, all_y, states, **grid).t, states)
 
     def draw(sigma: float, n: int) -> str:
         kept = np.linspace(0, len(all_t) - 1, n).round().astype(int)
@@ -108,18 +90,18 @@ def breaking_point(
         noisy = model._replace(R=sigma**2)
         exact = grid_smoother.smooth(noisy, times, values, states, **grid)
         q = final(vgpa.sweeps(noisy, times, values, **grid, **options, tol=1e-3))
-        image.set_data(shades(exact.t, exact.density))
-        dots.set_data(times, values)
-        exact_mean.set_data(exact.t, exact.mean)
-        move(q)
+        shade(ax, exact.t, states, exact.density, interpolation="nearest")
+        ax.plot(times, values, **READINGS)
+        ax.plot(exact.t, exact.mean, **TRUTH)
+        _show(ax, q)
         return (
             f"C + log p(y) = {q.cost + exact.loglik:.1f} nats. The standard deviation of q is typically "
             f"{np.median(q.std[:, 0] / exact.std):.0%} of the exact one. The black line is the exact mean."
         )
 
     sigma, most = float(np.sqrt(np.ravel(model.R)[0])), len(all_t) if own else 48
-    noise = slider("reading noise √R", sigma, sigma / 2, 10 * sigma, 0.01, log=True)
-    return Explorer(fig, draw, sigma=noise, n=slider("readings", len(all_t), 2, most))
+    noise = slider("reading noise √R", sigma, sigma / 2, 10 * sigma, 0.01, log=True, slow=True)
+    return Explorer(fig, draw, sigma=noise, n=slider("readings", len(all_t), 2, most, slow=True))
 
 
 GAP, N_READINGS = 0.1, 1000  # of the record whose diffusion we estimate
@@ -150,33 +132,17 @@ def noise_level() -> Explorer:
     x = kalman.simulate(_decay(1, 0), N_READINGS).x[:, 0]
     noise = np.random.default_rng(1).normal(size=N_READINGS)
     t, at, Ds = GAP * np.arange(N_READINGS), np.linspace(0, 0.5, 151), np.geomspace(0.1, 3, 35)
-    alt = (
-        "Left, the exact width dips at each reading. Right, the bound peaks at a lower D than the likelihood."
-    )
-    fig, (left, right) = figure(alt, ncols=2, size=(9, 3.2))
-    (exact,) = left.plot([], [], **TRUTH, animated=True, label="exact posterior")
-    (steady,) = left.plot([], [], **PREDICTION, animated=True, label="$q$ of one width")
-    left.set(
-        xlabel="time $t$, with a reading every 0.1",
-        ylabel="standard deviation",
-        xlim=(0.08, 0.5),
-        ylim=(0, 0.55),
-    )
-    left.legend(loc="upper left", ncols=2)
-    (likelihood,) = right.semilogx([], [], **TRUTH, animated=True, label=r"$\log p(y)$")
-    (bound,) = right.plot([], [], **PREDICTION, animated=True, label="the bound, $-C$")
-    (peaks,) = right.plot([], [], "o", color=INK, animated=True, label="peaks")
-    (gap,) = right.plot([], [], color=BACKWARD, linewidth=3, animated=True, label="gap")
+    alt = "Left, the exact width dips at each reading. Right, the bound peaks before the likelihood does."
+    fig, (left, right) = panels(alt, 1, 1)
+    left.set(xlabel="time $t$, with a reading every 0.1", xlim=(0.08, 0.5))
+    left.set(ylabel="standard deviation", ylim=(0, 0.55))
+    legend(left, loc="upper left", ncols=2)
     right.axvline(1, color=GREY, linewidth=0.8)
-    right.set(
-        xlabel="diffusion $D$ (the truth is 1)",
-        ylabel="nats a reading, from the top",
-        xlim=(0.1, 3),
-        ylim=(-4.5, 0.3),
-    )
+    right.set(xlabel="diffusion $D$ (the truth is 1)", xscale="log", xlim=(0.1, 3))
+    right.set(ylabel="nats a reading, from the top", ylim=(-4.5, 0.3))
     right.set_xticks([0.1, 0.2, 0.5, 1, 2], ["0.1", "0.2", "0.5", "1", "2"])
     right.minorticks_off()
-    right.legend(loc="lower center", ncols=2)
+    legend(right, loc="lower center", ncols=2)
 
     @functools.lru_cache(maxsize=64)
     def curves(sigma: float) -> tuple[Array, Array]:
@@ -190,13 +156,14 @@ def noise_level() -> Explorer:
         y, (values, log_peaks) = x + sigma * noise, curves(sigma)
         loglik, elbo, G = steady_spring(D, sigma**2, y)
         model = linear_sde.stationary(1, 0, np.sqrt(D), 1, sigma**2)
-        exact.set_data(at, np.sqrt(linear_sde.smooth(model, t[:30], y[:30], at + 1).covs[:, 0, 0]))
-        steady.set_data(at, np.full_like(at, np.sqrt(D / (2 * G))))
-        heights = (values - values.max()) / N_READINGS
-        likelihood.set_data(Ds, heights[0])
-        bound.set_data(Ds, heights[1])
-        peaks.set_data(np.exp(log_peaks), heights.max(axis=1))
-        gap.set_data([D, D], (np.array([loglik, elbo]) - values.max()) / N_READINGS)
+        width = np.sqrt(linear_sde.smooth(model, t[:30], y[:30], at + 1).covs[:, 0, 0])
+        left.plot(at, width, **TRUTH, label="exact posterior")
+        left.plot(at, np.full_like(at, np.sqrt(D / (2 * G))), **PREDICTION, label="$q$ of one width")
+        heights, gap = ((np.array(nats) - values.max()) / N_READINGS for nats in (values, (loglik, elbo)))
+        right.plot(Ds, heights[0], **TRUTH, label=r"$\log p(y)$")
+        right.plot(Ds, heights[1], **PREDICTION, label="the bound, $-C$")
+        right.plot(np.exp(log_peaks), heights.max(axis=1), "o", color=INK, label="peaks")
+        right.plot([D, D], gap, color=BACKWARD, linewidth=3, label="gap")
         return (
             f"At D = {D:.2g} the gap is {(loglik - elbo) / N_READINGS:.2f} nats a reading. "
             f"The likelihood peaks at D = {np.exp(log_peaks[0]):.2f}, and the bound at {np.exp(log_peaks[1]):.2f}."

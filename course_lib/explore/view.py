@@ -1,4 +1,4 @@
-"""Keeps an explorer's curves in view: an axis widens to hold them, or an arrowhead shows where they left."""
+"""An explorer's panels: an axis widens to hold the curves, or an arrowhead shows where they left."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 from matplotlib.transforms import IdentityTransform
@@ -17,11 +18,35 @@ _SLACK = 3  # pixels that a curve may overhang
 _SIDES = {"<": (0, -1), ">": (0, 1), "v": (1, -1), "^": (1, 1)}  # each arrowhead's axis and direction
 _COLLECTIONS = (LineCollection, PolyCollection, PathCollection)
 _homes: WeakKeyDictionary[Axes, tuple[float, float]] = WeakKeyDictionary()
+_legends: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def follow(*axes: Axes) -> None:
     """Let these panels' present y limits widen, in any frame whose curves need it."""
-    _homes.update({ax: ax.get_ylim() for ax in axes})
+    for ax in axes:
+        _homes[ax] = ax.get_ylim()
+        if ax.get_yscale() == "log":  # typesetting new powers as mathematics would take most of a frame
+            ax.yaxis.set_major_formatter(lambda y, _: "10" + f"{np.log10(y):z.0f}".translate(_RAISED))
+
+
+def legend(owner: Axes | Figure, **options: Any) -> None:
+    """Call `owner.legend(**options)` once, when the first frame has plotted the curves and their labels."""
+    _legends[owner] = options
+
+
+def artists(figure: Figure) -> list[Any]:
+    return [artist for ax in figure.axes for artist in ax.get_children()]
+
+
+def arrange(figure: Figure) -> None:
+    """Make the legends that are due, hold the limits as they are, and widen the panels that follow."""
+    for owner in [owner for owner in _legends if owner.figure is figure]:
+        owner.legend(**_legends.pop(owner))
+    for ax in figure.axes:
+        ax.set(xlim=ax.get_xlim(), ylim=_homes.get(ax, ax.get_ylim()))
+        if ax in _homes:
+            _widen(ax)
 
 
 def curves(ax: Axes) -> Iterator[tuple[Array, Any]]:
@@ -57,11 +82,8 @@ def curves(ax: Axes) -> Iterator[tuple[Array, Any]]:
             yield pixels, colour
 
 
-def widen(ax: Axes) -> None:
+def _widen(ax: Axes) -> None:
     """Fit a panel that follows its curves. It grows in coarse steps, since each one redraws the background."""
-    if ax not in _homes:
-        return
-    ax.set_ylim(_homes[ax])
     least = 1e-100 if ax.get_yscale() == "log" else -1e100  # zero and infinity are marked instead
     floor, ceiling = ax.transData.transform([(1, least), (1, 1e100)])[:, 1]
     y = np.concatenate([ax.bbox.intervaly, *(pixels[:, 1] for pixels, _ in curves(ax))])

@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from cycler import cycler
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -23,6 +24,8 @@ TRUTH: dict[str, Any] = {"color": INK, "linestyle": "-", "linewidth": 1.4}
 PREDICTION: dict[str, Any] = {"color": BLUE, "linestyle": "--", "linewidth": 1.8}
 OBSERVED: dict[str, Any] = {"color": GREY, "linestyle": "none", "marker": "o", "markersize": 3.5}
 BAND: dict[str, Any] = {"color": BLUE, "alpha": 0.18, "linewidth": 0}
+# Keywords for a legend in a row above its panel.
+ABOVE: dict[str, Any] = {"ncols": 3, "loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
 
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=[BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY]),
@@ -73,9 +76,28 @@ def figure(
     return picture, picture.subplots(nrows, ncols, **options)
 
 
-def band_corners(t: np.ndarray, centre: Array, reach: Array | float) -> Array:
-    """The polygon round centre ± reach, (2 len(t), 2): along its top, and back along its bottom."""
-    return np.c_[np.r_[t, t[::-1]], np.r_[centre + reach, (centre - reach)[::-1]]]
+def sketch(alt: str, size: tuple[float, float], **settings: Any) -> tuple[Picture, Any]:
+    """A figure for a diagram, whose axes do not show. `settings` are for `ax.set`."""
+    fig, ax = figure(alt, size=size)
+    ax.set(**settings)
+    ax.set_axis_off()
+    return fig, ax
+
+
+def write(ax: Any, at: Any, text: str, colour: str = "black", size: float = 13, **style: Any) -> None:
+    """Text that is centred on a point."""
+    ax.text(*at, text, color=colour, size=size, ha="center", va="center", **style)
+
+
+def node(ax: Any, at: Any, text: str, colour: str, **style: Any) -> None:
+    """Text in a ring."""
+    ax.plot(*at, "o", **{"ms": 38, "mfc": "white", "mec": colour, "mew": 1.8} | style)
+    write(ax, at, text, size=14)
+
+
+def lines(ax: Any, curves: Any, **style: Any) -> None:
+    """Many curves, each an array of points, far faster than by `ax.plot`."""
+    ax.add_collection(LineCollection(list(curves), **style), autolim=False)
 
 
 def band(ax: Any, t: Any, mean: Array, std: Array, label: str | None = None, color: str = BLUE) -> None:

@@ -16,22 +16,18 @@ def two_routes() -> Picture:
     m, dt = np.sin(4 * t), t[1]
     x = [m[0] + s * rng.normal()]
     for k in range(20):
-        x.append(
-            x[k] + m[k + 1] - m[k] - D / (2 * s * s) * (x[k] - m[k]) * dt + (D * dt) ** 0.5 * rng.normal()
-        )
+        pull = -D / (2 * s * s) * (x[k] - m[k])
+        x.append(x[k] + m[k + 1] - m[k] + pull * dt + (D * dt) ** 0.5 * rng.normal())
     times = (np.arange(10) + rng.random(10)) / 10
     alt = "Left, twenty points in a band are chained by arrows. Right, ten points in the band stand alone."
     fig, (left, right) = figure(alt, ncols=2, size=(9, 3), sharey=True)
-    for ax, title in (
-        (left, "Simulate: each point waits for the last"),
-        (right, "Sample: all points at once"),
-    ):
+    for ax in (left, right):
         ax.fill_between(t, m - 2 * s, m + 2 * s, **BAND, label="$q$: mean ± 2 sd")
-        ax.set(xlabel="time $t$", title=title)
+    left.set(xlabel="time $t$", ylabel="state $x$", title="Simulate: each point waits for the last")
+    right.set(xlabel="time $t$", title="Sample: all points at once")
     for k in range(20):
         arrow(left, (t[k], x[k]), (t[k + 1], x[k + 1]), ORANGE, 2, linewidth=1, mutation_scale=9)
     left.plot(t, x, "o", color=ORANGE, markersize=5)
-    left.set_ylabel("state $x$")
     right.plot(times, np.sin(4 * times) + s * rng.normal(size=10), "o", color=BLUE, markersize=6)
     right.legend(loc="lower left")
     return fig

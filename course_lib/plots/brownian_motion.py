@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BLUE, GREY, INK, MIST, ORANGE, PURPLE, SKY, TRUTH, VERMILION, figure
+from course_lib.plots import BLUE, GREY, INK, MIST, ORANGE, PURPLE, SKY, TRUTH, VERMILION, figure, lines
 
 Drift = Callable[[float, Array], Any]
 
@@ -23,53 +23,37 @@ def _colours(values: Array, ends: Array) -> Any:
 
 
 class Fan:
-    """A landscape, paths in it and their histogram, which `show` fills. An explorer makes it `animated`."""
+    """A landscape, paths in it and their histogram, which `show` fills."""
 
-    def __init__(self, alt: str, n_shown: int = 48, animated: bool = False) -> None:
+    def __init__(self, alt: str, n_shown: int = 48) -> None:
         options: Any = {"sharey": True, "width_ratios": (1, 5.4, 1.1)}
         self.figure, (self.land, self.ax, self.side) = figure(alt, 1, 3, size=(9.4, 3.3), **options)
         self.n_shown = n_shown
-        moving: Any = {"animated": animated}
-        (self.ground,) = self.land.fill([0], [0], facecolor=MIST, edgecolor=GREY, lw=1.2, **moving)
-        self.balls = self.land.scatter([], [], s=30, edgecolors="white", linewidths=0.4, zorder=3, **moving)
-        self.lines = LineCollection([], linewidths=0.8, alpha=0.75, joinstyle="bevel", **moving)
-        self.ax.add_collection(self.lines)
-        (self.first,) = self.ax.plot([], [], color=INK, lw=1.3, solid_joinstyle="bevel", **moving)
-        self.bars = self.side.add_collection(PolyCollection([], linewidths=0, alpha=0.9, **moving))
-        (self.curve,) = self.side.plot([], [], **moving, **TRUTH)
-        (self.levels,) = self.side.plot([], [], color=INK, lw=0.9, linestyle="--", **moving)
-        self.names = [
-            self.side.text(_WIDE, 0, name, ha="right", va=side, size=10, visible=False, **moving)
-            for name, side in (("mean", "bottom"), ("median", "top"))
-        ]
         self.land.set(xlim=(-0.15, 1.1), xticks=[], ylabel="position $x$", title="Landscape")
         self.land.locator_params(axis="y", nbins=5, integer=True)
         self.ax.set(xlabel="time $t$", title="Paths")
-        self.side.set(xlim=(0, _NARROW), xticks=[], title="Density")
+        self.side.set(xticks=[], title="Density")
         for ax in (self.land, self.side):
             ax.spines["bottom"].set_visible(False)
         for ax in (self.ax, self.side):
             ax.tick_params(left=False)
 
-    def show(self, t: Array, x: Array, grid: Array, density: Array, drift: Drift) -> None:
+    def show(
+        self, t: Array, x: Array, grid: Array, density: Array, drift: Drift, averages: bool = False
+    ) -> None:
         """The first few columns of x as paths, and all of its last row against the `density` on a grid."""
         ends, shown = x[-1], x[:, : self.n_shown]
         colours = _colours(shown[-1], ends)
-        self.lines.set_segments(list(np.stack(np.broadcast_arrays(t, shown.T), axis=-1)))
-        self.lines.set_color(colours)
-        self.first.set_data(t, x[:, 0])
+        paths = np.stack(np.broadcast_arrays(t, shown.T), axis=-1)
+        lines(self.ax, paths, color=colours, lw=0.8, alpha=0.75, joinstyle="bevel")
+        self.ax.plot(t, x[:, 0], color=INK, lw=1.3, solid_joinstyle="bevel")
         self._show_landscape(lambda x: drift(t[-1], x), shown[-1], colours)
         self._show_histogram(ends, grid, density)
-
-    def mark_averages(self, ends: Array | None) -> None:
-        """Mark the mean and the median on the histogram, or with None remove the marks."""
-        mean, median = (0, 0) if ends is None else (ends.mean(), np.median(ends))
-        self.side.set_xlim(0, _NARROW if ends is None else _WIDE)
-        self.levels.set_data([0, _WIDE, np.nan, 0, _WIDE], [mean, mean, np.nan, median, median])
-        for name, level in zip(self.names, (mean + 0.03, median - 0.05)):
-            name.set_y(level)
-        for artist in (self.levels, *self.names):
-            artist.set_visible(ends is not None)
+        self.side.set_xlim(0, _WIDE if averages else _NARROW)
+        if averages:
+            self.side.hlines([ends.mean(), np.median(ends)], 0, _WIDE, color=INK, lw=0.9, linestyle="--")
+            self.side.text(_WIDE, ends.mean() + 0.03, "mean", ha="right", va="bottom", size=10)
+            self.side.text(_WIDE, np.median(ends) - 0.05, "median", ha="right", va="top", size=10)
 
     def _show_landscape(self, drift: Callable[[Array], Any], positions: Array, colours: Array) -> None:
         """The ground whose downhill slope is the drift, on its side so that it shares the paths' axis."""
@@ -80,9 +64,9 @@ class Fan:
         height = slope.cumsum() - slope / 2
         height -= height.min()
         height /= min(height.max(), 3 * np.median(height)) or 1  # steep walls must not flatten the valleys
-        self.ground.set_xy(np.c_[np.r_[-1, height, -1], np.r_[x[0] - 1, x, x[-1] + 1]])
-        self.balls.set_offsets(np.c_[np.interp(positions, x, height) + 0.06, positions][::-1])
-        self.balls.set_facecolor([*colours[:0:-1], INK])  # the black path's ball comes last, on top
+        self.land.fill(np.r_[-1, height, -1], np.r_[x[0] - 1, x, x[-1] + 1], fc=MIST, ec=GREY, lw=1.2)
+        balls = np.c_[np.interp(positions, x, height) + 0.06, positions][::-1]  # the black path's is on top
+        self.land.scatter(*balls.T, s=30, color=[*colours[:0:-1], INK], ec="white", lw=0.4, zorder=3)
 
     def _show_histogram(self, ends: Array, grid: Array, density: Array) -> None:
         low, high = np.clip([ends.min() - 1e-9, ends.max() + 1e-9], *self.ax.get_ylim())
@@ -91,6 +75,6 @@ class Fan:
         peak = max(heights.max(), density.max())
         across = np.outer(heights / peak, [0, 1, 1, 0])
         up = np.repeat(np.c_[edges[:-1], edges[1:]], 2, axis=1)
-        self.bars.set_verts(np.stack([across, up], axis=-1))
-        self.bars.set_facecolor(_colours((edges[:-1] + edges[1:]) / 2, ends))
-        self.curve.set_data(density / peak, grid)
+        colours = _colours((edges[:-1] + edges[1:]) / 2, ends)
+        self.side.add_collection(PolyCollection(list(np.dstack([across, up])), fc=colours, lw=0, alpha=0.9))
+        self.side.plot(density / peak, grid, **TRUTH)

@@ -14,9 +14,8 @@ def check_fit(fit: Any) -> Picture:
     columns = check.errors.shape[1]
     alt = f"Standardised one-step errors, and their correlation at each lag. {check!r}"
     widths = (5, 2) if check.predicted is None else (3, 2, 2)
-    fig, axes = figure(
-        alt, columns, len(widths), (9, 0.6 + 2.1 * columns), width_ratios=widths, squeeze=False
-    )
+    size = 9, 0.6 + 2.1 * columns
+    fig, axes = figure(alt, columns, len(widths), size, width_ratios=widths, squeeze=False)
     for j, (left, right, *third) in enumerate(axes):
         z, r = check.errors[:, j], check.correlations[:, j]
         left.axhspan(-2, 2, **BAND)
@@ -40,8 +39,7 @@ def _against_the_state(ax: Any, x: Array, z: Array) -> None:
     read = np.flatnonzero(np.isfinite(x + z))
     for group in np.array_split(read[np.argsort(x[read])], np.clip(len(read) // 5, 1, 10)):
         if len(group):
-            ax.errorbar(
-                x[group].mean(), z[group].mean(), 2 / np.sqrt(len(group)), fmt="o", color=INK, ms=3, lw=1
-            )
+            error = 2 / np.sqrt(len(group))
+            ax.errorbar(x[group].mean(), z[group].mean(), error, fmt="o", color=INK, ms=3, lw=1)
     ax.axhline(0, color=BLUE, linewidth=1)
     ax.set(title="Mean error", xlabel="predicted state")

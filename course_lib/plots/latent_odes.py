@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BLUE, FORWARD, GREY, INK, OBSERVED, Picture, arrow, figure
+from course_lib.plots import BACKWARD, FORWARD, GREY, INK, Picture, arrow, figure, sketch, write
 
 
 def square(ax: Any, reach: float = 3.0) -> None:
@@ -31,13 +30,11 @@ def sightings(t: Array, y: Array) -> Picture:
 def architecture() -> Picture:
     """The encoder's sweep to the left, the draw of z(0), and the ODE's run to the right."""
     alt = "An RNN reads the observations backwards and gives a Gaussian; an ODE runs forwards from a draw of it."
-    fig, ax = figure(alt, size=(9, 3.2))
-    ax.set(xlim=(-2.6, 11.6), ylim=(-0.35, 3.55))
-    ax.axis("off")
+    fig, ax = sketch(alt, (9, 3.2), xlim=(-2.6, 11.6), ylim=(-0.35, 3.55))
 
     def node(x: float, height: float, text: str, colour: str) -> None:
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour, "linewidth": 1.6}
-        ax.text(x, height, text, ha="center", va="center", bbox=box, fontsize=12, zorder=3)
+        write(ax, (x, height), text, size=12, bbox=box)
 
     def height(x: Any) -> Any:
         return 3 + 0.25 * np.sin(0.9 * (x + 1.5))
@@ -56,49 +53,8 @@ def architecture() -> Picture:
     node(-1.5, 3, "$z(0)$", FORWARD)
     arrow(ax, (-1.5, 0), (-1.5, 3), INK, 16)
     ax.text(-1.65, 1.5, "draw", ha="right", va="center")
-    for level, words, colour in (
-        (3, "the ODE runs forwards", FORWARD),
-        (2.15, "the decoder, plus noise", FORWARD),
-        (1.4, "what we see", INK),
-        (0, "the encoder reads backwards", BACKWARD),
-    ):
-        ax.text(9, level, words, color=colour, va="center")
+    ax.text(9, 3, "the ODE runs forwards", color=FORWARD, va="center")
+    ax.text(9, 2.15, "the decoder, plus noise", color=FORWARD, va="center")
+    ax.text(9, 1.4, "what we see", color=INK, va="center")
+    ax.text(9, 0, "the encoder reads backwards", color=BACKWARD, va="center")
     return fig
-
-
-class Fan:
-    """Sampled paths and the points that they were inferred from: against time, and in the plane."""
-
-    def __init__(self, times: Array, end_of_data: float, y: Array) -> None:
-        alt = "A fan of sampled paths passes through the observations and widens beyond them."
-        self.figure, axes = figure(alt, ncols=2, size=(9, 3.2), width_ratios=(2.2, 1))
-        self.times, (series, phase) = times, axes
-        low, high = np.nanmin(y, axis=(0, 1)), np.nanmax(y, axis=(0, 1))
-        low, high = low - 0.1 * (high - low), high + 0.1 * (high - low)
-        series.axvspan(end_of_data, times[-1], color=GREY, alpha=0.1, linewidth=0)
-        series.text(0.75, 0.93, "beyond all the data", ha="center", transform=series.transAxes)
-        series.set(
-            xlabel="time $t$", ylabel=f"$y_{{{len(low)}}}$", xlim=times[[0, -1]], ylim=(low[-1], high[-1])
-        )
-        phase.set(
-            xlabel="$y_1$", ylabel="$y_2$", xlim=(low[0], high[0]), ylim=(low[-1], high[-1]), box_aspect=1
-        )
-        phase.set_visible(y.shape[-1] == 2)
-        self.panels = [
-            (
-                ax.add_collection(LineCollection([], color=BLUE, alpha=0.25, linewidth=1, animated=True)),
-                ax.plot([], [], color=INK, linewidth=1.4, animated=True)[0],
-                ax.plot([], [], **OBSERVED | {"markersize": 7}, markeredgecolor="white", animated=True)[0],
-            )
-            for ax in (axes if phase.get_visible() else [series])
-        ]
-
-    def show(self, t: Array, y: Array, paths: Array, truth: Array | None) -> None:
-        def against_time(times: Array, values: Array) -> Array:
-            return np.stack(np.broadcast_arrays(times, values[..., -1]), axis=-1)
-
-        for (fan, line, dots), view in zip(self.panels, (against_time, lambda _, values: values)):
-            fan.set_segments(view(self.times, paths))
-            dots.set_data(*view(t, y).T)
-            if truth is not None:
-                line.set_data(*view(self.times, truth).T)

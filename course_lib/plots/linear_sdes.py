@@ -6,11 +6,8 @@ import numpy as np
 
 from course_lib import plots
 from course_lib.numerics.validate import Array
-from course_lib.plots import BLUE
 
 
-def band(
-    ax: Any, t: Array, mean: Array, variance: Array, label: str | None = None, color: str = BLUE
-) -> None:
+def band(ax: Any, t: Array, mean: Array, variance: Array, *style: Any, **options: Any) -> None:
     """`plots.band` for a variance."""
-    plots.band(ax, t, mean, np.sqrt(np.maximum(variance, 0)), label, color)
+    plots.band(ax, t, mean, np.sqrt(np.maximum(variance, 0)), *style, **options)

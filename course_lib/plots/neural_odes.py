@@ -4,12 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.lines import Line2D
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BLUE, GREY, ORANGE, PREDICTION, SKY, TRUTH, Picture, figure
+from course_lib.plots import ABOVE, BLUE, GREY, ORANGE, PREDICTION, SKY, TRUTH, Picture, figure, lines
 
 Field = Callable[[Array], Array]  # rows of states -> rows of velocities
 
@@ -17,33 +16,33 @@ NAVY = "#0B3C70"
 TIMES = LinearSegmentedColormap.from_list("times", [NAVY, "#5B3F9E", "#B8407F", "#DD5F32", ORANGE])
 SPEEDS = LinearSegmentedColormap.from_list("speeds", ["#A9D8F3", SKY, BLUE, NAVY, NAVY])
 TARGET = TRUTH | {"linewidth": 1.0}
-_PIECES = 150
+_PIECES, _STREAKS = 150, 330
 
 
 class Streaks:
     """Short streamlines that fill the axes. Each swells to its head, and is darker where it is faster."""
 
-    def __init__(self, ax: Any, typical_speed: float, count: int = 330, animated: bool = False) -> None:
-        self.corner, far = np.transpose([ax.get_xlim(), ax.get_ylim()])
-        self.size = far - self.corner
+    def __init__(self, ax: Any, typical_speed: float) -> None:
+        self.ax = ax
         self.typical_speed = typical_speed
-        # A golden-ratio lattice covers the square evenly, without a grid's stripes.
-        k = np.arange(count) + 0.5
-        self.seeds = np.column_stack([k / count, k * (np.sqrt(5) - 1) / 2 % 1])
-        self.artist = PolyCollection([], linewidths=0, animated=animated, zorder=1)
-        ax.add_collection(self.artist, autolim=False)
 
     def show(self, field: Field) -> None:
+        corner, far = self.ax.viewLim.get_points()
+        size = far - corner
+
         def heading(points: Array) -> tuple[Array, Array]:
             """In units of the axes' width and height."""
-            velocity = field(self.corner + self.size * points) / self.size
+            velocity = field(corner + size * points) / size
             speed = np.hypot(*velocity.T)[:, None] + 1e-300
             return velocity / speed, speed
 
-        direction, speed = heading(self.seeds)
-        brisk = 1 / (1 + (self.typical_speed / self.size.mean() / speed) ** 0.6)  # from 0 to 1
+        # A golden-ratio lattice covers the square evenly, without a grid's stripes.
+        k = np.arange(_STREAKS) + 0.5
+        seeds = np.column_stack([k / _STREAKS, k * (np.sqrt(5) - 1) / 2 % 1])
+        direction, speed = heading(seeds)
+        brisk = 1 / (1 + (self.typical_speed / size.mean() / speed) ** 0.6)  # from 0 to 1
         step = 0.008 + 0.026 * brisk
-        spine, sides = [self.seeds - 2 * step * direction], []
+        spine, sides = [seeds - 2 * step * direction], []
         for width in (0.0, 0.3, 0.65, 1.0):
             direction = heading(spine[-1] + step / 2 * direction)[0]
             sides.append(width * (0.003 + 0.005 * brisk) * direction[:, ::-1] * [-1, 1])
@@ -51,8 +50,8 @@ class Streaks:
         body, side = np.array(spine[:-1]), np.array(sides)
         nose = body[-1] + 0.3 * step * direction
         outline = np.concatenate([body + side, [nose], (body - side)[::-1]]).swapaxes(0, 1)
-        self.artist.set_verts(self.corner + self.size * outline, closed=False)
-        self.artist.set_facecolor(SPEEDS(brisk[:, 0]))
+        streaks = PolyCollection(corner + size * outline, closed=False, fc=SPEEDS(brisk[:, 0]), lw=0)
+        self.ax.add_collection(streaks, autolim=False)
 
 
 def plane(ax: Any, y: Array, title: str = "") -> None:
@@ -64,11 +63,6 @@ def plane(ax: Any, y: Array, title: str = "") -> None:
     ax.locator_params(nbins=4)
 
 
-def typical_speed(t: Array, y: Array) -> float:
-    speeds = np.linalg.norm(np.diff(y, axis=0), axis=1) / np.diff(t)
-    return float(np.quantile(speeds, 0.9)) or 1.0
-
-
 class Portrait:
     """A path against time and in the plane, coloured by time, beside a field. `show` adds a prediction."""
 
@@ -76,61 +70,48 @@ class Portrait:
         self.t = t
         whole = np.isfinite(y).all(axis=1) & np.r_[True, np.diff(t) > 0]
         t, y = t[whole], y[whole]  # the track bridges a gap
-        self.figure, grid = figure(alt, 2, 3, size=(9.8, 3.2), width_ratios=(1.45, 1, 1))
-        strips = grid[:, 0]
-        phase, wind = (
-            self.figure.add_subplot(ax.get_gridspec()[:, k]) for k, ax in enumerate(grid[0, 1:], 1)
-        )
-        for ax in grid[:, 1:].flat:
-            ax.remove()
-        for k, ax in enumerate(strips):
+        self.figure, whole_figure = figure(alt, size=(9.8, 3.2))
+        whole_figure.remove()
+        first, phase, wind, second = self.figure.subplot_mosaic("1pw;2pw", width_ratios=(1.45, 1, 1)).values()
+        self.axes = first, second, phase
+        for k, ax in enumerate((first, second)):
             margin = 0.14 * (np.ptp(y[:, k]) or 1)
             ax.set(xlim=t[[0, -1]], ylim=(y[:, k].min() - margin, y[:, k].max() + margin))
             ax.set_ylabel(f"$y_{k + 1}$", labelpad=0)
-        self.figure.align_ylabels(strips)
-        strips[0].set(title="Against time", xticklabels=[])
-        strips[1].set_xlabel("time $t$", labelpad=0)
+        self.figure.align_ylabels([first, second])
+        first.set(title="Against time", xticklabels=[])
+        second.set_xlabel("time $t$", labelpad=0)
         plane(phase, y, "In the plane")
         plane(wind, y, field_title)
         wind.set(ylabel="", yticklabels=[])
-        self.streaks = Streaks(wind, typical_speed(t, y), animated=training)
+        strides = np.hypot(*np.diff(y, axis=0).T)
+        self.streaks = Streaks(wind, np.quantile(strides / np.diff(t), 0.9) or 1.0)
 
         # Pieces of equal length along the true path. A piece has the same times and colour in every panel.
-        travelled = np.append(0, np.hypot(*np.diff(y, axis=0).T).cumsum()) + 1e-9 * np.arange(len(t))
+        travelled = np.append(0, strides.cumsum()) + 1e-9 * np.arange(len(t))
         shares = (np.arange(_PIECES)[:, None] + np.linspace(0, 1, 7)) / _PIECES
         self.times = np.interp(shares * travelled[-1], travelled, t)
-        colours = TIMES(shares[:, 0])[:, :3]
+        self.colours = TIMES(shares[:, 0])[:, :3]
         # Under a prediction the truth is a pale, broad track, so that dashes which follow it stay visible.
-        track: Any = (
-            {"colors": 0.3 * colours + 0.7, "lw": 5.5} if training else {"colors": colours, "lw": 2.2}
-        )
-        self.dashes: list[Any] = []
-        for ax, pieces in zip((*strips, phase), self._views(t, y)):
-            ax.add_collection(LineCollection(pieces, capstyle="round", **track), autolim=False)
-            dashes = LineCollection([], colors=colours, lw=2, animated=True)
-            self.dashes.append(ax.add_collection(dashes, autolim=False))
+        colours, width = (0.3 * self.colours + 0.7, 5.5) if training else (self.colours, 2.2)
+        for ax, pieces in zip(self.axes, self._views(t, y)):
+            lines(ax, pieces, capstyle="round", colors=colours, lw=width)
         phase.plot(*y[0], "o", color=NAVY, markersize=7, zorder=3)
-        (self.end,) = phase.plot([], [], "o", color=ORANGE, mec=NAVY, mew=0.8, zorder=3, animated=True)
         if training:
             phase.plot(*y[-1], "o", color="white", markeredgecolor=NAVY, markersize=10, zorder=3)
-            styles: Any = {"lw": 5.5, "alpha": 0.3}, {"lw": 2, "dashes": (2.5, 1.2)}
-            keys = [Line2D([], [], color=NAVY, **style) for style in styles]
-            above: Any = {
-                "loc": "lower right",
-                "bbox_to_anchor": (1, 1),
-                "borderaxespad": 0,
-                "borderpad": 0.2,
-            }
-            strips[0].legend(keys, ["true", "learned"], ncols=2, columnspacing=1, **above)
+            first.plot([], [], color=NAVY, lw=5.5, alpha=0.3, label="true")
+            first.plot([], [], color=NAVY, lw=2, dashes=(2.5, 1.2), label="learned")
+            top_right: Any = ABOVE | {"loc": "lower right", "bbox_to_anchor": (1, 1)}
+            first.legend(columnspacing=1, borderpad=0.2, **top_right)
 
     def _views(self, t: Array, path: Array) -> list[Any]:
         first, second = (np.interp(self.times, t, entry) for entry in path.T)
         return [np.dstack(pair) for pair in ((self.times, first), (self.times, second), (first, second))]
 
     def show(self, path: Array) -> None:
-        for dashes, pieces in zip(self.dashes, self._views(self.t, path)):
-            dashes.set_segments(pieces[:, :5])  # the rest of each piece is the gap
-        self.end.set_data(*path[-1:].T)
+        for ax, pieces in zip(self.axes, self._views(self.t, path)):
+            lines(ax, pieces[:, :5], colors=self.colours, lw=2)  # the rest of each piece is the gap
+        self.axes[2].plot(*path[-1], "o", color=ORANGE, mec=NAVY, mew=0.8, zorder=3)
 
 
 def path_and_field(t: Array, y: Array, field: Field) -> Picture:
@@ -143,9 +124,7 @@ def path_and_field(t: Array, y: Array, field: Field) -> Picture:
 
 def one_step() -> Picture:
     """The slopes that Euler and RK4 look at in one step of length 1 on dy/dt = -y."""
-    alt = (
-        "Euler follows one slope and lands far below the curve. RK4 tries four slopes and lands almost on it."
-    )
+    alt = "Euler follows one slope and lands far below the curve. RK4 tries four and lands almost on it."
     fig, (euler, rk4) = figure(alt, ncols=2, size=(9, 3.1), sharey=True)
     t = np.linspace(0, 1.12, 50)
     k = 0.0

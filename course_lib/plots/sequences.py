@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
 from course_lib.numerics.validate import Array
-from course_lib.plots import BACKWARD, BAND, BLUE, FORWARD, GREY, INK, MIST, TRUTH, Picture, arrow, figure
+from course_lib.plots import BACKWARD, BAND, BLUE, GREY, INK, MIST, TRUTH, Picture, arrow, figure, sketch
 from course_lib.syllabus import PARTS
 
 
@@ -31,9 +31,7 @@ def course_map() -> Picture:
         "The course map. Part I, lessons 1 to 5: a computed state. Part II, lessons 6 to 8: a random state. "
         "Part III, lessons 9 to 15: continuous time. Values run forwards, and corrections backwards."
     )
-    fig, ax = figure(alt, size=(9, 4.4))
-    ax.set(xlim=(0, 9), ylim=(0, 4.4))
-    ax.axis("off")
+    fig, ax = sketch(alt, (9, 4.4), xlim=(0, 9), ylim=(0, 4.4))
     for k, (part, lessons) in enumerate(PARTS.items()):
         left = 3 * k + 0.12
         number, heading = part.split(". ")
@@ -57,8 +55,8 @@ def course_map() -> Picture:
     ax.plot(t + 6, smooth[:, None] + noise, color=BLUE, alpha=0.45, linewidth=0.7)
     ax.plot(t + 6, smooth, **TRUTH)
 
-    arrow(ax, (0.1, 0.5), (8.9, 0.5), FORWARD, 0)
-    ax.text(0.1, 0.58, "forwards: compute a value", color=FORWARD)
+    arrow(ax, (0.1, 0.5), (8.9, 0.5), BLUE, 0)
+    ax.text(0.1, 0.58, "forwards: compute a value", color=BLUE)
     arrow(ax, (8.9, 0.32), (0.1, 0.32), BACKWARD, 0)
     ax.text(8.9, 0.08, "backwards: what the future says about the present", color=BACKWARD, ha="right")
     return fig

@@ -9,28 +9,10 @@ import sympy as sp
 
 from course_lib.numerics.validate import Array
 from course_lib.paths import PACKAGE
-from course_lib.plots import (
-    BAND,
-    BLUE,
-    GREY,
-    INK,
-    MIST,
-    OBSERVED,
-    ORANGE,
-    PARAMETER,
-    PREDICTION,
-    Picture,
-    figure,
-)
+from course_lib.plots import BAND, BLUE, GREY, INK, MIST, OBSERVED, ORANGE, PARAMETER, Picture, band, figure
 
 ESTIMATE: dict[str, Any] = {"color": PARAMETER, "linestyle": "none", "marker": "o", "markersize": 5}
-RING: dict[str, Any] = {
-    "color": INK,
-    "linestyle": "none",
-    "marker": "o",
-    "markersize": 10,
-    "fillstyle": "none",
-}
+RING = ESTIMATE | {"color": INK, "markersize": 10, "fillstyle": "none"}
 RECORDED = PACKAGE / "data" / "discovery_benchmark.csv"  # by benchmarks/discovery.py
 # Terms missed or invented, and the relative error, from running the authors' released code on one draw.
 AUTHORS = {
@@ -58,17 +40,10 @@ def term_axis(ax: Any, terms: Sequence[sp.Expr], symbol: sp.Symbol, truth: Array
         ax.plot(np.flatnonzero(truth), truth[truth != 0], **RING, label="truth")
 
 
-def whiskers(values: Array, bars: Array) -> tuple[Array, Array]:
-    """A single broken line through values ± bars, for the values that are not zero."""
-    (kept,) = np.nonzero(values)
-    return np.repeat(kept, 3).astype(float), (values[kept, None] + bars[kept, None] * [-1, 1, np.nan]).ravel()
-
-
 def fitted_path(ax: Any, t: Any, y: Any, times: Array, m: Array, s: Array) -> None:
     """Readings of one coordinate, with m ± 2s."""
     ax.plot(t, y, **OBSERVED, label="readings")
-    ax.fill_between(times, m - 2 * s, m + 2 * s, **BAND)
-    ax.plot(times, m, **PREDICTION, label="$m \\pm 2s$")
+    band(ax, times, m, s, r"$m \pm 2s$")
 
 
 def recorded_benchmark() -> Picture:
