@@ -58,7 +58,7 @@ def table():
                 key for key, control in controls.items() if getattr(control, "continuous_update", False)
             ]
             seconds = {key: frame_seconds(explorer, controls[key]) for key in dict.fromkeys([name, *dragged])}
-            frame = np.mean(seconds[name])
+            frame = float(np.mean(seconds[name]))
             worst = max((max(seconds[key]) for key in dragged), default=0)
             drawing = min(frame, best_times({"": explorer.render}, 0.05, rounds=1)[""])
             for artist in explorer.figure.findobj(lambda artist: artist.get_animated()):
