@@ -139,3 +139,14 @@ def test_an_answer_that_knows_only_the_usual_inputs_is_shown_a_fresh_one():
 
     verdict = check(window_odds)
     assert "not on fresh ones" in verdict.message and "mean_squares = [" in verdict.example
+
+
+def test_a_step_of_a_lab_may_not_overwrite_its_argument():
+    honest = solutions_of(find_assignment("lab4"))["whole_sweep"]
+
+    def whole_sweep(prior, m, P, misfit):
+        m[:], a, S = honest(prior, m, P, misfit)
+        return m, a, S
+
+    verdict = check(whole_sweep)
+    assert verdict.misconception == "argument overwritten" and "number 2" in verdict.message

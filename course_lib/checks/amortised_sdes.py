@@ -7,11 +7,12 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers, parts
-from course_lib.checks.edges import expect_any_units, expect_plain_zeros
+from course_lib.checks.compare import EXACT, arrays, close, parts, slopes
+from course_lib.checks.edges import ANY, MILD, POSITIVE, expect_any_units, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.trials import Trials, stand_in
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
@@ -37,14 +38,12 @@ def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
     if same(got, price(m - s, m + s)):
         return "It matches the average over q."
     if same(got, price(m)):
-        raise Mistake(
-            "means only", "That is ℓ at x = m. The part of r that multiplies ε has a mean square too."
-        )
+        hint = "That is ℓ at x = m. The part of r that multiplies ε has a mean square too."
+        raise Mistake("means only", hint)
     refuse_slips("Your formula", got, lambda mended: same(mended, price(m - s, m + s)))
     if same(got.subs(a, 0), price(m - s, m + s).subs(a, 0)):
-        raise Mistake(
-            "wrong drift term", "Right for a = 0. The drift at x = m + s ε adds to both parts of r."
-        )
+        hint = "Right for a = 0. The drift at x = m + s ε adds to both parts of r."
+        raise Mistake("wrong drift term", hint)
     raise Mistake("wrong without a drift", "Already off for a = 0, where ℓ is just g²/(2D).")
 
 
@@ -52,33 +51,24 @@ def check_linear_drift_price(answer: Answer, rng: Generator) -> str:
 def check_mirrored_variance(answer: Answer, rng: Generator) -> str:
     (r0, r1), D = sp.symbols("r0 r1", real=True), sp.Symbol("D", positive=True)
     got = [formula(part, r0, r1, D) for part in parts(answer(r0, r1, D), "independent", "mirrored")]
-    rule = [
-        (-sp.sqrt(3), sp.Rational(1, 6)),
-        (0, sp.Rational(2, 3)),
-        (sp.sqrt(3), sp.Rational(1, 6)),
-    ]  # exact to ε⁵
+    rule = [(k * sp.sqrt(3), sp.Rational(1 if k else 4, 6)) for k in (-1, 0, 1)]  # exact to ε⁵
 
     def variance(pairs: list[tuple[Any, Any, Any]]) -> sp.Expr:
-        estimates = [
-            (((r0 + r1 * e1) ** 2 + (r0 + r1 * e2) ** 2) / (4 * D), weight) for e1, e2, weight in pairs
-        ]
+        estimates = [(((r0 + r1 * e1) ** 2 + (r0 + r1 * e2) ** 2) / (4 * D), w) for e1, e2, w in pairs]
         return sum(w * x**2 for x, w in estimates) - sum(w * x for x, w in estimates) ** 2
 
     independent = variance([(e1, e2, w1 * w2) for e1, w1 in rule for e2, w2 in rule])
     if not same(got[0], independent):
         refuse_slips("The first variance", got[0], lambda mended: same(mended, independent))
         if same(got[0].subs(r0, 0), independent.subs(r0, 0)):
-            raise Mistake(
-                "wrong cross term", "The first variance is right for r0 = 0 only, where ℓ has no term in ε."
-            )
-        raise Mistake(
-            "wrong for a square", "The first variance is off even for r0 = 0, where ℓ is a multiple of ε²."
-        )
+            hint = "The first variance is right for r0 = 0 only, where ℓ has no term in ε."
+            raise Mistake("wrong cross term", hint)
+        hint = "The first variance is off even for r0 = 0, where ℓ is a multiple of ε²."
+        raise Mistake("wrong for a square", hint)
     if not same(got[1], mirrored := variance([(e, -e, w) for e, w in rule])):
         refuse_slips("The second variance", got[1], lambda mended: same(mended, mirrored))
-        raise Mistake(
-            "wrong mirror", "The first variance is right, the second not. What is left of ℓ(ε) + ℓ(−ε)?"
-        )
+        hint = "The first variance is right, the second not. What is left of ℓ(ε) + ℓ(−ε)?"
+        raise Mistake("wrong mirror", hint)
     return "The mirror cancels the term in ε and doubles the variance of the rest. It wins when r1² < 2 r0²."
 
 
@@ -96,7 +86,7 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
             5,
             5,
             "draws taken as independent",
-            "Right for batch = 1. But batch = n_windows draws every window, which should leave no variance.",
+            "Right for batch = 1. But drawing all should leave no variance.",
         ),
         (7, 3, "wrong in between", "Right for batch = 1 and for batch = n_windows, but not in between."),
         (9, 4, "wrong in between", "Right for batch = 1 and for batch = n_windows, but not in between."),
@@ -110,120 +100,83 @@ def check_window_variance(answer: Answer, rng: Generator) -> str:
 
 @exercise("The integral, with no solver", "rebuild")
 def check_sampled_integral(answer: Answer, rng: Generator) -> str:
-    for shape, tau, n_windows, noise, misconception, hint in [
-        (
-            (1, 1, 1),
-            1.0,
-            1,
-            0,
-            "wrong at the mean",
-            "Already off for one point with ε = 0, where the result is just ℓ.",
-        ),
-        (
-            (1, 1, 1),
-            1.0,
-            1,
-            1,
-            "wrong away from the mean",
-            "Right for ε = 0, off otherwise. Both x and g hold a term in ε.",
-        ),
-        ((1, 1, 2), 1.0, 1, 1, "wrong for several states", "Right for one state. ℓ adds over the states."),
-        (
-            (3, 4, 2),
-            0.7,
-            11,
-            1,
-            "wrong scale",
-            "Right for one point. What stretch of time does each stand for?",
-        ),
-    ]:
-        m, dm_dt, ds_dt, eps = rng.uniform(0.5, 1.5, (4, *shape)) * np.reshape(
-            [1, -1, -1, noise], (4, 1, 1, 1)
-        )
-        D, s = rng.uniform(0.2, 0.8, shape[2]), rng.uniform(0.2, 0.8, shape)
-        got = numbers(answer(np.tanh, D, m, s, dm_dt, ds_dt, eps, tau, n_windows))
-        x = m + s * eps
-        gaps = (np.tanh(x) - _drift_of_q(x, D, m, s, dm_dt, ds_dt)).reshape(-1, len(D))
-        mistake = Mistake(misconception, hint, f="tanh", D=D, m=m, s=s, dm_dt=dm_dt, ds_dt=ds_dt, eps=eps)
-        expect("the estimate", got, tau * n_windows * np.mean([r @ (r / D) / 2 for r in gaps]), mistake)
-    inputs = {
-        "f": np.negative,
-        "D": D,
-        "m": m,
-        "s": s,
-        "dm_dt": dm_dt,
-        "ds_dt": ds_dt,
-        "eps": eps,
-        "tau": tau,
-        "n_windows": n_windows,
-    }
-    expect_plain_zeros(answer, inputs, "m", "dm_dt", "ds_dt")
-    expect_any_units(answer, inputs, 0, D=2, m=1, s=1, dm_dt=1, ds_dt=1)
+    def by_the_spring(f: Answer, D: Array, m: Array, s: Array, *rest: Any) -> float:
+        dm_dt, ds_dt, eps, tau, n_windows = rest
+        gaps = (f(m + s * eps) - _drift_of_q(m + s * eps, D, m, s, dm_dt, ds_dt)).reshape(-1, len(D))
+        return tau * n_windows * np.mean([r @ (r / D) / 2 for r in gaps])
+
+    def drawn(*shape: int, tau: float = 1.0, n_windows: int = 1) -> dict[str, Any]:
+        m, dm_dt, ds_dt, eps = rng.uniform(0.5, 1.5, (4, *shape))
+        tube = {"m": m, "s": rng.uniform(0.2, 0.8, shape), "dm_dt": -dm_dt, "ds_dt": -ds_dt, "eps": eps}
+        return {"D": rng.uniform(0.2, 0.8, shape[2]), **tube, "tau": tau, "n_windows": n_windows}
+
+    trial = Trials(answer, "the estimate", by_the_spring, f=np.tanh, **drawn(3, 4, 2, tau=0.7, n_windows=11))
+    point = drawn(1, 1, 1)
+    hint = "Already off for one point with ε = 0, where the result is just ℓ."
+    trial("wrong at the mean", hint, **point | {"eps": 0 * point["eps"]})
+    hint = "Right for ε = 0, off otherwise. Both x and g hold a term in ε."
+    trial("wrong away from the mean", hint, **point)
+    trial("wrong for several states", "Right for one state. ℓ adds over the states.", **drawn(1, 1, 2))
+    trial("wrong scale", "Right for one point. What stretch of time does each stand for?")
+    expect_any_units(answer, trial.usual | {"f": np.negative}, 0, D=2, m=1, s=1, dm_dt=1, ds_dt=1)
+    trial.vary(D=POSITIVE, m=ANY, s=POSITIVE, dm_dt=ANY, ds_dt=ANY, eps=MILD, tau=POSITIVE)
     return "Each point has the right price, and stands for the right stretch of time."
 
 
 @exercise("Drawing the windows that matter", "extend", marks=3)
 def check_window_odds(answer: Answer, rng: Generator) -> str:
-    for n in (3, 8):
-        squares = rng.permutation(np.geomspace(1, 50, n) * rng.uniform(0.8, 1.2, n)).round(2)
+    for n, span in ((3, 50), (8, 50), (1, 1), (300, 1e8)):
+        squares = rng.permutation(np.geomspace(1, span, n) * rng.uniform(0.8, 1.2, n)).round(2)
         p, w = arrays(answer(squares), p=(n,), w=(n,))
         if (p <= 0).any() or not close(p.sum(), 1):
             raise Mistake("not probabilities", "p must be positive and add up to 1.", mean_squares=squares)
-        if not close(p * w, np.ones(n)):
+        if not close(p * w, np.ones(n), 1e-4):
             hint = "On average, some window counts more or less than once. Write out the mean of the report."
             raise Mistake("biased", hint, mean_squares=squares)
-        for i, j in np.ndindex(n, n):
-            moved = p + 1e-4 * p.min() * (np.eye(n)[i] - np.eye(n)[j])
-            if (squares / moved).sum() < (squares / p).sum() * (1 - 1e-12):
-                hint = f"Unbiased, but drawing window {i} more often and window {j} less would lower the variance."
-                raise Mistake("not the least variance", hint, mean_squares=squares)
-    expect_any_units(answer, {"mean_squares": squares}, (0, 0), mean_squares=2)
+        gains = -slopes(lambda p, squares=squares: (squares / p).sum(), p, EXACT)  # type: ignore[misc]
+        if not close(gains.min(), gains.max(), 1e-4):
+            hint = (
+                f"Unbiased, but drawing window {gains.argmax()} more often and window {gains.argmin()} less "
+            )
+            raise Mistake("not the least variance", f"{hint}would lower the variance.", mean_squares=squares)
+    expect_any_units(answer, {"mean_squares": squares[:5]}, (0, 0), mean_squares=2)
     return "It is unbiased, and no shift of probability lowers the variance."
+
+
+def _by_quadrature(f: Answer, D: Array, m: Array, P: Array, dt: float) -> tuple[Array, Array]:
+    rule = gauss_hermite(len(m), 3)
+    x = rule.around(m, P)
+    x = x + dt * f(x)
+    return rule.weights @ x, np.cov(x.T, aweights=rule.weights, ddof=0) + dt * np.diag(D)
 
 
 @exercise("A forecast with error bars", "extend", marks=3)
 def check_gaussian_euler_step(answer: Answer, rng: Generator) -> str:
-    for d in (1, 2, 3):
-        m, D, F, root = rng.normal(size=d), rng.uniform(0.2, 0.8, d), *rng.normal(size=(2, d, d))
-        _try_steps(answer, F, D, m, root @ root.T + np.eye(d), 0.3)
-    inputs = {"f": np.negative, "D": D, "m": m, "P": root @ root.T + np.eye(d), "dt": 0.3}
-    expect_plain_zeros(answer, inputs, "m")
-    expect_any_units(answer, inputs, (1, 2), D=2, m=1, P=2)
+    for d, news in ((2, ""), (1, "there is one state"), (4, "there are four states")):
+        with right_until(news):
+            trial = _try_steps(answer, d, rng)
+    expect_any_units(answer, trial.usual, (1, 2), D=2, m=1, P=2)
+    trial.vary(D=(0, *POSITIVE), m=ANY, P=POSITIVE, dt=(1e-3, 10))
     return "It is exact for linear drifts, and finds the mean under a curved one."
 
 
-def _try_steps(answer: Answer, F: Array, D: Array, m: Array, P: Array, dt: float) -> None:
-    d, rule, example = len(m), gauss_hermite(len(m), 3), {"D": D, "m": m, "P": P, "dt": dt}
-
-    def exact(f: Any, D: Array) -> tuple[Array, Array]:
-        x = rule.around(m, P)
-        x = x + dt * f(x)
-        return rule.weights @ x, np.cov(x.T, aweights=rule.weights, ddof=0) + dt * np.diag(D)
-
-    for f, noise, misconception, hint in (
-        (
-            np.zeros_like,
-            0 * D,
-            "points miss P",
-            "With no drift and no noise, m and P should come back unchanged.",
-        ),
-        (np.zeros_like, D, "wrong noise", "With no drift, only the variances should grow, each by its D dt."),
-        (lambda x: x @ F.T, D, "wrong for a linear drift", "Right with no drift, off for f(x) = F x."),
-    ):
-        got = arrays(answer(f, noise, m, P, dt), m=(d,), P=(d, d))
-        for name, yours, right in zip(("the new m", "the new P"), got, exact(f, noise)):
-            expect(name, yours, right, Mistake(misconception, hint, F=F, **example | {"D": noise}))
-
-    def curved(x: Array) -> Array:
-        return x * np.roll(x, 1, axis=-1) + x * x
-
-    def bowl(x: Array) -> Array:
-        """The same at all 2d points, whichever root S gave them, so that it moves them as one."""
-        return ((x - m) * np.linalg.solve(P, (x - m).T).T).sum(axis=-1, keepdims=True) * np.ones(d)
-
-    mean = arrays(answer(curved, D, m, P, dt), m=(d,), P=(d, d))[0]
+def _try_steps(answer: Answer, d: int, rng: Generator) -> Trials:
+    m, D, (F, root) = rng.normal(size=d), rng.uniform(0.2, 0.8, d), rng.normal(size=(2, d, d))
+    P, zero = root @ root.T + np.eye(len(m)), stand_in("0", np.zeros_like)
+    linear = stand_in(f"x @ {F.round(2).tolist()}", lambda x: x @ F.round(2))
+    trial = Trials(answer, "the new m, the new P", _by_quadrature, f=linear, D=D, m=m, P=P, dt=0.3)
+    trial("points miss P", "With no drift and no noise, m and P should come back unchanged.", f=zero, D=0 * D)
+    trial("wrong noise", "With no drift, only the variances should grow, each by its D dt.", f=zero)
+    trial("wrong for a linear drift", "Right with no drift, off for a linear one.")
+    curved = stand_in("a cubic", lambda x: x * np.roll(x, 1, axis=-1) + x**3)
     hint = "Right for linear drifts, off for a curved one, where the mean of f is not f of the mean."
-    expect("the new m", mean, exact(curved, D)[0], Mistake("drift taken at the mean", hint, **example))
-    covariance = arrays(answer(bowl, D, m, P, dt), m=(d,), P=(d, d))[1]
+    trial("drift taken at the mean", hint, "the new m", f=curved)
+
+    def radius(x: Array) -> Array:
+        """The same at all 2d points, whichever root S gave them, so that it moves them as one."""
+        return ((x - m) * np.linalg.solve(P, (x - m).T).T).sum(axis=-1, keepdims=True) * np.ones(len(m))
+
     hint = "The mean is right. But under a curved drift, P is not the covariance of the points about their own mean."
-    expect("the new P", covariance, P + dt * np.diag(D), Mistake("wrong centre", hint, **example))
+    moved = trial.results(f=radius)["the new P"][0]
+    expect("the new P", moved, P + 0.3 * np.diag(D), trial.mistake("wrong centre", hint, f=radius))
+    return trial

@@ -1,32 +1,41 @@
 """Checks for lesson 06. They write each value as a long sum of echoes, and condition one dense Gaussian."""
 
+from typing import Any
+
 import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, log_density, numbers
-from course_lib.checks.edges import expect_any_units, expect_plain_zeros
+from course_lib.checks.compare import close, log_density
+from course_lib.checks.edges import ANY, POSITIVE, expect_any_units
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, value_at
 from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
-PAST = 200  # steps before the record; an echo with |a| ≤ 0.8 has died by then
-
 
 def _echoes(a: float, b: float, T: int) -> Array:
-    """(T, PAST + T): row t holds the weight of every shock in the value x[t]."""
-    shocks = np.eye(PAST + T)
-    values = shocks.copy()
-    for t in range(1, PAST + T):
-        values[t] += a * values[t - 1] + b * shocks[t - 1]
-    return values[PAST:]
+    """(T, 1 + T): row t holds the weights, in the value x[t], of the first state and of every shock."""
+    state, *shocks = np.eye(T + 1)
+    rows = []
+    for shock in shocks:
+        rows.append(state + shock)
+        state = a * rows[-1] + b * shock
+    return np.array(rows)
 
 
 def _covariance(a: float, b: float, sigma2: float, T: int) -> Array:
+    past = np.sum(((a + b) * a ** np.arange(2000)) ** 2)  # the echoes that make up the first state
     echoes = _echoes(a, b, T)
-    return sigma2 * echoes @ echoes.T
+    return sigma2 * echoes * np.r_[past, np.ones(T)] @ echoes.T
+
+
+def _try_other_models(trial: Trials, **factors: Any) -> None:
+    for a, b in ((0.99, 0.5), (-0.99, -0.3), (0.0, -1.0), (0.5, 1.0), (0.5, -0.5), (0.3, 0.0), (0.2, 4.0)):
+        trial.until(f"a = {a} and b = {b}", a=a, b=b)
+    trial.vary(sigma2=POSITIVE, **factors)
 
 
 def _model(rng: Generator) -> tuple[float, float, float]:
@@ -57,9 +66,8 @@ def check_first_autocorrelation(answer: Answer, rng: Generator) -> str:
     if not right(u, v):
         refuse_slips("Your formula", got, lambda mended: right(u, v, mended) and right(-v, u, mended))
     if not right(u, 0):
-        raise Mistake(
-            "wrong for AR(1)", "Already off for b = 0, where X_(t+1) is a X_t plus a new shock.", a=u, b=0
-        )
+        hint = "Already off for b = 0, where X_(t+1) is a X_t plus a new shock."
+        raise Mistake("wrong for AR(1)", hint, a=u, b=0)
     if not right(0, v):
         hint = "Right for b = 0, off for a = 0. Which shock do two neighbours share, and what is Var X_t?"
         raise Mistake("wrong for MA(1)", hint, a=0, b=v)
@@ -93,161 +101,94 @@ def check_variance_on_circle(answer: Answer, rng: Generator) -> str:
     return "The doubt fades as 1/t, so the first shock is never quite forgotten."
 
 
+def _dense_loglik(a: float, b: float, sigma2: float, x: Array) -> float:
+    seen = ~np.isnan(x)
+    return log_density(x[seen], 0, _covariance(a, b, sigma2, len(x))[np.ix_(seen, seen)])
+
+
 @exercise("The exact likelihood", "rebuild", library="models.arma models.kalman")
 def check_arma11_loglik(answer: Answer, rng: Generator) -> str:
     (a, b, sigma2), x = _model(rng), _series(rng, 6)
-    gappy = np.where([0, 0, 1, 1, 0, 0], np.nan, x)
-    trials = [
-        (
-            0.0,
-            0.0,
-            x[:2],
-            "wrong Gaussian",
-            "Off even for plain noise, where each value adds log N(x_t; 0, σ²).",
-        ),
-        (
-            a,
-            b,
-            x[:1],
-            "wrong start",
-            "Right for plain noise, off for one value, whose variance V_1 holds the stationary variance of S_1 too.",
-        ),
-        (
-            a,
-            0.0,
-            x,
-            "wrong AR step",
-            "Right for T = 1, off later with b = 0, where x_t tells you S_(t+1) exactly.",
-        ),
-        (
-            a,
-            b,
-            x,
-            "wrong MA step",
-            "Right for b = 0, off once the shock enters S_(t+1): its mean and its variance given x_t both count.",
-        ),
-        (-a, -b, x, "wrong MA step", "Right for positive a and b, off for negative ones."),
-        (-a, -1 - b, x, "wrong MA step", "Right for |b| < 1, off for |b| > 1."),
-        (
-            a,
-            b,
-            gappy,
-            "wrong at a gap",
-            "Right without gaps, off with two, across which the mean and the variance must move on unaided.",
-        ),
-        (
-            a,
-            b,
-            np.r_[np.nan, x, np.nan],
-            "wrong at a gap",
-            "Right until the first and last values are missing.",
-        ),
-    ]
-
-    def require(u: float, v: float, sigma2: float, values: Array, *fault: str, rtol: float = 1e-6) -> None:
-        seen = ~np.isnan(values)
-        expected = log_density(values[seen], 0, _covariance(u, v, sigma2, len(values))[np.ix_(seen, seen)])
-        got = numbers(answer(u, v, sigma2, values))
-        expect("log p", got, expected, Mistake(*fault, a=u, b=v, sigma2=sigma2, x=values), rtol)
-
-    for u, v, values, misconception, hint in trials:
-        require(u, v, sigma2, values, misconception, hint)
-    expect_plain_zeros(answer, {"a": a, "b": b, "sigma2": sigma2, "x": x}, "x")
-    hint = "Right for numbers near 1, but not for the same series in other units."
-    require(a, b, 1e-8 * sigma2, 1e-4 * x, "depends on the units", hint, rtol=1e-3)
+    trial = Trials(answer, "log p", _dense_loglik, a=a, b=b, sigma2=sigma2, x=x)
+    hint = "Off even for plain noise, where each value adds log N(x_t; 0, σ²)."
+    trial("wrong Gaussian", hint, a=0.0, b=0.0, x=x[:2])
+    hint = "Right for plain noise, off for one value, whose variance V_1 holds the stationary variance of S_1 too."
+    trial("wrong start", hint, x=x[:1])
+    hint = "Right for T = 1, off later with b = 0, where x_t tells you S_(t+1) exactly."
+    trial("wrong AR step", hint, b=0.0)
+    hint = (
+        "Right for b = 0, off once the shock enters S_(t+1): its mean and its variance given x_t both count."
+    )
+    trial("wrong MA step", hint)
+    trial("wrong MA step", "Right for positive a and b, off for negative ones.", a=-a, b=-b)
+    trial("wrong MA step", "Right for |b| < 1, off for |b| > 1.", a=-a, b=-1 - b)
+    hint = "Right without gaps, off with two, across which the mean and the variance must move on unaided."
+    trial("wrong at a gap", hint, x=np.where([0, 0, 1, 1, 0, 0], np.nan, x))
+    trial.until("the first and last values are missing", "wrong at a gap", x=np.r_[np.nan, x, np.nan])
+    trial.until("b = −0.98 and T = 200, with a late gap", b=-0.98, x=np.r_[_series(rng, 193), np.nan, x])
+    trial.until("the series is in other units", "depends on the units", sigma2=1e-7 * sigma2, x=3e-4 * x)
+    _try_other_models(trial, x=ANY)
     return "Your recursion equals the dense Gaussian, gaps included."
+
+
+def _dense_shocks(a: float, b: float, sigma2: float, x: Array) -> Array:
+    return np.linalg.solve(_covariance(a, b, 1.0, len(x)), x) @ _echoes(a, b, len(x))[:, 1:]
 
 
 @exercise("Shocks in hindsight", "extend", marks=3)
 def check_shocks_in_hindsight(answer: Answer, rng: Generator) -> str:
     (a, b, sigma2), x = _model(rng), _series(rng, 9)
-    for u, v, T in ((a, b, 1), (a, b, 2), (a, b, 4), (a, b, 9), (-a, -b, 9), (-a, -1 - b, 9)):
-        echoes, example = _echoes(u, v, T), {"a": u, "b": v, "sigma2": sigma2, "x": x[:T]}
-        expected = np.linalg.solve(echoes @ echoes.T, x[:T]) @ echoes[:, PAST:]
-        got = numbers(answer(u, v, sigma2, x[:T]), (T,))
-        if T == 1:
-            alone = expected[0]
-            share = 1 / (echoes @ echoes.T).item()  # of the innovation, which is the shock's
-            if not close(got, expected) and close(got, expected * (1 + v * (1 - share))):
-                hint = "Off for T = 1, by just what λ_t in place of λ_(t+1) would add. The last shock has no future."
-                raise Mistake("shifted by one step", hint, **example)
-            fault = (
-                "wrong forward estimate",
-                "Off for T = 1, where there is no future: only x_1 and its variance V_1 count.",
-            )
-        elif abs(v) > 1:
-            fault = (
-                "wrong for |b| > 1",
-                "Right for |b| < 1, off for |b| > 1. We want the shocks of the model as given.",
-            )
-        elif v < 0:
-            fault = "wrong for negative coefficients", "Right for positive a and b, off for negative ones."
-        elif not close(got[-1], expected[-1]):
-            hint = (
-                f"Right for T = 1. For T = {T} the last shock is off, though λ_(T+1) = 0 adds nothing to it."
-            )
-            fault = "wrong last shock", hint
-            expect("the last shock", got[-1], expected[-1], Mistake(*fault, **example))
-        elif T == 2 and close(got[0], alone):
-            fault = (
-                "future ignored",
-                "The last shock is right, but x_2 has not changed your view of ε_1. It holds its echo.",
-            )
-        elif T == 2:
-            fault = (
-                "wrong correction",
-                "The last shock is right. The one before is not, so its term −Cov(ε_1, S_2 | x_1) λ_2 is off.",
-            )
-        else:
-            fault = (
-                "wrong backward recursion",
-                "Right for T = 2, off for longer series. How does λ_(t+1) enter λ_t?",
-            )
-        expect("the result", got, expected, Mistake(*fault, **example))
-    expect_plain_zeros(answer, example, "a", "b", "x")
-    expect_any_units(answer, example, 1, sigma2=2, x=1)
+    trial = Trials(answer, "the result", _dense_shocks, a=a, b=b, sigma2=sigma2, x=x)
+    got, alone = trial.results(x=x[:1])["the result"]
+    if close(got, alone * (1 + b * (1 - alone / x[0]))):
+        hint = "Off for T = 1, by just what λ_t in place of λ_(t+1) would add. The last shock has no future."
+        raise trial.mistake("shifted by one step", hint, x=x[:1])
+    hint = "Off for T = 1, where there is no future: only x_1 and its variance V_1 count."
+    trial("wrong forward estimate", hint, x=x[:1])
+    for T in (2, 9):
+        got, right = trial.results(x=x[:T])["the result"]
+        hint = f"Right for T = 1. For T = {T} the last shock is off, though λ_(T+1) = 0 adds nothing to it."
+        if not close(got[::-1], right):
+            expect("the last shock", got[-1], right[-1], trial.mistake("wrong last shock", hint, x=x[:T]))
+    if close(got[:1], alone):
+        hint = "The last shock is right, but the later values have not changed your view of ε_1. They hold its echo."
+        raise trial.mistake("future ignored", hint)
+    hint = "For T = 2 the last shock is right. The one before is not, so its term −Cov(ε_1, S_2 | x_1) λ_2 is off."
+    trial("wrong correction", hint, x=x[:2])
+    trial("wrong backward recursion", "Right for T = 2, off for longer series. How does λ_(t+1) enter λ_t?")
+    trial.until("a and b are negative", "wrong for negative coefficients", a=-a, b=-b)
+    hint = "Right for |b| < 1, off for |b| > 1. We want the shocks of the model as given."
+    trial("wrong for |b| > 1", hint, a=-a, b=-1 - b)
+    trial.until("b = −0.98 and T = 200", b=-0.98, x=_series(rng, 200))
+    expect_any_units(answer, trial.usual, 1, sigma2=2, x=1)
+    _try_other_models(trial, x=ANY)
     return "They equal dense Gaussian conditioning. You have written a smoother, a lesson early."
 
 
-def _total(a: float, b: float, sigma2: float, m: float, P: float, n: int) -> tuple[float, Array]:
-    """The mean of the total, and the covariance matrix of the n values."""
-    state, *shocks = np.eye(n + 1)  # each quantity is a row of weights on the first state and the shocks
-    rows = []
-    for shock in shocks:
-        rows.append(state + shock)
-        state = a * rows[-1] + b * shock
-    weights = np.array(rows)
-    return m * weights[:, 0].sum(), weights * np.array([P, *[sigma2] * n]) @ weights.T
+def _total(a: float, b: float, sigma2: float, m: float, P: float, n: int) -> tuple[float, float]:
+    weights = _echoes(a, b, n).sum(axis=0)
+    return m * weights[0], weights**2 @ np.r_[P, [sigma2] * n]
 
 
 @exercise("Filling a reservoir", "extend", marks=3)
 def check_total_forecast(answer: Answer, rng: Generator) -> str:
     (a, b, sigma2), (m, P) = _model(rng), rng.uniform(1.2, 3, 2).round(2).tolist()
-    for u, doubt, n in ((a, P, 1), (a, 0.0, 2), (a, 0.0, 5), (a, P, 3), (-a, P, 12)):
-        example = {"a": u, "b": b, "sigma2": sigma2, "m": m, "P": doubt, "n": n}
-        mean, variance = arrays(answer(*example.values()), mean=(), variance=())
-        expected, covariance = _total(u, b, sigma2, m, doubt, n)
+    trial = Trials(answer, "mean, variance", _total, a=a, b=b, sigma2=sigma2, m=m, P=P, n=5)
+    for n in (1, 2, 5):
         hint = f"The mean is off for n = {n}. It is the total of the n values if no new shock came."
-        expect("the mean", mean, expected, Mistake("wrong mean", hint, **example))
-        if close(variance, covariance.sum()):
-            continue
-        if n == 1 and close(variance, sigma2):
-            hint = "That is the new shock's variance alone. How sure are you of the state?"
-            raise Mistake("state taken as known", hint, **example)
-        if n == 1:
-            hint = "The variance is off for n = 1, where the total is just S + ε."
-            expect("the variance", variance, covariance.sum(), Mistake("wrong for one step", hint, **example))
-        if close(variance, covariance.trace()):
-            hint = (
-                "You added the years' variances. But a wet year makes the next one wet: their errors agree."
-            )
-            raise Mistake("correlations ignored", hint, **example)
-        if doubt:
-            hint = "Right when the state is known (P = 0). What multiplies the state in the total? And so P?"
-            raise Mistake("doubt about the state", hint, **example)
-        raise Mistake(
-            "wrong echoes", "Right for n = 1. Follow one shock: 1, then a + b, then what?", **example
-        )
-    expect_plain_zeros(answer, example, "a", "b", "m")
-    expect_any_units(answer, example, (1, 2), sigma2=2, m=1, P=2)
+        trial("wrong mean", hint, "mean", n=n)
+    if close(trial.results(n=1)["variance"][0], sigma2):
+        hint = "That is the new shock's variance alone. How sure are you of the state?"
+        raise trial.mistake("state taken as known", hint, n=1)
+    trial("wrong for one step", "The variance is off for n = 1, where the total is just S + ε.", n=1)
+    if close(trial.results(P=0.0)["variance"][0], sigma2 * (_echoes(a, b, 5)[:, 1:] ** 2).sum()):
+        hint = "You added the years' variances. But a wet year makes the next one wet: their errors agree."
+        raise trial.mistake("correlations ignored", hint, P=0.0)
+    for n in (2, 5):
+        trial("wrong echoes", "Right for n = 1. Follow one shock: 1, then a + b, then what?", P=0.0, n=n)
+    hint = "Right when the state is known (P = 0). What multiplies the state in the total? And so P?"
+    trial("doubt about the state", hint)
+    trial.until("a = 0.99 and n = 300", a=0.99, n=300)
+    expect_any_units(answer, trial.usual, (1, 2), sigma2=2, m=1, P=2)
+    _try_other_models(trial, m=ANY, P=POSITIVE)
     return "Right, correlations and all. Adding up the yearly variances would have misjudged the risk."

@@ -9,6 +9,8 @@ from course_lib.checks.verdict import Mistake
 from course_lib.numerics.trees import flatten, unflatten
 from course_lib.numerics.validate import Array
 
+EXACT = 1e-20j  # a step for `slopes` that loses no digits, if the cost is analytic
+
 
 def numbers(result: Any, shape: tuple[int, ...] = (), what: str = "Your result") -> Array:
     """The result as a float array of exactly this shape, all finite; otherwise a Mistake."""
@@ -52,17 +54,32 @@ def close(got: Any, expected: Any, rtol: float = 1e-6, atol: float = 1e-9) -> bo
     return got.shape == expected.shape and bool((np.abs(got - expected) <= tolerance).all())
 
 
-def slopes(cost: Callable[[Any], Any], params: Any, step: float = 1e-5) -> Any:
-    """The gradient of a scalar `cost` by central differences, in the structure of `params`."""
+def slopes(cost: Callable[[Any], Any], params: Any, step: complex = 1e-5) -> Any:
+    """The gradient of a scalar `cost`, in the structure of `params`: by central differences, or a complex step."""
     theta = flatten(params)
-    rises = [
-        cost(unflatten(theta + nudge, params)) - cost(unflatten(theta - nudge, params))
-        for nudge in step * np.eye(theta.size)
-    ]
-    return unflatten(np.array(rises, dtype=float) / (2 * step), params)
+
+    def slope(nudge: Array) -> float:
+        ahead = cost(unflatten(theta + nudge, params))
+        if step.imag:
+            return np.imag(ahead) / step.imag
+        return (ahead - cost(unflatten(theta - nudge, params))) / (2 * step)
+
+    return unflatten(np.array([slope(nudge) for nudge in step * np.eye(theta.size)], dtype=float), params)
+
+
+def bowl(cost: Callable[[Array], Any], size: int) -> tuple[Array, Array]:
+    """Where a quadratic cost of `size` numbers is least, and its inverse curvature. Both are found by measuring."""
+    at_zero, *nearby = (slopes(cost, point, 1.0) for point in np.eye(size + 1, size, k=-1))
+    inverse = np.linalg.inv(np.array(nearby) - at_zero)
+    return -inverse @ at_zero, inverse
 
 
 def log_density(x: Array, mean: Any, covariance: Array) -> float:
     """log N(x; mean, covariance) by one dense solve, which shares nothing with the recursion that it checks."""
     miss = x - mean
     return -(miss @ np.linalg.solve(covariance, miss) + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2
+
+
+def divergence(m: Array, P: Array, mean: Array, K: Array) -> float:
+    """The KL of N(m, P) from N(mean, K), both dense."""
+    return log_density(m, m, P) - log_density(m, mean, K) + (np.linalg.solve(K, P).trace() - len(m)) / 2

@@ -1,7 +1,4 @@
-"""One step outside the ordinary inputs: exact zeros, and other units.
-
-A check calls these last. The answer is then known to be right on ordinary inputs, so it can be its own referee.
-"""
+"""One step outside the ordinary inputs: zeros, other signs, other sizes and other units."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +9,13 @@ import numpy as np
 from course_lib.checks.compare import close
 from course_lib.checks.exercise import Answer
 from course_lib.checks.verdict import Mistake
-from course_lib.numerics.validate import Array
+from course_lib.numerics.trees import flatten, map_leaves
+
+Factors = tuple[float, ...]
+ANY = (0, 1e-3, 1e3, -1)
+MILD = (0, 0.01, 5, -1)  # for what goes into an exponential
+POSITIVE = (1e-3, 1e3)
+_NEWS: dict[float, str] = {0: "holds an exact 0", -1: "changes sign"}
 
 # A guard of 1e-12 on a variance, or of 1e-8 on a spread, does no harm in these units, and passes.
 UNITS = (1e-4, 1e4)
@@ -20,12 +23,20 @@ TOLERANCE = 1e-3
 NEARLY_ZERO = 1e-7
 
 
+def variations(inputs: dict[str, Any], **factors: Factors) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """What is new, a misconception, and the inputs with one of them multiplied. By 0, only its end rows are."""
+    for name, chosen in factors.items():
+        for factor in chosen:
+            news = _NEWS.get(factor, f"is multiplied by {factor:g}")
+            misconception = "wrong outside the usual cases" if factor else "zero treated specially"
+            yield f"{name} {news}", misconception, inputs | {name: _times(inputs[name], factor)}
+
+
 def expect_plain_zeros(answer: Answer, inputs: dict[str, Any], *names: str) -> None:
     """For each named input, the result must not jump as its first and last rows reach 0."""
     for name in names:
         exact, near = (inputs | {name: _with_ends(inputs[name], value)} for value in (0.0, NEARLY_ZERO))
-        got, right = _flat(answer(*exact.values())), _flat(answer(*near.values()))
-        if not close(got, right, TOLERANCE, 1e-5):
+        if not close(flatten(answer(*exact.values())), flatten(answer(*near.values())), TOLERANCE, 1e-5):
             hint = f"Right so far, but your result jumps when {name} holds an exact 0, not {NEARLY_ZERO:g}."
             raise Mistake("zero treated specially", f"{hint} Zero is a value like any other.", **exact)
 
@@ -58,7 +69,7 @@ def right_until(news: str) -> Iterator[None]:
         yield
     except Mistake as mistake:
         if news:
-            mistake.hint = f"Right until {news}. {mistake.hint}"
+            mistake.hint = f"Right until {news}. {mistake.hint.strip()}"
         raise
 
 
@@ -70,10 +81,8 @@ def _with_ends(value: Any, end: float) -> Any:
     return changed
 
 
-def _flat(result: Any) -> Array:
-    if isinstance(result, tuple | list):
-        return np.concatenate([_flat(part) for part in result])
-    return np.asarray(result, dtype=float).ravel()
+def _times(tree: Any, factor: float) -> Any:
+    return map_leaves(lambda leaf: factor * leaf if factor else _with_ends(leaf, 0.0), tree)
 
 
 def _scaled(value: Any, power: Any, unit: float) -> Any:

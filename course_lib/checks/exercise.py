@@ -18,6 +18,7 @@ Answer = Callable[..., Any]
 Check = Callable[[Answer, np.random.Generator], str]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 Kind = Literal["derive", "rebuild", "extend"]
+_BROKEN_RULES = {"NotOwnWork": "not the answer's own work", "Overwrote": "argument overwritten"}
 _ADVICE = {
     r"for \^|bitwise_xor|expecting bool or Boolean": "In Python a power is written **, not ^.",
     "has no callable|Cannot convert expression to float": "On symbols, use SymPy's functions: sp.exp, sp.sqrt.",
@@ -46,9 +47,8 @@ class Exercise(NamedTuple):
         answered: list[Call] = []
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            lent = copy.deepcopy(args)
             try:
-                result = answer(*lent, **copy.deepcopy(kwargs))
+                result = answer(*copy.deepcopy(args), **copy.deepcopy(kwargs))
             except NotImplementedError:
                 raise _NotStarted from None
             except Mistake:
@@ -59,55 +59,33 @@ class Exercise(NamedTuple):
                 raise raised(type(error).__name__, str(error), args) from None
             if result is None:
                 raise Mistake("returns nothing", "Your function returned None. Does it end with `return`?")
-            if self.topic.startswith("lab"):  # its steps feed one another, so one can spoil the next
-                _require_unchanged(args, lent)
-            answered[:] = [(args, kwargs)]
+            answered.append((args, kwargs))
             return result
 
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
                 verdict = Verdict(self.name, "passed", self.check(guarded, np.random.default_rng(seed)))
             except _NotStarted:
-                return Verdict(
-                    self.name, "not started", "Replace `raise NotImplementedError` with your answer."
-                )
+                hint = "Replace `raise NotImplementedError` with your answer."
+                return Verdict(self.name, "not started", hint)
             except Mistake as mistake:
                 if answered and self.kind != "derive":
-                    _add_the_input(mistake, answered[0][0])
+                    _add_the_input(mistake, answered[-1][0])
                 verdict = Verdict(self.name, "not yet", mistake.hint, mistake.misconception, mistake.example)
             except Exception as error:
                 if not answered:
                     raise  # the answer has had no say yet, so the fault is the check's
                 hint = f"The check could not use your result ({error}). Compare its form with the statement."
                 return Verdict(self.name, "not yet", hint, "unusable result")
-            if self.rules.exact and answered and (digits := _digits_lost(guarded, answered[0])):
+            if self.rules.exact and answered and (digits := _digits_lost(guarded, answered)):
                 hint = f"Rounding has eaten {digits} of your result's 16 digits, as it does when slopes are measured"
                 return Verdict(self.name, "not yet", f"{hint} by nudging. {MEASURED}", "measured by nudging")
         return verdict
 
     def as_answered(self, names: Container[str]) -> "Exercise":
         """The exercise to mark, in a file that defines these names: this one, or the one that it replaced."""
-        return (
-            self.replaces
-            if self.replaces and self.name not in names and self.replaces.name in names
-            else self
-        )
-
-
-def _require_unchanged(args: tuple[Any, ...], lent: tuple[Any, ...]) -> None:
-    def differ(old: Any, new: Any) -> bool:
-        if isinstance(old, tuple | list):
-            return any(map(differ, old, new))
-        if isinstance(old, dict):
-            return any(differ(value, new.get(key)) for key, value in old.items())
-        return isinstance(old, np.ndarray) and not np.array_equal(old, new, equal_nan=True)
-
-    for number, (old, new) in enumerate(zip(args, lent), 1):
-        if differ(old, new):
-            hint = f"Your function overwrites its argument number {number}, which the caller still needs."
-            raise Mistake(
-                "argument overwritten", f"{hint} On an array, `x += …` and `x[k] = …` do that. Use a copy."
-            )
+        old = self.replaces
+        return old if old and self.name not in names and old.name in names else self
 
 
 def _add_the_input(mistake: Mistake, args: tuple[Any, ...]) -> None:
@@ -115,15 +93,13 @@ def _add_the_input(mistake: Mistake, args: tuple[Any, ...]) -> None:
     gaps = any(isinstance(x, np.ndarray) and x.dtype == float and np.isnan(x).any() for x in args)
     if gaps and mistake.misconception == "not finite":
         mistake.misconception = "gap not skipped"
-        mistake.hint += (
-            " The input has gaps, marked by NaN. A sum with a NaN is NaN, and a comparison is false."
-        )
+        mistake.hint += " The input has gaps, marked by NaN. A sum with a NaN is NaN."
 
 
-def _digits_lost(answer: Answer, call: Call) -> int:
+def _digits_lost(answer: Answer, calls: list[Call]) -> int:
     """How many digits of the result are noise, if so many that it must have been measured; else 0."""
-    try:
-        noise = jitter(answer, *call)
+    try:  # on three inputs, since one may be ill conditioned
+        noise = np.median([jitter(answer, *calls[k]) for k in (-1, len(calls) // 3, len(calls) // 8)])
     except Exception:  # a result of the wrong form, of which the check has said what there is to say
         return 0
     return round(16 + np.log10(noise)) if 1e-12 < noise < 1e-3 else 0
@@ -131,8 +107,8 @@ def _digits_lost(answer: Answer, call: Call) -> int:
 
 def raised(kind: str, message: str, args: tuple[Any, ...]) -> Mistake:
     """The mistake of an answer that raised an exception when called with `args`."""
-    if kind == NotOwnWork.__name__:
-        return Mistake("not the answer's own work", message[:500])
+    if kind in _BROKEN_RULES:
+        return Mistake(_BROKEN_RULES[kind], message[:500])
     advice = "".join(f" {text}" for sign, text in _ADVICE.items() if re.search(sign, message[:500]))
     return Mistake(f"raises {kind}", f"Your function raised {kind}: {message[:500]}{advice}", arguments=args)
 
@@ -158,16 +134,8 @@ def exercise(
 
     def declare(check: Check) -> Exercise:
         name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
-        return Exercise(
-            name,
-            topic,
-            title,
-            kind,
-            marks,
-            check,
-            Rules(tuple(library.split()), tuple(allowed.split()), exact),
-            replaces,
-        )
+        rules = Rules(tuple(library.split()), tuple(allowed.split()), exact, topic.startswith("lab"))
+        return Exercise(name, topic, title, kind, marks, check, rules, replaces)
 
     return declare
 

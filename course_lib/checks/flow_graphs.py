@@ -4,18 +4,19 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers, slopes
-from course_lib.checks.edges import expect_any_units, expect_plain_zeros
+from course_lib.checks.compare import EXACT, close, numbers, slopes
+from course_lib.checks.edges import ANY
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
-from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.slips import refuse_slips
+from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
 
 @exercise("A node with two children", "derive", marks=2)
 def check_fork_slope(answer: Answer, rng: Generator) -> str:
-    symbols = dC_dv, dC_dw, u, v, w = sp.symbols("dC_dv dC_dw u v w", positive=True)
+    symbols = dC_dv, dC_dw, u, v, w = sp.symbols("dC_dv dC_dw u v w", real=True)
     held = sp.Dummy(positive=True)  # v as w sees it: fixed
     values = {v: sp.exp(2 * u), w: u * sp.exp(2 * u), held: sp.exp(2 * u)}
     got = formula(answer(*symbols), *symbols).xreplace(values)
@@ -62,6 +63,9 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
     if local := wrong_on("xwphzvC", tangle):
         hint = "Right on a chain and a fork. Off on a larger graph, whose edges skip nodes, and where z has no child."
         raise Mistake("node used too early", hint, local=local)
+    if local := wrong_on("xyzpC", ["xp", "yp", "yz", "yC", "pC"], yp=-2.0):
+        hint = "Right until the graph has two inputs, x and y, and an edge with a negative slope."
+        raise Mistake("wrong outside the usual cases", hint, local=local)
     for fixed in ({"ph": 0.0}, {"xp": -1e8, "ph": 1e-8}):
         if local := wrong_on("xphC", ["xp", "ph", "hC"], **fixed):
             hint = f"Right so far, but off on a chain in which one edge carries {fixed['ph']:g}."
@@ -84,9 +88,8 @@ def check_shared_weight_slope(answer: Answer, rng: Generator) -> str:
         hint = "That is exactly the share of one use of d. How many children does d have?"
         raise Mistake("one use only", hint)
     if same(got * sp.tanh(d * sp.tanh(d * h0)), first + second):
-        raise Mistake(
-            "cost left out", "That is the slope of h2. The cost is h2²/2: where does the sweep start?"
-        )
+        hint = "That is the slope of h2. The cost is h2²/2: where does the sweep start?"
+        raise Mistake("cost left out", hint)
     refuse_slips("Your formula", written, lambda mended: same(mended.xreplace(values), first + second))
     hint = (
         "That is not the slope of C. Go one node at a time: dC/dh2, dC/dh1, then a share for each child of d."
@@ -94,60 +97,42 @@ def check_shared_weight_slope(answer: Answer, rng: Generator) -> str:
     raise Mistake("wrong share", hint)
 
 
+def _solve_slopes(W: Array, v: Array, g: Array) -> tuple[Array, Array]:
+    return slopes(lambda Wu: g @ np.linalg.solve(*Wu), (W, W @ v), EXACT)
+
+
 @exercise("A new operation for the tape", "extend", marks=3, exact=True)
 def check_solve_rules(answer: Answer, rng: Generator) -> str:
-    for symmetric in (True, False):
-        W, (u, g) = rng.uniform(-0.9, 0.9, (3, 3)), rng.normal(size=(2, 3))
-        W = (W + W.T) / 2 + 3 * np.eye(3) if symmetric else W + 3 * np.eye(3)
-        example = {"W": W, "v": np.linalg.solve(W, u), "g": g}
-        dC_dW, dC_du = arrays(answer(*example.values()), dC_dW=(3, 3), dC_du=(3,))
-        for_W, for_u = slopes(lambda Wu, g=g: g @ np.linalg.solve(*Wu), (W, u))  # type: ignore[misc]
-        if symmetric:
-            hint = "dC_du is off. For a fixed W, v is a matrix times u."
-            expect("dC_du", dC_du, for_u, Mistake("wrong rule for u", hint, **example))
-        else:
-            hint = (
-                "Right for a symmetric W only. What goes forwards through a matrix comes back through what?"
-            )
-            expect("dC_du", dC_du, for_u, Mistake("transpose missing", hint, **example))
-        hint = (
-            "dC_du is right. For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
-        )
-        expect("dC_dW", dC_dW, for_W, Mistake("wrong rule for W", hint, **example))
-    rows = np.array([2, 1, 1])  # each equation has units of its own
-    expect_any_units(answer, example, (-rows[:, None], -rows), W=rows[:, None])
-    expect_plain_zeros(answer, example, "v", "g")
+    W, (v, g) = rng.uniform(-0.9, 0.9, (3, 3)) + 3 * np.eye(3), rng.normal(size=(2, 3))
+    trial = Trials(answer, "dC_dW, dC_du", _solve_slopes, W=W, v=v, g=g)
+    trial("wrong rule for u", "dC_du is off. For a fixed W, v is a matrix times u.", "dC_du", W=(W + W.T) / 2)
+    hint = "Right for a symmetric W only. What goes forwards through a matrix comes back through what?"
+    trial("transpose missing", hint, "dC_du")
+    hint = "For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
+    trial("wrong rule for W", hint)
+    trial.until("n is 1", W=W[:1, :1], v=v[:1], g=g[:1])
+    news = "W has zeros on its diagonal"
+    trial.until(news, W=np.roll(np.diag([2.0, -1, 3, 1]), 1, 0), v=np.r_[v, 1], g=np.r_[g, 2])
+    trial.until("one equation is in tiny units", "depends on the units", W=W * [[1e-8], [1], [1]])
+    trial.vary(W=(1e-4, 1e3, -1), v=ANY, g=ANY)
     return "Both rules match the measured slopes. The tape can now pass through a linear solve."
+
+
+def _measured_curvature(W: Array, x: Array, y: Array, V: Array) -> Array:
+    return slopes(lambda W: (((np.tanh((W + EXACT * V) @ x) - y) ** 2).sum() / 2).imag / EXACT.imag, W)
 
 
 @exercise("Curvature without the Hessian", "extend", marks=3, exact=True)
 def check_curvature_along(answer: Answer, rng: Generator) -> str:
     (W, V), x = rng.normal(0, 0.6, (2, 2, 3)), rng.uniform(0.4, 1.0, 3)
-
-    def measured(y: Array) -> Array:
-        def slope_along_V(W: Array) -> float:  # by a complex step, which loses no digits
-            return (((np.tanh((W + 1e-20j * V) @ x) - y) ** 2).sum() / 2).imag / 1e-20
-
-        return slopes(slope_along_V, W)
-
-    perfect, other = np.tanh(W @ x), np.tanh(W @ x) + rng.uniform(1, 2, 2)
-    for y, misconception, hint in (
-        (
-            perfect,
-            "wrong at a perfect fit",
-            "Off even for a perfect fit, h = y, where only the rate of h − y counts.",
-        ),
-        (
-            other,
-            "curvature of tanh wrong",
-            "Right for a perfect fit, off once h ≠ y, where the rate of 1 − h² counts too.",
-        ),
-    ):
-        got = numbers(answer(W, x, y, V), W.shape)
-        expect("the result", got, measured(y), Mistake(misconception, hint, W=W, x=x, y=y, V=V))
-    expect_plain_zeros(answer, {"W": W, "x": x, "y": other, "V": V}, "W", "x", "y", "V")
-    V[:, 0] = 0
-    hint = "Right until some entries of V are 0. A weight that stays put still has a slope that changes."
-    mistake = Mistake("zero treated specially", hint, W=W, x=x, y=other, V=V)
-    expect("the result", numbers(answer(W, x, other, V), W.shape), measured(other), mistake)
+    h = np.tanh(W @ x)
+    trial = Trials(answer, "the result", _measured_curvature, W=W, x=x, y=h + rng.uniform(1, 2, 2), V=V)
+    hint = "Off even for a perfect fit, h = y, where only the rate of h − y counts."
+    trial("wrong at a perfect fit", hint, y=h)
+    hint = "Right for a perfect fit, off once h ≠ y, where the rate of 1 − h² counts too."
+    trial("curvature of tanh wrong", hint)
+    trial.until("some entries of V are 0", "zero treated specially", V=V * [0, 1, 1])
+    trial.until("m and n are 1", W=W[:1, :1], x=x[:1], y=-h[:1], V=V[:1, :1])
+    trial.until("m is 3 and n is 2", W=W.T, x=x[:2], y=-x, V=V.T)
+    trial.vary(W=(0, 0.01, 3, -1), x=(0, 0.01, 3, -1), y=ANY, V=ANY)
     return "That is the Hessian times V, and you never built the Hessian."

@@ -24,12 +24,17 @@ class NotOwnWork(BaseException):
     """Raised in place of the result of an answer that broke its rules."""
 
 
+class Overwrote(NotOwnWork):
+    pass
+
+
 class Rules(NamedTuple):
     """Names are dotted paths within `course_lib`: a package, a module or a function."""
 
     library: tuple[str, ...] = ()  # the library's own versions of what is asked
     allowed: tuple[str, ...] = ()  # what the statement allows, although it would be refused
     exact: bool = False  # derivatives must come from the chain rule
+    keeps_arguments: bool = False  # a lab's steps feed one another, so one could spoil the next
 
     def call(self, answer: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call the answer where it lives: in the notebook's kernel, or in the grader's worker."""
@@ -62,14 +67,23 @@ class Rules(NamedTuple):
             for kernel in _kernels_named(frame, values):  # compiled, so a call of one leaves no trace
                 consider(kernel.__module__, kernel.__qualname__, frame)
 
-        before = sys.gettrace()
+        before, lent = sys.gettrace(), _fingerprints(args)
         sys.settrace(entered)
         try:
-            return answer(*args, **kwargs)
+            result = answer(*args, **kwargs)
         finally:
             sys.settrace(before)
             if faults:
                 raise NotOwnWork(faults[0])
+        for number, (old, new) in enumerate(zip(lent, _fingerprints(args)), 1):
+            if self.keeps_arguments and old != new:
+                hint = f"Your function overwrites its argument number {number}, which the caller still needs."
+                raise Overwrote(f"{hint} On an array, `x += …` and `x[k] = …` do that. Use a copy.")
+        return result
+
+
+def _fingerprints(args: tuple[Any, ...]) -> list[list[bytes]]:
+    return [[x.tobytes() for x in _within([arg]) if isinstance(x, np.ndarray)] for arg in args]
 
 
 def _among(name: str, paths: tuple[str, ...]) -> bool:

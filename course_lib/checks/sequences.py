@@ -1,19 +1,22 @@
 """Checks for lesson 01. They ask what a density, a maximum and a forecast must satisfy."""
 
-import itertools
-
 import numpy as np
 import sympy as sp
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from course_lib.checks.compare import close, numbers, parts
-from course_lib.checks.edges import expect_any_units, expect_plain_zeros
+from course_lib.checks.compare import close, log_density, numbers, parts
+from course_lib.checks.edges import ANY, POSITIVE, expect_any_units, expect_plain_zeros, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
+
+
+def _score(y: float, m: float, sigma: float) -> float:
+    return log_density(np.array([y]), m, np.array([[sigma**2]]))
 
 
 @exercise(
@@ -21,31 +24,26 @@ from course_lib.numerics.validate import Array
 )
 def check_forecast_score(answer: Answer, rng: Generator) -> str:
     m, sigma = rng.uniform([10, 2], [50, 6]).round(1).tolist()
-    z = np.linspace(-8, 8, 33)
+    z = np.linspace(-4, 4, 9)
     scores = np.array([numbers(answer(y, m, sigma)) for y in m + sigma * z])
-    drops = scores - scores[16]  # below the score of a perfect forecast
+    drops = scores - scores[4]  # below the score of a perfect forecast
+    trial = Trials(answer, "the score", _score, y=m + 2 * sigma, m=m, sigma=sigma)
     if close(drops, z**2 / 2):
         raise Mistake("sign flipped", "Your score rises as the forecast gets worse. A miss should lower it.")
-    if (scores >= 0).all() and close(scores, scores[16] * np.exp(-(z**2) / 2)):
+    if (scores >= 0).all() and close(scores, scores[4] * np.exp(-(z**2) / 2)):
         raise Mistake("no logarithm", "That has the shape of the bell itself. We want its logarithm.")
-    hint = "Missing by k sigmas should cost k²/2, and does not."
-    if not close(drops, -(z**2) / 2):
-        miss = Mistake("wrong price of missing", hint, y=m + 2 * sigma, m=m, sigma=sigma)
-        expect("the price of missing by two sigmas", -drops[20], 2, miss)
-        raise miss
-    area = np.exp(scores).sum() * sigma / 2
-    if close(scores[16], 0):
-        hint = (
-            f"The price of missing is right. But the area under your bell is {area:.1f}, not 1, "
-            "so a wider bell would always win. What should vagueness cost?"
-        )
-        raise Mistake("vagueness is free", hint, m=m, sigma=sigma)
-    if not close(area, 1):
-        hint = (
-            f"The price of missing is right, but your bell's area is {area:.3g}, not 1. Check the other term."
-        )
-        raise Mistake("wrong area", hint, m=m, sigma=sigma)
-    expect_plain_zeros(answer, {"y": m + sigma, "m": m, "sigma": sigma}, "y", "m")
+    miss = Mistake("wrong price of missing", "Missing by k sigmas should cost k²/2.", k=z, m=m, sigma=sigma)
+    expect("the price of missing", -drops, z**2 / 2, miss)
+    area = np.exp(scores[4]) * sigma * np.sqrt(2 * np.pi)
+    hint = f"The price of missing is right. But the area under your bell is {area:.3g}, not 1."
+    if close(scores[4], 0):
+        hint += " A wider bell would always win. What should vagueness cost?"
+        raise trial.mistake("vagueness is free", hint)
+    trial("wrong area", hint)
+    news = "the miss is 50 sigmas, where the density itself is too small for floating point"
+    trial.until(news, y=m + 50 * sigma)
+    trial.vary(y=ANY, m=ANY, sigma=POSITIVE)
+    trial.until("the bell is tall and narrow", y=1e-3, m=0.0, sigma=1e-3)
     return "Your bell has the right centre, the right width, and an area of 1."
 
 
@@ -74,9 +72,8 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
     y1, y2, y3, a = sp.symbols("y1 y2 y3 a", positive=True)
     got = formula(answer(y1, y2, y3), y1, y2, y3)
 
-    def is_flat(
-        power: int, rate: sp.Expr = got
-    ) -> bool:  # if the variance grew as this power of the last count
+    def is_flat(power: int, rate: sp.Expr = got) -> bool:
+        """If the variance grew as this power of the last count."""
         misses = (y2 - a * y1) ** 2 / y1**power + (y3 - a * y2) ** 2 / y2**power
         return same(misses.diff(a).subs(a, rate), 0)
 
@@ -84,9 +81,8 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
         hint = "That is ordinary least squares. Here a miss after a large count is less of a surprise."
         raise Mistake("equal variances", hint)
     if is_flat(2):
-        raise Mistake(
-            "spread for variance", "Close. It is the variance that grows with the count, not the spread."
-        )
+        hint = "Close. It is the variance that grows with the count, not the spread."
+        raise Mistake("spread for variance", hint)
     if not is_flat(1):
         refuse_slips("Your a", got, lambda mended: is_flat(1, mended))
         raise Mistake("not a maximum", "The log-likelihood of the two forecasts still slopes at your a.")
@@ -95,40 +91,55 @@ def check_best_growth_rate(answer: Answer, rng: Generator) -> str:
 
 @exercise("Sun and rain", "extend", marks=3)
 def check_weather_loglik(answer: Answer, rng: Generator) -> str:
-    start, table = rng.dirichlet([4, 4, 4]), rng.dirichlet([4, 4, 4], size=3)
-    weather = {"start": start, "table": table}
+    for K, news in (
+        (3, ""),
+        (2, "there are two kinds of weather"),
+        (6, "there are six kinds, and one is rare"),
+    ):
+        chances = rng.uniform(0.2, 1, (K + 1, K)) * np.where(np.arange(K) == 5, 1e-7, 1)
+        start, *table = chances / chances.sum(axis=1, keepdims=True)
+        with right_until(news):
+            _try_diaries(answer, start, np.array(table), rng)
+    return "Right for one day, for thousands, and for several diaries at once."
 
+
+def _try_diaries(answer: Answer, start: Array, table: Array, rng: Generator) -> None:
     def score(*diaries: ArrayLike) -> float:
         return float(numbers(answer(start, table, [np.array(days, dtype=int) for days in diaries])))
 
-    for i in range(3):
-        hint = "Off for a diary of a single day, which has no past but does have a probability."
-        expect(
-            "the result", score([i]), np.log(start[i]), Mistake("first day", hint, start=start, diaries=[[i]])
-        )
+    def mistake(misconception: str, hint: str, *diaries: ArrayLike) -> Mistake:
+        return Mistake(misconception, hint, start=start, table=table, diaries=diaries)
+
+    K = len(start)
+    hint = "Off for a diary of a single day, which has no past but does have a probability."
+    for i in range(K):
+        expect("the result", score([i]), np.log(start[i]), mistake("first day", hint, [i]), atol=1e-4)
     # Giving a diary one more day must multiply its probability by an entry of the table.
-    ratios = np.exp([[score([i, j]) - score([i]) for j in range(3)] for i in range(3)])
-    for days in (*itertools.product(range(3), repeat=2), *itertools.permutations(range(3))):
-        if close(score(days) - score(days[:-1]), np.log(table[days[-2:]])):
-            continue
-        if close(ratios, table.T):
+    for days in ((0, 1), (1, 0), (1, 1), (0, K - 1), (K - 1, 0, 1), (0, 1, 0, 1), (0, 0, 0)):
+        added = score(days) - score(days[:-1])
+        if len(days) == 2 and days[0] != days[1] and close(added, np.log(table[days[::-1]])):
             hint = "Time runs backwards in your table. The row is today, the column tomorrow."
-            raise Mistake("table transposed", hint, **weather, diaries=[days])
+            raise mistake("table transposed", hint, days)
         hint = "Right for one day, off for more. A further day should keep the earlier terms, and add one of its own."
-        raise Mistake("wrong step", hint, **weather, diaries=[days])
-    diaries = [rng.integers(3, size=length) for length in (4, 1, 7)]
+        expect(
+            "the last day's term",
+            added,
+            np.log(table[days[-2:]]),
+            mistake("wrong step", hint, days),
+            atol=1e-4,
+        )
+    diaries = [rng.integers(K, size=length) for length in (4, 1, 7)] * 2
     if not close(score(*diaries), sum(score(days) for days in diaries)):
-        hint = "Right for one diary. But your result for three is not the sum of your results for each."
-        raise Mistake("diaries not independent", hint, **weather, diaries=diaries)
-    long = rng.integers(3, size=3000)
-    pieces = [long[t : t + 101] for t in range(0, 3000, 100)]  # each begins on the last day of the one before
+        hint = "Right for one diary. But your result for six is not the sum of your results for each."
+        raise mistake("diaries not independent", hint, *diaries)
+    long = rng.integers(min(K, 3), size=4000)
+    pieces = [long[t : t + 201] for t in range(0, 4000, 200)]  # each begins on the last day of the one before
     expected = sum(score(days) for days in pieces) - sum(score(days[:1]) for days in pieces[1:])
     if not close(answer(start, table, [long]), expected):
         hint = (
-            "Right for short diaries, off for 3000 days, whose probability is too small for floating point."
+            "Right for short diaries, off for 4000 days, whose probability is too small for floating point."
         )
-        raise Mistake("underflow", hint)
-    return "Right for one day, for thousands, and for several diaries at once."
+        raise mistake("underflow", hint, long)
 
 
 def _is_least_squares(y: Array, p: int, forecast: float) -> bool:
@@ -143,35 +154,41 @@ def _is_least_squares(y: Array, p: int, forecast: float) -> bool:
 
 @exercise("Walking forwards", "extend", marks=3)
 def check_walk_forward(answer: Answer, rng: Generator) -> str:
-    y, first = (5 + rng.normal(size=16).cumsum()).round(2), 12
+    y = (5 + rng.normal(size=16).cumsum()).round(2)
+    _try_walking(answer, y, 1, 12, "No peeking. But even for p = 1, this is not")
+    _try_walking(
+        answer, y, 3, 12, "Right for p = 1. With p = 3, where the order of the lags matters, this is not"
+    )
+    for news, values, p, first in (
+        ("y takes both signs, and then leaps", (y - y.mean()) * np.repeat([1, 50], [13, 3]), 2, 12),
+        ("the first fit has just four rows", y[:8], 1, 5),
+        ("y is long, and p is 11", rng.normal(size=300).cumsum(), 11, 297),
+    ):
+        with right_until(news):
+            _try_walking(answer, values, p, first, "This is not")
+    expect_plain_zeros(answer, {"y": y, "p": 3, "first": 12}, "y")
+    expect_any_units(answer, {"y": y, "p": 3, "first": 12}, 1, y=1)
+    return "Each forecast is the least-squares one, and none has seen its future."
 
-    def forecasts(values: Array, p: int) -> Array:
+
+def _try_walking(answer: Answer, y: Array, p: int, first: int, seen: str) -> None:
+    def forecasts(values: Array) -> Array:
         return numbers(answer(values, p, first), (len(y) - first,))
 
-    for p in (1, 3):
-        got, example = forecasts(y, p), {"y": y, "p": p, "first": first}
-        for k in range(len(got)):
-            if not close(forecasts(y + 3.0 * (np.arange(len(y)) >= first + k), p)[k], got[k]):
-                hint = f"Your forecast of y[{first + k}] moved when y[{first + k}:] changed. It has peeked."
-                raise Mistake("sees the future", hint, **example)
-        if not close(forecasts(y + 10, p), got + 10):
-            hint = "No peeking. But adding 10 to y should add 10 to each forecast. Is there an intercept?"
-            raise Mistake("no intercept", hint, **example)
-        right = [_is_least_squares(y[: first + k], p, forecast) for k, forecast in enumerate(got)]
-        if right[0] and not all(right):
-            raise Mistake(
-                "not refitted",
-                "The first forecast is right. A later one is not that of a new fit to all of y[:t].",
-                **example,
-            )
-        if not all(right) and p > 1:
-            hint = (
-                "Right for p = 1, off for p = 3, where the order and the number of the lags begin to matter."
-            )
-            raise Mistake("wrong for several lags", hint, **example)
-        if not all(right):
-            hint = "No peeking. But even for p = 1, this is not the forecast of y[t] by least squares on all of y[:t]."
-            raise Mistake("wrong fit", hint, **example)
-    expect_plain_zeros(answer, example, "y")
-    expect_any_units(answer, example, 1, y=1)
-    return "Each forecast is the least-squares one, and none has seen its future."
+    got, example = forecasts(y), {"y": y, "p": p, "first": first}
+    for k in range(len(got)):
+        if not close(forecasts(y + 3.0 * (np.arange(len(y)) >= first + k))[k], got[k]):
+            hint = f"Your forecast of y[{first + k}] moved when y[{first + k}:] changed. It has peeked."
+            raise Mistake("sees the future", hint, **example)
+    if not close(forecasts(y + 10), got + 10):
+        hint = (
+            "No peeking. But adding 10 to y does not add 10 to each forecast, as it would with an intercept."
+        )
+        raise Mistake("no intercept", hint, **example)
+    right = [_is_least_squares(y[: first + k], p, forecast) for k, forecast in enumerate(got)]
+    if right[0] and not all(right):
+        hint = "The first forecast is right. A later one is not that of a new fit to all of y[:t]."
+        raise Mistake("not refitted", hint, **example)
+    if not all(right):
+        hint = f"{seen} the forecast of y[t] by least squares on all of y[:t]."
+        raise Mistake("wrong for several lags" if p == 3 else "wrong fit", hint, **example)

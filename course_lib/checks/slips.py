@@ -46,18 +46,9 @@ def _array_slips(got: Array, right: Array) -> Iterator[tuple[Array, Array, str, 
     if got.ndim:
         yield got[::-1], right, "reversed order", "is right, but in reverse order"
     if got.ndim and len(got) > 2:
-        yield (
-            got[1:],
-            right[:-1],
-            "shifted by one step",
-            "is one step late: row t + 1 holds what row t should",
-        )
-        yield (
-            got[:-1],
-            right[1:],
-            "shifted by one step",
-            "is one step early: row t holds what row t + 1 should",
-        )
+        shifted = "shifted by one step"
+        yield got[1:], right[:-1], shifted, "is one step late: row t + 1 holds what row t should"
+        yield got[:-1], right[1:], shifted, "is one step early: row t holds what row t + 1 should"
         yield got, right.cumsum(axis=0), "running total", "holds the running totals of what it should"
     if len(np.unique(np.abs(right[right != 0]).round(6))) > 1:  # for one number, these two are always true
         ratio, gap = np.vdot(got, right) / np.vdot(right, right), np.mean(got - right)

@@ -6,11 +6,12 @@ import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers, slopes
-from course_lib.checks.edges import expect_any_units, expect_plain_zeros
+from course_lib.checks.compare import bowl, close, numbers
+from course_lib.checks.edges import ANY, MILD, POSITIVE, expect_any_units, variations
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
@@ -30,9 +31,7 @@ def check_tube_bending(answer: Answer, rng: Generator) -> str:
     def agrees(got: sp.Expr = got, **fixed: float) -> bool:
         """Against the definition, averaged over four points (x, θ), which is exact for this square."""
         for _ in range(4):
-            at = {
-                u.name: rng.uniform(0.3, 2) * (1 if u.is_positive else rng.choice([-1, 1])) for u in symbols
-            } | fixed
+            at = {u.name: rng.uniform(0.3 if u.is_positive else -2, 2) for u in symbols} | fixed
             x = at["m"] + at["s"] * np.array([-1, 1])
             theta = at["mu"] + np.sqrt(at["v"]) * np.array([[-1], [1]])
             G = (at["D"] - 2 * at["s"] * at["ds"]) / (2 * at["s"] ** 2)
@@ -44,9 +43,8 @@ def check_tube_bending(answer: Answer, rng: Generator) -> str:
     if not agrees():
         refuse_slips("Your formula", got, agrees)
     if not agrees(v=0, mu=0):
-        raise Mistake(
-            "wrong drift of q", "Already off for a prior with no drift, where ℓ is the mean of g²/(2D)."
-        )
+        hint = "Already off for a prior with no drift, where ℓ is the mean of g²/(2D)."
+        raise Mistake("wrong drift of q", hint)
     if not agrees(v=0):
         hint = "Right for θ = 0, but off for a known θ. The drift is −θ(m + s ε): what does each part add to the gap?"
         raise Mistake("wrong prior drift", hint)
@@ -77,76 +75,61 @@ def check_resting_precision(answer: Answer, rng: Generator) -> str:
 
 @exercise("The Kronecker sum", "rebuild", library="models.svise_linear")
 def check_kronecker_drift(answer: Answer, rng: Generator) -> str:
-    for d in (1, 2, 4):
-        P, dP, D = _covariance(rng, d), _covariance(rng, d) - np.eye(d), _covariance(rng, d)
-        G = numbers(answer(P, dP, D), (d, d))
-        moves = close(-G @ P - P @ G.T + D, dP, atol=1e-7)
-        if d == 1:
-            mistake = Mistake(
-                "wrong in one dimension", "Already off for d = 1, where dP/dt = −2GP + D.", P=P, dP=dP, D=D
-            )
-            expect("G", G, (D - dP) / (2 * P), mistake, atol=1e-7)
-        if not moves:
-            hint = "Right for d = 1, but with matrices P has the wrong slope. G and P do not commute."
-            raise Mistake("wrong slope of P", hint, P=P, dP=dP, D=D)
+    def tube(d: int) -> dict[str, Any]:
+        return {"P": _covariance(rng, d), "dP": _covariance(rng, d) - np.eye(d), "D": _covariance(rng, d)}
+
+    def require(P: Array, dP: Array, D: Array, *fault: str) -> None:
+        G = numbers(answer(P, dP, D), P.shape)
+        expect("G P + P Gᵀ", G @ P + P @ G.T, D - dP, Mistake(*fault, P=P, dP=dP, D=D), 1e-5)
         if not close(G, G.T):
             hint = (
                 "Your G gives P the right slope, but it is not the symmetric one. It has a spin of its own."
             )
             raise Mistake("not symmetric", hint, P=P, dP=dP, D=D)
-    expect_any_units(answer, {"P": P, "dP": dP, "D": D}, 0, P=2, dP=2, D=2)
+
+    require(
+        *tube(1).values(), "wrong in one dimension", "Already off for d = 1, where 2GP should be D − dP/dt."
+    )
+    for inputs in (tube(2), tube(4)):
+        hint = "Right for d = 1, but with matrices P has the wrong slope. G and P do not commute."
+        require(*inputs.values(), "wrong slope of P", hint)
+    for news, misconception, changed in variations(inputs, P=POSITIVE, dP=(1e3, -1e3), D=POSITIVE):
+        require(*changed.values(), misconception, f"Right until {news}.")
+    expect_any_units(answer, inputs, 0, P=2, dP=2, D=2)
     return "G is symmetric, and P has the slope that was asked for."
 
 
 @exercise("Equations that share their constants", "extend", marks=3)
 def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
-    n, d, K = 7, 2, 3
-    Xi, g = rng.normal(size=(n, d, K)), rng.normal(size=(n, d))
-
-    def require(weights: Array, D: Array, alpha: Array, misconception: str, hint: str) -> None:
+    def least(weights: Array, Xi: Array, g: Array, D: Array, alpha: Array) -> tuple[Array, Array]:
         def energy(theta: Array) -> Any:
             r = Xi @ theta - g
             return (weights @ (r * np.linalg.solve(D, r.T).T).sum(axis=1) + alpha @ theta**2) / 2
 
-        mu, Sigma = arrays(answer(weights, Xi, g, D, alpha), mu=(K,), Sigma=(K, K))
-        if not close(slopes(energy, mu, 0.1), np.zeros(K), atol=1e-6):
-            raise Mistake(misconception, f"The cost still has a slope at your mu. {hint}")
-        # A quadratic's slope one column of Σ away from its minimum is that column of the identity.
-        if not close([slopes(energy, mu + column, 0.1) for column in Sigma.T], np.eye(K)):
-            raise Mistake(
-                "wrong covariance", "Your mu is right, but Sigma is not the inverse of the cost's curvature."
-            )
+        return bowl(energy, len(alpha))
 
-    ones, weights, alpha = np.ones(n), rng.uniform(0.2, 2, n), rng.uniform(2, 5, K)
-    require(
-        ones,
-        np.eye(d),
-        np.ones(K),
-        "wrong regression",
-        "Weights, D and alpha were all 1, which leaves a plain ridge regression.",
-    )
-    require(ones, np.eye(d), alpha, "prior precision", "It began when alpha left 1. How does alpha enter?")
-    require(
-        weights, np.eye(d), alpha, "weights", "It began when the weights left 1. How do they enter each sum?"
-    )
-    require(
-        weights,
-        np.diag([0.4, 2.5]),
-        alpha,
-        "scale of D",
-        "It began when D left I. How does D enter each sum?",
-    )
-    D = np.array([[1.0, 0.6], [0.6, 0.8]])
-    require(
-        weights,
-        D,
-        alpha,
-        "correlated noise",
-        "All is well for a diagonal D, but not for a full one.",
-    )
-    inputs = {"weights": weights, "Xi": Xi, "g": g, "D": D, "alpha": alpha}
-    expect_plain_zeros(answer, inputs, "g")
-    expect_any_units(answer, inputs, (-1, -2), Xi=2, g=1, D=2, alpha=2)
+    def points(n: int, d: int, K: int) -> dict[str, Any]:
+        drawn = {
+            "weights": rng.uniform(0.2, 2, n),
+            "Xi": rng.normal(size=(n, d, K)),
+            "g": rng.normal(size=(n, d)),
+        }
+        return drawn | {"D": _covariance(rng, d) + 0.4, "alpha": rng.uniform(2, 5, K)}
+
+    trial = Trials(answer, "mu, Sigma", least, **points(7, 2, 3))
+    ones, I = np.ones(7), np.eye(2)
+    hint = "Off even when weights, D and alpha are all 1, which leaves a plain ridge regression."
+    trial("wrong regression", hint, "mu", weights=ones, D=I, alpha=ones[:3])
+    hint = "Sigma should be the inverse of the cost's curvature."
+    trial("wrong covariance", hint, weights=ones, D=I, alpha=ones[:3])
+    trial("prior precision", "Right until alpha leaves 1. How does alpha enter?", weights=ones, D=I)
+    trial("weights", "Right until the weights leave 1. How do they enter each sum?", D=I)
+    trial("scale of D", "Right until D leaves I. How does D enter each sum?", D=np.diag([0.4, 2.5]))
+    trial("correlated noise", "All is well for a diagonal D, but not for a full one.")
+    trial.until("there is one equation and one term", **points(4, 1, 1))
+    trial.until("there are more terms than numbers to fit", **points(1, 3, 4))
+    expect_any_units(answer, trial.usual, (-1, -2), Xi=2, g=1, D=2, alpha=2)
+    trial.vary(weights=(0, *POSITIVE), Xi=MILD, g=ANY, D=POSITIVE, alpha=POSITIVE)
     return "The cost is level at your mean, and your covariance inverts its curvature."
 
 
@@ -165,13 +148,12 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
     def constant(x: Array) -> Array:
         return np.tile([1.0, 2.0, 0.0], (len(x), 1))
 
-    x0 = rng.normal(size=(5, 2))
-    x = run(curved, certain, still, x0)
-    rates = curved(x[:-1].reshape(-1, 2)) @ mu.T
-    if not (close(x[0], x0, 1e-4) and close(np.diff(x, axis=0).reshape(-1, 2) / dt, rates, 1e-3)):
-        raise Mistake(
-            "wrong Euler step", "With no doubt and no noise, your paths are not Euler's, starting at x0."
-        )
+    for x0 in (rng.normal(size=(5, 2)), rng.normal(0, 1e4, (1, 2)), rng.normal(size=(2, 2))):
+        x = run(curved, certain, still, x0)
+        rates = curved(x[:-1].reshape(-1, 2)) @ mu.T
+        if not (close(x[0], x0, 1e-4) and close(np.diff(x, axis=0).reshape(-1, 2) / dt, rates, 1e-3)):
+            hint = "With no doubt and no noise, your paths are not Euler's, starting at this x0."
+            raise Mistake("wrong Euler step", hint, x0=x0, mu=mu)
 
     origin, D = np.zeros((n, 2)), np.array([0.25, 0.5])
     spread = np.cov(run(constant, certain, D, origin)[-1].T)
@@ -189,19 +171,15 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
     speeds = np.kron(np.eye(2), [1, 2, 0]) @ loadings
     spread = np.cov(x[-1].T) / T**2
     if spread.max() < 1e-9:
-        raise Mistake(
-            "one theta for all", "Your futures all follow the same law. Each needs a draw of its own."
-        )
+        hint = "Your futures all follow the same law. Each needs a draw of its own."
+        raise Mistake("one theta for all", hint)
     if not close(spread, speeds @ speeds.T, 0.13):
         hint = "With doubt and no noise, the futures' speeds do not spread as θ's whole covariance says."
         raise Mistake("wrong spread of theta", hint, expected=speeds @ speeds.T, yours=spread)
     first, again, other = (run(constant, loadings @ loadings.T, D, x0, seed) for seed in (0, 0, 1))
     if not close(first, again):
-        raise Mistake(
-            "seed ignored",
-            "The same seed gave different futures. Take every draw from its generator.",
-            seed=0,
-        )
+        hint = "The same seed gave different futures. Take every draw from its generator."
+        raise Mistake("seed ignored", hint, seed=0)
     if close(first, other):
         raise Mistake("seed ignored", "Two different seeds gave the same futures.", seeds=(0, 1))
     # With one coefficient and one step, two generators of one seed hand each future the same number twice.
@@ -213,4 +191,6 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
             f"they should give 2, and yours give {x[1].var():.2f}. Are θ and the noise independent draws?"
         )
         raise Mistake("doubt and noise not independent", hint)
+    if not close(np.mean(x[1] ** 4) / x[1].var() ** 2, 3, 0.14):
+        raise Mistake("not Gaussian", "The spread is right, but one step from a known start is not Gaussian.")
     return "Noise spreads your futures like √t, and doubt about the law spreads them like t."

@@ -1,16 +1,18 @@
 """Checks for lesson 13. They average by cubature, run forwards only, and measure slopes by nudging."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.compare import arrays, close, numbers, slopes
-from course_lib.checks.edges import expect_plain_zeros
+from course_lib.checks.compare import EXACT, bowl, close, slopes
+from course_lib.checks.edges import ANY, MILD
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
-from course_lib.checks.slips import expect, refuse_slips
+from course_lib.checks.slips import refuse_slips
+from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
@@ -46,9 +48,8 @@ def check_closest_variance(answer: Answer, rng: Generator) -> str:
 
     def is_best(P: sp.Expr) -> bool:
         free = sp.Dummy(positive=True)
-        return same(
-            _price(symbols[0], symbols[1] / (2 * free), free, symbols[1]).diff(free).subs(free, P) + 1, 1
-        )
+        price = _price(symbols[0], symbols[1] / (2 * free), free, symbols[1])
+        return same(price.diff(free).subs(free, P) + 1, 1)
 
     for a, D in rng.uniform(0.3, 3, size=(4, 2)):
         value = value_at(got, dict(zip(symbols, (a, D))))
@@ -84,105 +85,78 @@ def _measured_multipliers(G: Array, dt: float, own_m: Array, own_P: Array) -> tu
             total += own_m[k] @ m + (own_P[k] * P).sum()
         return total
 
-    return slopes(cost, (0 * own_m, 0 * own_P))
+    return slopes(cost, (0 * own_m, 0 * own_P), EXACT)
 
 
 @exercise("The multipliers, with matrices", "rebuild", library="models.vgpa", exact=True)
 def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
-    trials = [
-        (
-            1,
-            1,
-            "wrong for one step",
-            "Already off for one scalar step, where row 0 is its own share plus what returns through A_0.",
-        ),
-        (
-            4,
-            1,
-            "wrong through time",
-            "Right for one step, off for four, where row k needs the finished row k + 1 and the G of step k.",
-        ),
-        (
-            3,
-            2,
-            "missing transpose",
-            "Right in one dimension, off in two. Which side gets Aᵀ going backwards?",
-        ),
-    ]
-    for K, d, misconception, hint in trials:
-        G, own_m = rng.uniform(0.5, 3, (K, d, d)), rng.uniform(0.5, 2, (K + 1, d))
-        own_P = rng.uniform(0.5, 2, (K + 1, d, d))
-        inputs = G, 0.1, own_m, own_P + own_P.mT
-        got = arrays(answer(*inputs), lam=own_m.shape, Psi=own_P.shape)
-        mistake = Mistake(misconception, hint, **dict(zip(("G", "dt", "own_m", "own_P"), inputs)))
-        for name, yours, right in zip(("lam", "Psi"), got, _measured_multipliers(*inputs)):
-            expect(name, yours, right, mistake)
-    expect_plain_zeros(answer, mistake.inputs, "G", "own_m", "own_P")
+    def chain(K: int, d: int) -> dict[str, Any]:
+        G, own_m, own_P = (
+            rng.uniform(0.5, 3, (K, d, d)),
+            rng.normal(size=(K + 1, d)),
+            rng.normal(size=(K + 1, d, d)),
+        )
+        return {"G": G, "dt": 0.1, "own_m": own_m, "own_P": own_P + own_P.mT}
+
+    trial = Trials(answer, "lam, Psi", _measured_multipliers, **chain(3, 2))
+    hint = "Already off for one scalar step, where row 0 is its own share plus what returns through A_0."
+    trial("wrong for one step", hint, **chain(1, 1))
+    hint = "Right for one step, off for four, where row k needs the finished row k + 1 and the G of step k."
+    trial("wrong through time", hint, **chain(4, 1))
+    trial("missing transpose", "Right in one dimension, off in two. Which side gets Aᵀ going backwards?")
+    trial.vary(G=MILD, dt=(0.01, 10), own_m=ANY, own_P=ANY)
     return "λ and Ψ match the measured slopes, in one dimension and in two."
 
 
 def _measured_jumps(m: Array, P: Array, b: Array, y: int, spread: float = 1.0) -> tuple[Array, Array]:
-    rule = gauss_hermite(1, 20)
+    eps, w = np.polynomial.hermite_e.hermegauss(60)
 
     def cost(moments: tuple[Array, Array]) -> float:
-        z = b @ moments[0] + spread * np.sqrt(b @ moments[1] @ b) * rule.points[:, 0]
-        return float(rule.weights @ (np.exp(z) - y * z))
+        z = b @ moments[0] + spread * np.sqrt(b @ moments[1] @ b) * eps
+        return w @ (np.exp(z) - y * z) / w.sum()
 
-    return slopes(cost, (m, P))
+    return slopes(cost, (m, P), EXACT)
 
 
 @exercise("Readings that are counts", "extend", marks=3, exact=True)
 def check_count_jumps(answer: Answer, rng: Generator) -> str:
-    for d, least, most in ((1, 1, 5), (3, 1, 5), (2, 1, 5), (2, 0, 0)):
+    def reading(d: int) -> dict[str, Any]:
         m, b, root = rng.normal(0, 0.5, d), rng.uniform(0.3, 0.9, d), rng.normal(0, 0.3, (d, d))
-        P, y = root @ root.T + 0.3 * np.eye(d), int(rng.integers(least, most + 1))
-        lam, Psi = arrays(answer(m, P, b, y), jump_of_lam=(d,), jump_of_Psi=(d, d))
-        want_lam, want_Psi = _measured_jumps(m, P, b, y)
-        example = {"m": m, "P": P, "b": b, "y": y}
-        if close(lam, _measured_jumps(m, P, b, y, spread=0)[0], 1e-5):
-            hint = "That is the slope for a state known to equal m. The mean of an exponential grows with P."
-            raise Mistake("rate taken at the mean", hint, **example)
+        return {"m": m, "P": root @ root.T + 0.3 * np.eye(d), "b": b, "y": int(rng.integers(2, 6))}
+
+    trial = Trials(answer, "the jump of λ, the jump of Ψ", _measured_jumps, 1e-5, **reading(3))
+    if "the jump of λ" not in trial.off(partial(_measured_jumps, spread=0)):
+        hint = "That is the slope for a state known to equal m. The mean of an exponential grows with P."
+        raise trial.mistake("rate taken at the mean", hint)
+    for inputs in (reading(1), trial.usual):
         hint = "The jump of λ is off. Write the average in closed form, then differentiate in m."
-        hint = hint if y else "Right until the count is 0. Silence is a reading too."
-        expect("the jump of λ", lam, want_lam, Mistake("wrong jump of λ", hint, **example), 1e-5)
-        hint = (
-            "The jump of λ is right. Which terms of the average change with one entry P[i, j], and how fast?"
-        )
-        expect("the jump of Ψ", Psi, want_Psi, Mistake("wrong jump of Ψ", hint, **example), 1e-5)
+        trial("wrong jump of λ", hint, "the jump of λ", **inputs)
+        hint = "Which terms of the average change with one entry P[i, j], and how fast?"
+        trial("wrong jump of Ψ", hint, **inputs)
+    trial("wrong jump of λ", "Right until the count is 0. Silence is a reading too.", y=0)
+    for shift in (-8, 15):
+        trial.until(f"the rate is near exp({shift})", m=np.full(3, shift / trial.usual["b"].sum()))
+    trial.vary(m=(0,), P=(1e-3, 4), y=(100,), b=(0, -1))
     return "Both jumps match the measured slopes of the averaged cost."
 
 
-def _is_best(theta: Array, m: Array, P: Array, G: Array, u: Array) -> bool:
+def _best_theta(m: Array, P: Array, G: Array, u: Array) -> Array:
     x = m[:, None] + np.sqrt(P)[:, None] * EPS
-
-    def cost(theta: Array) -> float:
-        return ((theta[0] * x + theta[1] * x**3 + G[:, None] * x - u[:, None]) ** 2 @ WEIGHTS).sum()
-
-    return bool(
-        np.abs(slopes(cost, theta, 1e-2)).max() < 1e-5 * np.abs(slopes(cost, np.zeros(2), 1e-2)).max()
-    )
+    drift = u[:, None] - G[:, None] * x
+    return bowl(lambda theta: ((theta[0] * x + theta[1] * x**3 - drift) ** 2 @ WEIGHTS).sum(), 2)[0]
 
 
 @exercise("Learning the valleys", "extend", marks=3)
 def check_best_well(answer: Answer, rng: Generator) -> str:
-    m, P, G, u = (
-        rng.uniform(-1.5, 1.5, 6),
-        rng.uniform(0.1, 0.6, 6),
-        rng.uniform(0.5, 3, 6),
-        rng.normal(size=6),
-    )
-    for variance in (np.full(6, 1e-12), P):
-        theta, example = numbers(answer(m, variance, G, u), (2,)), {"m": m, "P": variance, "G": G, "u": u}
-        if _is_best(theta, m, variance, G, u):
-            continue
-        if _is_best(theta[::-1], m, variance, G, u):
-            raise Mistake("reversed order", "Both numbers are right, but θ₁ comes first.", **example)
-        if variance is not P:
-            hint = "Off even for a tiny P. There, θ₁ m + θ₂ m³ should be the least-squares fit to the drift of q."
-            raise Mistake("wrong target", hint, **example)
-        if _is_best(theta, m, 0 * P, G, u):
-            raise Mistake("means only", "You fit at the means alone. Average over each Gaussian.", **example)
-        hint = "Right for a tiny P only, so the averages over each Gaussian are off. They must be exact up to x⁶."
-        raise Mistake("wrong average", hint, **example)
-    expect_plain_zeros(answer, example, "m", "G", "u")
+    m, P, G, u = rng.uniform([-1.5, 0.1, 0.5, -1.5], [1.5, 0.6, 3, 1.5], (6, 4)).T
+    trial = Trials(answer, "θ", _best_theta, 1e-5, m=m, P=P, G=G, u=u)
+    hint = "Off even for a tiny P. There, θ₁ m + θ₂ m³ should be the least-squares fit to the drift of q."
+    trial("wrong target", hint, P=1e-12 * P)
+    if not trial.off(lambda m, P, G, u: _best_theta(m, 0 * P, G, u)):
+        raise trial.mistake("means only", "You fit at the means alone. Average over each Gaussian.")
+    hint = "Right for a tiny P only, so the averages over each Gaussian are off. They must be exact up to x⁶."
+    trial("wrong average", hint)
+    trial.until("there is one time step", m=m[:1], P=P[:1], G=G[:1], u=u[:1])
+    trial.until("the state is ten times smaller", m=m / 10, P=P / 100)
+    trial.vary(m=MILD, P=(0.01, 10), G=ANY, u=ANY)
     return "The cost has no slope at your θ."

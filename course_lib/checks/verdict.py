@@ -24,7 +24,10 @@ class Mistake(Exception):
 
     @property
     def example(self) -> str:
-        return "\n".join(f"{name} = {_brief(value)}" for name, value in self.inputs.items())
+        shown: dict[str, Any] = {}
+        for name, value in self.inputs.items():
+            shown |= value._asdict() if hasattr(value, "_asdict") else {name: value}
+        return "\n".join(f"{name} = {_brief(value)}" for name, value in shown.items())
 
 
 def _brief(value: Any) -> str:

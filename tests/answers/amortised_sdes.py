@@ -61,7 +61,7 @@ def step(ddof=0, power=1, own_drift=True, averaged=True):
 
 
 right("gaussian_euler_step")(step())
-wrong("gaussian_euler_step", "factor of 2")(step(ddof=1))
+wrong("gaussian_euler_step", "constant factor")(step(ddof=1))
 wrong("gaussian_euler_step", "wrong noise")(step(power=2))
 wrong("gaussian_euler_step", "wrong for a linear drift")(step(own_drift=False))
 wrong("gaussian_euler_step", "drift taken at the mean")(step(averaged=False))

@@ -30,10 +30,10 @@ wrong(name, "path through the gate wrong")(
 
 def rtrl(params, x, y, carry="jn,nkl->jkl", memory=1, lag=1):
     a, b, c, d, e = params
-    h, M, total = np.zeros(3), np.zeros((3, 3, 3)), 0
+    h, M, total = 0 * c, np.zeros((len(c),) * 3), 0
     for x_t, y_t in zip(x, y):
         new = np.tanh(c + d @ h + e @ x_t)
-        M = memory * np.einsum(carry, d, M) + np.einsum("jk,l->jkl", np.eye(3), h if lag else new)
+        M = memory * np.einsum(carry, d, M) + np.einsum("jk,l->jkl", np.eye(len(c)), h if lag else new)
         h, M = new, np.einsum("j,jkl->jkl", 1 - new**2, M)
         total += np.einsum("i,ij,jkl->kl", a + b @ h - y_t, b, M)
     return total
@@ -48,7 +48,7 @@ wrong("rtrl_for_d", "d transposed")(variant(rtrl, carry="nj,nkl->jkl"))
 def along(params, direction, x, mask=(1, 1, 1, 1, 1), memory=True):
     """By a complex step: the imaginary part of the state is its influence."""
     a, b, c, d, e = (p + 1e-30j * keep * v for p, keep, v in zip(params, mask, direction))
-    h, rows = np.zeros(3), []
+    h, rows = 0 * c, []
     for x_t in x:
         h = np.tanh(c + d @ (h if memory else h.real) + e @ x_t)
         rows.append((a + b @ h).imag / 1e-30)
@@ -68,9 +68,11 @@ def by_nudging(params, direction, x):
     return (rnn.predict(ahead, x) - rnn.predict(behind, x)) / 2e-5
 
 
-def totals(params, x, y, window=100):
+def totals(params, x, y, window=1000):
     full = (*params[:3], np.diag(params[3]), params[4])
-    return np.array([rnn.truncated_bptt(full, x[:t], y[:t], window)[1].d.diagonal() for t in range(1, 6)])
+    return np.array(
+        [rnn.truncated_bptt(full, x[:t], y[:t], window)[1].d.diagonal() for t in range(1, len(x) + 1)]
+    )
 
 
 def backward_shares(params, x, y):

@@ -44,7 +44,7 @@ wrong("surprise_cell_back", "route through the gate")(by_jacobians(gate=1))
 wrong("surprise_cell_back", "other units' gates")(by_jacobians(turn=np.transpose))
 
 
-def one_error_at_a_time(reach=99, late=0, start=1):
+def one_error_at_a_time(reach=999, late=0, start=1):
     def answer(cell, cell_back, cost, params, h0, x, y):
         h = [start * h0]
         for row in x:

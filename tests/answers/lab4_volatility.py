@@ -118,12 +118,6 @@ wrong("whole_sweep", "prices not carried")(by_messages(carried=0))
 wrong("whole_sweep", "jumps not added")(by_messages(keeps_jumps=False))
 
 
-@wrong("whole_sweep", "argument overwritten")
-def in_place(prior, m, P, misfit):
-    m[:], a, S = by_messages()(prior, m, P, misfit)
-    return m, a, S
-
-
 @right("return_misfit")
 def with_unsimplified_error_functions(r, m, P):
     one = sp.erf(sp.sqrt(P / 2)) + sp.erfc(sp.sqrt(P / 2))

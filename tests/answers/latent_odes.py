@@ -33,7 +33,7 @@ def by_entropy(m, s, eps, generate, y, noise, sign=1, charge=1, power=1):
 
 
 wrong("one_draw_elbo", "wrong sign")(variant(by_entropy, sign=-1))
-wrong("one_draw_elbo", "wrong sign")(variant(by_entropy, charge=-1))
+wrong("one_draw_elbo", "wrong charge")(variant(by_entropy, charge=-1))
 wrong("one_draw_elbo", "wrong draw")(variant(by_entropy, power=2))
 
 
@@ -59,6 +59,6 @@ def flow_then_jump(f, c, d, e, t, y, order=-1, finish=True, span=lambda now, the
 
 
 wrong("ode_rnn_state", "wrong order")(variant(flow_then_jump, order=1))
-wrong("ode_rnn_state", "wrong last flow")(variant(flow_then_jump, finish=False))
+wrong("ode_rnn_state", "constant factor")(variant(flow_then_jump, finish=False))
 wrong("ode_rnn_state", "wrong gap")(variant(flow_then_jump, span=lambda now, then: [then, now]))
 wrong("ode_rnn_state", "wrong clock")(variant(flow_then_jump, span=lambda now, then: [now - then, 0]))

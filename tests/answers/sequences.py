@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import sympy as sp
+from scipy.stats import norm
 
 from course_lib.models import autoregression
 from tests.answers import right, wrong
@@ -11,10 +12,12 @@ def bell(y, m, sigma):
     return math.exp(-0.5 * ((y - m) / sigma) ** 2) / (sigma * math.sqrt(math.tau))
 
 
-right("forecast_score")(lambda y, m, sigma: math.log(bell(y, m, sigma)))
+right("forecast_score")(norm.logpdf)
+wrong("forecast_score", "not finite")(lambda y, m, sigma: np.log(bell(y, m, sigma)))
 wrong("forecast_score", "no logarithm")(bell)
 wrong("forecast_score", "sign flipped")(lambda y, m, sigma: -math.log(bell(y, m, sigma)))
-wrong("forecast_score", "wrong price of missing")(lambda y, m, sigma: math.log(bell(y, m, sigma**2)))
+wrong("forecast_score", "constant factor")(lambda y, m, sigma: math.log(bell(y, m, sigma**2)))
+wrong("forecast_score", "wrong price of missing")(lambda y, m, sigma: -abs(y - m) / sigma)
 wrong("forecast_score", "vagueness is free")(lambda y, m, sigma: -(((y - m) / sigma) ** 2) / 2)
 wrong("forecast_score", "wrong area")(lambda y, m, sigma: -(((y - m) / sigma) ** 2) / 2 - math.log(sigma))
 
