@@ -48,10 +48,10 @@ PRIMER = "00_primer"  # a page to read before the lessons, with no exercises
 LESSONS = tuple(lesson for part in PARTS.values() for lesson in part)
 
 
-def find_lessons(selection: str) -> list[Lesson]:
-    """The lessons of a selection such as "01-05,07"."""
+def find_lessons(selection: str | None) -> list[Lesson]:
+    """The lessons of a selection such as "01-05,07"; or all, if there is none."""
     chosen: set[Lesson] = set()
-    for item in selection.split(","):
+    for item in ("01-15" if selection is None else selection).split(","):
         first, _, last = item.partition("-")
         start, end = (LESSONS.index(find_lesson(key)) for key in (first, last or first))
         if start > end:

@@ -5,6 +5,7 @@ import pytest
 
 from course_lib.publish.build import build
 from course_lib.publish.notebooks import from_source
+from course_lib.syllabus import LESSONS
 from tests.support import ROOT
 
 SOURCE = """\
@@ -27,7 +28,7 @@ def source(tmp_path):
     path = tmp_path / "solutions" / "src" / "03_bptt.py"
     path.parent.mkdir(parents=True)
     path.write_text(SOURCE, encoding="utf-8")
-    build(tmp_path)
+    build(tmp_path, LESSONS)
     return path
 
 
@@ -38,7 +39,9 @@ def change(path, edit):
 
 
 def test_the_committed_notebooks_are_level_with_their_sources():
-    assert {path.name for path, state in build(ROOT, dry_run=True).items() if state != "current"} == set()
+    assert {
+        path.name for path, state in build(ROOT, LESSONS, dry_run=True).items() if state != "current"
+    } == set()
 
 
 def test_exercises_lose_their_answers_and_builds_repeat_exactly(source, tmp_path):
@@ -49,7 +52,7 @@ def test_exercises_lose_their_answers_and_builds_repeat_exactly(source, tmp_path
     assert "course check exercises/03_bptt.ipynb" in sources[0] and "docs/students.md" in sources[0]
     assert sources[1:] == ["def f(x):\n    raise NotImplementedError"]
     shutil.rmtree(built.parent)
-    build(tmp_path)
+    build(tmp_path, LESSONS)
     assert built.read_bytes() == first
 
 
@@ -68,7 +71,7 @@ def test_an_edited_notebook_is_never_overwritten(source, tmp_path, edit):
     change(built, edit)
     work = built.read_bytes()
     source.write_text(SOURCE.replace("Why", "Whence"), encoding="utf-8")
-    assert build(tmp_path)[built] == "edited"
+    assert build(tmp_path, LESSONS)[built] == "edited"
     assert built.read_bytes() == work
 
 
@@ -83,9 +86,9 @@ def test_answering_or_running_does_not_put_a_notebook_behind(source, tmp_path):
         "jupyter": {"source_hidden": True},
     }
     change(solution, lambda notebook: notebook.cells[1].metadata.update(saved))  # as JupyterLab may
-    assert set(build(tmp_path, dry_run=True).values()) == {"current"}
+    assert set(build(tmp_path, LESSONS, dry_run=True).values()) == {"current"}
     source.write_text(SOURCE.replace("Secret", "Other"), encoding="utf-8")
-    assert build(tmp_path)[solution] == "behind"
+    assert build(tmp_path, LESSONS)[solution] == "behind"
     assert "Other" in solution.read_text(encoding="utf-8")
 
 

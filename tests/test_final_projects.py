@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from course_lib.numerics.trees import flatten
-from course_lib.publish.student import export_student
+from course_lib.publish.exports import for_students
 from course_lib.syllabus import LESSONS
 from tests.support import ROOT
 
@@ -64,7 +64,7 @@ def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
 
 
 def test_students_are_given_no_model_project(tmp_path):
-    export_student(tmp_path, LESSONS)
+    for_students(tmp_path, LESSONS)
     given = {path.name for path in tmp_path.rglob("*")}
     secret = {path.name for path in PROJECTS.iterdir() if path.suffix in (".py", ".csv")}
     assert "start.ipynb" in given and secret and not secret & given

@@ -28,7 +28,7 @@ Outcome = tuple[str, Marks | Unmarkable | OSError]  # the last is the machine's 
 def mark_works(works: list[Work], task: Assignment, record: Record, terms: Conditions, anew: bool) -> int:
     """Mark the works that have no marks, or all of them `anew`. Return how many files were run."""
     everything = [sys.version, *map(version, ("numpy", "scipy", "sympy")), *terms[:3]]
-    everything += [digest_of(path.read_bytes()) for path in (*PACKAGE.rglob("*.py"), *task.check_files)]
+    everything += [digest_of(path.read_bytes()) for path in (*PACKAGE.rglob("*.py"), *task.own_checks)]
     prefix = digest_of(sorted(map(str, everything)))[:16]  # of all that marks depend on, but the submission
     if not anew and any(work.marks and not work.marks.startswith(prefix) for work in works):
         record.warn(f"Marks for {task.name} from another version or --timeout stand until --regrade.")

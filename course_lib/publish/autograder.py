@@ -2,9 +2,9 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,15 @@ from course_lib.grading.submission import Submission, Unmarkable
 NOBODY = 65534
 # Gradescope's defaults are 768 MB and 600 s. The grader and the libraries take their share of both.
 MEMORY, TIMEOUTS = 300 * limits.MB, 15
-_UNFINISHED = (
-    "Not marked. The run was stopped for its memory or its time. Look for a very large or slow cell."
-)
+_UNFINISHED = "Not marked. It was stopped for its memory or its time. Look for a very large or slow cell."
 
 
 def _the_answer(folder: Path, assignment: str, known: tuple[Assignment, ...]) -> Submission:
-    matches: dict[Path, Submission] = {}
-    refusals = []
+    matches: dict[str, Submission] = {}
+    refusals = [f"No file answers {assignment}. Submit its exercise notebook."]
     for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder)
-        hidden = any(part[0] == "." or part == "__MACOSX" for part in name.parts)
+        name = path.relative_to(folder).as_posix()
+        hidden = re.search(r"(^|/)(\.|__MACOSX/)", name)
         if path.suffix.lower() not in (".ipynb", ".py") or hidden or path.is_symlink() or path.is_dir():
             continue
         try:
@@ -37,33 +35,24 @@ def _the_answer(folder: Path, assignment: str, known: tuple[Assignment, ...]) ->
         except Unmarkable as error:
             refusals.append(f"{name}: {error}")
     names = [name for name in matches if not matches[name].untouched] or list(matches)
-    names = [name for name in names if name.suffix.lower() == ".ipynb"] or names
+    names = [name for name in names if name.lower().endswith(".ipynb")] or names
     if len(names) > 1:
-        raise Unmarkable(f"{' and '.join(map(str, names))} all answer {assignment}. Submit one.")
+        raise Unmarkable(f"{' and '.join(names)} all answer {assignment}. Submit one.")
     if not names:
-        raise Unmarkable(
-            "\n".join([f"No file answers {assignment}. Submit its exercise notebook.", *refusals])
-        )
+        raise Unmarkable("\n".join(refusals))
     return matches[names[0]]
 
 
-def results(
-    folder: Path,
-    assignment: str,
-    confined: bool,
-    own: Sequence[Path] = (),
-    secret: int = 1,
-    before_running: Callable[[], None] = lambda: None,
-) -> dict[str, Any]:
+def results(home: Path) -> dict[str, Any]:
     """The content of results.json. Gradescope has no empty score, so an unreadable file gets 0 and the cause."""
-    known = {found.name: found for found in assignments(*own)}
+    name, secret = ((home / "source" / file).read_text("utf-8") for file in ("assignment.txt", "secret.txt"))
+    known = {assignment.name: assignment for assignment in assignments(*home.glob("source/own/*"))}
+    exercises, confined = known[name].exercises, not confine.obstacle()
     try:
-        submission, exercises = (
-            _the_answer(folder, assignment, tuple(known.values())),
-            known[assignment].exercises,
-        )
-        before_running()
-        marks = mark(submission, exercises, Conditions(limits.SECONDS, confined, secret))
+        submission = _the_answer(home / "submission", name, tuple(known.values()))
+        if not confined and os.geteuid() == 0:
+            _become_nobody()
+        marks = mark(submission, exercises, Conditions(limits.SECONDS, confined, int(secret)))
     except Unmarkable as error:
         return _scored(0, f"Not marked. {error}")
     tests = [
@@ -80,13 +69,12 @@ def _scored(score: int, output: str) -> dict[str, Any]:
 
 
 def _become_nobody() -> None:
-    """Without Landlock, go on as a user who can read no private check, and change neither a check nor the result."""
-    if confine.obstacle() and os.geteuid() == 0:
-        os.environ["HOME"] = tempfile.mkdtemp()
-        os.chown(os.environ["HOME"], NOBODY, NOBODY)
-        os.setgroups([])
-        os.setgid(NOBODY)
-        os.setuid(NOBODY)
+    """Go on as a user who can read no private check, and change neither a check nor the result."""
+    os.environ["HOME"] = tempfile.mkdtemp()
+    os.chown(os.environ["HOME"], NOBODY, NOBODY)
+    os.setgroups([])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
 
 
 def main(home: Path) -> None:
@@ -95,14 +83,8 @@ def main(home: Path) -> None:
     with (home / "results" / "results.json").open("w", encoding="utf-8") as report:
         json.dump(_scored(0, _UNFINISHED), report)  # a run that is killed would otherwise show no cause
         report.flush()
-        source = home / "source"
-        name, secret = (
-            (source / file).read_text(encoding="utf-8") for file in ("assignment.txt", "secret.txt")
-        )
-        own = list(source.glob("own/*"))
-        found = results(home / "submission", name, not confine.obstacle(), own, int(secret), _become_nobody)
         report.seek(0)
-        json.dump(found, report, indent=1)
+        json.dump(results(home), report, indent=1)
         report.truncate()
 
 

@@ -10,13 +10,12 @@ import sys
 import sysconfig
 import tempfile
 import uuid
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from course_lib.paths import ASSETS, PACKAGE, checkout
 from course_lib.publish.execute import WIDGET
-from course_lib.publish.folder import write_files
+from course_lib.publish.folder import Folder
 from course_lib.publish.materials import coursework
 from course_lib.syllabus import Lesson
 
@@ -33,7 +32,8 @@ def course_folder(chosen: Path | None) -> Path:
     homes = [home for home in (checkout(), PACKAGE.parent) if home and (home / "start.ipynb").exists()]
     folder = (chosen or [*inside, *homes, here / "recurrent-course"][0]).resolve()
     if not (folder / "course_lib").is_dir():
-        write_files(folder, coursework(folder), only_missing=True)
+        files = coursework(folder)
+        Folder(folder).write({name: files[name] for name in files if not os.path.lexists(folder / name)})
     return folder
 
 
@@ -48,20 +48,20 @@ def keep_stills(model: dict[str, Any], **_: Any) -> None:
                 cell["outputs"].append(note)
 
 
-def serve(folder: Path, page: str, options: Sequence[str], env: dict[str, str] | None = None) -> int:
+def serve(folder: Path, page: str, port: int, browser: bool, *options: str, **variables: str) -> int:
     """Run JupyterLab until it is stopped. It listens on loopback, and keeps its token."""
     command = [
-        *(sys.executable, "-m", "jupyterlab", "--ServerApp.ip=127.0.0.1"),
+        *(sys.executable, "-m", "jupyterlab", "--ServerApp.ip=127.0.0.1", f"--port={port}", *options),
         f"--ServerApp.root_dir={folder}",
         f"--LabApp.default_url=/lab/tree/{page}",
         f"--ContentsManager.pre_save_hook={__name__}.keep_stills",
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-        *options,
+        *([] if browser else ["--no-browser"]),
     ]
     # `course` must be found in JupyterLab's terminal. A login shell, its usual choice, would reset the path.
-    env = os.environ | (env or {})
+    env = os.environ | variables
     env["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     if os.name != "nt":
         command.append(f"--ServerApp.terminado_settings=shell_command={shlex.quote(env.get('SHELL', 'sh'))}")
@@ -81,7 +81,7 @@ def _write_json(path: Path, values: object) -> None:
     path.write_text(json.dumps(values), encoding="utf-8")
 
 
-def present(folder: Path, lesson: Lesson, options: Sequence[str]) -> int:
+def present(folder: Path, lesson: Lesson, port: int, browser: bool) -> int:
     """Run a throwaway copy of a lesson, with throwaway settings, and show it as a deck."""
     from jupyterlab.commands import get_app_dir
 
@@ -103,7 +103,7 @@ def present(folder: Path, lesson: Lesson, options: Sequence[str]) -> int:
         deck = [f"--LabApp.templates_dir={scratch}", "--LabApp.expose_app_in_browser=True"]
         try:
             shutil.copyfile(original, copy)
-            return serve(folder, page, [*deck, *options], env | {"COURSE_MODE": "slides"})
+            return serve(folder, page, port, browser, *deck, **env, COURSE_MODE="slides")
         finally:
             for path in (copy, *copy.parent.glob(f".ipynb_checkpoints/{copy.stem}-*")):
                 path.unlink(missing_ok=True)

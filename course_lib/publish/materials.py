@@ -6,11 +6,13 @@ from pathlib import Path
 
 from course_lib.assignments import assignments
 from course_lib.paths import PACKAGE, checkout
-from course_lib.publish.build import as_bytes, notebooks_of, stamped
-from course_lib.publish.start_page import start_page
+from course_lib.publish.build import as_bytes, notebooks_of, start_page
+from course_lib.publish.folder import Files
 from course_lib.syllabus import LESSONS, PRIMER, Lesson
 
-Files = dict[str, bytes]
+_SHIPPED = PACKAGE / "materials" if (PACKAGE / "materials").is_dir() else PACKAGE.parent
+_NAMES = (PRIMER, *(assignment.name for assignment in assignments()))
+_NOTEBOOKS = tuple(f"{folder}/{name}.ipynb" for folder in ("notebooks", "exercises") for name in _NAMES)
 _READING = ("docs/notation.md", "docs/students.md", "docs/library/*.md")
 _SET_UP = ("LICENSE", "README.md", "Makefile", "environment.yml", "pyproject.toml")
 _LIBRARY = ("**/*.py", "py.typed", "data/*.csv", "data/CREDITS.md", "grading/templates/*", "publish/assets/*")
@@ -32,20 +34,20 @@ The [guide for students](docs/students.md) explains the rest.
 
 
 def visible_files(root: Path, patterns: Collection[str]) -> Files:
-    paths = sorted(path for pattern in patterns for path in root.glob(pattern) if path.is_file())
-    visible = [
-        path for path in paths if not any(part.startswith(".") for part in path.relative_to(root).parts)
-    ]
-    return {path.relative_to(root).as_posix(): path.read_bytes() for path in visible}
+    paths = {path.relative_to(root).as_posix(): path for pattern in patterns for path in root.glob(pattern)}
+    names = [name for name in sorted(paths) if not re.search(r"(^|/)(\.|__pycache__)", name)]
+    return {name: paths[name].read_bytes() for name in names if paths[name].is_file()}
 
 
 def from_repository(root: Path) -> Files:
     """Notebooks come from their sources, since the copies in a checkout may hold someone's answers."""
-    files = visible_files(root, _READING + _SET_UP)
-    for path, notebook in notebooks_of(root):
-        if path.parent in (root / "notebooks", root / "exercises"):
-            files[path.relative_to(root).as_posix()] = as_bytes(notebook)
-    # A student's copy has no tests, benchmarks or sources, so its set-up files lose what is about those.
+    built = {path.relative_to(root).as_posix(): as_bytes(notebook) for path, notebook in notebooks_of(root)}
+    return visible_files(root, _READING) | _set_up(root) | {x: built[x] for x in _NOTEBOOKS if x in built}
+
+
+def _set_up(root: Path) -> Files:
+    """A student's copy has no tests, benchmarks or sources, so its set-up files lose what is about those."""
+    files = visible_files(root, _SET_UP)
     project = files["pyproject.toml"].split(b"\n[tool.hatch.build.targets.wheel.hooks")[0]
     return files | {
         "README.md": _README.encode(),
@@ -57,39 +59,27 @@ def from_repository(root: Path) -> Files:
 
 def materials() -> Files:
     """All lessons and exercises, what to read beside them, and the files that set them up."""
-    if root := checkout():
-        return from_repository(root)
-    shipped = PACKAGE / "materials"
-    names = [PRIMER, *(assignment.name for assignment in assignments())]
-    notebooks = tuple(f"{folder}/{name}.ipynb" for folder in ("notebooks", "exercises") for name in names)
-    return visible_files(shipped if shipped.is_dir() else PACKAGE.parent, _READING + _SET_UP + notebooks)
+    root = checkout()
+    return from_repository(root) if root else visible_files(_SHIPPED, _READING + _SET_UP + _NOTEBOOKS)
 
 
-def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS, *, installable: bool = False) -> Files:
-    """What to add to a student's folder for these lessons. `installable` adds the library and its set-up."""
+def coursework(folder: Path, lessons: Collection[Lesson] = LESSONS) -> Files:
+    """What to add to a student's folder for these lessons."""
     later = {f"{x.name}.ipynb" for x in assignments() if x.lesson not in lessons}
-    files = {name: content for name, content in materials().items() if Path(name).name not in later}
-    files["start.ipynb"] = start_for(folder, files)
-    if not installable:
-        return {name: content for name, content in files.items() if name not in _SET_UP}
-    return files | _package()
+    files = {name: content for name, content in materials().items() if name not in _SET_UP}
+    files = {name: content for name, content in files.items() if Path(name).name not in later}
+    return files | {"start.ipynb": start_for(folder, files)}
 
 
 def start_for(folder: Path, coming: Collection[str]) -> bytes:
     """The start page, with links to what the folder holds already and to the files that are coming."""
     names = {*coming, *(path.relative_to(folder).as_posix() for path in folder.glob("[en]*/**/*.ipynb"))}
     available = [lesson for lesson in LESSONS if f"notebooks/{lesson.name}.ipynb" in names]
-    own = [
-        found[1] for name in sorted(names) if (found := re.fullmatch(r"exercises/([\w-]+)/\1\.ipynb", name))
-    ]
-    return as_bytes(stamped(start_page(available, own=own)))
+    own = re.findall(r"(?m)^exercises/([\w-]+)/\1\.ipynb$", "\n".join(sorted(names)))
+    return as_bytes(start_page(available, own=own))
 
 
 def library() -> Files:
     """The package, with what pip needs to install it."""
-    set_up = {name: content for name, content in materials().items() if name in _SET_UP}
-    return set_up | _package()
-
-
-def _package() -> Files:
-    return {f"course_lib/{name}": content for name, content in visible_files(PACKAGE, _LIBRARY).items()}
+    package = {f"course_lib/{name}": content for name, content in visible_files(PACKAGE, _LIBRARY).items()}
+    return _set_up(checkout() or _SHIPPED) | package

@@ -1,7 +1,11 @@
 """Turn one percent-format source into a notebook."""
 
+import hashlib
+import json
 import re
+from html import escape
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Literal
 
 import jupytext
@@ -9,12 +13,13 @@ import nbformat
 from nbformat import NotebookNode
 
 from course_lib.assignments import SOURCE, Assignment
-from course_lib.publish.questions import with_questions
 
 Edition = Literal["lesson", "exercises", "solutions", "nbgrader"]
 BEGIN, END = "### BEGIN SOLUTION", "### END SOLUTION"
 KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 _LIKE_A_MARKER = re.compile(r"^\W*(BEGIN|END)[\W_]*SOL\w*\W*$|#\s*(BEGIN|END)[\W_]*SOL", re.IGNORECASE)
+_CHOICE = re.compile(r"^- \[([ x])\] (.*)\n?((?:^  \S.*\n?)*)", re.MULTILINE)  # with its explanation below
+_QUESTION = re.compile(f"(?:{_CHOICE.pattern})+", re.MULTILINE)
 
 
 def from_source(path: Path, edition: Edition) -> NotebookNode:
@@ -24,7 +29,7 @@ def from_source(path: Path, edition: Edition) -> NotebookNode:
         try:
             cell.source = _with_markers_applied(cell, edition)
             if cell.cell_type == "markdown":
-                cell.source = with_questions(cell.source)
+                cell.source = _QUESTION.sub(_as_html, cell.source)
             cell.metadata = _metadata(cell, edition)
         except ValueError as error:
             raise ValueError(f"{path}, cell {number}: {error}") from None
@@ -35,48 +40,40 @@ def own_notebook(assignment: Assignment, edition: Edition) -> NotebookNode:
     """An instructor's assignment. The students' edition has a `check` cell only where the check is public."""
     if assignment.source is None:
         raise ValueError(f"{assignment.folder} has no {SOURCE}, for the questions and their answers.")
-    cells = from_source(assignment.source, "exercises").cells
+    source, cells = assignment.source, from_source(assignment.source, "exercises").cells
+    names = {exercise.name for exercise in assignment.exercises}
+    public = {exercise.name for exercise in assignment.public_exercises}
+    cells = [cell for cell in cells if cell.source not in [f"check({name})" for name in names - public]]
     code = "\n".join(cell.source for cell in cells if cell.cell_type == "code")
-    names = [exercise.name for exercise in assignment.exercises]
-    for name in names:
+    for name in sorted(names):
         if not re.search(rf"^def {name}\((.*\n(?=[\s)]))*\s+raise NotImplementedError", code, re.MULTILINE):
-            raise ValueError(
-                f"{assignment.source} needs a function {name}, with its answer between {BEGIN} and {END}."
-            )
-    private = set(names) - {exercise.name for exercise in assignment.public_exercises}
-    kept = [cell for cell in cells if cell.source not in [f"check({name})" for name in private]]
-    for cell in kept:
-        for call, name in re.findall(r"\b(check|passed)\((\w+)\)", cell.source * (cell.cell_type == "code")):
-            if name in private or name not in names:
-                raise ValueError(
-                    f"{assignment.source}: students cannot run {call}({name}), which has no public check."
-                )
-    return assemble(kept) if edition == "exercises" else from_source(assignment.source, edition)
-
-
-def as_built(cells: list[NotebookNode]) -> list[NotebookNode]:
-    """The cells without what running, folding and saving add: outputs, blank cells and JupyterLab's defaults."""
-    plain = []
-    for cell in cells:
-        if cell.source.strip():
-            slide_type, tags = cell.metadata.get("slideshow", {}).get("slide_type"), cell.metadata.get("tags")
-            metadata = _folding(cell) | ({"slideshow": {"slide_type": slide_type}} if slide_type else {})
-            metadata |= {"tags": tags} if tags else {}
-            unrun: dict[str, object] = (
-                {"execution_count": None, "outputs": []} if cell.cell_type == "code" else {}
-            )
-            plain.append(
-                NotebookNode(cell_type=cell.cell_type, source=cell.source, metadata=metadata, **unrun)
-            )
-    return assemble(plain).cells
+            raise ValueError(f"{source} needs a function {name}, with its answer between {BEGIN} and {END}.")
+    for call, name in re.findall(r"\b(check|passed)\((\w+)\)", code):
+        if name not in public:
+            raise ValueError(f"{source}: students cannot run {call}({name}), which has no public check.")
+    return assemble(cells) if edition == "exercises" else from_source(source, edition)
 
 
 def assemble(cells: list[NotebookNode]) -> NotebookNode:
-    """A notebook of these cells, the same byte for byte each time."""
+    """A notebook of these cells, the same byte for byte each time, and stamped with their fingerprint."""
     for number, cell in enumerate(cells, 1):
         cell.id = f"cell-{number}"
     metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    metadata["course"] = {"built": fingerprint(cells)}
     return nbformat.from_dict({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5})
+
+
+def fingerprint(cells: list[NotebookNode]) -> str:
+    """A hash without what running, folding and saving add: outputs, blank cells and JupyterLab's defaults."""
+    plain = []
+    for number, cell in enumerate((cell for cell in cells if cell.source.strip()), 1):
+        slide_type, tags = cell.metadata.get("slideshow", {}).get("slide_type"), cell.metadata.get("tags")
+        metadata = _folding(cell) | ({"slideshow": {"slide_type": slide_type}} if slide_type else {})
+        metadata |= {"tags": tags} if tags else {}
+        kept = {"id": f"cell-{number}", "cell_type": cell.cell_type, "source": cell.source}
+        kept |= {"execution_count": None, "outputs": []} if cell.cell_type == "code" else {}
+        plain.append(kept | {"metadata": metadata})
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _with_markers_applied(cell: NotebookNode, edition: Edition) -> str:
@@ -88,10 +85,8 @@ def _with_markers_applied(cell: NotebookNode, edition: Edition) -> str:
             continue
         if edition == "lesson":
             raise ValueError("a solution marker belongs in solutions/src, not in a lesson.")
-        if line.strip() != (END if inside else BEGIN):
-            raise ValueError(
-                f"expected {END if inside else BEGIN!r} alone on its line, found {line.strip()!r}."
-            )
+        if line.strip() != (expected := END if inside else BEGIN):
+            raise ValueError(f"expected {expected!r} alone on its line, found {line.strip()!r}.")
         inside = not inside
         if edition == "exercises" and inside:
             stub = line.removesuffix(line.lstrip()) + "raise NotImplementedError"
@@ -117,3 +112,30 @@ def _metadata(cell: NotebookNode, edition: Edition) -> NotebookNode:
 def _folding(cell: NotebookNode) -> dict[str, dict[str, object]]:
     is_figure = cell.cell_type == "code" and cell.source.startswith("# Figure")
     return {"jupyter": {"source_hidden": True}} if is_figure else {}
+
+
+def _as_html(question: re.Match[str]) -> str:
+    """Each choice opens on a click, so a question needs no kernel and no script."""
+    choices, html = _CHOICE.findall(question[0]), ""
+    if len(choices) < 2 or [mark for mark, _, _ in choices].count("x") != 1:
+        raise ValueError("a question needs two or more choices, and exactly one of them marked [x].")
+    for letter, (mark, choice, why) in zip(ascii_uppercase, choices):
+        if not why:
+            raise ValueError(f"the choice {choice!r} needs an explanation, indented on the next line.")
+        reply = f"<blockquote><b>{'✓ Yes.' if mark == 'x' else '✗ No.'}</b> {_inline(why)}</blockquote>"
+        summary = f"<summary><b>{letter}.</b> {_inline(choice)}</summary>"
+        html += f'<details class="choice">{summary}{reply}</details>\n'
+    return html
+
+
+def _inline(text: str) -> str:
+    """Markdown is not read inside HTML, so `code` and *stress* are spelled out. Mathematics is still typeset."""
+    parts = re.split(r"(\$[^$]+\$|`[^`]+`)", " ".join(text.split()))
+    for k, part in enumerate(parts):
+        if k % 2 == 0:
+            parts[k] = re.sub(r"\*([^*]+)\*", r"<em>\1</em>", escape(part, quote=False))
+        elif part.startswith("`"):
+            parts[k] = f"<code>{escape(part[1:-1], quote=False)}</code>"
+        else:
+            parts[k] = part.replace("<", r"\lt ").replace(">", r"\gt ")
+    return "".join(parts)

@@ -47,29 +47,23 @@ class _Control:
     """The values that a widget can take, and the stops among them that are recorded."""
 
     def __init__(self, widget: Any) -> None:
-        self.widget = widget
-        self.log = hasattr(widget, "base")
-        self.kind = (
-            "choice" if hasattr(widget, "options") else "slider" if hasattr(widget, "min") else "switch"
-        )
-        self.labels: dict[Any, str] = {}
+        self.widget, self.log = widget, hasattr(widget, "base")
+        kinds = {"min": "slider", "options": "choice", "value": "switch"}
+        self.kind = next(kind for trait, kind in kinds.items() if hasattr(widget, trait))
         if self.kind == "slider":
             places = [*np.arange(widget.min, widget.max - widget.step / 2, widget.step).tolist(), widget.max]
-            self.values = [
-                float(f"{widget.base**x:.3g}") if self.log else type(widget.value)(round(x, 12))
-                for x in places
-            ]
-            if self.log and widget.value not in self.values:
-                self.values = [x for x in self.values if abs(x / widget.value - 1) > 0.01] + [widget.value]
-            self.values.sort()
+            self.values = [type(widget.value)(round(x, 12)) for x in places]
+            if self.log:  # its start takes the place of any value that is all but the same
+                powers = [float(f"{widget.base**x:.3g}") for x in places]
+                self.values = sorted([widget.value, *(x for x in powers if abs(x / widget.value - 1) > 0.01)])
+            self.start, self.labels = widget.value, {}
             few = self.values if len(self.values) <= 5 else [self.values[0], self.values[-1]]
-            self.stops = sorted({widget.value, *few})
+            self.stops = sorted({self.start, *few})
         else:  # a stop is the number of a choice, whose value may be anything
-            options = widget.options if self.kind == "choice" else (False, True)
-            pairs = [option if isinstance(option, tuple) else (option, option) for option in options]
+            pairs = [x if isinstance(x, tuple) else (x, x) for x in getattr(widget, "options", (False, True))]
             self.labels = {k: str(label) for k, (label, _) in enumerate(pairs)}
             self.values = [value for _, value in pairs]
-            self.stops = list(self.labels)
+            self.start, self.stops = self.values.index(widget.value), list(self.labels)
 
     def value(self, stop: Any) -> Any:
         return self.values[stop] if self.labels else stop
@@ -92,7 +86,7 @@ class _Control:
         return None
 
     def about(self) -> dict[str, Any]:
-        start = self.values.index(self.widget.value) if self.labels else self.stops.index(self.widget.value)
+        start = self.stops.index(self.start)
         labels = [self.labels.get(x) or (f"{x}" if isinstance(x, int) else f"{x:.4g}") for x in self.stops]
         return {"label": self.widget.description, "kind": self.kind, "stops": labels, "start": start}
 
@@ -114,10 +108,9 @@ class Recording:
             if one.widget.description.split()[-1:] == other.widget.description.split()[-1:]:
                 self._add(one, one.stop_at(other.widget.value), FOR_PROSE)
         allowance = ALLOWANCE * (2 if len(sliders) > 2 else 1)
-        while any(
-            self._add(c, c.next_stop(), allowance) for c in sorted(sliders, key=lambda c: len(c.stops))
-        ):
-            pass
+        sliders.sort(key=lambda control: len(control.stops))  # the coarsest is refined first
+        while any(self._add(control, control.next_stop(), allowance) for control in sliders):
+            sliders.sort(key=lambda control: len(control.stops))
 
     def _add(self, control: _Control, stop: float | None, allowance: Any) -> bool:
         frames = sum(map(len, self.films.values()))
@@ -131,34 +124,33 @@ class Recording:
     def grid(self) -> Iterator[tuple[Any, ...]]:
         return itertools.product(*(control.stops for control in self.controls.values()))
 
-    def _fill(self) -> None:
-        for stops in self.grid():
-            if stops not in self.films:
-                values = {name: c.value(stop) for (name, c), stop in zip(self.controls.items(), stops)}
-                film = self.films.setdefault(stops, [])
-                try:
-                    film.extend(self._film(stops, values))
-                except Exception as error:  # which the live explorer shows too
-                    film.append(self._frame(len(film), f"{type(error).__name__}: {error}"))
+    def _values(self, stops: tuple[Any, ...]) -> dict[str, Any]:
+        return {name: control.value(stop) for (name, control), stop in zip(self.controls.items(), stops)}
 
-    def _film(self, stops: tuple[Any, ...], values: dict[str, Any]) -> Iterator[list[Any]]:
-        explorer = self.explorer
+    def _fill(self) -> None:
+        for stops in [stops for stops in self.grid() if stops not in self.films]:
+            film = self.films[stops] = []
+            try:
+                film.extend(self._film(stops))
+            except Exception as error:  # which the live explorer shows too
+                film.append(self._frame(len(film), f"{type(error).__name__}: {error}"))
+
+    def _film(self, stops: tuple[Any, ...]) -> Iterator[list[Any]]:
+        explorer, values = self.explorer, self._values(stops)
         if not isinstance(explorer, Trainer):
             yield self._frame(0, explorer.draw(**values))
             return
-        history, failure = self._history(stops[: len(explorer.settings)])
+        history, failure = self._history(explorer, stops[: len(explorer.settings)])
         views = {name: values[name] for name in explorer.views}
         for step in early_steps(len(history) - 1, STEPS) if history else ():
             yield self._frame(step, explorer.draw(history[: step + 1], **views))
         if failure:
             raise failure
 
-    def _trained(self, stops: tuple[Any, ...]) -> tuple[list[Any], Exception | None]:
-        assert isinstance(self.explorer, Trainer)
+    def _trained(self, trainer: Trainer, stops: tuple[Any, ...]) -> tuple[list[Any], Exception | None]:
         history: list[Any] = []
         try:
-            settings = {name: c.value(stop) for (name, c), stop in zip(self.controls.items(), stops)}
-            history.extend(self.explorer.run(**settings))
+            history.extend(trainer.run(**self._values(stops)))
         except Exception as error:
             return history, error
         return history, None
@@ -167,9 +159,8 @@ class Recording:
         """Its step, the numbers of its two pictures, and its caption."""
         self.explorer.render()
         canvas: Any = self.explorer.figure.canvas
-        whole, behind = (
-            np.asarray(x).view(np.uint32) for x in (canvas.buffer_rgba(), self.explorer.background)
-        )
+        whole = np.asarray(canvas.buffer_rgba()).view(np.uint32)
+        behind = np.asarray(self.explorer.background).view(np.uint32)
         if (key := hash(behind.tobytes())) not in self._backgrounds:
             self._backgrounds[key] = self._keep(behind)
         text = f"{caption or ''} {MARKED * bool(self.explorer.marks)}".strip()
@@ -188,14 +179,12 @@ def record(shown: Mapping[int, Any], prose: Mapping[int, str], folder: str) -> N
         path.mkdir()
         for picture, k in recording.pictures.items():
             (path / f"{k}.webp").write_bytes(picture)
-        films = [recording.films[stops] for stops in recording.grid()]
-        (path / "films.js").write_text(
-            f"document.currentScript.films = {json.dumps(films)};", encoding="utf-8"
-        )
-        controls = [control.about() for control in recording.controls.values()]
-        start = tuple(c.stops[about["start"]] for c, about in zip(recording.controls.values(), controls))
-        abouts[count] = {"folder": path.name, "controls": controls, "film": recording.films[start]}
+        films = json.dumps([recording.films[stops] for stops in recording.grid()])
+        (path / "films.js").write_text(f"document.currentScript.films = {films};", encoding="utf-8")
+        controls = recording.controls.values()
+        film = recording.films[tuple(control.start for control in controls)]
+        abouts[count] = {"folder": path.name, "controls": [x.about() for x in controls], "film": film}
         if isinstance(explorer, Trainer):
-            seconds = recording.films[start][-1][0] / explorer.pace
-            abouts[count] |= {"seconds": min(max(seconds, 4), 9), "settings": len(explorer.settings)}
+            seconds = min(max(film[-1][0] / explorer.pace, 4), 9)
+            abouts[count] |= {"seconds": seconds, "settings": len(explorer.settings)}
     Path(folder, "explorers.json").write_text(json.dumps(abouts), encoding="utf-8")

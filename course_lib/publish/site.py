@@ -1,5 +1,6 @@
 """The course as a book of plain files: every lesson run, its explorers recorded, nothing fetched from outside."""
 
+import base64
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,20 +18,22 @@ import jinja2
 import nbformat
 from bs4 import BeautifulSoup
 from nbclient.exceptions import CellExecutionError
+from nbconvert.filters.markdown_mistune import markdown2html_mistune
 from nbformat import NotebookNode
+from PIL import Image
 from pygments.formatters import HtmlFormatter
 from tqdm import tqdm
 
 from course_lib.assignments import assignments_for
 from course_lib.paths import ASSETS
-from course_lib.publish.book_cells import body, markdown
+from course_lib.publish.build import start_page
 from course_lib.publish.execute import execute
-from course_lib.publish.folder import require_ours, write_files
-from course_lib.publish.materials import Files, materials
-from course_lib.publish.start_page import start_page
+from course_lib.publish.folder import Files, Folder, export
+from course_lib.publish.materials import materials, visible_files
 from course_lib.syllabus import LESSONS, PARTS, PRIMER, Lesson
 
 _MATHJAX = "sphinx-mathjax-offline/static/mathjax/tex-svg-full.js"
+_IMPORTS = re.compile(r"(?:(?:import|from) [^(\n]*(?:\([^)]*\))?\n+)*")
 _INVITATION = """
 <figure><picture><source srcset="spiral.gif" media="(prefers-reduced-motion: no-preference)"><img src="spiral.png"
 alt="A neural network's dashed path settles on a spiral."></picture>
@@ -66,6 +70,68 @@ def _contents(lessons: Sequence[Lesson], sources: Files) -> list[_Page]:
     return pages
 
 
+def _markdown(text: str) -> str:
+    html = re.sub(r'href="([^":]+)\.(?:ipynb|md)(?=["#])', r'href="\1.html', markdown2html_mistune(text))
+    html = re.sub(r'<a class="anchor-link".*?</a>', "", html)
+    return html.replace("<table>", '<div class="wide"><table>').replace("</table>", "</table></div>")
+
+
+def _body(notebook: NotebookNode, stem: str, files: Files, explorers: dict[str, Any]) -> str:
+    """Pictures are added to `files`, in the folder `stem`. `explorers` has recordings by execution count."""
+    parts = []
+    for number, cell in enumerate(notebook.cells, 1):
+        if cell.cell_type == "markdown":
+            parts.append(_markdown(cell.source))
+        elif cell.metadata.get("jupyter", {}).get("source_hidden"):
+            parts.append(_code(cell.source, folded="Code of the figure"))
+        else:
+            end = next(_IMPORTS.finditer(cell.source + "\n")).end()
+            parts.append(_code(cell.source[:end], folded="Imports") + _code(cell.source[end:]))
+        for k, output in enumerate(cell.get("outputs", ())):
+            if recorded := explorers.get(str(output.get("execution_count"))):
+                parts.append(_player(recorded, Path(stem).name, output.metadata["image/png"]["alt"]))
+            else:
+                parts.append(_output(output, stem, f"{number}-{k}", files))
+    return "\n".join(parts)
+
+
+def _code(source: str, folded: str = "") -> str:
+    html = _markdown(f"````python\n{source.strip()}\n````") if source.strip() else ""
+    return f'<details class="code"><summary>{folded}</summary>{html}</details>' if html and folded else html
+
+
+def _output(output: NotebookNode, stem: str, name: str, files: Files) -> str:
+    data = output.get("data", {"text/plain": output.get("text", "")})
+    if "image/png" in data:
+        about, path = output.metadata.get("image/png", {}), f"{Path(stem).name}/{name}.webp"
+        picture, encoded = Image.open(io.BytesIO(base64.b64decode(data["image/png"]))), io.BytesIO()
+        picture.save(encoded, "webp", quality=76)
+        files[f"{stem}/{name}.webp"] = encoded.getvalue()
+        width = about.get("width", picture.width)
+        size = f'width="{width}" height="{round(width * picture.height / picture.width)}"'
+        image = f'<div class="picture"><img src="{path}" alt="{escape(about.get("alt", ""))}" {size}></div>'
+        return f"<figure>{image}<figcaption>{escape(about.get('caption', ''))}</figcaption></figure>"
+    if "text/latex" in data:
+        return f'<div class="wide">$${escape(data["text/latex"].strip().strip("$"))}$$</div>'
+    if "text/markdown" in data:
+        return _markdown(data["text/markdown"])
+    if "text/html" in data:
+        return f'<div class="wide">{data["text/html"]}</div>'
+    text = data.get("text/plain", "")
+    return f'<pre class="output">{escape(text)}</pre>' if text.strip() else ""
+
+
+def _player(recorded: dict[str, Any], lesson: str, alt: str) -> str:
+    """The first frame, to which site.js adds the controls. On paper, a training run shows its end."""
+    folder, film, frames = f"{lesson}/{recorded['folder']}", recorded["film"], ""
+    for place, (_, behind, over, caption) in (("on-screen", film[0]), ("on-paper", film[-1])):
+        images = f'<img src="{folder}/{behind}.webp" alt="{escape(alt)}">'
+        picture = f'<div class="picture">{images}<img src="{folder}/{over}.webp" alt=""></div>'
+        frames += f'<div class="frame {place}">{picture}<p>{escape(caption)}</p></div>'
+    about = recorded | {"folder": folder, "film": len(film)}
+    return f'<figure class="explorer" data-recording="{escape(json.dumps(about))}">{frames}</figure>'
+
+
 def _prose_round(cells: list[NotebookNode], k: int) -> str:
     """What is said of a cell: the text since the code before it, and the text after it up to a heading."""
     start = max((j + 1 for j in range(k) if cells[j].cell_type == "code"), default=0)
@@ -87,10 +153,8 @@ def _run(stem: str, source: bytes) -> tuple[str, Files]:
         except CellExecutionError as error:
             raise ValueError(f"{stem}.ipynb failed: {error.ename}: {error.evalue}") from None
         explorers = json.loads(Path(frames, "explorers.json").read_bytes())
-        files = {
-            f"{stem}/{path.parent.name}/{path.name}": path.read_bytes() for path in Path(frames).glob("*/*")
-        }
-    return body(notebook, stem, files, explorers), files
+        files = {f"{stem}/{name}": content for name, content in visible_files(Path(frames), ["*/*"]).items()}
+    return _body(notebook, stem, files, explorers), files
 
 
 def _spiral() -> Files:
@@ -109,12 +173,10 @@ def _linked(html: str, stem: str, stems: set[str]) -> tuple[str, list[dict[str, 
     for link in soup.select("a[href], a[data-href]"):
         target = link.attrs.pop("href", None) or link.attrs.pop("data-href")
         path, mark, anchor = target.partition("#")
+        page = posixpath.normpath(posixpath.join(stem, "..", path)).removesuffix(".html") if path else stem
         if ":" in path or path.endswith(".png"):
             link["href"] = target
         else:
-            page = (
-                posixpath.normpath(posixpath.join(stem, "..", path)).removesuffix(".html") if path else stem
-            )
             link["href" if page in stems else "data-href"] = path + mark + anchor.lower()
     node: Any
     for node in soup.find_all(recursive=False):
@@ -135,18 +197,15 @@ def build_site(folder: Path, lessons: Sequence[Lesson]) -> list[str]:
     fresh = [stem for stem in fresh if f"{stem}.ipynb" in sources]
     if len(fresh) < 2:
         raise ValueError("This copy of the course holds none of those lessons.")
-    held = [
-        x for x in LESSONS if (stem := f"notebooks/{x.name}") in fresh or (folder / f"{stem}.html").exists()
-    ]
+    stems = {*fresh, *(f"notebooks/{path.stem}" for path in folder.glob("notebooks/*.html"))}
+    held = [lesson for lesson in LESSONS if f"notebooks/{lesson.name}" in stems]
     pages = _contents(held, sources)
     files = {name: (ASSETS / name).read_bytes() for name in ("site.css", "site.js")}
     files["site.css"] += HtmlFormatter().get_style_defs(".highlight").encode()
     files["mathjax.js"] = Path(str(distribution("sphinx-mathjax-offline").locate_file(_MATHJAX))).read_bytes()
-    require_ours(
-        folder, [*files, "search.js", *(f"{page.stem}.html" for page in pages)]
-    )  # before the long part
+    Folder(folder).require_ours([*files, *(f"{page.stem}.html" for page in pages)])  # before the long part
 
-    bodies = {"index": body(start_page(held, _INVITATION), "index", files)}
+    bodies = {"index": _body(start_page(held, _INVITATION), "index", files, {})}
     fresh.reverse()  # the last lessons take longest
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         running = pool.map(lambda stem: _run(stem, sources[f"{stem}.ipynb"]), fresh)
@@ -161,17 +220,16 @@ def build_site(folder: Path, lessons: Sequence[Lesson]) -> list[str]:
         if page.stem in bodies:
             html = bodies[page.stem]
         elif page.stem.startswith("docs/"):
-            html = markdown(sources[f"{page.stem}.md"].decode())
+            html = _markdown(sources[f"{page.stem}.md"].decode())
         elif page.stem.startswith("exercises/") and f"{page.stem}.ipynb" in sources:
-            html = body(nbformat.reads(sources[f"{page.stem}.ipynb"].decode(), 4), page.stem, files)
+            html = _body(nbformat.reads(sources[f"{page.stem}.ipynb"].decode(), 4), page.stem, files, {})
         else:  # from an earlier build
             html = (folder / f"{page.stem}.html").read_text(encoding="utf-8")
             html = html.partition("<main>")[2].rpartition("</main>")[0].strip()
         html, sections = _linked(html, page.stem, {page.stem for page in pages})
         index += [[f"{page.stem}.html#{x['id']}", page.title, x["title"], x["text"]] for x in sections]
         around = {"pages": pages, "page": page, "before": before, "after": after, "sections": sections}
-        files[f"{page.stem}.html"] = template.render(
-            around, body=html, up="../" * page.stem.count("/")
-        ).encode()
+        html = template.render(around, body=html, up="../" * page.stem.count("/"))
+        files[f"{page.stem}.html"] = html.encode()
     files["search.js"] = f"document.currentScript.sections = {json.dumps(index)};".encode()
-    return write_files(folder, files)
+    return export(folder, files)

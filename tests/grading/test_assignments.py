@@ -18,7 +18,7 @@ from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
 from course_lib.grading.submission import Unrelated
 from course_lib.publish import autograder
-from course_lib.publish.gradescope import export_gradescope
+from course_lib.publish.exports import for_gradescope
 from course_lib.syllabus import find_lesson
 from tests.answers import RIGHT, WRONG
 from tests.grading.support import CONFINED, cells, ipynb, lay_out, needs_confinement, read_submission, running
@@ -75,7 +75,7 @@ def test_the_grader_says_what_the_notebook_says_of_every_known_answer(lesson):
 @needs_confinement
 def test_the_example_exam_is_marked_on_gradescope_from_its_zip(tmp_path):
     exam = own_assignment(ROOT / "examples" / "midterm")
-    export_gradescope(tmp_path, [exam])
+    for_gradescope(tmp_path, [exam])
     zipfile.ZipFile(tmp_path / "midterm.zip").extractall(tmp_path / "source")
     assert not list(tmp_path.glob("source/own/*/source.py"))
     lay_out(tmp_path, {"source/secret.txt": b"7", "submission/mine.py": exam.source.read_bytes()})

@@ -20,6 +20,7 @@ from course_lib.publish.notebooks import BEGIN, END
 from course_lib.syllabus import LESSONS, find_lesson
 from tests.answers.bptt import by_hand
 from tests.browser import server
+from tests.grading.support import lay_out
 from tests.support import ROOT, notebook_of
 
 BPTT = find_lesson("03")
@@ -107,14 +108,15 @@ def test_lab_copies_only_what_is_missing(tmp_path):
     assert len(list(tmp_path.glob("*/*.ipynb"))) == 1 + len(LESSONS) + len(assignments())
 
 
-def test_gradescope_results(tmp_path):
-    (tmp_path / "week 3").mkdir()
-    (tmp_path / "week 3" / "Untitled.ipynb").write_bytes(without_the_recurrent_term())
-    results = autograder.results(tmp_path, BPTT.name, confined=False)
+def test_gradescope_results(tmp_path, monkeypatch):
+    monkeypatch.setattr(autograder, "_become_nobody", lambda: None)
+    files = {"source/secret.txt": b"1", "source/assignment.txt": BPTT.name.encode()}
+    lay_out(tmp_path, files | {"submission/week 3/Untitled.ipynb": without_the_recurrent_term()})
+    results = autograder.results(tmp_path)
     assert results["score"] == sum(test["score"] for test in results["tests"]) == 4
     assert sum(test["max_score"] for test in results["tests"]) == 10
     assert "recurrent term is missing" in results["tests"][3]["output"]
-    other = autograder.results(tmp_path, "02_flow_graphs", confined=False)
+    other = autograder.results(lay_out(tmp_path, {"source/assignment.txt": b"02_flow_graphs"}))
     assert (other["score"], "It answers 03_bptt" in other["output"]) == (0, True)
 
 

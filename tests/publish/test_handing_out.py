@@ -8,7 +8,7 @@ import pytest
 
 from course_lib import check
 from course_lib.assignments import assignments, own_assignment
-from course_lib.publish.folder import write_files
+from course_lib.publish.folder import Folder
 from course_lib.publish.notebooks import BEGIN, END
 from tests.publish.test_exports import course
 from tests.support import ROOT
@@ -104,7 +104,7 @@ def test_edits_that_an_export_leaves_out_are_named(midterm, tmp_path):
 def test_a_student_takes_in_a_later_week_and_keeps_their_answers(form, tmp_path, monkeypatch):
     mine, week = tmp_path / "mine", tmp_path / "download" / "week"
     course("export", "student", mine, "--lessons", "01,02")
-    write_files(mine, {"course_lib/assignments/__init__.py": b"# from an earlier edition"})
+    Folder(mine).write({"course_lib/assignments/__init__.py": b"# from an earlier edition"})
     course("export", "student", week, "--lessons", "01,03")
     for name in ("exercises/01_sequences.ipynb", "exercises/02_flow_graphs.ipynb"):
         change(mine / name, lambda notebook: notebook.cells.append(nbformat.v4.new_code_cell("mine = 1")))
@@ -135,3 +135,13 @@ def test_a_student_takes_in_a_later_week_and_keeps_their_answers(form, tmp_path,
     assert contents(mine) == after
     for wrong in (mine, mine / "docs", mine / "Makefile"):
         assert course("update", wrong).exit_code == 1
+
+
+def test_an_old_package_does_not_hide_a_new_module_in_a_copy_that_has_lost_its_ledger(tmp_path):
+    mine, week = tmp_path / "mine", tmp_path / "week"
+    course("export", "student", week, "--lessons", "01")
+    shutil.copytree(week, mine, ignore=shutil.ignore_patterns(".*"))
+    (mine / "course_lib/cli").mkdir()
+    (mine / "course_lib/cli/__init__.py").write_text("old")
+    assert course("update", week, mine).exit_code == 0
+    assert [(x.name, x.read_text()) for x in mine.glob("course_lib/cli/*")] == [("__init__.mine.py", "old")]
