@@ -152,6 +152,10 @@ def check_momentum_input(answer: Answer, rng: Generator) -> str:
             hint += " In floating point, the standard deviation of equal numbers need not be 0." * bool(peg)
             raise trial.mistake("no variance", hint, y=pegged)
     trial.until("a peg begins and ends", "no variance", y=np.vstack([y[:3], 0 * y[:7] + 0.1, y[3:6]]))
+    many = rng.normal(size=(5, 600))[[0, 1, 2, 3, 4, 4, 4, 4]]  # so many, since this fault strikes one in 100
+    if (last := numbers(answer(many, 3), many.shape)[-1]).any():
+        hint = "Right until a peg follows some moves. A running standard deviation may keep a trace of them."
+        raise Mistake("no variance", hint, y=many[:, last != 0][:, :1], window=3)
     trial.until("the mean is far larger than the spread", y=y + [100, -100])
     trial.until("there is one asset, and the window is 11", y=y.reshape(-1, 1), window=11)
     for size in (1, 2, 12, 15):

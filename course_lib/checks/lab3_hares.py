@@ -159,6 +159,7 @@ def check_record_gradient(answer: Answer, rng: Generator) -> str:
     single = {"theta": theta[:, :1], "z0": z0[:1, :1], "log_sigma": log_sigma[:1, :1]}
     news = "one guess has one state, and 60 times"
     trial.until(news, **single, t=np.arange(60) / 30, y=rng.normal(size=(60, 1)))
+    trial.until("every sigma is in the hundreds", log_sigma=log_sigma + 6)
     trial.vary(z0=ANY, y=ANY, log_sigma=(*MILD, 10))
     return "The cost is the record's, and its three slopes are the measured ones."
 
@@ -190,7 +191,7 @@ def check_slanting_gradient(answer: Answer, rng: Generator) -> str:
     trial("one draw wrong", "Right for a cost of zero, off for another cost with one draw.", eps=eps[:, :1])
     trial("draws not averaged", "Right for one draw, off for five.")
     trial.until("there is one unknown", m=m[:1], W=W[:1, :1], eps=eps[:1])
-    for shift in (-8, 6):
+    for shift in (-12, 12):
         trial.until(f"the diagonal of W is near {shift}", W=W + shift * np.eye(3), m=0 * m)
     trial.vary(m=ANY, W=MILD, eps=MILD)
     return "That is the estimate of the bound, with its measured slopes."

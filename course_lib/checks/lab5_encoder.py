@@ -48,7 +48,7 @@ def _network(rng: Generator, N: int = 5, N_h: int = 3, K: int = 4) -> dict[str, 
 
 def _try_extremes(trial: Trials, **factors: Any) -> None:
     a, *rest = trial.usual["params"]
-    for shift in (-8, 8):
+    for shift in (-12, 12):
         trial.until(f"log s is near {shift}", params=(a + [0, shift], *rest))
     trial.vary(params=MILD, features=(*MILD, 20), **factors)
 
@@ -133,7 +133,7 @@ def check_window_cost(answer: Answer, rng: Generator) -> str:
     trial("misfit wrong", hint, r=np.r_[gap, r[1:]])
     trial("anchor charged", "Right while r[0] is missing. But r[0] should not matter.")
     trial.until("one return is 0 and one is missing", "missing day", r=np.r_[r[0], 0, gap, r[3]])
-    trial.until("A is 0.993 and Q is 0.002, so that the days are tied closely", A=0.993, Q=0.002, m=m / 100)
+    trial.until("A is 0.993 and Q is 0.001, which ties the days closely", A=0.993, Q=0.001, s=s / 9 + 2)
     trial.until("m is near -12, and the returns are small", m=m - 12, r=r / 300, A=1.0)
     trial.vary(m=(0, 8), s=(0.01, 3), r=(30,), Q=(100,))
     return "The cost is the chain's KL plus the misfit, and your slopes are the measured ones."

@@ -55,13 +55,15 @@ wrong(name, "slope on gains wrong")(lambda r, target: (taped_sortino(r, target)[
 wrong(name, "target ignored")(lambda r, target: taped_sortino(r, 0))
 
 
-def rolling(y, window, lag=1, ddof=0, least=None):
+def rolling(y, window, lag=1, ddof=0, least=None, trusting=False):
     recent = pd.DataFrame(y).shift(lag).rolling(window, min_periods=least)
-    return (recent.mean() / recent.std(ddof=ddof)).replace([np.inf, -np.inf], 0).fillna(0)
+    ratio = (recent.mean() / recent.std(ddof=ddof)).replace([np.inf, -np.inf], 0).fillna(0)
+    return ratio if trusting else ratio.where(recent.max() > recent.min(), 0)
 
 
 name = "momentum_input"
 right(name)(rolling)
+wrong(name, "no variance")(lambda y, window: rolling(y, window, trusting=True))
 wrong(name, "looks ahead")(lambda y, window: rolling(y, window, lag=0))
 wrong(name, "looks ahead")(lambda y, window: rolling(y - y.mean(), window))
 wrong(name, "starts too early")(lambda y, window: rolling(y, window, least=2))
