@@ -86,6 +86,23 @@ def names_of(lesson):
     return SimpleNamespace(**namespace)
 
 
+def drawn_in(lesson, title):
+    """The lesson's names, with those of the folded figure whose first line holds these words."""
+    cells = notebook_of(lesson, "lesson").cells
+    (source,) = (cell.source for cell in cells if re.match(f"# Figure: .*{re.escape(title)}", cell.source))
+    namespace = dict(vars(names_of(lesson)))
+    exec(source, namespace)
+    return SimpleNamespace(**namespace)
+
+
+def numbers_at(explorer, **values):
+    """Move the controls, and read the numbers in the caption."""
+    for name, value in values.items():
+        explorer.controls[name].value = value
+    assert explorer.error is None
+    return [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", explorer.text)]
+
+
 def worked_through(assignment):
     """The names that the whole solution notebook computes, the cells that put its answers to work included."""
     namespace = {"__name__": "solutions", "display": lambda *shown: None}
@@ -169,3 +186,14 @@ def said(key, phrase):
     assert len(found) == 1, f"lesson {key} says {phrase!r} {len(found)} times"
     numbers = tuple(map(printed, found[0].groups()))
     return numbers[0] if len(numbers) == 1 else numbers
+
+
+def given(key, phrase):
+    """As `said`, but plain numbers: for the settings that the prose names, and for arithmetic."""
+    numbers = said(key, phrase)
+    return numbers.value if isinstance(numbers, Printed) else tuple(number.value for number in numbers)
+
+
+def reader(key):
+    """`said` and `given` for one lesson."""
+    return functools.partial(said, key), functools.partial(given, key)

@@ -52,6 +52,7 @@ def climb(series: ArrayLike | None = None) -> Explorer:
     left.contour(Qs, Rs, top - surface, drops, colors=GREY, linewidths=0.7)
     left.plot(best.model.Q[0], best.model.R[0], "+", color=INK, markersize=12, zorder=3, animated=True)
     left.set(xscale="log", yscale="log", xlabel="$Q$", ylabel="$R$", xlim=Qs[[0, -1]], ylim=Rs[[0, -1]])
+    left.minorticks_off()  # they would take a quarter of a frame in which an axis widens
     right.set(yscale="log", xlabel="step", ylabel="distance below the top", xlim=(0, 100), ylim=(1e-4, 1e3))
     follow(*[right] if series is None else [left, right])
     legend(fig, loc="outside upper center", ncols=2)

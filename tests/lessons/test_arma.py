@@ -5,7 +5,9 @@ from course_lib import data
 from course_lib.explore import arma as explore
 from course_lib.models import arma
 from course_lib.syllabus import find_lesson
-from tests.support import complex_step, names_of
+from tests.support import complex_step, drawn_in, names_of, reader
+
+said, given = reader("06")
 
 pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
 
@@ -22,7 +24,7 @@ def test_the_dense_density_both_loops_and_the_library_agree(lesson):
     ar, ma, sigma2, mean = lesson.model
     general = lesson.loglik(np.array(ar), np.array(ma), sigma2, lesson.gappy - mean)
     assert general == pytest.approx(arma.loglik(lesson.model, lesson.gappy), abs=1e-8)
-    assert lesson.gappy.isna().sum() == 15
+    assert lesson.gappy.isna().sum() == said("the Nile with {} years removed")
 
 
 @pytest.mark.parametrize(("a", "b"), [([0.8], [-0.5]), ([0.5, 0, 0], [0.4, -0.3, 1.5])])
@@ -65,18 +67,29 @@ def test_twins_and_the_maximum_on_the_circle(lesson):
     assert lesson.cost((0.3, 2.0, 0.5), lesson.z) == pytest.approx(lesson.cost((0.3, 0.5, 2.0), lesson.z))
     doubts = [V - 1 for _, V in lesson.innovations(0, 1, 1, np.zeros(9))]
     np.testing.assert_allclose(doubts, 1 / np.arange(1, 10))
-    assert arma.fit(np.diff(lesson.x, 2), p=0, q=1).model.ma == pytest.approx([-1], abs=1e-4)
+    assert arma.fit(np.diff(lesson.x, 2), p=0, q=1).model.ma == said("peaks at $b = {}$").about(abs=1e-4)
 
 
 def test_the_shortcut_takes_a_large_first_value_for_one_shock():
-    paths = np.array([arma.simulate(arma.Model([0.99], [], 1.0), 100, seed) for seed in range(2000)])
-    shocks = np.c_[paths[:, 0], paths[:, 1:] - 0.99 * paths[:, :-1]]
-    assert [paths[:, 0].var(), np.mean(shocks**2)] == pytest.approx([50, 1.5], rel=0.06)
+    a, first = given(r"With $a = {}$ and $b = 0$, the first value has variance ${}\,\sigma^2$")
+    steps, factor = given(r"Over {} steps, that alone makes its estimate of $\sigma^2$ average {} times")
+    paths = np.array([arma.simulate(arma.Model([a], [], 1.0), steps, seed) for seed in range(2000)])
+    shocks = np.c_[paths[:, 0], paths[:, 1:] - a * paths[:, :-1]]
+    assert [paths[:, 0].var(), np.mean(shocks**2)] == pytest.approx([first, factor], rel=0.06)
+
+
+def test_the_examples_of_roots_and_of_an_echo():
+    a = np.reshape(given("$a = ({}, {})$ is stationary, and $a = ({}, {})$ is not"), (2, 2))
+    assert [abs(np.roots([1, *-pair])).max() < 1 for pair in a] == [True, False]
+    a, b = given("needs just $a_1 = {}$ and $b_1 = {}$")
+    echo = drawn_in(find_lesson("06"), "the echo of one shock").echo
+    assert echo[:3] == pytest.approx([1, a + b, a * (a + b)])
 
 
 def test_standard_errors_and_the_flattery_that_aic_takes_back(lesson):
     assert lesson.scatter == pytest.approx(lesson.claimed, rel=0.1)
-    assert lesson.flattery == pytest.approx(4, abs=0.5)
+    each, parameters = given("flatters a fit by about {}."), given("with {} parameters: $a$")
+    assert lesson.flattery == pytest.approx(each * parameters, abs=0.5)
     assert sum(not fit.check.passed for fit in lesson.refits) <= 4
 
 
@@ -90,13 +103,19 @@ def test_two_climbs_stop_at_different_heights_and_the_library_finds_the_higher(l
 
 def test_what_the_order_explorer_shows(lesson):
     fits = {(p, q): arma.fit(lesson.sunspots, p=p, q=q) for p in range(5) for q in range(4)}
-    assert min(fits, key=lambda order: fits[order].aic) == (4, 2)
-    assert fits[2, 0].aic - fits[3, 2].aic == pytest.approx(40, abs=2)
-    assert fits[3, 3].aic - fits[4, 2].aic < 1
-    left = arma.sample_autocorrelation(arma.residuals(fits[2, 0].model, lesson.sunspots), 11)
-    assert (left[9:] > 2 / np.sqrt(309)).all()
+    cycle, (first, last) = given("At $({}, {})$ the cycle is there"), given("bars at lags {} to {} leave")
+    sharper = given("At $({}, {})$ the peak sharpens")
+    little, *pair = given("Differences below {}, as between $({}, {})$ and $({}, {})$")
+    best, close = tuple(pair[:2]), tuple(pair[2:])
+    assert (
+        min(fits, key=lambda order: fits[order].aic) == best == (len(lesson.solar.ar), len(lesson.solar.ma))
+    )
+    assert fits[cycle].aic - fits[sharper].aic == said("AIC falls by about {} more").about(abs=2)
+    assert fits[close].aic - fits[best].aic < little / 2
+    left = arma.sample_autocorrelation(arma.residuals(fits[cycle].model, lesson.sunspots), last)
+    assert (left[first:] > 2 / np.sqrt(309)).all()
     peak = {order: arma.spectrum(fits[order].model, np.linspace(0.05, 0.15, 99)).max() for order in fits}
-    assert peak[3, 2] > 1.5 * peak[2, 0]
+    assert peak[sharper] > 1.5 * peak[cycle]
     assert (arma.forecast(fits[0, 3].model, lesson.sunspots, 9).mean[3:] == fits[0, 3].model.mean).all()
 
 

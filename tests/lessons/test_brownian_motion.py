@@ -9,6 +9,15 @@ from course_lib import data
 from course_lib.explore import brownian_motion as explore
 from course_lib.models import fokker_planck, sde
 from course_lib.numerics.optimise import Diverged
+from course_lib.syllabus import find_lesson
+from tests.support import drawn_in, names_of, reader
+
+said, given = reader("11")
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    return names_of(find_lesson("11"))
 
 
 def double_well(t, x):
@@ -22,7 +31,23 @@ def caption_numbers(explorer, **values):
     return {name: float(value) for name, value in re.findall(r"(\w+) (-?\d+\.?\d*)", explorer.text)}
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
+def test_the_orders_that_the_lesson_measures(lesson):
+    claim = r"strong order $\frac12$ and Milstein {}. Both have weak order {}."
+    milstein, weak = given(claim)
+    errors = [*lesson.strong.values(), *lesson.weak.values()]
+    orders = [-np.polyfit(np.log(lesson.counts), np.log(error), 1)[0] for error in errors]
+    assert orders == pytest.approx([0.5, milstein, weak, weak], abs=0.15)
+
+
+def test_the_balls_of_the_opening_picture():
+    balls = drawn_in(find_lesson("11"), "one start, many futures").balls
+    assert balls.shape[1] == said("a histogram of {} such ends")
+    assert np.mean(balls[-1] > 0) == said("yet {} fall each way")
+    assert balls[:, 0].min() < -1 and balls[-1, 0] > 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 20))
 def test_strong_orders_of_a_half_and_one_and_weak_order_one(seed):
     t, counts = np.linspace(0, 1, 129), np.array([16, 32, 64, 128])
     beta = sde.brownian(t, 50_000, seed)
@@ -53,17 +78,22 @@ def test_quadratic_variation_has_mean_t_and_variance_2_t_dt():
 
 
 def test_slopes_grow_tenfold_when_time_is_stretched_a_hundredfold():
-    zoom = explore.zoom()
-    slopes = [caption_numbers(zoom, magnification=factor)["of"] for factor in (1, 100)]
-    assert slopes[1] / slopes[0] == pytest.approx(10, rel=0.15)
+    zoom, (time, height) = explore.zoom(), given("Stretch time by {} and height by only {},")
+    slopes = [caption_numbers(zoom, magnification=factor)["of"] for factor in (1, time)]
+    assert slopes[1] / slopes[0] == pytest.approx(time / height, rel=0.15)
 
 
 def test_noise_sinks_the_median_of_a_price_but_not_its_mean():
     paths = explore.paths()
-    for sigma in (0.1, 1.0, 1.5):
+    low, high = given(r"raise $\sigma$ from {} to {}.")
+    mu, still = given(r"The explorer has $\mu = {}$, so its median stands still at $\sigma = {}$")
+    mean = given("The mean stays near $e^{0.5} = {}$")
+    assert np.exp(mu) == pytest.approx(mean, abs=0.005)
+    assert mu == still**2 / 2 and still == said(r"beyond $\sigma = {}$ most paths")
+    for sigma in (low, still, high):
         shown = caption_numbers(paths, equation="geometric Brownian", sigma=sigma)
-        assert shown["mean"] == pytest.approx(1.65, abs=4 * 1.65 * np.sqrt(np.expm1(sigma**2) / 2000))
-        assert shown["median"] == pytest.approx(np.exp(0.5 - sigma**2 / 2), rel=0.15)
+        assert shown["mean"] == pytest.approx(mean, abs=4 * mean * np.sqrt(np.expm1(sigma**2) / 2000))
+        assert shown["median"] == pytest.approx(np.exp(mu - sigma**2 / 2), rel=0.15)
     assert int(re.findall(r"(\d+)% are below", paths.text)[0]) > 60
 
 
@@ -104,13 +134,19 @@ def test_the_euro_obeys_the_square_root_law_but_has_heavy_tails():
     totals = [(log_price.iloc[::days].diff() ** 2).sum() for days in (1, 5, 21)]
     assert max(totals) < 1.15 * min(totals)
     daily = log_price.diff().dropna()
-    assert (daily**2).groupby(daily.index.year).sum().idxmax() == 2008
+    assert (daily**2).groupby(daily.index.year).sum().idxmax() == said("most sharply in {},")
     assert daily.abs().max() > 7 * daily.std()
-    assert round(daily.resample("ME").size().mean()) == 21
+    assert daily.resample("ME").size().mean() == said("A month has {} trading days")
 
 
 def test_a_long_step_blows_up_and_a_short_one_does_not():
-    arguments = double_well, lambda t, x: 1.0, 0.0, np.linspace(0, 20, 101), 1000
+    arguments = (
+        double_well,
+        lambda t, x: 1.0,
+        0.0,
+        np.arange(0, 20.01, given(r"With $\Delta t = {}$, a kick")),
+        1000,
+    )
     with pytest.raises(Diverged, match="at t = "):
         sde.simulate(*arguments)
     assert np.abs(sde.simulate(*arguments, substeps=10)).max() < 3

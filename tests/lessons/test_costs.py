@@ -1,5 +1,4 @@
 import math
-import re
 
 import numpy as np
 import pytest
@@ -9,7 +8,9 @@ from course_lib.data import market
 from course_lib.explore import costs as explore
 from course_lib.models import costs, portfolio
 from course_lib.syllabus import find_lesson
-from tests.support import names_of
+from tests.support import names_of, numbers_at, reader
+
+said, given = reader("05")
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +34,21 @@ seeds = pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.
 
 @seeds
 def test_the_network_nears_the_filter_out_of_sample(seed):
-    _, network, best = experiment(10_000, 4, 3.9, seed)
-    assert best == pytest.approx(3.9, abs=0.8)
+    days, units, ratio = (
+        given("on the first {} days"),
+        given("Can {} units match"),
+        given("ratio of {} in the long"),
+    )
+    _, network, best = experiment(days, units, ratio, seed)
+    assert ratio == said("The long-run best is {}.")
+    assert best == pytest.approx(ratio, abs=0.8)
     assert network > 0.9 * best
 
 
 @seeds
 def test_a_weak_signal_is_overfitted(seed):
-    inside, outside, best = experiment(2500, 8, 1.0, seed)
+    ratio, units, days = given("best possible ratio be {}, and give {} units {} days")
+    inside, outside, best = experiment(days, units, ratio, seed)
     assert inside > 2
     assert outside < 0.7 * best
 
@@ -51,9 +59,11 @@ def test_real_rates_are_reported_with_a_standard_error(lesson):
     (inside, outside, free), errors = table[:, :, 0].T, table[:, :, 1].T
     assert (inside[:3] > 1.5).all()
     assert outside[:3].mean() < 0
-    assert (np.abs(free) < 2 * errors[2]).all()
+    assert (np.abs(free) < given("each is within {} standard errors") * errors[2]).all()
     assert abs(outside[3]) < 2 * errors[1, 3]
-    assert (errors[1] >= 0.31).all()
+    years, error = said("{} years of data pin a Sharpe ratio down to ±{}, no better")
+    assert years.value**-0.5 == error and (errors[1] >= 0.31).all()
+    assert lesson.currencies.index[: lesson.split].year.nunique() == said("{} splendid years")
 
 
 def test_sympy_derives_the_slope_of_the_sharpe_ratio(lesson):
@@ -77,24 +87,26 @@ def test_the_gaussian_cost_in_the_lesson_is_the_librarys(lesson):
 
 def test_the_training_years_were_lucky_for_the_filter_too(lesson):
     y, _, forecast = (series[:10_000] for series in lesson.strong)
-    assert min(sharpe(forecast, y), sharpe(lesson.learned[:10_000], y)) > 3.9
+    assert min(sharpe(forecast, y), sharpe(lesson.learned[:10_000], y)) > said("In sample both beat {}.")
 
 
 def test_size_can_be_forecast_and_direction_cannot(lesson):
     (_, direction), *sizes = lesson.table.values()
+    assert math.log(2) == said(r"$\log 2 = {}$")
     assert direction > math.log(2) - 0.002
     assert all(network < constant - 0.02 for constant, network in sizes)
     log_std, dates = (
         lesson.fit_and_test(lesson.x, lesson.usd, 2, costs.gaussian)[1][:, 1],
         lesson.currencies.index,
     )
+    spring, later = given("widens in March {} and again in {}.")
     calm = log_std[dates.year == 2019].mean()
-    assert log_std[(dates.year == 2020) & (dates.month == 3)].mean() > calm + 0.2
-    assert log_std[dates.year == 2022].mean() > calm + 0.2
+    assert log_std[(dates.year == spring) & (dates.month == 3)].mean() > calm + 0.2
+    assert log_std[dates.year == later].mean() > calm + 0.2
 
 
 def test_the_first_decision_to_differ_follows_the_change(lesson):
-    assert np.flatnonzero((lesson.w != lesson.w_altered).any(axis=1))[0] == 5001
+    assert np.flatnonzero((lesson.w != lesson.w_altered).any(axis=1))[0] == said("is in row {}, as we found")
 
 
 def test_no_shape_of_bet_does_much_better_than_following_the_forecast():
@@ -107,13 +119,16 @@ def test_training_with_costs_pays_until_it_gets_stuck():
     explorer = explore.trading_cost()
 
     def scores(**values):
-        for name, value in values.items():
-            explorer.controls[name].value = value
-        return [float(number) for number in re.findall(r"(-?[\d.]+) ±", explorer.text)]
+        return numbers_at(explorer, **values)[::2]  # each ratio is followed by its error
 
-    _, naive, aware = scores(basis_points=40)
+    _, naive, aware = scores(basis_points=given("differ at {} basis points"))
     assert aware > naive + 0.5
-    assert scores(basis_points=100)[2] < 1 < 2 < scores(head_start=True)[2]
+    assert (
+        scores(basis_points=given("At {} basis points something else"))[2]
+        < 1
+        < 2
+        < scores(head_start=True)[2]
+    )
 
 
 def test_the_explorer_takes_a_students_own_returns():
@@ -132,7 +147,7 @@ def test_fewer_units_and_more_days_both_help():
 
     inside, outside, best = final(2500, 8)
     assert inside > 2 * best and outside < best / 2
-    assert min(final(2500, 1)[1], final(25_000, 8)[1]) > outside + 0.2
+    assert min(final(2500, 1)[1], final(given("but {} days is a century"), 8)[1]) > outside + 0.2
 
 
 def test_numbers_in_the_exercises():
@@ -147,5 +162,6 @@ def test_the_forecasters_bands_hold_the_held_out_months(lesson):
 
 
 def test_a_windfall_lowers_the_ratio():
-    r = np.resize([0.5, 1.5], 20)
-    assert portfolio.sharpe(np.r_[30, r[1:]])[0] < portfolio.sharpe(r)[0] / 2
+    usual, days, windfall = given("earns about {}% on each of {} days. On one of them it earns {}% instead")
+    r = usual + np.resize([-0.5, 0.5], days)
+    assert portfolio.sharpe(np.r_[windfall, r[1:]])[0] < portfolio.sharpe(r)[0] / 2

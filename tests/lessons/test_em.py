@@ -12,7 +12,9 @@ from course_lib.checks.compare import slopes
 from course_lib.explore import em as explore
 from course_lib.models import kalman
 from course_lib.syllabus import find_lesson
-from tests.support import names_of, notebook_of
+from tests.support import drawn_in, names_of, reader
+
+said, given = reader("08")
 
 pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
 NILE = data.nile().to_numpy()
@@ -27,8 +29,10 @@ def lesson():
 @pytest.mark.parametrize("options", [{}, {"max_iter": 300, "tol": 0}, {"max_iter": 1000, "tol": 0}])
 def test_the_nile_variances_and_a_likelihood_that_never_falls(options):
     fit = kalman.em(LEVEL, NILE, learn=("Q", "R"), **options)
-    assert_allclose([fit.model.Q.item(), fit.model.R.item()], [1469.1, 15099], rtol=1e-3)
-    assert len(fit.logliks) > 300 and np.diff(fit.logliks).min() > -1e-10
+    Q, R, within, ratio = said("report {} and {}. We are within {} of both, and their ratio is the {} that")
+    assert (fit.model.Q.item(), fit.model.R.item()) == (Q.about(rel=within.value), R.about(rel=within.value))
+    assert fit.model.Q.item() / fit.model.R.item() == ratio
+    assert len(fit.logliks) > said("it took over {} rounds") and np.diff(fit.logliks).min() > -1e-10
 
 
 def test_sympy_derives_the_m_step(lesson):
@@ -42,13 +46,13 @@ def test_sympy_derives_the_m_step(lesson):
 
 def test_plugging_in_the_means_collapses_the_level(lesson):
     assert np.ptp(lesson.m) < 1e-3
-    assert round(np.mean(np.diff(lesson.paths, axis=0) ** 2) / np.mean(np.diff(lesson.mean_path) ** 2)) == 7
+    typical, smooth = (np.mean(np.diff(path, axis=0) ** 2) for path in (lesson.paths, lesson.mean_path))
+    assert typical / smooth == said("about {} times too small")
 
 
 def test_the_drawn_bound_touches_from_below(lesson):
-    cells, drawn = notebook_of(find_lesson("08"), "lesson").cells, dict(vars(lesson))
-    exec(next(cell.source for cell in cells if "three successive bounds" in cell.source), drawn)
-    gaps = [kalman.filter(LEVEL._replace(Q=Q, R=15_000), NILE).loglik for Q in drawn["Qs"]] - drawn["bound"]
+    drawn = drawn_in(find_lesson("08"), "three successive bounds")
+    gaps = [kalman.filter(LEVEL._replace(Q=Q, R=15_000), NILE).loglik for Q in drawn.Qs] - drawn.bound
     assert 0 <= gaps.min() < 0.01
 
 
@@ -78,19 +82,24 @@ def test_the_short_form_of_the_m_step_is_wrong_for_a_fixed_weight():
     assert yy - yu < 0 < yy - 2 * yu + uu == pytest.approx(right.item())
 
 
+def bottom_right():
+    Q, R = given("From the bottom right, $Q = {}$ and $R = {}$")
+    return LEVEL._replace(Q=float(Q), R=float(R))
+
+
 def test_the_quick_way_reaches_the_top_and_doubts_q():
-    fit = kalman.fit(LEVEL._replace(Q=1e5, R=316), NILE)
-    assert fit.model.Q.item() == pytest.approx(1469.1, rel=1e-3)
+    fit = kalman.fit(bottom_right(), NILE)
+    assert fit.model.Q.item() == said("report {} and").about(rel=1e-3)
     assert 0.8 < fit.std_errors.Q / fit.model.Q < 1
 
 
 def test_the_contest(lesson):
     table = lesson.compare.table(lesson.sun, lesson.contest, split=200)
     states = table.loc["3 states"]
-    assert 2 * states["± error"] < states.gain < table.gain["AR(9)"]
-    assert states["in 95% band"] == pytest.approx(0.95, abs=0.03)
-    assert states["error size"] == pytest.approx(1, abs=0.15)
-    assert list(table.index[table["Ljung-Box p"] > 0.05]) == ["AR(9)"]
+    assert given("by over {} standard errors") * states["± error"] < states.gain < table.gain["AR(9)"]
+    assert states["in 95% band"] == said("*in 95% band* is near {},").about(abs=0.03)
+    assert states["error size"] == said("*error size* is near {}.").about(abs=0.15)
+    assert list(table.index[table["Ljung-Box p"] > 0.05]) == [f"AR({given('Only AR({}) passes')})"]
 
 
 def test_gradient_ascent_follows_the_measured_slopes():
@@ -110,9 +119,11 @@ def test_em_against_gradient_ascent():
         return [step[2] for step in itertools.islice(explore.gradient_ascent(start, NILE, rate / 100), 101)]
 
     em = pace(kalman.em(start, NILE, learn=("Q", "R"), max_iter=100).logliks)
-    assert_allclose([pace(ascent(2)) / em, pace(ascent(4)) / em], [1, 2], rtol=0.1)
-    assert top - max(ascent(8)[60:]) > 1
-    assert top - kalman.em(LEVEL._replace(Q=1e5, R=316), NILE, learn=("Q", "R"), max_iter=100).logliks[-1] > 5
+    level = given(r"At $\eta \times T = {}$ gradient ascent ends with the same slope")
+    faster, factor, wild = given("At {} it is about {} as fast, and at {} it bounces")
+    assert_allclose([pace(ascent(level)) / em, pace(ascent(faster)) / em], [1, factor], rtol=0.1)
+    assert top - max(ascent(wild)[60:]) > 1
+    assert top - kalman.em(bottom_right(), NILE, learn=("Q", "R"), max_iter=100).logliks[-1] > 5
     assert kalman.em(LEVEL._replace(R=0), NILE, learn=("Q", "R")).model.R == 0
 
 
@@ -130,18 +141,22 @@ def test_two_fits_differ_only_by_a_change_of_basis(lesson):
 def test_the_solar_cycle():
     x = data.sunspots().to_numpy()
     x, learn = (x - x.mean()) / x.std(), ("A", "B", "Q", "R")
-    starts = (explore.random_start(*start) for start in ((2, 1), (3, 1), (3, 2)))
-    two, lucky, stuck = (kalman.em(start, x, learn=learn, max_iter=300) for start in starts)
-    assert round(2 * np.pi / np.angle(np.linalg.eigvals(two.model.A)).max()) == 11
+    finds, (stays, rounds) = (
+        given("Then start {} finds"),
+        given("Start {} is still on the shelf after {} rounds"),
+    )
+    starts = (explore.random_start(*start) for start in ((2, 1), (3, finds), (3, stays)))
+    two, lucky, stuck = (kalman.em(start, x, learn=learn, max_iter=rounds) for start in starts)
+    assert 2 * np.pi / np.angle(np.linalg.eigvals(two.model.A)).max() == said("a period near {} years")
     assert_allclose([lucky.logliks[40], stuck.logliks[-1]], two.logliks[-1], atol=2)
-    assert lucky.logliks[-1] - two.logliks[-1] == pytest.approx(20, abs=2)
+    assert lucky.logliks[-1] - two.logliks[-1] == said("and gains about {}.").about(abs=2)
     assert np.linalg.eigvals(lucky.model.A).real.max() > 0.9
 
 
 def test_where_it_breaks(lesson):
     assert all(end.converged and not end.check.passed for end in lesson.ends)
     assert {round(end.model.A.item()) for end in lesson.ends} == {-1, 1}
-    assert np.ptp([end.logliks[-1] for end in lesson.ends]) > 40
+    assert np.ptp([end.logliks[-1] for end in lesson.ends]) > said("differ by more than {} in")
     assert not lesson.greedy.converged and np.linalg.eigvalsh(lesson.greedy.model.R)[0] < 1e-8
 
 

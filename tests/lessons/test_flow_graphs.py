@@ -6,7 +6,9 @@ from course_lib.explore import flow_graphs as explore
 from course_lib.plots.flow_graphs import draw
 from course_lib.syllabus import find_lesson
 from course_lib.symbolic import FlowGraph
-from tests.support import names_of
+from tests.support import drawn_in, names_of, numbers_at, reader
+
+said, given = reader("02")
 
 
 @pytest.fixture(scope="module")
@@ -17,18 +19,31 @@ def lesson():
 def test_the_sweep_in_the_lesson_is_calculus(lesson):
     dC = lesson.sweep(lesson.neuron, lesson.inputs)
     assert sp.expand(lesson.by_sweep - lesson.by_calculus) == 0
-    assert [round(float(dC[u]), 2) for u in (lesson.y_hat, lesson.h, lesson.p, lesson.w)] == [
-        1.28,
-        3.85,
-        2.9,
-        5.81,
-    ]
+    y_hat, h, p, w = (float(dC[u]) for u in (lesson.y_hat, lesson.h, lesson.p, lesson.w))
+    step, learned = said(r"At step {} you learn that $\partial C/\partial \hat y = {}$")
+    assert y_hat == learned == numbers_at(explore.sweep(lesson.neuron, lesson.inputs), step=step.value)[-1]
+    assert (y_hat, 3, h) == said(r"one term: ${} \times {} \approx {}$")
+    shares = said(r"it gets ${} \times {}$, through the bypass it gets ${} \times 1$, and the sum is {}.")
+    assert (h, 1 - np.tanh(1) ** 2, y_hat, p) == shares
+    assert w == said("The slope is about {}.") and w == said("There is our {} again")
     central = (lesson.neuron_cost(0.5 + 1e-5) - lesson.neuron_cost(0.5 - 1e-5)) / 2e-5
     assert central == pytest.approx(float(dC[lesson.w]), rel=1e-9)
 
 
 def test_the_gradient_takes_about_five_costs_at_every_size(lesson):
-    assert np.abs(lesson.counts[:, 2] / lesson.counts[:, 3] - 5).max() < 0.5
+    factor, fewest, most = said("about {} times the work of the cost, whether there are {} parameters or {}.")
+    assert lesson.counts[:, 2] / lesson.counts[:, 3] == factor
+    weights = lesson.sizes - 1
+    assert (weights[0], weights[-1]) == (fewest, most)
+    assert weights[np.isfinite(lesson.counts[:, 0])].max() == said("give up on flattening at {}.")
+
+
+def test_the_best_central_difference():
+    figure = drawn_in(find_lesson("02"), "the error of a measured slope")
+    fewest, most, power = given(r"gives {} or {} good digits near $\delta = 10^{{}}$")
+    near = np.abs(np.log10(figure.nudge) - power) < 0.3
+    digits = -np.log10(np.median(abs(figure.central / figure.exact - 1)[near]))
+    assert fewest <= int(digits) <= most
 
 
 def test_paths_on_the_ladder_are_fibonacci_numbers(lesson):
@@ -37,7 +52,8 @@ def test_paths_on_the_ladder_are_fibonacci_numbers(lesson):
     def paths(u):
         return sum(map(paths, graph.children[u])) or 1
 
-    assert [paths(v) for v in sp.symbols("v_0:7")] == [8, 13, 8, 5, 3, 2, 1]
+    counts = said("there are {}, {}, {}, {}, {} and {} paths, and $v_0$ shares the {} of")
+    assert tuple(paths(v) for v in sp.symbols("v_0:7"))[::-1] == counts
 
 
 def test_the_two_tapes_agree(lesson):
@@ -46,15 +62,16 @@ def test_the_two_tapes_agree(lesson):
 
 
 def test_the_fit_to_carbon_dioxide(lesson):
-    assert 10 * np.sqrt(2 * lesson.history[-1].cost) == pytest.approx(1, abs=0.1)
-    assert lesson.theta[4] == pytest.approx(3.7, abs=0.1)
+    years, error = said("follows {} years of measurements to about {} ppm")
+    assert 10 * np.sqrt(2 * lesson.history[-1].cost) == error.about(abs=0.1)
+    assert np.ptp(lesson.years) == years
+    assert lesson.theta[4] == said("in April, at {} on the slider").about(abs=0.1)
 
 
 def test_the_slope_vanishes_at_the_best_and_the_worst_peak():
     explorer = explore.seasons()
-    for peak in (3.7, 9.7):
-        explorer.controls["peak"].value = peak
-        assert abs(float(explorer.text.split()[-3])) < 0.07
+    for peak in given("at {} on the slider. At {} the wave is upside down"):
+        assert abs(numbers_at(explorer, peak=peak)[-1]) < 0.07
 
 
 x, y = sp.symbols("x y")

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 
@@ -8,18 +6,14 @@ from course_lib.explore import forward_mode as explore
 from course_lib.models import autoregression, forward_mode, rnn
 from course_lib.numerics.results import quietly
 from course_lib.syllabus import find_lesson
-from tests.support import assert_trees_close, names_of, solutions_of
+from tests.support import assert_trees_close, names_of, numbers_at, reader, solutions_of
+
+said, given = reader("04")
 
 
 @pytest.fixture(scope="module")
 def lesson():
     return names_of(find_lesson("04"))
-
-
-def numbers_at(explorer, **values):
-    for name, value in values.items():
-        explorer.controls[name].value = value
-    return [float(number) for number in re.findall(r"\d+\.\d+", explorer.text)]
 
 
 def test_rtrl_equals_bptt(lesson):
@@ -34,8 +28,11 @@ def test_the_scalar_influence_is_the_derivative(lesson):
 
 def test_short_waits_are_learned_and_a_long_one_needs_gates(lesson):
     assert lesson.scores[0].min() == 1
-    assert np.median(lesson.scores[2]) > 0.95 > 0.65 > np.median(lesson.scores[3])
-    assert np.median(lesson.scores[-1]) < 0.65
+    median = dict(zip(lesson.delays, np.median(lesson.scores, axis=1)))
+    bridged, seldom = given("These networks bridge {} steps, and seldom {}.")
+    assert median[bridged] > 0.95 > 0.65 > median[seldom]
+    assert median[given("At a delay of {}, the networks do little better")] < 0.65
+    assert len(lesson.with_gates) == said("all {} networks learn")
     assert min(lesson.with_gates) > 0.98
 
 
@@ -61,34 +58,45 @@ def test_the_slopes_of_the_counts():
     def price(N_h, T):
         return np.array(list(forward_mode.prices(1, N_h, 1, T).values()), dtype=float)
 
-    np.testing.assert_allclose(np.log2(price(64, 50) / price(32, 50))[:, 0], [2, 4], atol=0.1)
+    np.testing.assert_allclose(
+        np.log2(price(64, 50) / price(32, 50))[:, 0], given("slopes close to {} and {}."), atol=0.1
+    )
     np.testing.assert_allclose(np.log2(price(2000, 50) / price(1000, 50)), [[2, 2], [4, 3]], atol=0.05)
     np.testing.assert_allclose(np.log10(price(8, 10_000) / price(8, 1000)), [[1, 1], [1, 0]], atol=0.01)
-    assert price(64, 50)[1, 0] / price(64, 50)[0, 0] == pytest.approx(1400, abs=50)
+    units, factor = said("At {} units RTRL does about {} times")
+    by_bptt, by_rtrl = price(units.value, 50)[:, 0]
+    assert by_rtrl / by_bptt == factor.about(abs=50)
     assert np.diff(price(8, 64)[:, 1]) > 0 > np.diff(price(8, 100)[:, 1])
 
 
 def test_online_learning_beats_repeating_last_month(lesson):
-    assert len(lesson.temperature) == 61 * 12
+    assert len(lesson.temperature) == given("single pass through {} years") * 12
     assert np.std(lesson.errors[120:]) < 0.65 * np.diff(lesson.temperature).std()
     with quietly():
         linear = autoregression.fit(lesson.temperature, p=2).sigma2 ** 0.5
-    assert round(linear, 2) == 0.58 < np.sqrt(np.mean(np.square(lesson.errors[120:])))
+    assert linear == said("misses by {} °C") < np.sqrt(np.mean(np.square(lesson.errors[120:])))
 
 
 def test_a_short_window_is_blind_to_the_cue(lesson):
     for k in (5, 9, 10):
         gradient = rnn.truncated_bptt(rnn.init(2, 8, 1), *recall.cues(9, 1), k, lesson.final_error)[1]
         length = np.linalg.norm(gradient.e[:, 0])
-        assert 0 < length < 1e-4 if k == 10 else length == 0
+        assert 0 < length < 10.0 ** given("is already below $10^{{}}$") if k == 10 else length == 0
 
 
 def test_small_numbers_in_the_prose():
-    assert (round(0.9**100, 5), round(1.1**100, -3)) == (0.00003, 14_000)
-    assert (round(1 / (1 + np.exp(-4)), 2), round(0.98**80, 1)) == (0.98, 0.2)
-    assert (round(0.5**10, 3), round(np.log10(0.5**80))) == (0.001, -24)
+    for phrase in (r"moderate size: ${}^{{}} \approx {}$", r"$1 - z \approx 0.98$, and ${}^{{}} \approx {}$"):
+        factor, steps, product = said(phrase)
+        assert factor.value**steps.value == product
+    factor, steps, thousands = said(r"and ${}^{{}} \approx {}{,}000$")
+    assert factor.value**steps.value / 1000 == thousands
+    bias, kept = said(r"${}$, nearly shut Then $1 - z \approx {}$")
+    assert 1 / (1 + np.exp(bias.value)) == kept
+    radius = given(r"started at $\rho \approx {}$")
+    share, few, power, many = said("a {} after {} steps, and $10^{{}}$ after {}.")
+    assert (radius**few.value, np.log10(radius**many.value)) == (share, power)
     radii = [np.abs(np.linalg.eigvals(rnn.init(2, 8, 1, seed).d)).max() for seed in range(6)]
-    assert np.mean(radii) == pytest.approx(0.5, abs=0.07)
+    assert np.mean(radii) == pytest.approx(radius, abs=0.07)
     assert np.linalg.norm(np.linalg.matrix_power([[0.5, 100], [0, 0.5]], 10)[0]) > 1
 
 
@@ -96,17 +104,19 @@ def test_radius_and_saturation_set_the_factor():
     explorer = explore.gradient_flow()
     for radius in (0.5, 1.0, 1.5):
         assert numbers_at(explorer, radius=radius)[0] == pytest.approx(radius, rel=0.03)
-    factor, slope_of_tanh = numbers_at(explorer, radius=1.5, scale=5)
+    radius, scale = given(r"Set $\rho = {}$, and raise the input scale from 0 to {}.")
+    factor, slope_of_tanh = numbers_at(explorer, radius=radius, scale=scale)
     assert factor < 0.7 and slope_of_tanh < 0.3
-    assert 1.1 < numbers_at(explorer, radius=3, scale=0.1)[0] < 2
+    radius, scale = given(r"At $\rho = {}$ with an input of {} it explodes")
+    assert 1.1 < numbers_at(explorer, radius=radius, scale=scale)[0] < 2
 
 
 def test_clipping_tames_the_cliff_and_can_be_overdone():
     explorer = explore.cliff()
-    assert numbers_at(explorer)[1] > 0.5
-    _, longest, cost = numbers_at(explorer, limit=1)
+    assert numbers_at(explorer, limit=given("With the limit at {} nothing"))[1] > 0.5
+    _, longest, cost = numbers_at(explorer, limit=given("At {} the path bumps"))
     assert longest <= 0.05 and cost < 1e-3
-    first, longest, cost = numbers_at(explorer, limit=0.1)
+    first, longest, cost = numbers_at(explorer, limit=given("At {} every step is cut"))
     assert first == longest == 0.005 and cost > 1e-3
 
 
@@ -117,7 +127,8 @@ def test_a_shut_gate_keeps_the_gradient_level(lesson):
 
 
 def test_a_radius_of_zero_explodes_once_a_unit_saturates():
-    params = rnn.Params([0], [[1, 0]], [2, 30], [[2, -2], [2, -2]], [[0], [0]])
+    d = np.reshape(given(r"\begin{pmatrix} {} & {} \\ {} & {} \end{pmatrix}$ has"), (2, 2))
+    params = rnn.Params([0], [[1, 0]], [2, 30], d, [[0], [0]])
     assert not np.linalg.matrix_power(params.d, 2).any()
     lam = rnn.backward(params, np.zeros(11), np.eye(11)[-1], h0=[0, 1]).dC_dh
     np.testing.assert_allclose(lam[::-1, 0], 2.0 ** np.arange(11))

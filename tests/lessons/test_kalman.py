@@ -10,7 +10,9 @@ from course_lib.checks.compare import slopes
 from course_lib.explore import kalman as explore
 from course_lib.models import arma, kalman
 from course_lib.syllabus import find_lesson
-from tests.support import names_of
+from tests.support import drawn_in, names_of, reader
+
+said, given = reader("07")
 
 
 @pytest.fixture(scope="module")
@@ -64,15 +66,19 @@ def test_the_smoothed_covariance_says_how_hindsight_moves_with_the_prediction(le
 
 def test_the_boat(lesson):
     filtered, smoothed = lesson.filtered, lesson.smoothed
-    assert np.isnan(lesson.fixes[:, 0]).sum() == 15
+    assert np.isnan(lesson.fixes[:, 0]).sum() == said("For {} seconds it reports nothing")
     assert filtered.covs[:, 0, 0].argmax() == 39 and smoothed.covs[:, 0, 0].argmax() == 32
     assert_allclose(filtered.means[-1], smoothed.means[-1])
     radii = 2 * np.sqrt(smoothed.covs[:, 0, 0])
     assert (np.linalg.norm(smoothed.means[:, :2] - lesson.track, axis=1) > radii)[27:34].all()
     voyages = [kalman.simulate(lesson.boat, 60, seed) for seed in range(500)]
     errors = np.array([kalman.smooth(lesson.boat, x + 0 * lesson.fixes).means - s for s, x in voyages])
-    assert np.mean(np.linalg.norm(errors[..., :2], axis=2) < radii) == pytest.approx(0.86, abs=0.015)
-    assert lesson.surprises[12] > 100
+    assert np.mean(np.linalg.norm(errors[..., :2], axis=2) < radii) == said(
+        "holds the truth {} of the time"
+    ).about(abs=0.015)
+    assert lesson.surprises[12] > said("at that step it exceeded {}.")
+    assert lesson.glitchy[12, 1] - lesson.fixes[12, 1] == said("be out by {} metres")
+    assert len(lesson.boat.B) == said("should average {} here")
     assert_allclose(lesson.fooled.covs, filtered.covs[:25])
 
 
@@ -89,7 +95,9 @@ def test_the_ratio_slider_refits_the_nile():
     best = max((explore.fit_level(nile, ratio) for ratio in ratios), key=lambda fit: fit[1])[0]
     assert_allclose([best.Q, best.R], [1469.1, 15099], rtol=1e-3)
     filtered, smoothed = (run(best, nile).means[:, 0] for run in (kalman.filter, kalman.smooth))
-    assert filtered[1898 - 1871] > 1100 > 1010 > smoothed[1898 - 1871]
+    assert said("prefers a ratio near {}.").about(rel=0.05) == best.Q / best.R
+    before = given("the dry years begin in {},") - 1 - 1871
+    assert filtered[before] > 1100 > 1010 > smoothed[before]
     explorer = explore.level()
     explorer.controls["ratio"].value = best.Q / best.R
     assert f"R = {best.R:.5g}" in explorer.text
@@ -116,9 +124,20 @@ def test_the_smoother_needs_no_inverse_of_a_singular_prediction(lesson):
 
 
 def test_the_smoother_sees_one_change_in_1899(lesson):
-    assert ((lesson.afterwards[:, 1] > 0.5) == (data.nile().index >= 1899)).all()
+    assert ((lesson.afterwards[:, 1] > 0.5) == (data.nile().index >= given("sees one change, in {}."))).all()
     assert np.count_nonzero(np.diff(lesson.at_the_time[:, 1] > 0.5)) > 1
 
 
 def test_a_vague_prior_breaks_the_textbook_update(lesson):
     assert [step["m"].item() for step in lesson.kalman_filter(lesson.vague, lesson.readings)] == [1, 1, 1]
+    assert tuple(lesson.readings[:, 0]) == said("and get {}, {} and {}.")
+    running = kalman.filter(lesson.vague, lesson.readings).means[:, 0]
+    assert running == pytest.approx(given("the running mean: {}, then {}, then {}."))
+
+
+def test_the_bells_of_one_step():
+    bells = [line.get_xydata() for line in drawn_in(find_lesson("07"), "predicting spreads").right.lines]
+    (predicted, low), (read, high), (updated, _) = (bell[bell[:, 1].argmax()] for bell in bells)
+    ratio, share = said("has {} the sensor's variance, so the new mean lies {} of the way")
+    assert (high / low) ** 2 == ratio.about(rel=0.01)
+    assert (updated - predicted) / (read - predicted) == share.about(abs=0.02)

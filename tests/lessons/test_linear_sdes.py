@@ -8,7 +8,9 @@ from course_lib.explore import linear_sdes as explore
 from course_lib.models import sde
 from course_lib.numerics.results import FitWarning
 from course_lib.syllabus import find_lesson
-from tests.support import names_of
+from tests.support import names_of, numbers_at, reader
+
+said, given = reader("12")
 
 RATE = data.us_macro()["tbill_rate"]
 YEARS = 1959 + 0.25 * np.arange(len(RATE))
@@ -56,7 +58,8 @@ def test_the_rate_of_a_slow_process_is_overestimated(lesson):
         x.append(rng.normal(A * x[-1] + c, np.sqrt(Q)))
     before = x[:-1] - np.mean(x[:-1], axis=0)
     g = -4 * np.log((before * x[1:]).sum(axis=0) / (before * before).sum(axis=0))
-    assert (fit.rate, g.mean(), g.std()) == pytest.approx((0.17, 0.26, 0.12), abs=0.006)
+    stated = given("with $g = {}$, the estimate averages {}, with a standard deviation of {}.")
+    assert (fit.rate, g.mean(), g.std()) == pytest.approx(stated, abs=0.006)
 
 
 def test_the_lessons_smoother_answers_in_the_order_asked(lesson):
@@ -71,27 +74,32 @@ def test_the_double_well_is_learned_and_a_line_is_caught(lesson):
     assert by_hand[1] > max(by_hand[::2]) + 50
     library = sde.extended_filter(lesson.double_well, 0.8, 0.04, y[0], 0.04, t[1:], y[1:])
     assert by_hand[1] == pytest.approx(library.loglik, abs=1)
-    for name, truth in {"a": 2, "b": 2, "L": 0.8}.items():
-        assert abs(well.params[name] - truth) < 2 * well.std_errors[name]
-    assert abs(well.sigma - 0.2) < 2 * well.sigma_error and well.check.passed
-    assert line.converged and line.check.size == pytest.approx(1, abs=0.02)
+    count, sigma = given("one ball {} times, with errors of standard deviation {},")
+    a, L = given("The truth is $a = b = {}$ and $L = {}$")
+    within = given("Each estimate is within {} standard errors")
+    assert len(t) == count
+    for name, truth in {"a": a, "b": a, "L": L}.items():
+        assert abs(well.params[name] - truth) < within * well.std_errors[name]
+    assert abs(well.sigma - sigma) < within * well.sigma_error and well.check.passed
+    assert line.converged and line.check.size == said("makes their size {}.").about(abs=0.02)
     assert "depend on the state" in line.message
 
 
 def test_noise_that_grows_with_the_rate_fits_the_bills_better(lesson):
     bills = lesson.bills
-    assert (round(bills.loglik - lesson.fit.loglik), round(bills.params["gamma"], 1)) == (59, 0.7)
+    assert (bills.loglik - lesson.fit.loglik, bills.params["gamma"]) == said(r"by {}, with $\gamma$ near {}.")
     assert abs(bills.params["g"]) < bills.std_errors["g"] and "correlated" in bills.message
     assert np.sum(np.abs(bills.check.correlations) > 2 / np.sqrt(len(RATE))) >= 3
 
 
 def test_what_the_lesson_says_about_vasiceks_model(lesson):
     g, mean, sigma = lesson.fit.rate, lesson.fit.mean, lesson.fit.sigma
-    assert (round(mean, 1), round(np.log(2) / g, 1)) == (5.0, 4.0)
+    assert (mean, np.log(2) / g) == said(r"towards {}%, and a disturbance halves in $(\log 2)/g = {}$ years")
+    assert np.ptp(YEARS) == said("We have {} years of the US")
     m, P = sde.moments(g, g * mean, sigma, RATE.iloc[-1], 0, np.linspace(0, 15, 50))
     assert (m.ravel() - 2 * np.sqrt(P.ravel())).min() < -2 and RATE.min() > 0
     shocks = RATE.to_numpy()[1:] - mean - np.exp(-g / 4) * (RATE.to_numpy()[:-1] - mean)
-    assert np.abs(YEARS[1:][np.argsort(-np.abs(shocks))[:4]] - 1980).max() < 3
+    assert np.abs(YEARS[1:][np.argsort(-np.abs(shocks))[:4]] - given("crowd around {},")).max() < 3
 
 
 def test_moments_and_the_two_time_covariance_match_sampled_springs():
@@ -116,6 +124,7 @@ def test_the_likeliest_models_band_holds_the_truth_in_the_gap(lesson):
     gap = (lesson.at > 4) & (lesson.at < 6.5)
     miss = np.abs(lesson.best.means[:, 0] - explore.hidden_curve(lesson.at))[gap]
     assert miss.max() > 0.3
+    assert len(lesson.t_seen) == said("{} noisy readings, at uneven times")
     assert (miss < 2 * np.sqrt(lesson.best.covs[gap, 0, 0])).all()
 
 
@@ -134,5 +143,13 @@ def test_alone_the_extended_filter_rules_out_the_valley_that_holds_half_the_path
         -1
     ]
     alone = sde.extended_filter(double_well, 0.8, 0.04, 0.1, 0.25, [10], [np.nan])
-    assert np.mean(ends < 0) == pytest.approx(0.5, abs=0.06)
-    assert alone.means.item() > 3 * np.sqrt(alone.covs.item())
+    assert np.mean(ends < 0) == said("when about {} the balls are there").about(abs=0.06)
+    assert alone.means.item() > given("a fluke of more than {} standard") * np.sqrt(alone.covs.item())
+
+
+def test_no_length_pulls_the_routes_apart():
+    explorer = explore.two_routes()
+    for length in given("Try lengths from {} to {},"):
+        dense, filtered, gap = numbers_at(explorer, length=length)
+        assert explorer.controls["length"].value == pytest.approx(length)
+        assert dense == filtered and gap < 1e-9

@@ -7,7 +7,9 @@ from course_lib.models import neural_ode, ode
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.trees import flatten
 from course_lib.syllabus import find_lesson
-from tests.support import names_of
+from tests.support import names_of, numbers_at, reader
+
+said, given = reader("09")
 
 
 @pytest.fixture(scope="module")
@@ -21,33 +23,33 @@ def last_number(explorer):
 
 def test_the_measured_orders(lesson):
     assert lesson.orders["Euler"] == pytest.approx(1, abs=0.15)
-    assert lesson.orders["RK4"] == pytest.approx(4, abs=0.15)
-    assert lesson.orders["adaptive"] == pytest.approx(8, abs=0.5)
+    assert lesson.orders["RK4"] == pytest.approx(np.log2(given("divides RK4's by {}.")), abs=0.15)
+    assert lesson.orders["adaptive"] == said("a method of order {}")
 
 
 def test_the_demos_recipe_and_then_a_better_one(lesson):
     for demo, ours in zip(lesson.curves["the demo's recipe"], lesson.curves["growing windows"]):
-        assert demo[-1, 0] == 2000 > ours[-1, 0]
+        assert demo[-1, 0] == said("Repeat {} times") > ours[-1, 0]
         assert 0.1 < demo[-1, 1] < 1
-        assert ours[-1, 1] <= 0.01
-    assert np.hypot(*lesson.y[-1]) == pytest.approx(0.5, abs=0.05)
+        assert ours[-1, 1] <= said("Growing windows end below {}.")
+    assert np.hypot(*lesson.y[-1]) == said("has a radius of about {}.")
 
 
 def test_euler_blows_up_on_the_spirals_grid():
     t, y = spirals.cubic()
-    assert t[1] == pytest.approx(0.025, abs=1e-4)
-    with pytest.raises(Diverged, match=r"t = 1\.1"):
+    assert t[1] == said("Euler's steps of {} go badly").about(abs=1e-4)
+    with pytest.raises(Diverged, match=rf"t = {given('overflows soon after $t = {}$')}\.1"):
         ode.solve(lambda t, y: y**3 @ spirals.M, y[0], t, "euler")
 
 
 def test_long_steps_of_rk4_beat_short_ones_of_euler():
     explorer = explore.steps()
-    explorer.controls["dt"].value = 0.002
-    assert explorer.text.startswith("1500 calls")
-    euler = last_number(explorer)
-    explorer.controls["method"].value, explorer.controls["dt"].value = "RK4", 0.1
-    assert explorer.text.startswith("120 calls")
-    assert last_number(explorer) < euler
+    short, long = given("Euler with steps of {}, or RK4 with steps of {}?")
+    euler, rk4 = numbers_at(explorer, dt=short), numbers_at(explorer, method="RK4", dt=long)
+    claim = r"RK4 at $\Delta t = {}$ follows the turns with {} calls, and ends closer than Euler does with {} calls"
+    assert (long, rk4[0], euler[0]) == said(claim)
+    assert euler[0] / rk4[0] == said("Euler, with {} times as many")
+    assert rk4[-1] < euler[-1]
 
 
 def test_the_tape_and_the_library_agree(lesson):
@@ -60,14 +62,19 @@ def test_the_adjoint_is_the_limit_of_bptt(lesson):
     assert lesson.euler_bptt(10_000)[2] == pytest.approx(lesson.integral[0], rel=1e-3)
     assert lesson.lam.argmax() == 0
     gaps = np.array(list(lesson.gaps.values()))
-    assert gaps[:-1] / gaps[1:] == pytest.approx(16, rel=0.35)
+    assert gaps[:-1] / gaps[1:] == said("about {}fold for each halving").about(rel=0.35)
 
 
 def test_a_strong_pull_cannot_be_rewound():
     explorer = explore.rewind()
-    assert abs(last_number(explorer)) < 0.01
-    explorer.controls["k"].value = 20
-    assert abs(last_number(explorer)) > 0.5
+    safe, lost = given("At $k = {}$ we solve forwards, then backwards, and get home safely. At $k = {}$")
+    assert abs(numbers_at(explorer, k=safe)[-1]) < 0.01
+    assert abs(numbers_at(explorer, k=lost)[-1]) > 0.5
+
+
+def test_the_remembered_path_gives_the_true_slope(lesson):
+    slope = said("is $0.02/e = {}$")
+    assert slope == [0.02 / np.e, lesson.adjoint.gradient_by_adjoint(*lesson.problem)[1]]
 
 
 def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
@@ -81,7 +88,7 @@ def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
 
 def test_the_pelts_are_fitted_far_better_than_they_are_forecast(lesson):
     for fit in lesson.fits:
-        assert (flatten(fit.params).size, lesson.counts[:15].size) == (252, 30)
+        assert (flatten(fit.params).size, lesson.counts[:15].size) == said("With {} weights for {} numbers")
         miss = np.abs(fit.predict(lesson.counts[0], lesson.years) - lesson.counts)
         assert miss[15:].mean() > 3 * miss[:15].mean()
 
@@ -93,12 +100,14 @@ def test_the_spiral_trains_from_random_weights_and_replays():
     assert last_number(trainer) <= 0.01 < 0.5 < untrained[1]
     trainer.scrub.value = 0
     assert (bytes(trainer.image.value), last_number(trainer)) == untrained
-    assert [round(share * 1000) for share, _ in neural_ode.STAGES] == [10, 50, 250, 1000]
+    first, later = given("series with windows of {} points"), given("with windows of {}, {} and {} points")
+    assert [round(share * 1000) for share, _ in neural_ode.STAGES] == [first, *later]
 
 
-def test_at_iteration_48_the_shape_is_right_and_the_timing_late():
+def test_early_on_the_shape_is_right_and_the_timing_late():
     t, y = spirals.cubic()
-    fit = next(fit for fit in neural_ode.train(t, y, "cube") if fit.iteration == 48)
+    early = said("Go back to about iteration {}:").about(abs=2)
+    fit = next(fit for fit in neural_ode.train(t, y, "cube") if fit.iteration == early)
     path = fit.predict(y[0], t)
     gaps = np.linalg.norm(path[:, None] - y, axis=-1)
     assert gaps.min(axis=1).mean() < np.diag(gaps).mean() / 4

@@ -5,7 +5,9 @@ from course_lib import check, data
 from course_lib.explore import sequences as explore
 from course_lib.models import arma, autoregression
 from course_lib.syllabus import LESSONS, find_lesson
-from tests.support import names_of
+from tests.support import names_of, numbers_at, reader
+
+said, given = reader("01")
 
 pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")  # wrong on purpose
 Y = data.sunspots().to_numpy()
@@ -17,7 +19,8 @@ def lesson():
 
 
 def test_log_conditionals_with_the_first_p_sum_to_the_dense_density(lesson):
-    assert len(lesson.rest) + 2 == lesson.T == 309
+    assert len(lesson.rest) + 2 == lesson.T == said("$T = {}$ dimensions")
+    assert said("one density in {} dimensions") == lesson.T and said("### {} small forecasts") == lesson.T
     assert lesson.first + lesson.second + lesson.rest.sum() == pytest.approx(lesson.joint, abs=1e-8)
     exact = arma.loglik(arma.Model(lesson.a, [], lesson.sigma2, lesson.mu), Y)
     assert lesson.joint == pytest.approx(exact, abs=1e-8)
@@ -39,17 +42,21 @@ def test_the_best_setting_of_the_sliders(lesson):
     momentum, spread = np.meshgrid(np.linspace(-0.5, 1.5, 41), np.arange(5, 81))
     means = Y[239:-1] + momentum[..., None] * (Y[239:-1] - Y[238:-2])
     best = lesson.forecast_score(Y[240:], means, spread[..., None]).mean(axis=-1).argmax()
-    assert (momentum.flat[best], spread.flat[best]) == pytest.approx((0.6, 27))
-    explorer = explore.be_the_forecaster()
-    explorer.controls["momentum"].value, explorer.controls["spread"].value = 0.6, 27
-    assert explorer.text.startswith("Score -4.71 ")
-    miss_of_1956 = Y[256] - Y[255] - 0.6 * (Y[255] - Y[254])
-    assert np.exp(-((miss_of_1956 / 27) ** 2) / 2) < 0.01
+    score, *setting = said("The best score is ${}$, at a momentum of {} and a spread of {}.")
+    assert [momentum.flat[best], spread.flat[best]] == setting
+    momentum, spread = (number.value for number in setting)
+    shown = numbers_at(explore.be_the_forecaster(), momentum=momentum, spread=spread)[0]
+    assert shown == score and shown > said("Can you beat ${}$?")
+    t = given("In {} the count leapt") - 1700
+    miss = Y[t] - Y[t - 1] - momentum * (Y[t - 1] - Y[t - 2])
+    assert np.exp(-((miss / spread) ** 2) / 2) < said("less than a {} of its full height")
 
 
 def test_a_change_of_units_lifts_the_score_above_zero(lesson):
-    means = Y[239:-1] + 0.6 * (Y[239:-1] - Y[238:-2])
-    assert lesson.log_bell(Y[240:] / 1000, means / 1000, 0.027).mean() == pytest.approx(2.2, abs=0.005)
+    means = Y[239:-1] + given("at a momentum of {}") * (Y[239:-1] - Y[238:-2])
+    spread, score = said("your spread is {}. Your score is now ${}$")
+    assert spread == given("and a spread of {}.") / 1000
+    assert lesson.log_bell(Y[240:] / 1000, means / 1000, spread.value).mean() == score
 
 
 def test_the_map_uses_the_titles_of_the_syllabus(lesson):
@@ -66,7 +73,9 @@ def test_the_lesson_passes_its_own_check(lesson):
 
 
 def test_the_weights_and_what_gluing_does_to_them(lesson):
-    assert lesson.a.round(2).tolist() == [1.39, -0.69]
+    a1, a2 = lesson.a
+    assert (a1, -a2, a1 + a2, -a2) == said(r"${}\, y_{t-1} - {}\, y_{t-2} = {}\, y_{t-1} + {}\,(")
+    assert a1 + a2 == said("keeps only {} of last year's level")
     np.testing.assert_allclose(np.hstack(autoregression.fit(Y, p=2)), [lesson.c, *lesson.a, lesson.sigma2])
     assert lesson.one.iloc[-1] == lesson.one.max() > 15 * lesson.other.iloc[0]
     pooled = autoregression.fit(lesson.one, lesson.other, p=2)
@@ -74,16 +83,22 @@ def test_the_weights_and_what_gluing_does_to_them(lesson):
 
 
 def test_what_the_order_explorer_shows():
-    few, many = (np.array([autoregression.held_out(Y, p, n, 25) for p in range(26)]).T for n in (100, 250))
-    assert (few[1].argmax(), many[1].argmax(), few[0].argmax()) == (8, 9, 25)
+    splits = given("move the split from {} to {}.")
+    assert splits == (said("We fit to the first {} years"), said("Give it {} years"))
+    top = given("raise $p$ from 0 to {}.")
+    few, many = (np.array([autoregression.held_out(Y, p, n, top) for p in range(top + 1)]).T for n in splits)
+    assert (few[1].argmax(), many[1].argmax()) == said("reaches its best at {} or {},")
+    best, beaten_by = given("AR({}) has the best training score, yet forecasts worse than AR({})")
+    assert few[0].argmax() == best and few[1, best] < few[1, beaten_by]
     assert few[1, 2] - few[1, 0] > 0.9 * (few[1].max() - few[1, 0])
-    assert few[1, 25] < few[1, 1]
     assert 0.5 < (many[0, 25] - many[1, 25]) / (few[0, 25] - few[1, 25]) < 0.6
-    assert many[1, 9] - many[1, 2] > 0.2 > few[1, 9] - few[1, 2]
+    long, short = given("AR({}) now stands clear of AR({})")
+    assert many[1, long] - many[1, short] > 0.2 > few[1, long] - few[1, short]
 
 
 def test_futures_fall_out_of_step_and_below_zero(lesson):
     mean = lesson.futures.mean(axis=0)
+    assert lesson.sunspots.index[-1] + len(mean) == said("still swinging in {}:")
     assert np.ptp(mean[-20:]) < np.ptp(mean[:20]) / 2
     assert lesson.futures[:12].min() < 0
     assert np.ptp(lesson.futures[:12, -22:], axis=1).min() > 1.5 * np.ptp(mean[-22:])

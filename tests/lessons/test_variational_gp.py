@@ -1,5 +1,4 @@
 import math
-import re
 
 import numpy as np
 import pytest
@@ -14,7 +13,9 @@ from course_lib.models.vgpa.sweep import forward
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.progress import final
 from course_lib.syllabus import find_lesson
-from tests.support import names_of, solutions_of
+from tests.support import drawn_in, names_of, numbers_at, reader, solutions_of
+
+said, given = reader("13")
 
 TIMES = np.arange(1, 11) / 2
 
@@ -57,19 +58,24 @@ def compared(R, n=16):
 def test_the_double_well_is_close_to_the_exact_posterior():
     q, exact, error, ratio = compared(0.04)
     assert q.converged and q.iteration <= 15
-    assert (q.cost, exact.loglik, error) == pytest.approx((7.400, -4.993, 0.005), abs=1e-3)
-    assert ratio == pytest.approx(0.93, abs=0.005)
+    assert (q.cost, exact.loglik) == pytest.approx((7.400, -4.993), abs=1e-3)
+    claim = "typically {} from the exact one, and the standard deviation is typically {} too small"
+    assert (error, 1 - ratio) == said(claim)
+    assert q.cost + exact.loglik == said("The cost stops {} nats above its floor")
     for mean in (q.m[:, 0], exact.mean):
         assert q.t[np.argmax(mean > 0)] == pytest.approx(4.24, abs=0.011)
 
 
 def test_the_gaussian_picks_one_valley():
-    assert compared(4)[2:] == pytest.approx((0.40, 0.31), abs=0.01)
-    assert compared(4, n=48)[3] > 0.6
+    R = given(r"At $\sqrt R = {}$ the exact posterior") ** 2
+    error, ratio = compared(R)[2:]
+    assert (error, ratio) == pytest.approx((0.40, 0.31), abs=0.01)
+    assert ratio == said("with a {} of the true standard deviation")
+    assert compared(R, n=48)[3] > 0.6
 
 
 def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
-    q, exact, _, _ = compared(4, n=4)
+    q, exact, _, _ = compared(4, n=given("Cut the readings to {} as well"))
     assert q.converged and abs(q.m).max() < 0.2
     assert exact.density[400, 70] < 0.15 * exact.density[400].max()
     chain = knots(pose(explore.WELL._replace(R=4), *double_well.readings(4), 0)).cut(0.01)
@@ -81,7 +87,7 @@ def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
 def test_the_first_sweep_is_timid_and_four_do_most_of_the_work(lesson):
     states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, 0.01, 0, guess="prior"))
     assert abs(states[1].m).max() < 0.6
-    assert states[4].cost - states[-1].cost < 0.3
+    assert states[given("after {} sweeps there is little")].cost - states[-1].cost < 0.3
 
 
 def test_the_lessons_own_sweeps_agree_with_the_library(lesson):
@@ -168,8 +174,27 @@ def test_the_steady_springs_bound_is_its_free_energy():
 
 def test_the_bound_peaks_at_under_half_of_the_true_diffusion_until_the_cusps_fade():
     shown = explore.noise_level()
-    likelihood, bound = map(float, re.findall(r"\d\.\d+", shown.text)[-2:])
-    assert 0.85 < likelihood < 1.15 and bound < 0.5
-    shown.controls["sigma"].value = 0.5
-    likelihood, bound = map(float, re.findall(r"\d\.\d+", shown.text)[-2:])
+    count, truth = said("We take {} precise readings, with a true $D = {}$")
+    likelihood, bound = numbers_at(shown)[-2:]
+    assert count == explore.N_READINGS and likelihood == truth.about(rel=0.15)
+    assert bound / truth.value < said("the bound at less than {} of it")
+    likelihood, bound = numbers_at(shown, sigma=given(r"Raise $\sqrt R$ to {},"))[-2:]
     assert 0.9 < bound / likelihood < 1
+
+
+def test_the_sizes_and_the_model_are_as_stated(lesson):
+    assert said("with $D = L^2 = {}$ and $R = {}$") == (lesson.D, lesson.R)
+    assert (lesson.D, lesson.R) == (explore.WELL.D, explore.WELL.R)
+    assert (2 * lesson.K, len(lesson.y)) == said("as {} numbers overfit {} readings")
+    points = len(lesson.exact.states)
+    assert (points, points**3 / 1e6) == said("would need ${}^3$, or {} million")
+    count, degree = given("{} are exact for polynomials up to degree {}.")
+    assert len(lesson.eps) == count and degree == 2 * count - 1
+    assert lesson.w @ lesson.eps ** (degree - 1) == pytest.approx(math.prod(range(degree - 2, 0, -2)))
+
+
+def test_covering_both_valleys_costs_hundreds_of_times_more():
+    axes = drawn_in(find_lesson("13"), "the line that costs least").axes
+    valley, _, both = (float(ax.get_title("left").split()[-1]) for ax in axes)
+    said("the bending is hundreds of times higher")
+    assert 200 < both / valley < 1000
