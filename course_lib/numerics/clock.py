@@ -1,11 +1,11 @@
 """Times for the models of Part III: numbers as they are, and dates as days since the first of them."""
 
-import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from course_lib.numerics.dates import as_dates
 from course_lib.numerics.validate import Array, as_array, as_positive, as_readings, as_vector
 
 
@@ -16,46 +16,36 @@ class Clock(NamedTuple):
 
     @classmethod
     def of(cls, t: ArrayLike) -> "Clock":
-        dates = _as_dates(t)
-        return cls(None if dates is None or dates.size == 0 else dates.min())
+        times = _as_times("t", t)
+        return cls(times.min() if times is not None and times.dtype.kind == "M" and times.size else None)
 
     def read(self, name: str, t: ArrayLike) -> Array:
         """Times of any shape as numbers. Durations become days, and numbers stay as they are."""
-        dates = _as_dates(t)
-        if dates is None:
-            raw = np.asarray(t) if hasattr(t, "dtype") else None
-            return as_array(
-                name, raw / np.timedelta64(1, "D") if raw is not None and raw.dtype.kind == "m" else t
-            )
-        if self.origin is None:
+        times = _as_times(name, t)
+        if times is None:
+            return as_array(name, t)
+        if np.isnat(times).any():
+            raise ValueError(f"{name} has a missing date (NaT). Drop that row.")
+        if times.dtype.kind == "M" and self.origin is None:
             raise ValueError(
                 f"{name} holds dates, but the record's times are numbers. Use one kind for both."
             )
-        if np.isnat(dates).any():
-            raise ValueError(f"{name} has a missing date (NaT). Drop that row.")
-        return np.asarray((dates - self.origin) / np.timedelta64(1, "D"))
+        return np.asarray(
+            (times - self.origin if times.dtype.kind == "M" else times) / np.timedelta64(1, "D")
+        )
 
 
-def _as_dates(t: Any) -> Any:
-    """An array of datetime64 if t holds dates, periods or the text of ISO dates; otherwise None."""
-    if isinstance(t, np.ndarray) and t.dtype.kind in "fiu":
-        return None
+def _as_times(name: str, t: Any) -> Any:
+    """An array of datetime64 in UTC, or of timedelta64. None if t holds neither dates nor durations."""
     raw = np.asarray(t, dtype=None if hasattr(t, "dtype") else object)
-    first = raw.flat[0] if raw.size else None
-    if hasattr(first, "to_timestamp"):
-        raw = np.reshape([period.to_timestamp() for period in raw.flat], raw.shape)
-    elif not isinstance(first, datetime.date | np.datetime64) and not (
-        isinstance(first, str) and "-" in first[4:5]
-    ):
+    times = as_dates(name, raw.ravel())
+    if times is None:
         return None
-    import pandas as pd
-
-    return (
-        pd.to_datetime(raw.ravel(), utc=True, format="ISO8601")
-        .tz_localize(None)
-        .to_numpy()
-        .reshape(raw.shape)
-    )
+    if hasattr(times, "to_timestamp"):
+        times = times.to_timestamp()
+    if getattr(times, "tz", None):
+        times = times.tz_convert(None)
+    return times.to_numpy().reshape(raw.shape)
 
 
 def as_record(t: ArrayLike, y: ArrayLike, width: int | None = None) -> tuple[Clock, Array, Array]:

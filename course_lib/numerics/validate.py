@@ -152,7 +152,8 @@ def as_sequences(name: str, sequences: Sequence[ArrayLike], width: int) -> list[
     if not sequences:
         raise ValueError(f"sequences is empty: pass at least one series {name}.")
     if len(sequences) > 1:
-        return [as_steps(f"sequences[{k}]", x, width) for k, x in enumerate(on_one_calendar(sequences))]
+        parts = enumerate(on_one_calendar(sequences, "sequences"))
+        return [as_series(f"sequences[{k}]", x, width, missing=True) for k, x in parts]
     x = sequences[0]
     try:
         return [as_steps(name, x, width)]

@@ -45,7 +45,7 @@ def test_a_dated_series_newest_first_with_absent_rows_is_the_array_with_gaps(cal
     assert_allclose(call(DATED.to_frame()), call(X))
 
 
-def test_dates_as_text_are_read_if_the_year_comes_first_and_else_refused():
+def test_dates_as_text_are_read_unless_day_and_month_may_be_swapped():
     x = pd.Series([3.0, 1.0, 2.0], pd.to_datetime(["2024-01-05", "2024-01-02", "2024-01-03"]))
     model = arma.Model([0.5], [], 1.0)
     assert arma.loglik(model, x.set_axis(x.index.strftime("%Y/%m/%d"))) == arma.loglik(

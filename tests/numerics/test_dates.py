@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from course_lib import data
 from course_lib.models import portfolio
+from course_lib.numerics.clock import as_record
 from course_lib.numerics.dates import aligned, in_order, regular
 from course_lib.numerics.validate import as_array, as_sequences, as_steps, as_vector
 
@@ -59,6 +60,42 @@ def test_shuffled_rows_are_sorted_and_absent_ones_become_gaps(index):
     for share in (0.02, 0.3, 0.6):
         kept = np.r_[True, rng.random(N - 2) > share, True]
         assert_array_equal(as_steps("x", x[kept].sample(frac=1, random_state=0))[:, 0], x.where(kept))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d", " %Y/%m/%d ", "%Y.%m.%d", "%Y%m%d", "%Y-%m-%dT%H:%MZ", "%d/%m/%Y", "%m/%d/%Y %I:%M %p"]
+    + ["%d.%m.%Y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y", "%a, %d %b %Y"],
+)
+def test_steps_and_clocks_read_the_same_spellings(spelling):
+    days = np.array([40, 0, 1, 2, 3, 5, 20])
+    x = pd.Series(1.0 * days, DAYS[days].strftime(spelling))
+    assert_array_equal(np.flatnonzero(regular(x).notna()), np.sort(days))
+    for t in (x.index, list(x.index), x.index.to_numpy(str)):
+        assert_array_equal(as_record(t, x)[1], np.sort(days))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (["01/02/2024", "01/03/2024"], "day or the month"),
+        (["13/02/2024", "02/14/2024"], "day or the month"),
+        (["24/03/13", "24/03/14"], "no full year"),
+        (["01-Mar-58", "02-Mar-58"], "no full year"),
+        (["2024-03-01", "Total"], "cannot be read.*Total"),
+        ([np.nan, "2024-03-01"], "missing date"),
+    ],
+)
+def test_no_date_is_guessed(text, cause):
+    for read in (lambda: regular(pd.Series(1.0, text)), lambda: as_record(text, [1, 2])):
+        with pytest.raises(ValueError, match=cause):
+            read()
+
+
+@pytest.mark.parametrize("labels", [["run 2024", "a"], ["May", "June"], ["market 12", "b"], [(1, 2), (0, 1)]])
+def test_other_labels_are_no_dates(labels):
+    x = pd.Series(1.0, pd.Index(labels))
+    assert regular(x) is x
 
 
 @pytest.mark.parametrize("kind", ["h", "B", "W", "MS", "ME", "QE", "periods of M", "years"])
