@@ -31,7 +31,7 @@ def bernoulli(y_hat: ArrayLike, y: ArrayLike) -> tuple[float, Array]:
     if y.min() < 0 or y.max() > 1:
         raise ValueError(f"y must lie between 0 and 1, but it runs from {y.min():g} to {y.max():g}.")
     softplus = np.maximum(y_hat, 0) + np.log1p(np.exp(-np.abs(y_hat)))  # log(1 + exp ŷ)
-    return float(np.sum(softplus - y * y_hat)), sigmoid(y_hat) - y
+    return float(np.sum(softplus - y * y_hat)), expit(y_hat) - y
 
 
 def categorical(y_hat: ArrayLike, y: ArrayLike) -> tuple[float, Array]:
@@ -68,9 +68,9 @@ def log_softmax(u: ArrayLike) -> Array:
     return u - np.log(np.exp(u).sum(axis=-1, keepdims=True))
 
 
-def as_targets(y: ArrayLike, T: int, width: int) -> Array:
+def as_targets(y: ArrayLike, T: int, width: int, name: str = "y") -> Array:
     """y as (T, width), so that it cannot broadcast against the outputs."""
-    y = as_series("y", y, width)
+    y = as_series(name, y, width)
     if len(y) != T:
-        raise ValueError(f"y must have a row for each of the {T} steps, got {len(y)}.")
+        raise ValueError(f"{name} must have a row for each of the {T} steps, got {len(y)}.")
     return y

@@ -17,7 +17,6 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import rnn
 from course_lib.models.costs import Cost, as_targets
-from course_lib.models.rnn.passes import as_params
 from course_lib.numerics import dates, optimise
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
@@ -87,9 +86,8 @@ def fit(
     held_out = yearly(earned[split:])
     trend = "stopped rising" if converged else f"still rose at max_iter = {max_iter}"
     doubt = f"The held-out Sharpe ratio is {held_out}, which is no evidence of skill."
-    message = verdict(
-        converged, f"the held-out ratio {trend}", doubt * (held_out.sharpe < 2.5 * held_out.error)
-    )
+    skilled = held_out.sharpe >= 2.5 * held_out.error
+    message = verdict(converged, f"the held-out ratio {trend}", "" if skilled else doubt)
     return concluded(Fit(params, yearly(earned[:split]), held_out, converged, message))
 
 
@@ -110,7 +108,7 @@ def returns(w: ArrayLike, y: ArrayLike, kappa: float = 0.0) -> Array:
     """r_t: what the weights earn, less `kappa` for each unit traded."""
     w = as_series("w", dates.in_order(w, "w"))
     y = as_targets(np.nan_to_num(_as_returns(y)), *w.shape)
-    return _earned(w, y, as_positive("kappa", kappa, or_zero=True))
+    return _earned(w, y, as_positive("kappa", kappa, or_zero=True))[0]
 
 
 def sharpe(r: ArrayLike) -> tuple[float, Array]:
@@ -119,7 +117,7 @@ def sharpe(r: ArrayLike) -> tuple[float, Array]:
     if len(r) < 2 or (sigma := r.std()) <= 1e-12 * np.abs(r).max():  # rounding leaves a constant some σ
         raise ValueError("The returns r have no variance, so their Sharpe ratio is undefined.")
     mu = r.mean()
-    return float(mu / sigma), (1 - mu / sigma * (r - mu) / sigma) / (len(r) * sigma)
+    return float(mu / sigma), (1 - (r - mu) * (mu / sigma / sigma)) * (1 / (len(r) * sigma))
 
 
 def yearly(r: ArrayLike, periods: float = 252) -> Estimate:
@@ -147,9 +145,10 @@ def sharpe_cost(kappa: float = 0.0) -> Cost:
         w = _bounded(as_series("y_hat", y_hat))
         y = as_targets(y, *w.shape)
         N = w.shape[1]
-        SR, dSR_dr = sharpe(_earned(w, y, kappa))
+        r, trades = _earned(w, y, kappa)
+        SR, dSR_dr = sharpe(r)
         dC_dr = -dSR_dr[:, None]
-        dC_dtrade = -kappa * np.sign(_trades(w)) * dC_dr
+        dC_dtrade = -kappa * np.sign(trades) * dC_dr
         dC_dw = dC_dr * y + dC_dtrade
         dC_dw[:-1] -= dC_dtrade[1:]  # tomorrow's trade starts from today's weight
         return -SR, dC_dw * (1 / N - N * w * w)
@@ -163,9 +162,7 @@ def train(
     """Adam on the Sharpe ratio of all of y, so pass the training days only. The rate falls to a tenth."""
     y = _for_network(params, y)
     rate = as_positive("rate", rate)
-    return rnn.train(
-        params, inputs(y), np.nan_to_num(y), steps, rate, sharpe_cost(kappa), final_rate=rate / 10
-    )
+    return rnn.train(params, inputs(y), np.nan_to_num(y), steps, rate, sharpe_cost(kappa), rate / 10)
 
 
 def backtest(
@@ -188,7 +185,7 @@ def _as_returns(y: ArrayLike) -> Array:
 
 
 def _for_network(params: rnn.Params, y: ArrayLike) -> Array:
-    params = as_params(params)
+    params = rnn.as_params(params)
     y = _as_returns(y)
     if not y.shape[1] == params.e.shape[1] == len(params.a):
         raise ValueError(f"params needs an input and an output for each of y's {y.shape[1]} assets.")
@@ -199,9 +196,7 @@ def _bounded(y_hat: Array) -> Array:
     return np.tanh(y_hat) / y_hat.shape[1]
 
 
-def _earned(w: Array, y: Array, kappa: float) -> Array:
-    return (w * y - kappa * np.abs(_trades(w))) @ np.ones(w.shape[1])
-
-
-def _trades(w: Array) -> Array:
-    return np.diff(w, axis=0, prepend=0.0)
+def _earned(w: Array, y: Array, kappa: float) -> tuple[Array, Array]:
+    """The returns r, and the trades that they pay for."""
+    trades = np.diff(w, axis=0, prepend=0.0)
+    return np.einsum("ti->t", w * y - kappa * np.abs(trades)), trades

@@ -68,16 +68,15 @@ def adam(
     rate: float = 1e-2,
     final_rate: float | None = None,
     max_norm: float | None = None,
-    decay: tuple[float, float] = (0.9, 0.99),
 ) -> Iterator[Step]:
     """Adam (Kingma and Ba, 2015): the gradient's running mean over its running root mean square."""
     mean = square = np.zeros(1)
 
     def direction(g: Array, k: int) -> Array:
         nonlocal mean, square
-        mean = decay[0] * mean + (1 - decay[0]) * g
-        square = decay[1] * square + (1 - decay[1]) * g * g
-        return mean / (1 - decay[0] ** k) / (np.sqrt(square / (1 - decay[1] ** k)) + 1e-8)
+        mean = 0.9 * mean + 0.1 * g
+        square = 0.99 * square + 0.01 * g * g
+        return mean / (1 - 0.9**k) / (np.sqrt(square / (1 - 0.99**k)) + 1e-8)
 
     return descend(objective, params, direction, steps, rate, final_rate, max_norm)
 

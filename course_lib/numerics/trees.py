@@ -1,7 +1,6 @@
 """Parameters as one flat vector, and back. A tree is an array, or a tuple, list or dict of trees."""
 
 from collections.abc import Callable
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,18 @@ from course_lib.numerics.validate import Array
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same structure, with `function` applied to each array. A list of numbers is one array."""
+    if not isinstance(tree, (dict, tuple, list)) or (isinstance(tree, list) and _only_numbers(tree)):
+        return function(tree)
     if isinstance(tree, dict):
         return {key: map_leaves(function, branch) for key, branch in tree.items()}
-    if isinstance(tree, tuple):
-        branches = [map_leaves(function, branch) for branch in tree]
-        return type(tree)(*branches) if hasattr(tree, "_fields") else tuple(branches)
-    if isinstance(tree, list) and not _only_numbers(tree):
-        return [map_leaves(function, branch) for branch in tree]
-    return function(tree)
+    branches = [map_leaves(function, branch) for branch in tree]
+    return tree._make(branches) if hasattr(tree, "_make") else type(tree)(branches)
 
 
-def _only_numbers(item: Any) -> bool:
-    return all(map(_only_numbers, item)) if isinstance(item, list) else isinstance(item, Number)
+def _only_numbers(tree: Any) -> bool:
+    return (
+        all(map(_only_numbers, tree)) if isinstance(tree, list) else isinstance(tree, (float, int, np.number))
+    )
 
 
 def flatten(tree: Any) -> Array:

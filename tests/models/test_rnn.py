@@ -30,7 +30,7 @@ def test_the_gradient_over_sequences_of_unequal_length(n_in, n_hidden, n_out, le
 
 
 @pytest.mark.parametrize("shape", [(1, 600), (3, 100), (300, 3)])
-def test_the_gradient_crosses_from_one_stretch_to_the_next(shape):
+def test_the_gradient_of_long_sequences_and_of_many(shape):
     params, (x, y) = rnn.init(1, 1, 1), np.random.default_rng(0).normal(size=(2, *shape, 1))
     expected = complex_step(lambda p: sum(((outputs(p, u) - v) ** 2).sum() / 2 for u, v in zip(x, y)), params)
     assert_trees_close(rnn.cost_and_gradient(params, x, y)[1], expected)

@@ -9,26 +9,17 @@ forecaster of lesson 05, and the other functions here are its parts.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.costs import Cost, squared_error
+from course_lib.models.costs import Cost, as_targets, squared_error
 from course_lib.models.rnn.forecaster import Fit as Fit
 from course_lib.models.rnn.forecaster import fit as fit
-from course_lib.models.rnn.passes import (
-    Params,
-    as_examples,
-    as_params,
-    backward_pass,
-    cost_of,
-    forward_pass,
-    sweep_back,
-)
+from course_lib.models.rnn.passes import Params, as_params, backward_pass, forward_pass, sweep_back, unstacked
 from course_lib.models.rnn.passes import init as init
+from course_lib.models.rnn.windowed import as_batches, as_examples, bptt, is_several
 from course_lib.models.rnn.windowed import rtrl as rtrl
 from course_lib.models.rnn.windowed import truncated_bptt as truncated_bptt
 from course_lib.numerics import optimise
-from course_lib.numerics.batches import Batch, as_batches, restored
 from course_lib.numerics.validate import Array, as_series, as_vector
 
 
@@ -45,8 +36,12 @@ class Backward(NamedTuple):
 def predict(params: Params, x: Any) -> Any:
     """The outputs ŷ, arranged as x is: (T, N), (sequences, T, N) or a list of (T_i, N)."""
     params = as_params(params)
-    batches = as_batches("x", x, params.e.shape[1])
-    return restored(batches, [forward_pass(*params, batch.values, 0 * params.c)[1] for batch in batches], x)
+    outputs: dict[int, Array] = {}
+    for places, batch in as_batches("x", x, params.e.shape[1]).items():
+        outputs.update(zip(places, y_hat := forward_pass(params, batch)[1].swapaxes(0, 1)))
+    if not is_several(x):
+        return outputs[0]
+    return [outputs[k] for k in sorted(outputs)] if isinstance(x, list | tuple) else y_hat
 
 
 def cost_and_gradient(params: Params, x: Any, y: Any, cost: Cost = squared_error) -> tuple[float, Params]:
@@ -56,7 +51,7 @@ def cost_and_gradient(params: Params, x: Any, y: Any, cost: Cost = squared_error
     time, and returns its cost and dC/dŷ.
     """
     params = as_params(params)
-    return _cost_and_gradient(params, as_examples(params, x, y, cost), cost)
+    return bptt(params, as_examples(params, x, y, cost), cost)
 
 
 def train(
@@ -72,9 +67,7 @@ def train(
     """Adam on all the data. Yields the start, then each of `steps` updates; see `optimise.descend`."""
     params = as_params(params)
     examples = as_examples(params, x, y, cost)
-    return optimise.adam(
-        lambda theta: _cost_and_gradient(theta, examples, cost), params, steps, rate, final_rate, max_norm
-    )
+    return optimise.adam(lambda theta: bptt(theta, examples, cost), params, steps, rate, final_rate, max_norm)
 
 
 def forward(params: Params, x: ArrayLike, h0: ArrayLike | None = None) -> Forward:
@@ -86,36 +79,15 @@ def forward(params: Params, x: ArrayLike, h0: ArrayLike | None = None) -> Forwar
 def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike | None = None) -> Backward:
     """The gradient, and dC/dh_t at every step, of any cost whose dC/dŷ on this one sequence is given."""
     params, u, y_hat = _one_sequence(params, x, h0)
-    dC_dy_hat = as_series("dC_dy_hat", dC_dy_hat, len(params.a))
-    if len(dC_dy_hat) != len(y_hat):
-        raise ValueError(
-            f"dC_dy_hat must have a row for each of x's {len(y_hat)} steps, got {len(dC_dy_hat)}."
-        )
+    dC_dy_hat = as_targets(dC_dy_hat, len(y_hat), len(params.a), "dC_dy_hat")
     at_y = dC_dy_hat.reshape(y_hat.shape)
-    dC_dp = sweep_back(params.b, params.d, u[1:], at_y, np.zeros((1, len(params.c))))
+    dC_dp = sweep_back(params.b, params.d, u[1:], at_y, 0 * params.c[None])
     dC_dh = dC_dy_hat @ params.b
-    dC_dh[:-1] += dC_dp[1:, 0] @ params.d
-    return Backward(backward_pass(params.b, params.d, u, at_y), dC_dh)
-
-
-def _cost_and_gradient(
-    params: Params, examples: list[tuple[Batch, Batch]], cost: Cost
-) -> tuple[float, Params]:
-    total = 0.0
-    gradient = None
-    for x, y in examples:
-        u, y_hat = forward_pass(*params, x.values, np.zeros(len(params.c)))
-        C, dC_dy_hat = cost_of(cost, y_hat, y.values)
-        shares = backward_pass(params.b, params.d, u, dC_dy_hat)
-        total += C
-        gradient = shares if gradient is None else Params(*map(np.add, gradient, shares))
-    assert gradient is not None
-    return total, gradient
+    dC_dh[:-1] += dC_dp[1:] @ params.d
+    return Backward(unstacked(*backward_pass(params, u, at_y)), dC_dh)
 
 
 def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array]:
     params = as_params(params)
-    steps = as_series("x", x, params.e.shape[1])
-    steps = steps.reshape(len(steps), 1, -1)
-    start = np.zeros(len(params.c)) if h0 is None else as_vector("h0", h0, len(params.c))
-    return params, *forward_pass(*params, steps, start)
+    start = 0.0 if h0 is None else as_vector("h0", h0, len(params.c))
+    return params, *forward_pass(params, as_series("x", x, params.e.shape[1])[:, None], start)

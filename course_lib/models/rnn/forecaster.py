@@ -7,16 +7,16 @@ forecasts choose the weight decay, and test the bands. The networks' forecasts a
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, init
+from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, init, unstacked
 from course_lib.models.rnn.regression import Regression, regress
+from course_lib.models.rnn.windowed import is_several
 from course_lib.numerics import dates
-from course_lib.numerics.batches import is_several
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Step
@@ -37,23 +37,29 @@ class Fit:
     """A Gaussian forecast of y_t from x_1, …, x_t. `mean` and `std` are those of the training data."""
 
     networks: list[Params]
-    regression: Regression
     decay: float
     widening: Array  # (N_y,): how much larger the held-out errors were than the networks expected
+    regression: Regression
     flat: bool  # whether y had shape (T,)
     columns: list[Any]  # the names of the inputs, if they had any
-    mean: Any
-    std: Any
     check: Check  # of the held-out errors
     converged: bool
     message: str
+    mean: Any = None
+    std: Any = None
 
     def predict(self, x: Any) -> Any:
         """A `Prediction` with `.mean` and `.std` for each row of x, or a list of them for several sequences."""
         given = [dates.regular(_by_name(one, self.columns)) for one in _sequences(x)]
         rows = [as_series("x", one, len(self.regression.pace), missing=True) for one in given]
-        parts = _forecast(self.networks, self.regression, self.widening, _padded(rows))
-        each = list(map(Dated, *(_cut(part, rows, self.flat) for part in parts)))
+        u, linear, guessed = self.regression.read(_padded(rows))
+        means, stds = np.stack([_gaussian(forward_pass(net, u)[1], guessed) for net in self.networks], axis=1)
+        # Where the networks disagree by more than their held-out errors allow for, the band is wider still.
+        noise = np.mean(stds**2, axis=0)
+        std = np.sqrt(np.maximum(self.widening**2 * noise, noise + means.var(axis=0)))
+        units = self.regression.errors
+        parts = linear + units.restore(means.mean(axis=0)), units.scale * std
+        each = list(map(Dated, *(_cut(part[..., 0] if self.flat else part, rows) for part in parts)))
         for made, one in zip(each, given):
             if isinstance(one, pd.Series | pd.DataFrame):
                 made.dated = [(pd.Series if self.flat else pd.DataFrame)(part, one.index) for part in made]
@@ -84,68 +90,46 @@ def fit(
     xs, ys = _examples(x, y, columns)
     inputs, targets = _padded(xs), _padded(ys)
     seen = np.isfinite(targets)
-    if (
-        seen.sum(axis=(0, 1)).min() < 12
-        or not (np.nanmax(targets, (0, 1)) > np.nanmin(targets, (0, 1))).all()
-    ):
+    if seen.sum(axis=(0, 1)).min() < 12 or (np.nanmax(targets, (0, 1)) == np.nanmin(targets, (0, 1))).any():
         raise ValueError("Each column of y needs at least 12 values that are not missing, and must vary.")
     size = n_hidden + 5 * inputs.shape[2]
     require_memory(3 * size * inputs[..., 0].size + 200 * size * n_hidden, "This network", "Use fewer units.")
     regression, errors = regress(inputs, targets)
     u, _, guessed = regression.read(inputs)
+    # The searches magnify the last digits, in which alone other units differ.
+    u, errors, guessed = u.round(8), errors.round(8), guessed.round(8)
     rank = seen.swapaxes(0, 1).reshape(-1, seen.shape[2]).cumsum(axis=0)  # sequence after sequence
     block = ((rank - 1) * BLOCKS // rank[-1]).reshape(len(ys), len(seen), -1).swapaxes(0, 1)
     rng = as_rng(seed)
     starts = [init(u.shape[2], n_hidden, 2 * seen.shape[2], rng) for _ in range(BLOCKS)]
     starts = [start._replace(c=rng.normal(0, 0.5, n_hidden)) for start in starts]  # or tanh has no even part
 
-    def trial(decay: float, starts: list[Params]) -> _Trial:
+    # A long memory is found only under a weak decay, and then bears a strong one: so down afresh, then up.
+    trials = []
+    for n, decay in enumerate(DECAYS[::-1] + DECAYS[1:]):
         ends = []
         mean, std = np.ones((2, *errors.shape))
         for k, start in enumerate(starts):
             steps = _descend(start, u, np.where(block == k, np.nan, errors), guessed, decay, max_iter)
             ends.append(final(reported(steps, f"Weight decay {decay:g}, network {k + 1}", None, progress)))
-            mean, std = np.where(block == k, _gaussian(_outputs(ends[k].params, u)[1], guessed), (mean, std))
+            held_out = _gaussian(forward_pass(ends[k].params, u)[1], guessed)
+            mean, std = np.where(block == k, held_out, (mean, std))
         z = (errors - mean) / std
         widening = np.sqrt(np.nanmean(z * z, axis=(0, 1))).clip(1)
         z /= widening
-        return _Trial(decay, ends, widening, z, float(np.nansum(z * z / 2 + np.log(widening * std))))
-
-    trials = [trial(decay, starts) for decay in DECAYS[::-1]]
-    for decay in DECAYS[1:]:  # a long memory is found only under a weak decay, and then bears a strong one
-        trials.append(trial(decay, [end.params for end in trials[-1].ends]))
-    best = min(trials, key=lambda one: one.cost)
-    networks = [end.params for end in best.ends]
-    check = check_errors(_cut(best.z, ys, False))
-    converged = all(end.iteration < max_iter for end in best.ends)
+        trials.append((np.nansum(z * z / 2 + np.log(widening * std)), ends, decay, widening, z))
+        if n >= len(DECAYS) - 1:
+            starts = [end.params for end in ends]
+    _, ends, decay, widening, z = min(trials, key=lambda trial: trial[0])
+    check = check_errors(_cut(z, ys))
+    converged = all(end.iteration < max_iter for end in ends)
     stopped = "the cost " + ("stopped falling" if converged else f"still fell at max_iter = {max_iter}")
-    flat = np.ndim(_sequences(y)[0]) == 1
-    means, stds = (_cut(part, ys, flat) for part in _forecast(networks, regression, best.widening, inputs))
-    mean, std = (means, stds) if is_several(x) else (means[0], stds[0])
     message = verdict(converged, stopped, check.message)
-    return concluded(
-        Fit(
-            networks,
-            regression,
-            best.decay,
-            best.widening,
-            flat,
-            columns,
-            mean,
-            std,
-            check,
-            converged,
-            message,
-        )
-    )
-
-
-class _Trial(NamedTuple):
-    decay: float
-    ends: list[Step]
-    widening: Array
-    z: Array  # the held-out errors, standardised
-    cost: float  # their −log p
+    networks, flat = [end.params for end in ends], np.ndim(_sequences(y)[0]) == 1
+    result = Fit(networks, decay, widening, regression, flat, columns, check, converged, message)
+    means, stds = map(list, zip(*result.predict(xs)))
+    one = slice(None) if is_several(x) else 0
+    return concluded(replace(result, mean=means[one], std=stds[one]))
 
 
 def _descend(
@@ -160,13 +144,13 @@ def _descend(
 
     @np.errstate(all="ignore")  # the line search steps back from an overflow
     def objective(params: Params) -> tuple[float, Params]:
-        u, y_hat = _outputs(params, x)
+        u, y_hat = forward_pass(params, x)
         mean, std = _gaussian(y_hat, guessed)
         z = (y - mean) / std
         dC_dy_hat = np.dstack([-weight * z / std, weight * (1 - z * z) * (1 - guessed / std**2)])
         pulls = list(map(np.multiply, priors, params))
         cost = np.vdot(weight, z * z / 2 + np.log(std)) + sum(map(np.vdot, pulls, params)) / 2
-        return float(cost), Params(*map(np.add, backward_pass(params.b, params.d, u, dC_dy_hat), pulls))
+        return float(cost), Params(*map(np.add, unstacked(*backward_pass(params, u, dC_dy_hat)), pulls))
 
     costs: deque[float] = deque(maxlen=PATIENCE + 1)
     for step in lbfgs(objective, start, max_iter):
@@ -176,24 +160,9 @@ def _descend(
             return
 
 
-def _outputs(params: Params, x: Array) -> tuple[Array, Array]:
-    return forward_pass(*params, x, np.zeros(len(params.c)))
-
-
 def _gaussian(y_hat: Array, guessed: Array) -> tuple[Array, Array]:
     mean, log_std = np.split(y_hat, 2, axis=2)
     return mean, np.sqrt(np.exp(2 * log_std) + guessed)
-
-
-def _forecast(
-    networks: list[Params], regression: Regression, widening: Array, x: Array
-) -> tuple[Array, Array]:
-    """Where the networks disagree by more than their held-out errors allow for, the band is wider still."""
-    u, linear, guessed = regression.read(x)
-    means, stds = np.stack([_gaussian(_outputs(params, u)[1], guessed) for params in networks], axis=1)
-    noise = np.mean(stds**2, axis=0)
-    std = np.sqrt(np.maximum(widening**2 * noise, noise + means.var(axis=0)))
-    return linear + regression.errors.restore(means.mean(axis=0)), regression.errors.scale * std
 
 
 def _sequences(value: Any) -> list[Any]:
@@ -229,5 +198,5 @@ def _padded(sequences: list[Array]) -> Array:
     return batch
 
 
-def _cut(batch: Array, sequences: list[Array], flat: bool) -> list[Array]:
-    return [batch[: len(one), s, 0] if flat else batch[: len(one), s] for s, one in enumerate(sequences)]
+def _cut(batch: Array, sequences: list[Array]) -> list[Array]:
+    return [batch[: len(one), s] for s, one in enumerate(sequences)]

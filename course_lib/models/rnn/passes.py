@@ -1,4 +1,4 @@
-"""The recurrent network's parameters and its two passes, which `rnn` and `forward_mode` share.
+"""The recurrent network's parameters and its two passes.
 
 Here an array has shape (T, sequences, N), so that one product advances many sequences. And as in
 lesson 04, all that a step reads is stacked in one row, so that one product with w = [d e c] gives the next p:
@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.costs import Cost, squared_error
-from course_lib.numerics.batches import Batch, as_batches, paired
 from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.tanh import tanh_inplace
 from course_lib.numerics.validate import Array, Seed, as_count, as_matrix, as_rng, as_vector
 
-STRETCH = 256  # rows of dC/dp that exist at once: few enough to stay in the processor's cache
+FEW, SMALL = 3, 1200  # sequences and multiplications, up to which calling BLAS would outlast the product
+STRETCH = 2**15  # entries of dC/dp that exist at once: few enough to stay in the processor's cache
 
 
 class Params(NamedTuple):
@@ -37,120 +36,6 @@ def init(n_in: int, n_hidden: int, n_out: int, seed: Seed = 0) -> Params:
     return Params(np.zeros(N_y), b, np.zeros(N_h), d, e)
 
 
-@kernel
-def forward_pass(
-    a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h0: Array
-) -> tuple[Array, Array]:
-    """The T + 1 rows u, which hold h_0 to h_T, and ŷ."""
-    T, S, N_x = x.shape
-    N = len(c)
-    w_T = np.empty((N + N_x + 1, N))
-    readout = np.zeros((N + N_x + 1, len(a)))
-    for j in range(N):
-        for k in range(N + N_x):
-            w_T[k, j] = d[j, k] if k < N else e[j, k - N]
-        w_T[-1, j] = c[j]
-    for i in range(len(a)):
-        for j in range(N):
-            readout[j, i] = b[i, j]
-        readout[-1, i] = a[i]
-    u = np.empty((T + 1, S, N + N_x + 1))
-    h = np.empty((S, N))
-    entries = h.reshape(S * N)
-    for n in range(S * N):
-        entries[n] = h0[n % N]
-    for t in range(T + 1):
-        for s in range(S):
-            for j in range(N):
-                u[t, s, j] = h[s, j]
-            for l in range(N_x):
-                u[t, s, N + l] = x[t, s, l] if t < T else 0.0
-            u[t, s, N + N_x] = 1.0
-        _multiply(u[t], w_T, h)  # the next p
-        tanh_inplace(entries)
-    return u, (_rows(u[1:]) @ readout).reshape(T, S, len(a))
-
-
-@kernel
-def sweep_back(b: Array, d: Array, u: Array, dC_dy_hat: Array, future: Array) -> Array:
-    """dC/dp for the steps whose states are in u. `future` is what p_(t+1) sends to h_t, and is updated."""
-    T, S, _ = u.shape
-    N = len(d)
-    dC_dp = (_rows(dC_dy_hat) @ b).reshape(T, S, N)  # so far, only the share of the child ŷ_t
-    for t in range(T - 1, -1, -1):
-        for s in range(S):
-            for j in range(N):
-                dC_dp[t, s, j] = (dC_dp[t, s, j] + future[s, j]) * (1 - u[t, s, j] * u[t, s, j])
-        _multiply(dC_dp[t], d, future)
-    return dC_dp
-
-
-def backward_pass(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> Params:
-    """The five gradients, given the rows u of the forward pass."""
-    N = len(d)
-    to_y, to_p = _heads_times_tails(b, d, u, dC_dy_hat)
-    return Params(a=to_y[:, -1], b=to_y[:, :N], c=to_p[:, -1], d=to_p[:, :N], e=to_p[:, N:-1])
-
-
-@kernel
-def _heads_times_tails(b: Array, d: Array, u: Array, dC_dy_hat: Array) -> tuple[Array, Array]:
-    """The derivative at each weight's head times the value at its tail, summed over time and sequences."""
-    T, S, N_y = dC_dy_hat.shape
-    to_y = np.zeros((N_y, u.shape[2]))
-    to_p = np.zeros((len(d), u.shape[2]))
-    future = np.zeros((S, len(d)))
-    length = max(1, STRETCH // S)
-    for end in range(T, 0, -length):
-        start = max(0, end - length)
-        before = u[start:end]
-        after = u[start + 1 : end + 1]
-        at_y = dC_dy_hat[start:end]
-        at_p = sweep_back(b, d, after, at_y, future)
-        to_y = to_y + _rows(at_y).T @ _rows(after)
-        to_p = to_p + _rows(at_p).T @ _rows(before)
-    return to_y, to_p
-
-
-@inlined
-def _multiply(rows: Array, matrix: Array, out: Array) -> None:
-    """out = rows @ matrix. For a small product, calling BLAS would take longer than the arithmetic."""
-    S, K = rows.shape
-    N = out.shape[1]
-    if S * K * N > 400 or N % 4:
-        np.dot(rows, matrix, out)
-        return
-    for s in range(S):
-        for j in range(0, N, 4):  # four sums at once, so that none waits for its last addition
-            first = second = third = fourth = 0.0
-            for k in range(K):
-                first += rows[s, k] * matrix[k, j]
-                second += rows[s, k] * matrix[k, j + 1]
-                third += rows[s, k] * matrix[k, j + 2]
-                fourth += rows[s, k] * matrix[k, j + 3]
-            out[s, j], out[s, j + 1], out[s, j + 2], out[s, j + 3] = first, second, third, fourth
-
-
-@kernel
-def _rows(array: Array) -> Array:
-    """A view with one row for each step of each sequence."""
-    return array.reshape(-1, array.shape[2])
-
-
-def cost_of(cost: Cost, y_hat: Array, y: Array) -> tuple[float, Array]:
-    """C and dC/dŷ of a batch, from a cost that takes one sequence."""
-    if cost is squared_error:  # it treats every entry alike, so one call serves the whole batch
-        return cost(y_hat, y)
-    total = 0.0
-    dC_dy_hat = np.empty_like(y_hat)
-    for s in range(y_hat.shape[1]):
-        C, slope = cost(y_hat[:, s].copy(), y[:, s].copy())
-        if np.shape(slope) != y_hat[:, s].shape:
-            raise ValueError(f"cost must return dC/dŷ of shape {y_hat[:, s].shape}, got {np.shape(slope)}.")
-        total += float(C)
-        dC_dy_hat[:, s] = slope
-    return total, dC_dy_hat
-
-
 def as_params(params: Any) -> Params:
     """Five finite arrays whose shapes fit each other."""
     if not isinstance(params, (tuple, list)) or len(params) != 5:
@@ -162,7 +47,106 @@ def as_params(params: Any) -> Params:
     return Params(a, as_matrix("b", b, (len(a), len(c))), c, as_matrix("d", d, (len(c), len(c))), e)
 
 
-def as_examples(params: Params, x: Any, y: Any, cost: Cost) -> list[tuple[Batch, Batch]]:
-    """Inputs and targets, batched alike. Other costs may have targets of another width than ŷ."""
-    n_targets = len(params.a) if cost is squared_error else None
-    return paired(as_batches("x", x, params.e.shape[1]), as_batches("y", y, n_targets))
+def forward_pass(params: Params, x: Array, h0: Array | float = 0.0) -> tuple[Array, Array]:
+    """The T + 1 rows u, which hold h_0 to h_T, and ŷ."""
+    h = np.empty((x.shape[1], len(params.c)))
+    h[...] = h0
+    return _sweep_forward(*params, np.ascontiguousarray(x), h)
+
+
+def backward_pass(params: Params, u: Array, dC_dy_hat: Array) -> tuple[Array, Array]:
+    """The gradients for [b 0 a] and for [d e c], given the rows u of the forward pass.
+
+    Each is the derivative at a weight's head times the value at its tail, summed over time and sequences.
+    """
+    T, S, N_y = dC_dy_hat.shape
+    rows = u.reshape(-1, u.shape[2])
+    future = np.zeros((S, len(params.c)))
+    length = 1 + STRETCH // future.size
+    to_p: Any = 0.0
+    for start in reversed(range(0, T, length)):
+        dC_dp = sweep_back(params.b, params.d, u[start + 1 :], dC_dy_hat[start : start + length], future)
+        to_p += dC_dp.T.dot(rows[start * S : start * S + len(dC_dp)])
+    return dC_dy_hat.reshape(-1, N_y).T.dot(rows[S:]), to_p
+
+
+def sweep_back(b: Array, d: Array, h: Array, dC_dy_hat: Array, future: Array) -> Array:
+    """dC/dp, a row for each step of each sequence. `future` is what p_(t+1) sends to h_t, and is updated."""
+    dC_dp = dC_dy_hat.reshape(-1, len(b)).dot(b)  # so far, only the share of the child ŷ_t
+    _sweep_back(d, h, dC_dp.reshape(-1, *future.shape), future)
+    return dC_dp
+
+
+def unstacked(to_y: Array, to_p: Array) -> Params:
+    """The parts of [b 0 a] and of [d e c]."""
+    N = len(to_p)
+    return Params(to_y[:, -1], to_y[:, :N], to_p[:, -1], to_p[:, :N], to_p[:, N:-1])
+
+
+@kernel
+def _sweep_forward(
+    a: Array, b: Array, c: Array, d: Array, e: Array, x: Array, h: Array
+) -> tuple[Array, Array]:
+    T, S, N_x = x.shape
+    N = len(c)
+    w_T = _stacked(d, e, c)
+    u = np.empty((T + 1, S, N + N_x + 1))
+    entries = h.reshape(S * N)
+    large = S > FEW or S * w_T.size > SMALL
+    for t in range(T + 1):
+        for s in range(S):
+            for j in range(N):
+                u[t, s, j] = h[s, j]
+            for l in range(N_x):
+                u[t, s, N + l] = x[t, s, l] if t < T else 0.0
+            u[t, s, N + N_x] = 1.0
+        if large:
+            np.dot(u[t], w_T, h)  # the next p
+        else:
+            _multiply(u, t, w_T, h)
+        tanh_inplace(entries)
+    y_hat = u[1:].reshape(T * S, -1) @ _stacked(b, np.zeros((len(a), N_x)), a)
+    return u, y_hat.reshape(T, S, -1)
+
+
+@kernel
+def _sweep_back(d: Array, h: Array, dC_dp: Array, future: Array) -> None:
+    T, S, N = dC_dp.shape
+    large = S > FEW or S * d.size > SMALL
+    for t in range(T - 1, -1, -1):
+        for s in range(S):
+            for j in range(N):
+                dC_dp[t, s, j] = (dC_dp[t, s, j] + future[s, j]) * (1 - h[t, s, j] * h[t, s, j])
+        if large:
+            np.dot(dC_dp[t], d, future)
+        else:
+            _multiply(dC_dp, t, d, future)
+
+
+@kernel
+def _stacked(d: Array, e: Array, c: Array) -> Array:
+    """[d e c], transposed."""
+    N = d.shape[1]
+    w_T = np.empty((N + e.shape[1] + 1, len(c)))
+    for j in range(len(c)):
+        for k in range(len(w_T) - 1):
+            w_T[k, j] = d[j, k] if k < N else e[j, k - N]
+        w_T[-1, j] = c[j]
+    return w_T
+
+
+@inlined
+def _multiply(v: Array, t: int, w: Array, out: Array) -> None:
+    """out = v[t] @ w: first the rows of w that are left over, then the others four at a time."""
+    K, N = w.shape
+    for s in range(len(out)):
+        for j in range(N):
+            total = 0.0
+            for k in range(np.uint64(K - K % 4), np.uint64(K)):  # unsigned: no test for a negative index
+                total += v[t, s, k] * w[k, j]
+            out[s, j] = total
+        for n in range(K // 4):
+            i = 4 * n
+            v0, v1, v2, v3 = v[t, s, i], v[t, s, i + 1], v[t, s, i + 2], v[t, s, i + 3]
+            for j in range(N):
+                out[s, j] += (v0 * w[i, j] + v1 * w[i + 1, j]) + (v2 * w[i + 2, j] + v3 * w[i + 3, j])
