@@ -6,7 +6,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.metadata import version
 from multiprocessing.connection import wait
 from typing import Any
@@ -16,8 +16,8 @@ from tqdm import tqdm
 from course_lib.assignments import Assignment
 from course_lib.grading.mark import NOT_FOUND, Conditions, Marks, mark
 from course_lib.grading.record import Record, Work, digest_of
+from course_lib.grading.session import end_with_parent, nothing_inherited
 from course_lib.grading.submission import Submission, Unmarkable
-from course_lib.grading.worker import end_with_parent, nothing_inherited
 from course_lib.paths import PACKAGE
 from course_lib.warmup import warm_for
 
@@ -35,12 +35,15 @@ def mark_works(works: list[Work], task: Assignment, record: Record, terms: Condi
     due = [work for work in works if anew or work.marked is None]
     keys = {work: prefix + digest_of(record.submission(work)[:3]) for work in due}
     new = {key: work for work, key in keys.items() if anew or not record.get(key)}
-    for work in new.values():
-        warm_for(record.submission(work).sources())
-    jobs = ((key, record.submission(work), task, terms) for key, work in new.items())
+
+    def each_job() -> Iterator[Job]:
+        for work in new.values():  # while the processes start
+            warm_for(record.submission(work).sources())
+        yield from ((key, record.submission(work), task, terms) for key, work in new.items())
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = min(terms.workers or cores, len(new), 60)  # Windows can wait on no more
-    causes = {}
+    jobs, causes = each_job(), {}
     with closing(_in_parallel(jobs, workers) if workers > 1 else (_mark_one(*job) for job in jobs)) as done:
         for key, outcome in tqdm(done, "Marking", len(new), unit="file", leave=False, disable=not new):
             if isinstance(outcome, OSError):
@@ -84,14 +87,13 @@ def _in_parallel(jobs: Iterator[Job], workers: int) -> Generator[Outcome, None, 
                 processes[ours] = spawn.Process(target=_serve, args=(theirs, scratch))
                 with theirs, nothing_inherited():
                     processes[ours].start()
-            busy: list[Any] = list(processes)
-            while busy:
-                pipe = busy.pop(busy.index(wait(busy)[0]))
-                if outcome := pipe.recv():  # at first, only word that it is ready
-                    yield outcome
-                if job := next(jobs, None):
-                    pipe.send(job)
-                    busy.append(pipe)
+            idle: list[Any] = list(processes)
+            while (job := next(jobs, None)) or len(idle) < workers:
+                if not (job and idle):
+                    idle.append(wait(processes.keys() - idle)[0])
+                    yield idle[-1].recv()
+                if job:
+                    idle.pop().send(job)
         except (EOFError, ConnectionError):
             raise OSError("One of the grader's processes was killed. Run it again to resume.") from None
         finally:
@@ -104,6 +106,6 @@ def _serve(pipe: Any, scratch: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     tempfile.tempdir = scratch
     end_with_parent()
-    pipe.send(None)
-    while True:
-        pipe.send(_mark_one(*pipe.recv()))
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        while True:
+            pipe.send(_mark_one(*pipe.recv()))

@@ -24,16 +24,17 @@ import sympy as sp
 
 from course_lib.checks.exercise import leaned_on
 from course_lib.grading import limits
-from course_lib.grading.confine import confine
+from course_lib.grading.confine import confine, obstacle
+from course_lib.grading.session import end_with_parent
 from course_lib.grading.shell import Shell
 from course_lib.grading.wire import pack_reply
-from course_lib.grading.worker import end_with_parent
 
 # No module that has kernels: each must find out in the worker that the cache is closed to writing.
-_COMMON = "asyncio ipywidgets matplotlib.pyplot pandas scipy.linalg scipy.special statistics tqdm"
-_OURS = "checks.compare data explore.trainer numerics.optimise numerics.results numerics.self_check"
-for _name in (*_COMMON.split(), "numba.extending", *(f"course_lib.{name}" for name in _OURS.split())):
+_COMMON = "asyncio ipywidgets matplotlib.pyplot numba.extending pandas scipy.optimize statistics"
+_OURS = "checks.compare data explore.trainer numerics.optimise numerics.self_check"
+for _name in (*_COMMON.split(), *(f"course_lib.{name}" for name in _OURS.split())):
     import_module(_name)
+obstacle()  # loads Landlock and libseccomp
 numba.njit(lambda: 0)()  # most of the time that loading a first kernel takes
 sp.simplify(sp.tanh(sp.Symbol("x") + 1).diff())  # SymPy imports much of itself on first use
 _SHELL = Shell.start()

@@ -141,8 +141,13 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
     left = [f for f in left if not (f.script and (f.parts[:-1], f.origin.file[:-2]) in notebooks)]
     chosen, origin = left[0], left[0].origin
     work = _work(left, assignment, file=_listed(left), attempt=origin.attempt)
+    authors, own = {file.origin.author for file in candidates} - {""}, personal(origin.student.name)
+    signed = own and any(author in own or own in author for author in authors)
     if faults := [f"{file.parts[-1]}: " * (len(left) > 1) + file.fault for file in left if file.fault]:
         work.doubt = " ".join(faults[:5])
+    elif len(authors) > 1 and not signed and len({file.digest for file in candidates}) > 1:
+        cause = "Its answers bear different names. If they are several students', grade that folder alone."
+        work.file, work.doubt = _listed(candidates), f"{cause} If not, give the one to be marked."
     elif len({file.digest for file in left}) > 1:
         work.doubt = f"{len(left)} different files answer this assignment. Give the one to be marked alone."
     else:
@@ -151,7 +156,7 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
         work.notes += ["Handed in late."] * origin.late
         if others := _listed([file for file in candidates if file is not chosen]):
             work.notes.append(f"Not marked, being an earlier attempt, a copy or an export: {others}.")
-        work.doubt = work.doubt if origin.student.id or personal(origin.student.name) else NAMELESS
+        work.doubt = work.doubt if origin.student.id or own else NAMELESS
     return work
 
 

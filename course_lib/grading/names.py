@@ -29,8 +29,12 @@ _TITLE = (
     rf"(?:{_NAMES}|(?:section|class|tutorial)[ _-][a-z](?![a-z])|(?:home ?work|hw|week|assignment|problem[ _-]?set"
     rf"|pset|lab|lesson|exercises?|section|class|tutorial|exam|midterm|project|late){_NUMBER})"
 )
-_VERSION = r"attempt|draft|final|copy(?: of)?|old|new|work|untitled|solutions?|answers?|notebook|v(?=\d)"
+_VERSION = (
+    r"attempt|draft|final|copy(?: of)?|old|new|work|untitled|solutions?|answers?|notebook|backup|v(?=\d)"
+)
 _NOBODYS = re.compile(rf"(?i)(?<![a-z])(?:{_TITLE}|(?:{_VERSION}){_NUMBER})(?![a-z])|\(\d+\)|\.\w{{2,5}}$")
+_DAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)days?"
+_MEETING = re.compile(rf"(?i)(?<![a-z])(?:{_DAY}|morning|afternoon|evening|\d[\d.: ]*[ap]m)(?![a-z])")
 _CONTAINER = re.compile(rf"(?i)submissions?\b.*|submitted|(?:{_NAMES})(\.zip)?")
 LASTING_IDS = ("Canvas", "Blackboard", "Brightspace")  # Moodle's are new for each assignment
 
@@ -49,6 +53,7 @@ class Origin(NamedTuple):
     late: bool = False
     reply: str = ""  # the name under which the platform takes feedback on it
     loose: bool = False  # nothing but the file's own name says that it is a student's
+    author: str = ""  # what may be a person's name, on the file or folder that lies within the student's
 
 
 def personal(name: str) -> str:
@@ -78,7 +83,9 @@ def origins(paths: list[Parts], answers: list[str], known: Collection[str] = ())
         name = re.sub(rf"(?i)^{_TITLE}[ _-]+|[ _-]+{_TITLE}$", "", stem)
         numbers = re.findall(r"(?i)attempt[ _-]?(\d+)", "/".join(rest))
         student = Student(name if personal(name) and not re.fullmatch(r"\w|\d\d", name) else stem)
-        return Origin(student, parts[-1], "", int([*numbers, 0][0]), loose=not rest) if first else None
+        author = personal(rest[0]) if rest else ""
+        found = Origin(student, parts[-1], attempt=int([*numbers, 0][0]), loose=not rest, author=author)
+        return found if first else None
 
     return list(map(origin, paths))
 
@@ -104,13 +111,16 @@ def _classes(paths: list[Parts], answers: list[str], known: Collection[str]) -> 
     for outer in classes:
         alike = all(map(crowded, inside[outer]))  # beside one student's folder, another is a student's too
         for folder in inside[outer]:
-            by_content = alike or (_is_title(folder[-1]) and crowd(folder))
+            met = {name for names in authors[folder].values() for name in names if name in known}
+            by_content = alike or len(met) > 1 or (_is_title(folder[-1]) and crowd(folder))
             if _CONTAINER.fullmatch(folder[-1]) or (by_content and plain(folder[-1]) not in known):
                 classes.append(folder)
     return set(classes)
 
 
 def _is_title(name: str) -> bool:
+    """Whether it names a week or a class, such as "Homework 3" or "Tuesday lab", and nobody."""
+    name = _MEETING.sub("class", name)
     return not personal(name) and bool(re.match(rf"(?i){_TITLE}", name))
 
 

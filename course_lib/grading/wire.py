@@ -23,6 +23,7 @@ from course_lib.checks.verdict import Mistake
 from course_lib.grading import limits
 
 Symbols = dict[str, sp.Symbol]
+Reply = tuple[str, list[str], Any]  # a status, words for people to read, and a value for a check
 
 _MOST = limits.RESULT // 8  # entries of an array
 _COLLECTIONS = {"tuple": tuple, "list": list, "set": set}
@@ -48,13 +49,12 @@ def pack_request(request: Any) -> tuple[bytes, Symbols]:
 
 
 def pack_reply(status: str, words: Sequence[str] = (), value: Any = None) -> bytes:
-    """`words` are for people to read; `value` is for a check."""
     arrays: list[bytes] = []
     tree = _encode(value, arrays)
     return b"".join([json.dumps([status, words, tree]).encode(), b"\0", *arrays])
 
 
-def unpack_reply(reply: bytes, symbols: Symbols) -> tuple[str, list[str], Any]:
+def unpack_reply(reply: bytes, symbols: Symbols) -> Reply:
     """Undo `pack_reply`, or raise a Mistake."""
     text, _, arrays = reply.partition(b"\0")
     if len(text) > limits.RESULT_TEXT:

@@ -126,6 +126,23 @@ def test_students_are_known_by_their_paths(collected, paths, students):
     assert all(entry.digest and entry.assignment == LESSON.name for entry in entries)
 
 
+@pytest.mark.parametrize("beside", ["ada/x.ipynb", "ada.ipynb", "ada_1_9001_x.ipynb"])
+@pytest.mark.parametrize("inside", ["{}.ipynb", "{}/work.ipynb"])
+@pytest.mark.parametrize("folder", ["Tuesday lab", "lab_friday_2pm", "Monday morning"])
+def test_a_loose_folder_that_is_named_for_a_class_holds_students(collected, beside, inside, folder):
+    files = {f"{folder}/{inside.format(name)}": work for name, work in (("bo", WORK), ("cy", DRAFT))}
+    entries = collected(files | {beside: WORK})
+    assert [(entry.student.name, entry.doubt) for entry in entries] == [("ada", ""), ("bo", ""), ("cy", "")]
+
+
+@pytest.mark.parametrize("second", [DRAFT, BLANK], ids=["worked", "blank"])
+def test_any_other_folder_of_several_names_needs_attention_unless_they_are_known(collected, second):
+    files = {"ada/x.ipynb": WORK, "Room 4/bo.ipynb": WORK, "Room 4/cy.ipynb": second}
+    _, room = collected(files)
+    assert not room.digest and "several students" in room.doubt and "cy.ipynb" in room.file
+    assert [entry.student.name for entry in collected(files, {"bo", "cy"})] == ["ada", "bo", "cy"]
+
+
 def test_nested_zips_are_opened_and_litter_is_left(collected):
     litter = {"__MACOSX/._x.ipynb": b"\0\5", ".ipynb_checkpoints/x-checkpoint.ipynb": DRAFT, ".DS_Store": b""}
     inner = zipped({"hw/more.zip": zipped({"x.ipynb": WORK, "plot.png": b""}), "util.py": b"x = 1", **litter})

@@ -4,14 +4,14 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
 
 from course_lib.checks.verdict import Mistake
-from course_lib.grading import confine, worker
+from course_lib.grading import confine
 from course_lib.grading.grade import grade
+from course_lib.grading.session import nothing_inherited
 from course_lib.paths import PACKAGE
 from tests.grading.support import needs_confinement, running
 from tests.grading.test_running import has_ended
@@ -144,7 +144,7 @@ def test_a_child_that_detaches_twice_still_ends():
 
 def test_a_new_process_is_given_none_of_the_instructors_variables(monkeypatch):
     monkeypatch.setenv("MADE_UP_TOKEN", "abc")
-    with worker.nothing_inherited():
+    with nothing_inherited():
         inherited = subprocess.check_output(
             [sys.executable, "-c", "import os; print(*os.environ)"], text=True
         )
@@ -192,8 +192,10 @@ def test_a_file_named_like_a_module_is_not_imported_from_the_working_folder(comm
         (folder / f"{student}.py").write_text(
             f"def fork_slope(dv, dw, u, v, w): return (2 * dv + dw) * v  # {student}"
         )
-    done = subprocess.run(
-        [Path(sys.executable).with_name("course"), *command], cwd=folder, capture_output=True
+    script = tmp_path / "course.py"  # `course`, with the start method that macOS has and not only Linux's
+    script.write_text(
+        "import multiprocessing\nfrom course_lib.cli import main\nmultiprocessing.set_start_method('spawn')\nmain()"
     )
+    done = subprocess.run([sys.executable, script, *command], cwd=folder, capture_output=True)
     assert not trace.exists()
     assert b"Graded: 2" in done.stdout or b"2/10" in done.stdout, done

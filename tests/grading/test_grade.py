@@ -21,9 +21,9 @@ from course_lib.checks.own_work import Rules
 from course_lib.checks.verdict import Mistake
 from course_lib.cli import main
 from course_lib.grading import batch, confine
-from course_lib.grading.alike import groups_alike
 from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
+from course_lib.grading.pages import groups_alike
 from course_lib.syllabus import find_lesson
 from tests.grading.support import (
     CONFINED,
@@ -311,14 +311,17 @@ def test_a_run_that_is_interrupted_ends_with_all_its_processes_and_resumes(tmp_p
         {f"{name}.ipynb": ipynb([*one_answer(), f"{slow} # {name}"]) for name in ("bo", "cy", "di")},
     )
     command = [sys.executable, "-c", "from course_lib.cli import main; main()", "grade", "in", "--out", "out"]
-    with subprocess.Popen([*command, "--unconfined"], cwd=tmp_path, start_new_session=True) as run:
+    with subprocess.Popen(
+        [*command, "--unconfined"], cwd=tmp_path, start_new_session=True, stderr=subprocess.PIPE
+    ) as run:
         while not (tmp_path / "started").exists() and run.poll() is None:
             time.sleep(0.1)
         family = psutil.Process(run.pid).children(recursive=True)
         with pytest.raises(OSError, match="Another run"):
             graded(tmp_path)
         (os.killpg if sign == "SIGINT" else os.kill)(run.pid, getattr(signal, sign))
-        assert run.wait(25) != 0
+        said = run.communicate(timeout=25)[1]
+    assert run.returncode and b"Traceback" not in said and (b"No mark is lost" in said) == (sign == "SIGINT")
     assert all(map(has_ended, family))
     (tmp_path / "go").touch()
     assert [row.score for row in grade(tmp_path / "in", tmp_path / "out", confined=False).rows] == [

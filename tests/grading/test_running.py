@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from course_lib.checks.verdict import Mistake
-from course_lib.grading import limits, mark, worker
+from course_lib.grading import limits, mark
 from course_lib.grading.mark import mark_file
 from course_lib.grading.submission import Unmarkable
 from course_lib.warmup import warm_for, warmups_for
@@ -262,7 +262,7 @@ def test_a_worker_ends_when_the_grader_is_killed():
 
 def test_spawn_gives_the_same_marks_as_the_fork_server(monkeypatch):
     forked = marks_of(one_answer())
-    monkeypatch.setattr(worker, "START_METHOD", "spawn")
+    monkeypatch.setattr("course_lib.grading.session.START_METHOD", "spawn")
     assert marks_of(one_answer(), timeout=120) == forked
     assert forked.score == FIRST.marks
 
