@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from course_lib.symbolic.functions import derivative, power_log
-from course_lib.symbolic.typeset import aligned, latex, slope
+from course_lib.symbolic.typeset import aligned, latex, slope_of
 
 
 class FlowGraph:
@@ -27,15 +27,15 @@ class FlowGraph:
         self.nodes = [*self.inputs, *formulas]
         if len({u.name for u in self.nodes}) < len(self.nodes):
             raise ValueError("Two symbols have one name but different assumptions. Make each symbol once.")
-        position = {u: k for k, u in enumerate(self.nodes)}
-        self.children: dict[sp.Symbol, list[sp.Symbol]] = {u: [] for u in self.nodes}
+        self.children: dict[sp.Symbol, list[sp.Symbol]] = {u: [] for u in self.inputs}
         self.local: dict[tuple[sp.Symbol, sp.Symbol], sp.Expr] = {}  # local[v, u] is ∂v/∂u
         for v, formula in self.formulas.items():
             for u in self.parents[v]:
-                if position[u] >= position[v]:
+                if u not in self.children:
                     raise ValueError(f"{v} reads {u}, which has not been computed yet.")
                 self.children[u].append(v)
                 self.local[v, u] = derivative(formula, u).xreplace({formula: v} if formula.args else {})
+            self.children[v] = []
 
     @classmethod
     def of(cls, expression: sp.Expr) -> "FlowGraph":
@@ -93,17 +93,8 @@ class FlowGraph:
 
     def backward_latex(self, u: sp.Symbol) -> str:
         """The right side of the sweep's equation for dC/du."""
-        shares = []
-        for v in self.children[u]:
-            local = self.local[v, u]
-            factor = latex(local)
-            if v == self.cost:
-                shares.append(factor)
-                continue
-            if local.is_Add or local.could_extract_minus_sign():
-                factor = rf"\left({factor}\right)"
-            shares.append(slope(latex(self.cost), latex(v)) + ("" if local == 1 else rf"\, {factor}"))
-        return " + ".join(shares).replace("+ -", "-") or ("1" if u == self.cost else "0")
+        slopes = {v: 1 if v == self.cost else slope_of(self.cost, v) for v in self.children[u]}
+        return "1" if u == self.cost else latex(*[slopes[v] * self.local[v, u] for v in slopes])
 
     def _repr_latex_(self) -> str:
         return aligned([(latex(v), latex(formula)) for v, formula in self.formulas.items()])

@@ -37,7 +37,5 @@ def derivative(formula: sp.Expr, u: sp.Symbol) -> sp.Expr:
     # A plain symbol may be complex, and SymPy then cannot differentiate Abs or sign.
     plain = [s for s in formula.free_symbols if not s.is_real] if formula.has(sp.Abs, sp.sign) else []
     real = {s: sp.Dummy(s.name, real=True) for s in plain}
-    formula = formula.xreplace(real).replace(
-        lambda e: e.is_Pow and not e.exp.is_number, lambda e: _power(*e.args)
-    )
+    formula = formula.xreplace(real).replace(sp.Pow, lambda v, n: v**n if n.is_number else _power(v, n))
     return formula.diff(real.get(u, u)).replace(_power, sp.Pow).xreplace({r: s for s, r in real.items()})

@@ -31,7 +31,7 @@ from course_lib.symbolic.system import (
     substituted,
     within,
 )
-from course_lib.symbolic.typeset import SLOPE, aligned, latex
+from course_lib.symbolic.typeset import SLOPE, aligned, latex, slope_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,12 +60,13 @@ class Derivation:
 
     def cost_and_gradient(self, /, **given: Any) -> tuple[float, dict[str, Array]]:
         """Run `code`, with each parameter and data array passed by name. The gradient is a dict by name too."""
-        cost, gradient = self.program.run("cost_and_gradient", given)
-        return float(cost), {name: gradient[name] for name in given if name in gradient}
+        found, cost = self.program.run(given), self.system.cost.name
+        parameters = [u.name for u in self.program.parameters]
+        return float(found[cost]), {name: found[f"d{cost}/d{name}"] for name in given if name in parameters}
 
     def evaluate(self, /, **given: Any) -> dict[str, Array]:
         """The same run, for every computed array by name, and each derivative under a name such as "dC/dh"."""
-        return {name: np.array(value, float) for name, value in self.program.run("everything", given).items()}
+        return {name: np.array(value, float) for name, value in self.program.run(given).items()}
 
     def init(self, /, seed: Seed = 0, **sizes: int) -> dict[str, Array]:
         """Parameters to train from, as `rnn.init` makes them: small random matrices, and zeros for the rest."""
@@ -80,14 +81,13 @@ class Derivation:
         return params
 
     def _repr_latex_(self) -> str:
-        sides = [(left, " + ".join(map(latex, shares)) or "0") for left, shares in self.shares.items()]
-        rows = [(latex(left), right.replace("+ -", "-")) for left, right in sides]
+        rows = [(latex(left), latex(*shares)) for left, shares in self.shares.items()]
         short = len(rows) > 5 and max(len(right) for _, right in rows) < 190
         return aligned(rows, columns=2 if short else 1, note=r",\quad ".join(self._boundaries()))
 
     def _boundaries(self) -> list[str]:
         """Where a recursion starts: the derivatives that are 0 because they lie outside their range."""
-        slopes = [_slope(self.system, left) for left, _ in self.system.equations.values()]
+        slopes = [slope_of(self.system.cost, left) for left, _ in self.system.equations.values()]
         own = {base_of(slope): slope for slope in slopes}
         read = {e for shares in self.shares.values() for share in shares for e in share.atoms(sp.Indexed)}
         conditions = set()
@@ -113,13 +113,12 @@ def derive(equations: Iterable[sp.Eq], parameters: Iterable[Any]) -> Derivation:
     system = System(equations)
     targets = {base: left for base, (left, _) in reversed(system.equations.items()) if base != system.cost}
     targets |= {base: _entry_of_parameter(base, system) for base in parameters}
-    known = sorted(system.indices, key=str)
     collected: dict[Any, dict[Any, sp.Expr]] = {base: defaultdict(lambda: sp.S.Zero) for base in targets}
     for sides in system.equations.values():
-        own = {i: private(i, (i.lower, i.upper)) for i in indices_of(sides[0])}
+        own = {i: private(i, (1, i.upper)) for i in indices_of(sides[0])}
         left = sides[0].xreplace(own)
         right = substituted(sides[1], own)
-        slope = sp.S.One if left == system.cost else _slope(system, left)
+        slope = sp.S.One if left == system.cost else slope_of(system.cost, left)
         for entry, local, summed in _local_derivatives(right, sp.S.One, (), targets):
             if isinstance(right, sp.Function):
                 local = local.xreplace({right: left})  # 1 - h², not 1 - tanh²(p)
@@ -128,7 +127,7 @@ def derive(equations: Iterable[sp.Eq], parameters: Iterable[Any]) -> Derivation:
             fixed, deltas = _contract(entry, target, running)
             # Past the end of a left side's range, dC/dv is 0 and the share vanishes. A sum needs a bracket.
             brackets = sp.Mul(*[within(fixed[i], i.lower, i.upper) for i in summed if i in fixed])
-            readable = functools.partial(_readable, target=target, known=known)
+            readable = functools.partial(_readable, system, target)
             free: dict[sp.Idx, sp.Idx] = {}
             for i in running:
                 if i not in fixed:
@@ -136,14 +135,9 @@ def derive(equations: Iterable[sp.Eq], parameters: Iterable[Any]) -> Derivation:
             scope = {i: value.xreplace(free) for i, value in fixed.items()} | free
             share = substituted(local, scope, readable) * (deltas * brackets).xreplace(scope)
             collected[base_of(entry)][slope.xreplace(scope), tuple(free.values())] += share
-    slopes = {u: _slope(system, targets[u]) for u in targets}
+    slopes = {u: slope_of(system.cost, targets[u]) for u in targets}
     shares = {slopes[u]: _shares(collected[u]) for u in targets}
     return Derivation(system, shares, Program(system, {u: (slopes[u], shares[slopes[u]]) for u in targets}))
-
-
-def _slope(system: System, entry: sp.Expr) -> sp.Expr:
-    name = f"{SLOPE}{system.cost.name}/{SLOPE}{base_of(entry).name}"
-    return sp.IndexedBase(name)[entry.indices] if isinstance(entry, sp.Indexed) else sp.Symbol(name)
 
 
 def _entry_of_parameter(base: Any, system: System) -> sp.Expr:
@@ -156,7 +150,7 @@ def _entry_of_parameter(base: Any, system: System) -> sp.Expr:
         raise OutOfReach(f"The parameter {base} has an axis of unknown size, since no index runs along it.")
     own: list[sp.Idx] = []
     for first, *_ in system.given[base]:
-        own.append(_readable(first, (1, first.upper), own, sp.S.One, sorted(system.indices, key=str)))
+        own.append(_readable(system, sp.S.One, first, (1, first.upper), own))
     return base[tuple(own)] if own else base
 
 
@@ -175,9 +169,7 @@ def _local_derivatives(
             if argument.has(*targets):
                 local = derivative(expression.func(*slots), slot)
                 if local.has(sp.Derivative, sp.Subs, sp.DiracDelta):
-                    raise OutOfReach(
-                        f"{type(expression).__name__} has no derivative that the deriver can use."
-                    )
+                    raise OutOfReach(f"{type(expression).__name__} has no derivative that we can use.")
                 local = local.xreplace(dict(zip(slots, expression.args)))
                 yield from _local_derivatives(argument, outer * local, summed, targets)
 
@@ -199,13 +191,11 @@ def _contract(
     return fixed, deltas
 
 
-def _readable(
-    index: sp.Idx, span: Any, visible: Iterable[sp.Expr], target: sp.Expr, known: list[sp.Idx]
-) -> sp.Idx:
+def _readable(system: System, target: sp.Expr, index: sp.Idx, span: Any, visible: Iterable[Any]) -> sp.Idx:
     """The index under its own name if that is free, else another with its range (k for j), else primed."""
     taken = {i.name for i in sp.Tuple(target, *visible).atoms(sp.Idx)}
     name = index.name.partition(PRIVATE)[0]
-    alike = [i.name for i in known if (i.lower, i.upper) == span]
+    alike = sorted(i.name for i in system.indices if (i.lower, i.upper) == span)
     primed = (name + "'" * count for count in itertools.count(1))
     return sp.Idx(next(n for n in itertools.chain([name], alike, primed) if n not in taken), span)
 

@@ -24,9 +24,8 @@ def at(array: Any, rows: Any, axis: int = 0) -> Any:
     """array[rows] along an axis, with zeros for the rows that lie outside it."""
     if axis == 0 and isinstance(rows, int):
         return array[rows] if 0 <= rows < len(array) else np.zeros(array.shape[1:])
-    inside = np.reshape(
-        (rows >= 0) & (rows < array.shape[axis]), np.shape(rows) + (1,) * (array.ndim - axis - 1)
-    )
+    rows = np.asarray(rows)
+    inside = ((rows >= 0) & (rows < array.shape[axis])).reshape(rows.shape + (1,) * (array.ndim - axis - 1))
     return np.where(inside, array.take(rows, axis, mode="clip"), 0.0)
 
 
@@ -81,12 +80,7 @@ class Printer(NamedTuple):
             inside = within(index, 1, greatest if size is None else size) == 1
             if inside and not row.axes:
                 places.append(row.code)
-            elif (
-                inside
-                and (index - row.axes[0]).is_Integer
-                and least.is_Integer
-                and (greatest - size).is_Integer
-            ):
+            elif inside and all(n.is_Integer for n in (index - row.axes[0], least, greatest - size)):
                 places.append(f"{least - 1 or ''}:{greatest - size or ''}")
             else:
                 places.append(":")
@@ -97,26 +91,21 @@ class Printer(NamedTuple):
         code = self.name(entry.base) + (f"[{', '.join(places)}]" if places else "")
         for rows in gathers:
             code = f"at({code}, {rows})"
-        distinct = tuple(dict.fromkeys(axes))
-        return (
-            Tensor(code, distinct)
-            if len(distinct) == len(axes)
-            else _einsum([Tensor(code, tuple(axes))], distinct)
-        )
+        whole, distinct = Tensor(code, tuple(axes)), tuple(dict.fromkeys(axes))
+        return whole if whole.axes == distinct else _einsum([whole], distinct)
 
     def masked(self, share: sp.Expr) -> sp.Expr:
         """Past the end of time dC/dv is 0, which is not enough if the local derivative has no value there."""
-        if _is_finite(share):
+        if is_finite(share):
             return share
         slopes = [factor for factor in sp.Mul.make_args(share) if is_slope(factor) and factor.is_Indexed]
-        return sp.Mul(
-            share, *[within(i, 1, n) for s in slopes for i, n in zip(s.indices, self.shapes[s.base])]
-        )
+        brackets = [within(i, 1, n) for s in slopes for i, n in zip(s.indices, self.shapes[s.base])]
+        return sp.Mul(share, *brackets)
 
     def _sum(self, term: sp.Expr, summed: Sequence[sp.Idx]) -> Tensor:
         """Factors with the same axes multiply entry by entry. Those groups then contract."""
         factors = sp.Mul.make_args(term)
-        if any(type(factor) in BRACKETS for factor in factors) and not _is_finite(term):
+        if any(type(factor) in BRACKETS for factor in factors) and not is_finite(term):
             factors = (term,)  # the bracket must stay with what it hides
         groups: dict[frozenset[sp.Idx], list[sp.Expr]] = defaultdict(list)
         for factor in factors:
@@ -142,16 +131,12 @@ class Printer(NamedTuple):
         kept = (*[i for i in kept if i not in self.wanted], *[i for i in self.wanted if i in kept])
         shared = tuple(i for i in parts[0].axes if i in parts[1].axes)
         if len(parts) == 2 and len(shared) == 1 and set(every) - set(kept) == set(shared):
-            orders = [(u, v) for u, v in (parts, parts[::-1]) if len(v.axes) <= 2]
-            for u, v in sorted(
-                orders, key=lambda pair: pair[0].axes[-1:] != shared or pair[1].axes[:1] != shared
-            ):
+            straight = parts[1].axes[-1:] == shared == parts[0].axes[:1]  # the second goes first, unturned
+            for u, v in (parts[::-1], parts) if straight else (parts, parts[::-1]):
                 rows, columns = ([i for i in part.axes if i not in shared] for part in (u, v))
-                if (*rows, *columns) == kept:
+                if (*rows, *columns) == kept and len(columns) < 2:
                     return Tensor(f"({u.along([*rows, *shared])} @ {v.along([*shared, *columns])})", kept)
-        return _einsum(
-            parts, kept, "" if self.time else ", optimize=True"
-        )  # planning outlasts a small product
+        return _einsum(parts, kept, optimize=not self.time)  # in a loop, planning would outlast the product
 
 
 class _Arithmetic(SciPyPrinter):
@@ -166,9 +151,7 @@ class _Arithmetic(SciPyPrinter):
             return self.leaves[expr]
         factors = sp.Mul.make_args(expr) if isinstance(expr, sp.Expr) else ()
         if brackets := [factor for factor in factors if type(factor) in BRACKETS]:
-            tests = [
-                f"({self._print(b.args[0])} {BRACKETS[type(b)]} {self._print(b.args[1])})" for b in brackets
-            ]
+            tests = [f"({BRACKETS[type(b)].join(map(self._print, b.args))})" for b in brackets]
             rest = sp.Mul(*[factor for factor in factors if factor not in brackets])
             return f"np.where({' & '.join(tests)}, {self._print(rest)}, 0.0)"
         if isinstance(expr, sp.Function | sp.Max | sp.Min) and (name := type(expr).__name__) in _CALLS:
@@ -182,13 +165,12 @@ class _Arithmetic(SciPyPrinter):
             raise OutOfReach(f"NumPy and SciPy have no function for {type(expr).__name__}.") from None
 
     def _as_ordered_terms(self, expr: sp.Expr, order: Any = None) -> list[sp.Expr]:
-        return sorted(
-            super()._as_ordered_terms(expr, order), key=lambda term: term.as_coeff_Mul()[0].is_negative
-        )
+        terms = super()._as_ordered_terms(expr, order)
+        return sorted(terms, key=lambda term: term.as_coeff_Mul()[0].is_negative)
 
 
 _CALLS = {
-    "sigmoid": "scipy.special.expit({})",
+    "sigmoid": "sigmoid({})",
     "power_log": "scipy.special.xlogy(({0}) ** ({1}), {0})",
     "Heaviside": "np.heaviside({}, {})",
     "Max": "np.maximum({}, {})",
@@ -204,18 +186,17 @@ def _leaves(expression: sp.Expr) -> Iterator[sp.Expr]:
             yield from _leaves(argument)
 
 
-def _is_finite(expression: sp.Expr) -> bool:
+def is_finite(expression: sp.Expr) -> bool:
     """Whether it has a value whatever it reads, the zeros outside an array included."""
     whole_powers = all(p.exp.is_Integer and p.exp > 0 or p.base.is_positive for p in expression.atoms(sp.Pow))
     return whole_powers and all(isinstance(f, EVERYWHERE_FINITE) for f in expression.atoms(sp.Function))
 
 
-def _einsum(parts: Sequence[Tensor], kept: tuple[sp.Idx, ...], options: str = "") -> Tensor:
+def _einsum(parts: Sequence[Tensor], kept: tuple[sp.Idx, ...], optimize: bool = False) -> Tensor:
     letters: dict[sp.Idx, str] = {}
     for i in dict.fromkeys(i for part in parts for i in part.axes):
         spare = [letter for letter in string.ascii_letters if letter not in letters.values()]
         letters[i] = i.name[0] if i.name[0] in spare else spare[0]
     *given, result = ("".join(letters[i] for i in axes) for axes in [*(part.axes for part in parts), kept])
-    return Tensor(
-        f"np.einsum('{','.join(given)}->{result}', {', '.join(p.code for p in parts)}{options})", kept
-    )
+    arguments = [repr(f"{','.join(given)}->{result}"), *(part.code for part in parts)]
+    return Tensor(f"np.einsum({', '.join(arguments + ['optimize=True'] * optimize)})", kept)

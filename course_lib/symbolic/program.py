@@ -3,7 +3,6 @@
 import ast
 import functools
 import keyword
-import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -15,9 +14,9 @@ import sympy as sp
 
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import as_array, as_count
-from course_lib.symbolic.printer import Printer, at
-from course_lib.symbolic.system import System, base_of, indices_of, schedule, substituted
-from course_lib.symbolic.typeset import SLOPE
+from course_lib.symbolic.printer import Printer, at, is_finite
+from course_lib.symbolic.system import PRIVATE, System, base_of, indices_of, schedule, substituted
+from course_lib.symbolic.typeset import SLOPE, is_slope
 
 SCOPE = {"np": np, "scipy": scipy, "at": at, "sigmoid": scipy.special.expit}  # all that the code needs
 RESERVED = {*SCOPE, *keyword.kwlist, "numpy", "abs", "len", "range", "reversed"}
@@ -41,9 +40,9 @@ class Program:
         self.backward = backward
         self.parameters = [u for u in backward if u in system.given]
         self.terms = {left: [right] for left, right in system.equations.values()}
-        self.terms |= {
-            left: [substituted(share, {}) for share in shares] for left, shares in backward.values()
-        }
+        for u, (left, shares) in backward.items():
+            shares = [substituted(share, {}) for share in shares]
+            self.terms[left] = shares if u in system.given else list(map(self._prepared, shares))
         self.shapes: dict[Any, list[Any]] = {
             u: [axis[0].upper if axis else None for axis in axes] for u, axes in system.given.items()
         }
@@ -51,96 +50,88 @@ class Program:
         sizes = sp.Tuple(*[i.upper for i in system.indices]).free_symbols
         limits = [s.limits for _, right in system.equations.values() for s in right.atoms(sp.Sum)]
         sizes |= sp.Tuple(*[limit[1:] for each in limits for limit in each]).free_symbols
-        # Where a size can be read off: an array and its axis.
-        self.sizes = {
-            n: (u, axis)
-            for u in reversed(system.given)
-            for axis, n in enumerate(self.shapes[u])
-            if n in sizes
-        }
+        axes = [(n, (u, axis)) for u in reversed(system.given) for axis, n in enumerate(self.shapes[u])]
+        self.sizes = {n: place for n, place in axes if n in sizes}  # an array and an axis to read each off
         others = {*system.given, *sizes} - {*self.parameters, *self.sizes}
         self.arguments = [*self.parameters, *sorted(others, key=str)]
         self.whole = sizes | {u for u in others if u.is_Symbol and u.is_integer}
         self._names: dict[Any, str] = {}
         self._checked: Any = None
 
-    @property
-    def code(self) -> Code:
-        gradient = ", ".join(
-            f"{u.name!r}: {self._name(base_of(self.backward[u][0]))}" for u in self.parameters
-        )
-        return self._function("cost_and_gradient", f"{self._name(self.system.cost)}, {{{gradient}}}")
+    def _prepared(self, share: sp.Expr) -> sp.Expr:
+        """A costly local derivative becomes an array, which is computed before any loop."""
+        factors = sp.Mul.make_args(share.function if isinstance(share, sp.Sum) else share)
+        slope = next(filter(is_slope, factors), sp.S.One)
+        own = [i for index in indices_of(slope) for i in index.atoms(sp.Idx) if i.lower == 1]
+        local = sp.Mul(*[f for f in factors if f != slope and _running(f) <= set(own) and is_finite(f)])
+        is_costly = local.has(sp.Function) or len(local.atoms(sp.Add, sp.Mul)) > 2
+        if not (is_costly and 0 < len(set(own)) == len(own) == len(slope.indices)):
+            return share
+        entry = sp.IndexedBase(f"local{PRIVATE}{1 + sum(PRIVATE in base_of(v).name for v in self.terms)}")[
+            tuple(own)
+        ]
+        self.terms[entry] = [local]
+        rest = sp.Mul(entry, *[f for f in factors if f not in sp.Mul.make_args(local)])
+        return sp.Sum(rest, *share.limits) if isinstance(share, sp.Sum) else rest
 
-    def run(self, function: str, given: Mapping[str, Any]) -> Any:
-        """Call "cost_and_gradient" or "everything", once the arguments are known to fit each other."""
-        values = {}
+    @functools.cached_property
+    def code(self) -> Code:
+        gradient = [f"{u.name!r}: {self._name(base_of(self.backward[u][0]))}" for u in self.parameters]
+        return self._text(f"{self._name(self.system.cost)}, {{{', '.join(gradient)}}}")
+
+    def run(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Every computed array and derivative by name, once the arguments are known to fit each other."""
+        values: dict[Any, Any] = {}
         for u in [*self.arguments, *(size for size in self.sizes if size.name in given)]:
             if u.name not in given:
-                raise ValueError(
-                    f"Pass {u.name}=...: the equations need {', '.join(map(str, self.arguments))}."
-                )
-            value = given[u.name]
-            values[u] = (
-                as_count(u.name, value, minimum=int(bool(u.is_positive)))
-                if u in self.whole
-                else as_array(u.name, value)
-            )
+                raise ValueError(f"Pass {u.name}=...: the code needs {', '.join(map(str, self.arguments))}.")
+            if u in self.whole:
+                values[u] = as_count(u.name, given[u.name], minimum=int(bool(u.is_positive)))
+            else:
+                values[u] = as_array(u.name, given[u.name])
         layout = [value if u in self.whole else np.shape(value) for u, value in values.items()]
         if layout != self._checked:  # a training loop asks the same question every time
             self._check(values)
             self._checked = layout
         with np.errstate(all="ignore"):  # np.where computes what it then hides
-            return self._functions[function](*[values[u] for u in self.arguments])
+            return self._function(*[values[u] for u in self.arguments])
 
     def _check(self, values: Mapping[Any, Any]) -> None:
         """NumPy would broadcast an axis of length 1, and give a wrong gradient."""
         arrays = {u: axes for u, axes in self.system.given.items() if u not in self.whole}
         for u, axes in arrays.items():
             if values[u].ndim != len(axes) or values[u].size == 0:
-                raise ValueError(
-                    f"Pass {u.name}=..., an array with {len(axes)} axes; got shape {values[u].shape}."
-                )
+                raise ValueError(f"Pass {u.name}=... with {len(axes)} axes; got shape {values[u].shape}.")
         sizes = {n: values[u].shape[axis] for n, (u, axis) in self.sizes.items()}
         sizes |= {n: values[n] for n in self.whole if n in values}
         for u, axes in arrays.items():
             for i, length in [(i, length) for axis, length in zip(axes, values[u].shape) for i in axis]:
                 if (size := i.upper.subs(sizes)) != length:
-                    raise ValueError(
-                        f"{u.name} has shape {values[u].shape}, but its index {i} runs to {i.upper} = {size}."
-                    )
-        entries = sum(
-            math.prod(int(n.subs(sizes)) for n in self.shapes[base_of(left)]) for left in self.terms
-        )
-        require_memory(2 * entries, "These sizes", "Use shorter or fewer sequences.")
+                    raise ValueError(f"{u.name} is {values[u].shape}, but {i} runs to {i.upper} = {size}.")
+        entries = sp.Add(*[sp.Mul(*self.shapes[base_of(left)]) for left in self.terms])
+        require_memory(2 * int(entries.subs(sizes)), "These sizes", "Use shorter or fewer sequences.")
 
     @functools.cached_property
-    def _functions(self) -> dict[str, Any]:
-        arrays = [base_of(left) for left in self.terms]
+    def _function(self) -> Any:
+        """`code`, with another last line."""
+        arrays = [u for u in map(base_of, self.terms) if PRIVATE not in u.name]
         everything = ", ".join(f"{u.name.replace(SLOPE, 'd')!r}: {self._name(u)}" for u in arrays)
-        scope = dict(SCOPE)
-        exec(f"{self.code}\n{self._function('everything', f'{{{everything}}}')}", scope)
-        return scope
+        exec(self._text(f"{{{everything}}}"), scope := dict(SCOPE))
+        return scope["cost_and_gradient"]
 
-    def _function(self, name: str, result: str) -> Code:
-        header = f"def {name}({', '.join(map(self._name, self.arguments))}):"
-        return Code("\n    ".join([header, *self._body, f"return {result}"]))
-
-    @functools.cached_property
-    def _body(self) -> list[str]:
-        slopes = {u: left for u, (left, _) in self.backward.items()}
-        lines = [
-            "# Forwards. Row 0 is entry 1, and at(u, row) is 0 outside u.",
-            *self._sweep([left for left, _ in self.system.equations.values()]),
-            "# Backwards",
-            *self._sweep([slopes[u] for u in slopes if u not in self.parameters]),
-            *[self._statement(slopes[u], False) for u in self.parameters],
-        ]
+    def _text(self, result: str) -> Code:
+        header = f"def cost_and_gradient({', '.join(map(self._name, self.arguments))}):"
+        lefts, n = list(self.terms), len(self.system.equations)
+        lines = ["# Forwards. Row 0 is entry 1, and at(u, row) is 0 outside u.", *self._sweep(lefts[:n])]
+        lines += ["# Backwards", *self._sweep(lefts[n : len(lefts) - len(self.parameters)])]
+        lines += [self._statement(self.backward[u][0], False) for u in self.parameters]
         used = set(re.findall(r"\w+", " ".join(lines)))
-        return [
+        sizes = [
             f"{self._name(n)} = " + (f"{self._name(u)}.shape[{axis}]" if axis else f"len({self._name(u)})")
             for n, (u, axis) in self.sizes.items()
             if self._name(n) in used
-        ] + lines
+        ]
+        return Code("\n    ".join([header, *sizes, *lines, f"return {result}"]))
 
     def _sweep(self, lefts: list[sp.Expr]) -> Iterator[str]:
         """Only the arrays that feed one another through time need a loop."""
@@ -162,9 +153,7 @@ class Program:
         if not in_loop and own and {i for part in parts for i in part.axes} != set(own):
             terms.insert(0, self._zeros(base_of(left)))
         target = self._name(base_of(left)) + (f"[{self._name(own[0])}]" if in_loop else "")
-        code = re.sub(r"\bnumpy\.", "np.", " + ".join(terms) or "0.0").replace(
-            "scipy.special.expit", "sigmoid"
-        )
+        code = re.sub(r"\bnumpy\.", "np.", " + ".join(terms) or "0.0")
         return ast.unparse(ast.parse(f"{target} = {code}"))  # which drops the needless brackets
 
     def _zeros(self, u: Any) -> str:
@@ -182,3 +171,8 @@ class Program:
                 name += "_"
             self._names[key] = name
         return self._names[key]
+
+
+def _running(expression: sp.Expr) -> set[sp.Idx]:
+    """The indices that no sum inside it binds."""
+    return expression.atoms(sp.Idx) - {i for total in expression.atoms(sp.Sum) for i in total.variables}

@@ -11,6 +11,7 @@ from sympy.core.function import AppliedUndef
 from course_lib.symbolic.functions import at_most
 
 Equations = Mapping[Any, tuple[sp.Expr, sp.Expr]]  # each array's left and right side
+Scope = tuple[sp.Idx, ...]  # the indices that are running
 PRIVATE = "#"  # an index named j#3 is a copy of j that no other sum or equation uses
 _serial = itertools.count()
 
@@ -73,7 +74,7 @@ class System:
     def __init__(self, equations: Iterable[sp.Eq]) -> None:
         self.equations: dict[Any, tuple[sp.Expr, sp.Expr]] = {}
         self.indices: set[sp.Idx] = set()
-        reads: list[tuple[sp.Expr, tuple[sp.Idx, ...]]] = []
+        reads: list[tuple[sp.Expr, Scope]] = []
         for equation in equations:
             left, right = _sides(equation)
             if base_of(left) in self.equations:
@@ -112,9 +113,7 @@ def schedule(equations: Equations) -> list[tuple[list[Any], int]]:
         if middle in needs[v]:
             needs[v] |= needs[middle]
     loops = {v: tuple(u for u in equations if u == v or (u in needs[v] and v in needs[u])) for v in equations}
-    before = {
-        loops[v]: [loops[u] for u in equations if u in needs[v] and u not in loops[v]] for v in equations
-    }
+    before = {loop: [loops[u] for u in loops if u in needs[v] and u not in loop] for v, loop in loops.items()}
     return [_one_step(loop, equations, reads) for loop in TopologicalSorter(before).static_order()]
 
 
@@ -125,9 +124,7 @@ def _one_step(loop: tuple[Any, ...], equations: Equations, reads: Mapping[Any, A
     for v, entry in [(u, read) for u in loop for read in reads[u] if base_of(read) in loop]:
         own, other = indices_of(equations[v][0]), indices_of(equations[base_of(entry)][0])
         if not (own and other and own[0].upper == other[0].upper and entry.indices[0].coeff(own[0]) == 1):
-            raise OutOfReach(
-                f"{v} reads {base_of(entry)} in a loop, so time must be the first index of both."
-            )
+            raise OutOfReach(f"{v} reads {base_of(entry)} in a loop: time must be the first index of both.")
         earliest, latest = extent(entry.indices[0] - own[0])
         directions |= {1} if not earliest.is_nonnegative else set()
         directions |= {-1} if not latest.is_nonpositive else set()
@@ -153,9 +150,7 @@ def _sides(equation: Any) -> tuple[sp.Expr, sp.Expr]:
     return equation.lhs, equation.rhs
 
 
-def _entries(
-    expression: sp.Expr, running: tuple[sp.Idx, ...]
-) -> Iterator[tuple[sp.Expr, tuple[sp.Idx, ...]]]:
+def _entries(expression: sp.Expr, running: Scope) -> Iterator[tuple[sp.Expr, Scope]]:
     """Every array entry and symbol that the expression reads, with the indices in scope there."""
     if isinstance(expression, sp.Idx):
         if expression not in running:
@@ -169,9 +164,7 @@ def _entries(
                 raise OutOfReach(f"The index {index} of {expression} must be made by `indices`.")
             terms = [term for term in sp.Add.make_args(index) if term.has(sp.Idx)]
             if not index.is_integer or not all(term in running or -term in running for term in terms):
-                raise OutOfReach(
-                    f"The index {index} must add or subtract indices and whole numbers, as t - w does."
-                )
+                raise OutOfReach(f"The index {index} must add or subtract indices and whole numbers.")
             if extent(index)[1].is_nonpositive:
                 raise OutOfReach(f"{expression} is never an entry of its array: indices start at 1.")
             yield from parts
@@ -180,11 +173,7 @@ def _entries(
         if len(set(expression.variables)) < len(expression.variables):
             raise OutOfReach(f"{expression} sums twice over one index.")
         for limit in expression.limits:
-            if (
-                len(limit) != 3
-                or not isinstance(limit[0], sp.Idx)
-                or limit[1:].has(sp.Idx, sp.Indexed, sp.oo)
-            ):
+            if not isinstance(limit[0], sp.Idx) or limit[1:].has(sp.Idx, sp.Indexed, sp.oo):
                 raise OutOfReach(f"A sum needs an index made by `indices` and fixed limits, not {limit}.")
         yield from _entries(expression.function, (*running, *expression.variables))
     elif not expression.is_number:

@@ -1,6 +1,6 @@
 """LaTeX as a lecturer writes it: h_{(t-1)k}, sums without limits, ∂C/∂v before its local derivative."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sympy as sp
@@ -13,9 +13,14 @@ def slope(cost: str, of: str) -> str:
     return rf"\frac{{\partial {cost}}}{{\partial {of}}}"
 
 
+def slope_of(cost: sp.Symbol, entry: sp.Expr) -> sp.Expr:
+    """∂cost/∂entry, as a symbol or as an entry of an array."""
+    name = f"{SLOPE}{cost.name}/{SLOPE}{getattr(entry, 'base', entry).name}"
+    return sp.IndexedBase(name)[entry.indices] if isinstance(entry, sp.Indexed) else sp.Symbol(name)
+
+
 def is_slope(expression: sp.Basic) -> bool:
-    named = expression.base if isinstance(expression, sp.Indexed) else expression
-    return isinstance(named, sp.Symbol | sp.IndexedBase) and named.name.startswith(SLOPE)
+    return isinstance(expression, sp.Symbol | sp.Indexed) and expression.name.startswith(SLOPE)
 
 
 class _Lecturer(LatexPrinter):
@@ -31,28 +36,20 @@ class _Lecturer(LatexPrinter):
     def _print_Symbol(self, expr: sp.Symbol, style: str = "plain") -> str:
         return self._name(expr.name)
 
-    def _print_Idx(self, expr: sp.Idx) -> str:
-        return self._name(expr.name)
+    _print_Idx = _print_Symbol
 
     def _print_Indexed(self, expr: sp.Indexed) -> str:
-        parts = [
-            self._print(i) if i.is_Atom or isinstance(i, sp.Idx) else f"({self._print(i)})"
-            for i in expr.indices
-        ]
+        parts = [f"({self._print(i)})" if i.is_Add or i.is_Mul else self._print(i) for i in expr.indices]
         return self._name(expr.base.name, " ".join(parts))
 
     def _print_Sum(self, expr: sp.Sum) -> str:
         body = self._print(expr.function)
         if expr.function.is_Add or body.startswith("-"):
             body = rf"\left({body}\right)"
-        if all(
-            isinstance(i, sp.Idx) and (1, i.upper) == (lo, hi) and hi.is_Atom for i, lo, hi in expr.limits
-        ):
-            return rf"\sum_{{{','.join(self._print(i) for i in expr.variables)}}} {body}"
-        signs = [
-            rf"\sum_{{{self._print(i)}={self._print(lo)}}}^{{{self._print(hi)}}}" for i, lo, hi in expr.limits
-        ]
-        return " ".join([*signs, body])
+        limits = [list(map(self._print, limit)) for limit in expr.limits]
+        if all((lo, hi) == (1, getattr(i, "upper", None)) and hi.is_Atom for i, lo, hi in expr.limits):
+            return rf"\sum_{{{','.join(limit[0] for limit in limits)}}} {body}"
+        return " ".join([*(rf"\sum_{{{i}={lo}}}^{{{hi}}}" for i, lo, hi in limits), body])
 
     def _print_at_most(self, expr: sp.Expr) -> str:
         return r"[{} \leq {}]".format(*map(self._print, expr.args))
@@ -63,12 +60,8 @@ class _Lecturer(LatexPrinter):
     def _print_Mul(self, expr: sp.Expr) -> str:
         slopes, others = sp.sift(expr.args, is_slope, binary=True)
         coefficient, rest = expr.as_coeff_Mul()
-        if (
-            not slopes
-            and coefficient.is_Rational
-            and coefficient.q > 1
-            and (rest.is_Pow or isinstance(rest, sp.Sum))
-        ) and not (rest.is_Pow and rest.exp.is_negative):
+        is_tall = isinstance(rest, sp.Sum) or (rest.is_Pow and not rest.exp.is_negative)
+        if is_tall and coefficient.is_Rational and coefficient.q > 1:  # ½ Σ, not Σ over 2
             return f"{self._print(coefficient)} {self._print(rest)}"
         if len(slopes) != 1:
             return super()._print_Mul(expr)
@@ -86,17 +79,18 @@ class _Lecturer(LatexPrinter):
         return expr.is_Add
 
 
-def latex(expression: Any) -> str:
-    return _Lecturer().doprint(expression)
+def latex(*terms: Any) -> str:
+    """An expression, or the sum of several in the order given."""
+    first, *others = [_Lecturer().doprint(term) for term in terms] or ["0"]
+    return " ".join([first, *(term if term.startswith("-") else f"+ {term}" for term in others)])
 
 
-def aligned(rows: Iterable[tuple[str, str]], columns: int = 1, note: str = "") -> str:
+def aligned(rows: Iterable[Sequence[str]], columns: int = 1, note: str = "") -> str:
     """Displayed equations with their equals signs in line, reading down each column."""
     cells = [f"{left} &= {right}" for left, right in rows]
     height = -(-len(cells) // columns)
-    lines = [r" &\qquad ".join(cells[k::height]) for k in range(height)] + [
-        rf"&\text{{with }} {note}"
-    ] * bool(note)
+    lines = [r" &\qquad ".join(cells[k::height]) for k in range(height)]
+    lines += [rf"&\text{{with }} {note}"] if note else []
     return r"$$\begin{aligned}" + r" \\[3pt] ".join(lines) + r"\end{aligned}$$"
 
 
@@ -110,9 +104,5 @@ class Typeset(str):
 def show(equations: Iterable[sp.Eq] | Mapping[Any, Any], columns: int = 1) -> Typeset:
     """Typeset equations, given as `sp.Eq`s or as a dict. A side that is a string is taken as LaTeX."""
     pairs = equations.items() if isinstance(equations, Mapping) else [equation.args for equation in equations]
-    rows = [(_side(left), _side(right)) for left, right in pairs]
+    rows = [[side if isinstance(side, str) else latex(side) for side in pair] for pair in pairs]
     return Typeset(aligned(rows, columns))
-
-
-def _side(side: Any) -> str:
-    return side if isinstance(side, str) else latex(side)
