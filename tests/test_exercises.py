@@ -82,7 +82,7 @@ def test_wrong_answers_get_their_own_hints(assignment, seeds):
                 assert found == ("not yet", misconception), f"seed {seed}, {answer.__name__}: {verdict!r}"
 
 
-@each(SETS)
+@each(EVERY)
 def test_one_edit_of_a_solution_fails(assignment):
     cells = notebook_of(assignment, "solutions").cells
     for exercise in assignment.exercises:

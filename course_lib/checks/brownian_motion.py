@@ -90,7 +90,7 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
         return x
 
     zero, two = stand_in("0", lambda t, x: 0 * x), stand_in("2", lambda t, x: 0 * x + 2)
-    f, L = stand_in("t - x", lambda t, x: t - x), stand_in("sin(x + t)", lambda t, x: np.sin(x + t))
+    f, L = stand_in("t - x", lambda t, x: t - x), stand_in("1 + sin(x + t)", lambda t, x: 1 + np.sin(x + t))
     t, eps = _uneven_times(rng, 5), rng.normal(size=(4, 3)).round(2)
     trial = Trials(answer, "the result", marched, f=f, L=L, x0=1.5, t=t, eps=eps)
     hint = "With f = 2 and L = 0, a path should be x0 + 2 (t − t[0]), on uneven times too."
@@ -104,6 +104,7 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     trial("not the left end", hint)
     hint = "Right for x0 = 1.5, off for x0 = 1. An array made from an integer rounds all that you put in it."
     trial("integer array", hint, x0=1)
+    trial.until("L is negative", L=stand_in("-2", lambda t, x: 0 * x - 2))
     trial.until("one path takes one step", t=t[:2], eps=eps[:1, :1])
     expect_any_units(answer, trial.usual | {"f": zero, "L": two}, 1, x0=1, t=2)
     trial.vary(x0=ANY, t=(1e-3, 5), eps=MILD)

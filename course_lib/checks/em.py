@@ -73,7 +73,7 @@ def _paths(rng: Generator, n: int, spread: float, kept: float = 0.0, T: int = 6)
 
 def _m_step_trials(answer: Answer, names: str, regress: Answer, paths: Array) -> Trials:
     """The answer gets the paths' moments. `regress` gets every state that has a successor, and that successor."""
-    m, n = paths.mean(axis=0), paths.shape[2]
+    m, n = paths[0] + (paths - paths[0]).mean(axis=0), paths.shape[2]
     u = (paths - m) / np.sqrt(len(paths))
     P, lag = np.einsum("pti,ptj->tij", u, u), np.einsum("pti,ptj->tij", u[:, 1:], u[:, :-1])
     right = regress(paths[:, :-1].reshape(-1, n), paths[:, 1:].reshape(-1, n))

@@ -164,5 +164,6 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
         trial.until(f"each step stretches v by {size:g}", "small stretch", d=size * rotation, drive=0 * drive)
     trial.until("the drive saturates the units", drive=drive + 4)
     trial.until("one unit runs for 205 steps", d=np.eye(1), drive=rng.normal(size=(205, 1)), v=-np.ones(1))
+    trial.until("one unit is deep in saturation", d=np.eye(1), drive=np.full((3, 1), 10.0), v=np.ones(1))
     trial.vary(drive=(0,))
     return "Your exponent matches a measured nudge, and survives 1,500 steps."

@@ -99,7 +99,9 @@ def _try_recursion(answer: Answer, names: str, referee: Answer, rng: Generator) 
     trial("wrong for one step", "Already off for T = 1.", u=u[:1], x=x[:1])
     hint = "Right for T = 1, off for T = 6 with A = I and nothing missing."
     trial("steps not linked", hint, model=(np.eye(3), *model[1:]))
-    trial("A misused", "Right for A = I, off for an A that is not symmetric.")
+    hint = "Right for A = I, off for another A, though it is symmetric. Look at what A multiplies, and on which side."
+    trial("A misused", hint, model=((model[0] + model[0].T) / 2, *model[1:]))
+    trial("A transposed", "Right whenever A is symmetric, and only then.")
     trial("missing reading", "Right when nothing is missing, off with NaN in x.", x=gappy.x)
     trial.until("Q is singular", model=(np.eye(3), np.diag([1.0, 0, 0]), *model[2:]))
     for news, series in _other_series(rng):

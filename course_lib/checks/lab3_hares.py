@@ -82,6 +82,12 @@ def check_across_gap(answer: Answer, rng: Generator) -> str:
         _try_a_gap(answer, rng, (1, 1, 1), early=0.0, speed=1)
     with right_until("lam is in the thousands"):
         _try_a_gap(answer, rng, (2, 2, 2), early=1900.0, speed=0.1, size=1e3)
+    one = np.ones((1, 1))
+    given: dict[str, Any] = {"pullback": lambda z, theta, lam: (lam, 0 * theta), "z_at": lambda t: one}
+    given |= {"theta": one, "lam": one, "early": 0.0, "late": 0.7, "dt": 0.5}
+    hint = "Right for short steps. But with a gap of 0.7 and dt = 0.5, your error is above that of two RK4 steps."
+    if Trials(answer, "lam_early, share", lambda *_: (np.exp(0.7) * one, 0 * one), 4e-4, **given).off():
+        raise Mistake("step longer than dt", hint, **given)
     return "The adjoint and the share are the measured slopes of the exact solution."
 
 
@@ -205,17 +211,19 @@ def check_forecast_quantile(answer: Answer, rng: Generator) -> str:
         ("mixture wrong", "Right for one draw, off for five.", 5, 2, 1, rng.uniform(0.03, 0.2)),
         ("mixture wrong", "Off for five draws that lie far apart.", 5, 3000, 1, rng.uniform(0.65, 0.75)),
         ("mixture wrong", "Off for the median of three draws.", 3, 2, 1, 0.5),
+        ("mixture wrong", "Off for very narrow draws.", 2, 0.001, 0.002, rng.uniform(0.2, 0.4)),
         ("tail wrong", "Off far out in the upper tail of wide draws.", 5, 1, 300, 0.999),
         ("tail wrong", "Off far out in the lower tail of narrow draws.", 5, 0.01, 0.01, 0.001),
         ("tail wrong", "Off far out in the upper tail of one draw.", 1, 1, 1, 0.999),
         ("tail wrong", "Off far out in the lower tail of one draw.", 1, 1, 1, 0.001),
         ("tail wrong", "Off in the tail of 100 draws, of which one is far wider.", 100, 0.1, one_wide, 0.999),
     ):
-        centres = apart * rng.normal(size=(3, K)) + [[0], [-200], [1000]]
-        sigmas = wide * rng.uniform(0.3, 1.5, (3, K))
-        got = numbers(answer(centres, sigmas, level), (3,))
+        N = 24 if K == 2 else 3  # a loose tolerance shows only in some rows
+        centres = apart * rng.normal(size=(N, K)) + np.resize([0, -200, 1000], (N, 1))
+        sigmas = wide * rng.uniform(0.3, 1.5, (N, K))
+        got = numbers(answer(centres, sigmas, level), (N,))
         for row, chance in enumerate(ndtr((got[:, None] - centres) / sigmas).mean(1)):
-            if abs(chance - level) > 2e-6:
+            if abs(chance - level) > 1.05e-6:
                 hint = f"{seen} In row {row}, the chance below your value is {chance:.7g}, and should be {level:.7g}."
                 raise Mistake(misconception, hint, centres=centres, sigmas=sigmas, level=level)
     return "The chance below each of your values is the one asked for."

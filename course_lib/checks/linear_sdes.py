@@ -38,12 +38,13 @@ def _try_edges(trial: Trials) -> None:
     expect_any_units(trial.answer, trial.usual, (0, 2), L=1)
 
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(18)
 
 
 def _integral(function: Callable[[Array], Array], length: float) -> Array:
     """From 0 to `length`. The function gets all the nodes at once, shaped to multiply a matrix."""
-    return np.tensordot(_WEIGHTS * length / 2, function((_NODES[:, None, None] + 1) * length / 2), 1)
+    u = (_NODES + 1) / 2  # cubed, to crowd the nodes where a stiff system changes
+    return np.tensordot(1.5 * length * _WEIGHTS * u**2, function(length * u[:, None, None] ** 3), 1)
 
 
 def _transition(effect: Answer, G: Array, L: Array, dt: float) -> tuple[Array, Array]:
@@ -119,6 +120,8 @@ def check_exact_transition(answer: Answer, rng: Generator) -> str:
     hint = "Right for one state, but Q is off for several, where order and transposes count."
     trial("wrong Q for matrices", hint)
     _try_edges(trial)
+    news = "one direction decays 50 times as fast as another, which a single block exponential cannot follow"
+    trial.until(news, "stiff system", G=np.array([[50.0, 1.0], [1.0, 1.0]]), L=np.eye(2), dt=1.0)
     return "Your A and Q match their integrals, for a singular G too."
 
 

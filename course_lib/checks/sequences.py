@@ -5,7 +5,7 @@ import sympy as sp
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from course_lib.checks.compare import close, log_density, numbers, parts
+from course_lib.checks.compare import bowl, close, log_density, numbers, parts
 from course_lib.checks.edges import ANY, POSITIVE, expect_any_units, expect_plain_zeros, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
@@ -142,14 +142,15 @@ def _try_diaries(answer: Answer, start: Array, table: Array, rng: Generator) -> 
         raise mistake("underflow", hint, long)
 
 
-def _is_least_squares(y: Array, p: int, forecast: float) -> bool:
-    """A point on the fitted plane adds nothing to the smallest sum of squares. Any other point does."""
+def _least_squares(y: Array, p: int) -> float:
+    """The next value that adds least to the smallest sum of squares: the one on the fitted plane."""
 
-    def misfit(values: Array) -> float:  # its root is the last pivot of the table's QR
-        rows = [[1, *values[t - p : t + 1]] for t in range(p, len(values))]
-        return abs(np.linalg.qr(np.array(rows)).R[-1, -1])
+    def misfit(move: Array) -> float:  # its root is the last pivot of the table's QR
+        values = np.r_[y, y[-1] + move]
+        rows = np.lib.stride_tricks.sliding_window_view(values, p + 1)
+        return np.linalg.qr(np.c_[np.ones(len(rows)), rows]).R[-1, -1] ** 2
 
-    return close(misfit(np.append(y, forecast)), misfit(y), rtol=1e-11, atol=0)
+    return y[-1] + bowl(misfit, 1)[0][0]
 
 
 @exercise("Walking forwards", "extend", marks=3)
@@ -180,15 +181,19 @@ def _try_walking(answer: Answer, y: Array, p: int, first: int, seen: str) -> Non
         if not close(forecasts(y + 3.0 * (np.arange(len(y)) >= first + k))[k], got[k]):
             hint = f"Your forecast of y[{first + k}] moved when y[{first + k}:] changed. It has peeked."
             raise Mistake("sees the future", hint, **example)
-    if not close(forecasts(y + 10), got + 10):
+    if not close(forecasts(y + 10), got + 10, 1e-3):
         hint = (
             "No peeking. But adding 10 to y does not add 10 to each forecast, as it would with an intercept."
         )
         raise Mistake("no intercept", hint, **example)
-    right = [_is_least_squares(y[: first + k], p, forecast) for k, forecast in enumerate(got)]
-    if right[0] and not all(right):
-        hint = "The first forecast is right. A later one is not that of a new fit to all of y[:t]."
-        raise Mistake("not refitted", hint, **example)
-    if not all(right):
-        hint = f"{seen} the forecast of y[t] by least squares on all of y[:t]."
-        raise Mistake("wrong for several lags" if p == 3 else "wrong fit", hint, **example)
+    right = [_least_squares(y[:t], p) for t in range(first, len(y))]
+    fault = (
+        "wrong for several lags" if p == 3 else "wrong fit",
+        f"{seen} the least-squares forecast from y[:t].",
+    )
+    if close(got[0], right[0]):
+        fault = (
+            "not refitted",
+            "The first forecast is right. A later one is not that of a new fit to all of y[:t].",
+        )
+    expect("the forecast", got, right, Mistake(*fault, **example), 1e-5)

@@ -154,7 +154,7 @@ def check_best_well(answer: Answer, rng: Generator) -> str:
     trial("wrong target", hint, P=1e-12 * P)
     if not trial.off(lambda m, P, G, u: _best_theta(m, 0 * P, G, u)):
         raise trial.mistake("means only", "You fit at the means alone. Average over each Gaussian.")
-    hint = "Right for a tiny P only, so the averages over each Gaussian are off. They must be exact up to x⁶."
+    hint = "Right for a tiny P only, so some average over a Gaussian of mean m and variance P is off."
     trial("wrong average", hint)
     trial.until("there is one time step", m=m[:1], P=P[:1], G=G[:1], u=u[:1])
     trial.until("the state is ten times smaller", m=m / 10, P=P / 100)

@@ -70,7 +70,7 @@ check(gap_mean)
 #
 # Without the library, find the $A$ and $Q$ for which $x(t + \Delta t) = A\,x(t) + \mathcal N(0, Q)$. `G` has shape
 # `(n, n)` and may be singular, `L` has shape `(n, m)`, and `dt` is a number. Return `(A, Q)`, both of shape
-# `(n, n)`, to four significant digits or better.
+# `(n, n)`, to four significant digits or better, even where $G\,\Delta t$ is as large as 50.
 #
 # <details><summary>Hint</summary>
 #
@@ -105,7 +105,7 @@ check(exact_transition)
 # $$\begin{pmatrix} x(t + \Delta t) \\ \bar x \end{pmatrix} = A\,x(t) + \mathcal N(0, Q).$$
 #
 # `G` has shape `(n, n)` and may be singular, `L` has shape `(n, m)`, and `dt` is a positive number. Return
-# `(A, Q)`, of shapes `(2n, n)` and `(2n, 2n)`, to four significant digits. You may call
+# `(A, Q)`, of shapes `(2n, n)` and `(2n, 2n)`, to four significant digits, if no entry of $G\,\Delta t$ exceeds 10. You may call
 # `sde.discretise(G, 0, L, dt)`, which returns `(A, c, Q)`, on any matrices you like.
 #
 # <details><summary>Hint</summary>

@@ -35,7 +35,7 @@ def in_precisions(transposed=False, zero_filled=False, filtered=False):
 
 
 right("filter_with_inputs")(in_precisions())
-wrong("filter_with_inputs", "A misused")(in_precisions(transposed=True))
+wrong("filter_with_inputs", "A transposed")(in_precisions(transposed=True))
 wrong("filter_with_inputs", "missing reading")(in_precisions(zero_filled=True))
 wrong("filter_with_inputs", "first prediction wrong")(in_precisions(filtered=True))
 

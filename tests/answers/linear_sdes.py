@@ -24,11 +24,19 @@ wrong("gap_mean", "misses the readings")(lambda t, T, a, b, g: a * sp.exp(-g * t
 wrong("gap_mean", "wrong between the readings")(lambda t, T, a, b, g: a + (b - a) * t / T)
 
 
-@right("exact_transition")
+@wrong("exact_transition", "stiff system")
 def van_loan(G, L, dt):
     n = len(G)
     block = expm(np.block([[-G, L @ L.T], [0 * G, G.T]]) * dt)
     return block[:n, :n], block[:n, n:] @ block[:n, :n].T
+
+
+@right("exact_transition")
+def as_in_the_lesson(G, L, dt):
+    A, Q = np.eye(len(G)) - G * dt / 2**20, L @ L.T * dt / 2**20
+    for _ in range(20):
+        A, Q = A @ A, A @ Q @ A.T + Q
+    return A, Q
 
 
 wrong("exact_transition", "wrong A")(lambda G, L, dt: (np.eye(len(G)) - G * dt, L @ L.T * dt))
