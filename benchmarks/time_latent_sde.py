@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.harness import Race
 from course_lib.data import light_sensors, systems
 from course_lib.models import latent_sde, svise_linear
-from course_lib.numerics import splines
+from course_lib.models.latent_sde_costs import bumps
 
 T, _, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(501) / 10, 0.05)
 
@@ -16,8 +16,9 @@ def draws(series):
     """The windows, times and noise that `cost_and_gradient` draws from seed 0, ready for a peer."""
     rng = np.random.default_rng(0)
     windows = rng.integers(series.n_windows, size=16)
-    values, slopes = splines.basis(0.1 * (np.arange(10) + rng.random((16, 10))), 0, 1, 10).matrices()
-    near, (y, counts, _) = series.near(series.slots(windows, 1)), series.owned(windows)
+    spline, times = bumps(10, 0.1)[0], 0.1 * (np.arange(10) + rng.random((16, 10)))
+    values, slopes, slots = spline(times), spline(times, nu=1), series.slots(windows, 1)
+    near, (y, counts, _) = series.near(slots), series.owned(slots[:, 1:-1])
     return near, near @ series.guess, values, slopes, rng.normal(size=(16, 10, 2)), y, counts
 
 

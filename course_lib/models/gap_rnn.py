@@ -34,19 +34,18 @@ class Fit:
         when = self.window.times(times)
         if when[0] < t.max() or (np.diff(when) < 0).any():
             raise ValueError("times must be in rising order, and none before the last observation.")
-        if not was_read(y)[:, 0].all():
+        read = was_read(y)
+        if not read[:, 0].all():
             raise ValueError("y must hold a reading in each series.")
-        paths = [self._continue(t[k, read], y[k, read], when) for k, read in enumerate(was_read(y))]
-        return self.window.units.restore(np.reshape(paths, (*shape, len(when), -1)))
-
-    def _continue(self, t: Array, y: Array, times: Array) -> Array:
-        gaps = np.diff(np.concatenate([t, times])) / self.usual_gap
-        h, y_hat = rnn.forward(self.params, np.column_stack([np.nan_to_num(y), gaps[: len(t)]]))
-        path = [y_hat[-1]]
-        for gap in gaps[len(t) :]:
-            h, y_hat = rnn.forward(self.params, [np.append(path[-1], gap)], h[-1])
-            path.append(y_hat[-1])
-        return np.array(path)
+        a, b, c, d, e = self.params
+        h = np.zeros((len(t), len(c)))
+        for n, gap in enumerate(np.diff(np.where(read, t, when[0]), append=when[0]).T / self.usual_gap):
+            h = np.where(read[:, n, None], np.tanh(c + h @ d.T + np.c_[np.nan_to_num(y[:, n]), gap] @ e.T), h)
+        path = [a + h @ b.T]
+        for gap in np.diff(when) / self.usual_gap:
+            h = np.tanh(c + h @ d.T + np.c_[path[-1], np.full(len(h), gap)] @ e.T)
+            path.append(a + h @ b.T)
+        return self.window.units.restore(np.stack(path, axis=1)).reshape(*shape, len(when), -1)
 
 
 def fit(

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from course_lib.models.latent_sde import cost_and_gradient
-from course_lib.models.latent_sde.windows import Series
-from course_lib.models.latent_sde_costs import Params, estimate
+from course_lib.models.latent_sde import Params, Series, cost_and_gradient, estimate
+from course_lib.numerics.tape import Node
 from course_lib.numerics.trees import flatten
-from course_lib.numerics.validate import Array, Seed, as_count, as_rng
+from course_lib.numerics.validate import Seed, as_count, as_rng
 
 # Processor time ignores other programs, but on Windows it ticks too coarsely to time one step.
 clock = time.perf_counter if sys.platform == "win32" else time.thread_time
@@ -24,32 +23,17 @@ class Effort(NamedTuple):
     variance: float  # of the gradient for the drift's weights, summed over them
 
 
-class _Counter:
-    """Stands in for the drift's first weights, and notes how many states each call brings."""
-
-    __array_ufunc__ = None
-
-    def __init__(self, weights: Array) -> None:
-        self.weights = weights
-        self.sizes: list[int] = []
-
-    def __rmatmul__(self, x: Array) -> Array:
-        self.sizes.append(len(x))
-        return x @ self.weights
-
-
 def measure(params: Params, series: Series, repeats: int = 50, batch: int = 16, seed: Seed = 0) -> Effort:
     """Compute the gradient `repeats` times at the same parameters, with new windows and new noise."""
     rng = as_rng(seed)
-    seconds = []
+    ticks = [clock()]
     gradients = []
     for _ in range(as_count("repeats", repeats, minimum=2)):
-        start = clock()
-        _, gradient = cost_and_gradient(params, series, rng, batch)
-        seconds.append(clock() - start)
-        gradients.append(flatten(gradient.drift))
-    (weights, bias), *rest = params.drift
-    counter = _Counter(weights)
-    estimate(params._replace(drift=[(counter, bias), *rest]), series, np.zeros(batch, int), rng)
+        gradients.append(flatten(cost_and_gradient(params, series, rng, batch)[1].drift))
+        ticks.append(clock())
+    (W, bias), *rest = params.drift
+    watched = Node(W, [], [])  # each call of the drift will be one child of it
+    estimate(params._replace(drift=[(watched, bias), *rest]), series, np.zeros(batch, int), rng)
+    calls = [node.value.size // len(W) for node in watched.tape if watched in dict(node.edges)]
     variance = float(np.var(gradients, axis=0, ddof=1).sum())
-    return Effort(flatten(params).size, len(counter.sizes), sum(counter.sizes), 1e3 * min(seconds), variance)
+    return Effort(flatten(params).size, len(calls), sum(calls), 1e3 * np.diff(ticks).min(), variance)

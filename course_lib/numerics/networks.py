@@ -1,7 +1,7 @@
 """A small multilayer network with tanh units, for the tape and for plain arrays alike."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,27 @@ def init(sizes: Sequence[int], rng: np.random.Generator, last_scale: float = 1.0
 
 
 def apply(layers: Sequence[tuple[Any, Any]], x: Any) -> Any:
-    """The network's output for each row of x. Every layer but the last is followed by tanh."""
-    *hidden, (W_last, bias_last) = layers
-    for W, bias in hidden:
-        x = tape.tanh(x @ W + bias)
-    return x @ W_last + bias_last
+    """The output at points x of shape (..., inputs). Every layer but the last is followed by tanh.
+
+    It is one operation on the tape, which saves most of the time of a small network's step.
+    """
+    weights = [(tape.value(W), tape.value(bias)) for W, bias in layers]
+    points = np.asarray(tape.value(x))
+    h = [points.reshape(-1, points.shape[-1])]  # what each layer reads, and then the output
+    for W, bias in weights:
+        p = h[-1] @ W
+        p += bias
+        h.append(np.tanh(p, out=p) if len(h) < len(weights) else p)
+
+    def back_propagate(g: Array) -> Iterator[Array]:
+        g = g.reshape(h[-1].shape)
+        for k in reversed(range(len(weights))):
+            yield h[k].T @ g
+            yield np.ones(len(g)) @ g  # quicker than a sum down the rows
+            if k:
+                g = (g @ weights[k][0].T) * (1 - h[k] * h[k])
+        if isinstance(x, tape.Node):
+            yield (g @ weights[0][0].T).reshape(x.shape)
+
+    y = h[-1].reshape(*points.shape[:-1], h[-1].shape[1])
+    return tape.record_jointly(y, [*chain(*reversed(layers)), x], back_propagate)

@@ -7,7 +7,8 @@ its parents. The functions here also take plain arrays, so one piece of model co
 
 import gc
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, xlogy
@@ -16,19 +17,36 @@ from course_lib.numerics.trees import map_leaves
 from course_lib.numerics.validate import as_array
 
 Rule = Callable[[Any], Any]
+Axis = int | tuple[int, ...] | None
 
 
-class Patch(NamedTuple):
-    """A share that is zero outside `index`. Writing the zeros would make a loop over x[t] cost T²."""
+def _elementwise(function: Rule, slope: Callable[[Any, Any], Any]) -> Rule:
+    """A function for the tape, given its slope in terms of its input u and its output y."""
 
-    where: Any
-    values: Any
+    def operation(x: Any) -> Any:
+        u = value(x)
+        y = function(u)
+        return record(y, (x, lambda g: g * slope(u, y)))
+
+    return operation
+
+
+tanh = _elementwise(np.tanh, lambda u, y: 1 - y * y)
+sigmoid = _elementwise(expit, lambda u, y: y * (1 - y))  # as 1 / (1 + exp(-u)), it would meet 0 · ∞
+exp = _elementwise(np.exp, lambda u, y: y)
+log = _elementwise(np.log, lambda u, y: 1 / u)
+sin = _elementwise(np.sin, lambda u, y: np.cos(u))
+cos = _elementwise(np.cos, lambda u, y: -np.sin(u))
+
+
+def _reflected(operator: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda right, left: operator(left, right)
 
 
 class Node:
-    """An array that remembers how it was computed."""
+    """An array that remembers how it was computed. Either side of an operator may be a plain array."""
 
-    __slots__ = ("value", "edges", "tape", "gradient", "owns_gradient")
+    __slots__ = ("value", "edges", "tape", "gradient", "private")
     __array_ufunc__ = None  # so that `array * node` comes to our __rmul__
 
     def __init__(self, value: Any, edges: list[tuple["Node", Rule]], tape: list["Node"]) -> None:
@@ -36,86 +54,78 @@ class Node:
         self.edges = edges
         self.tape = tape
         self.gradient: Any = None
-        self.owns_gradient = False
+        self.private = False  # whether no other node holds the very same array as its gradient
         tape.append(self)
 
     def receive(self, share: Any) -> None:
-        """Add one child's share to dC/d(self)."""
-        if type(share) is Patch:
-            if not self.owns_gradient:  # until now it may be the very array that another node holds
-                self.gradient = np.zeros(self.shape) + (0.0 if self.gradient is None else self.gradient)
-                self.gradient = np.asarray(self.gradient)
-                self.owns_gradient = True
-            np.add.at(self.gradient, share.where, share.values)
-        else:
+        """Add one child's share to dC/d(self). A pair (index, values) is a share that is zero elsewhere."""
+        if type(share) is not tuple:
             if share.shape != self.value.shape:
                 share = _sum_to_shape(share, self.value.shape)
             self.gradient = share if self.gradient is None else self.gradient + share
+            self.private = False
+            return
+        if not self.private:  # copy once, then add in place: or a loop over x[t] would cost T²
+            self.gradient = np.zeros(self.shape) if self.gradient is None else np.array(self.gradient)
+            self.private = True
+        part = self.gradient[share[0]]
+        if np.may_share_memory(part, self.gradient):
+            part += share[1]
+        else:  # a list of indices may name an entry twice
+            np.add.at(self.gradient, *share)
 
-    def __add__(self, other: Any) -> Any:
-        return record(self.value + value(other), (self, _same), (other, _same))
+    def __add__(left: Any, right: Any) -> Any:
+        return record(value(left) + value(right), (left, lambda g: g), (right, lambda g: g))
 
-    def __sub__(self, other: Any) -> Any:
-        return record(self.value - value(other), (self, _same), (other, np.negative))
+    def __sub__(left: Any, right: Any) -> Any:
+        return record(value(left) - value(right), (left, lambda g: g), (right, np.negative))
 
-    def __rsub__(self, other: Any) -> Any:
-        return record(other - self.value, (self, np.negative))
+    def __mul__(left: Any, right: Any) -> Any:
+        u, v = value(left), value(right)
+        return record(u * v, (left, lambda g: g * v), (right, lambda g: g * u))
 
-    def __neg__(self) -> Any:
-        return record(-self.value, (self, np.negative))
+    def __truediv__(left: Any, right: Any) -> Any:
+        u, v = value(left), value(right)
+        return record(u / v, (left, lambda g: g / v), (right, lambda g: -g * u / (v * v)))
 
-    def __mul__(self, other: Any) -> Any:
-        u, v = self.value, value(other)
-        return record(u * v, (self, lambda g: g * v), (other, lambda g: g * u))
+    def __pow__(left: Any, right: Any) -> Any:
+        u, n = np.asarray(value(left)), value(right)
+        y = u**n  # both rules have a value at a base of zero, wherever the slope has one
+        return record(y, (left, lambda g: g * n * u ** (n - (n != 0))), (right, lambda g: g * xlogy(y, u)))
+
+    def __matmul__(left: Any, right: Any) -> Any:
+        u, v = np.asarray(value(left)), np.asarray(value(right))
+        if v.ndim == 1:
+            rules = (lambda g: g[..., None] * v), (lambda g: g.ravel() @ u.reshape(-1, len(v)))
+        elif u.ndim == 1:
+            rules = (lambda g: (v @ g[..., None])[..., 0]), (lambda g: u[:, None] * g[..., None, :])
+        else:
+            rules = (lambda g: g @ v.mT), (lambda g: u.mT @ g)
+        return record(u @ v, (left, rules[0]), (right, rules[1]))
 
     __radd__, __rmul__ = __add__, __mul__
-
-    def __truediv__(self, other: Any) -> Any:
-        u, v = self.value, value(other)
-        return record(u / v, (self, lambda g: g / v), (other, lambda g: -g * u / (v * v)))
-
-    def __rtruediv__(self, other: Any) -> Any:
-        v = self.value
-        return record(other / v, (self, lambda g: -g * other / (v * v)))
-
-    def __pow__(self, n: Any) -> Any:
-        return _power(self, n)
-
-    def __rpow__(self, base: Any) -> Any:
-        return _power(base, self)
-
-    def __abs__(self) -> Any:
-        return record(np.abs(self.value), (self, lambda g: g * np.sign(self.value)))
-
-    def __matmul__(self, other: Any) -> Any:
-        return matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return matmul(np.asarray(other), self)
+    __rsub__, __rtruediv__, __rpow__, __rmatmul__ = map(
+        _reflected, (__sub__, __truediv__, __pow__, __matmul__)
+    )
+    __neg__ = _elementwise(np.negative, lambda u, y: -1)
+    __abs__ = _elementwise(np.abs, lambda u, y: np.sign(u))
+    shape = property(lambda self: self.value.shape)
+    T = property(lambda self: record(self.value.T, (self, np.transpose)))
 
     def __getitem__(self, index: Any) -> Any:
-        return record(self.value[index], (self, lambda g: Patch(index, g)))
+        return record(self.value[index], (self, lambda g: (index, g)))
 
-    def sum(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Any:
-        def spread(g: Any) -> Any:
-            return np.broadcast_to(g if keepdims or axis is None else np.expand_dims(g, axis), self.shape)
+    def sum(self, axis: Axis = None, keepdims: bool = False) -> Any:
+        total = self.value.sum(axis, keepdims=True)
+        result = total if keepdims else total.squeeze(axis)[()]
+        return record(result, (self, lambda g: np.full(self.shape, g.reshape(total.shape))))
 
-        return record(self.value.sum(axis, keepdims=keepdims), (self, spread))
-
-    def mean(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Any:
+    def mean(self, axis: Axis = None, keepdims: bool = False) -> Any:
         total = self.sum(axis, keepdims)
         return total * (total.value.size / self.value.size)
 
     def reshape(self, *shape: Any) -> Any:
         return record(self.value.reshape(*shape), (self, lambda g: g.reshape(self.shape)))
-
-    @property
-    def T(self) -> Any:
-        return record(self.value.T, (self, np.transpose))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.shape
 
     def __len__(self) -> int:
         return len(self.value)
@@ -124,9 +134,7 @@ class Node:
         return bool(self.value)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise TypeError(
-            "NumPy would lose this node's gradient. Use the tape's functions, such as tape.stack."
-        )
+        raise TypeError("NumPy would lose this node's gradient. Use the tape's functions, like tape.stack.")
 
     def __repr__(self) -> str:
         return f"Node({self.value!r})"
@@ -146,6 +154,29 @@ def record(result: Any, *edges: tuple[Any, Rule]) -> Any:
     if live[-1][0].tape is not tape:
         raise ValueError("These nodes come from two calls of value_and_gradient, which cannot be nested.")
     return Node(result, live, tape)
+
+
+def record_jointly(result: Any, inputs: Sequence[Any], rule: Rule) -> Any:
+    """`record`, where one rule gives the shares of all the inputs, in their order."""
+    shares: list[Any] = []
+
+    def share(k: int, g: Any) -> Any:
+        if not shares:
+            shares.extend(rule(g))
+        return shares[k]
+
+    return record(result, *[(x, partial(share, k)) for k, x in enumerate(inputs) if type(x) is Node])
+
+
+def stack(parts: Sequence[Any], axis: int = 0) -> Any:
+    result = np.stack([value(part) for part in parts], axis)
+    return record_jointly(result, parts, lambda g: np.moveaxis(g, axis, 0))
+
+
+def concatenate(parts: Sequence[Any], axis: int = 0) -> Any:
+    arrays = [np.asarray(value(part)) for part in parts]
+    cuts = np.cumsum([array.shape[axis] for array in arrays[:-1]], dtype=int)
+    return record_jointly(np.concatenate(arrays, axis), parts, lambda g: np.split(g, cuts, axis))
 
 
 def backward(cost: Node) -> None:
@@ -179,74 +210,6 @@ def value_and_gradient(cost: Callable[..., Any], params: Any, *args: Any) -> tup
             gc.enable()
     gradient = map_leaves(lambda u: np.zeros(u.shape) if u.gradient is None else np.array(u.gradient), leaves)
     return np.asarray(value(result), dtype=float).item(), gradient
-
-
-def tanh(x: Any) -> Any:
-    y = np.tanh(value(x))
-    return record(y, (x, lambda g: g * (1 - y * y)))
-
-
-def sigmoid(x: Any) -> Any:
-    """1 / (1 + exp(-x)). Typed like that, its gradient at -1000 would be 0 · ∞."""
-    y = expit(value(x))
-    return record(y, (x, lambda g: g * y * (1 - y)))
-
-
-def exp(x: Any) -> Any:
-    y = np.exp(value(x))
-    return record(y, (x, lambda g: g * y))
-
-
-def log(x: Any) -> Any:
-    u = value(x)
-    return record(np.log(u), (x, lambda g: g / u))
-
-
-def sin(x: Any) -> Any:
-    u = value(x)
-    return record(np.sin(u), (x, lambda g: g * np.cos(u)))
-
-
-def cos(x: Any) -> Any:
-    u = value(x)
-    return record(np.cos(u), (x, lambda g: -g * np.sin(u)))
-
-
-def matmul(left: Any, right: Any) -> Any:
-    u, v = value(left), np.asarray(value(right))
-    if v.ndim == 1:  # a vector is a matrix of one column, or on the left of one row
-        return matmul(left, record(v[:, None], (right, np.ravel)))[..., 0]
-    if u.ndim == 1:
-        return matmul(left.reshape(1, -1), right)[..., 0, :]
-    return record(u @ v, (left, lambda g: g @ v.mT), (right, lambda g: u.mT @ g))
-
-
-def stack(parts: Sequence[Any], axis: int = 0) -> Any:
-    result = np.stack([value(part) for part in parts], axis)
-    return record(result, *[(part, _piece(k, axis % result.ndim)) for k, part in enumerate(parts)])
-
-
-def concatenate(parts: Sequence[Any], axis: int = 0) -> Any:
-    arrays = [np.asarray(value(part)) for part in parts]
-    result = np.concatenate(arrays, axis)
-    ends = np.cumsum([0] + [array.shape[axis] for array in arrays])
-    rules = [_piece(slice(start, end), axis % result.ndim) for start, end in zip(ends, ends[1:])]
-    return record(result, *zip(parts, rules))
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    """Both rules have a value at a base of zero, wherever the slope has one."""
-    u, n = np.asarray(value(base)), value(exponent)
-    y = u**n
-    return record(y, (base, lambda g: g * n * u ** (n - (n != 0))), (exponent, lambda g: g * xlogy(y, u)))
-
-
-def _piece(index: int | slice, axis: int) -> Rule:
-    return lambda g: g[(slice(None),) * axis + (index,)]
-
-
-def _same(g: Any) -> Any:
-    return g
 
 
 def _sum_to_shape(share: Any, shape: tuple[int, ...]) -> Any:

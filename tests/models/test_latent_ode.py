@@ -67,7 +67,7 @@ def test_for_a_linear_field_the_refined_q_its_bound_and_its_errors_are_exact():
     np.testing.assert_allclose(q.m[0], B.T @ np.linalg.solve(Sigma, readings), atol=1e-3)
     np.testing.assert_allclose(q.precision[0], np.eye(2) + B.T @ B / 0.04, rtol=1e-3)
     assert -q.cost[0] == pytest.approx(stats.multivariate_normal(cov=Sigma).logpdf(readings), rel=1e-3)
-    errors = refinement.self_check(y, q).errors.ravel()[seen]
+    errors = refinement.innovations(q).ravel()[seen]
     np.testing.assert_allclose(errors, np.linalg.solve(np.linalg.cholesky(Sigma), readings), atol=0.01)
 
 

@@ -39,8 +39,8 @@ def test_gradients_match_nudges(method, n_latent):
 def test_every_observation_and_every_interval_belongs_to_one_window(n, window):
     series = latent_sde.prepare(T[:n], Y[:n], window=window)
     windows = np.arange(series.n_windows)
-    assert series.owned(windows)[1].sum() == 2 * n
-    assert series.inside(windows).sum() == n - 1
+    assert series.owned(series.slots(windows))[1].sum() == 2 * n
+    assert np.count_nonzero(series.lengths.take(series.slots(windows)[:, :-1], mode="clip")) == n - 1
 
 
 def test_the_posterior_does_not_depend_on_where_the_windows_are_cut():
@@ -81,7 +81,7 @@ def test_a_repeated_time_adds_its_own_misfit_and_a_missing_one_adds_none():
     extra = np.array([[0.3, np.nan]]) + Y[5]
     twice = latent_sde.prepare(np.insert(T, 5, T[5]), np.insert(Y, 5, extra, axis=0), 0.05)
     assert (twice.counts - plain.counts).nonzero() == (5, 0)
-    about_zero = (twice.counts * twice.y**2 + twice.scatter).sum(0)
+    about_zero = (twice.counts[:-1] * twice.y**2).sum(0) + twice.scatter.sum(0)
     np.testing.assert_allclose(about_zero, [65, 64])  # standardised values have a mean square of 1
     gap = np.isin(np.arange(64), [7, 8, 9, 30])
     skipped, blank = (
@@ -89,7 +89,7 @@ def test_a_repeated_time_adds_its_own_misfit_and_a_missing_one_adds_none():
         latent_sde.prepare(T, np.where(gap[:, None], np.nan, Y)),
     )
     np.testing.assert_allclose(skipped.padded, blank.padded, atol=1e-9)
-    assert (skipped.counts == ~gap[:, None]).all()
+    assert (skipped.counts[:-1] == ~gap[:, None]).all()
 
 
 @pytest.mark.parametrize(

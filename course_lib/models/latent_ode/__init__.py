@@ -3,7 +3,7 @@
     z(0) ~ N(0, I)        dz/dt = f(z)        y_n = decode(z(t_n)) + N(0, diag(noise²))
 
 An RNN reads a series backwards and guesses q(z(0)) (`bound`). Kalman updates make that guess the best Gaussian
-for the series (`refinement`). Training is Adam on the bound, then Gauss-Newton with the refined q (`gauss_newton`).
+for the series. Training is Adam on the bound, then Gauss-Newton with the refined q (`refinement`).
 """
 
 import itertools
@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.latent_ode.bound import Params, encode, generate, init, negative_elbo
 from course_lib.models.latent_ode.fitted import Fit, Posterior
-from course_lib.models.latent_ode.gauss_newton import curvature, polish, weights_of
-from course_lib.models.latent_ode.irregular import Window, as_irregular, pick, was_read
-from course_lib.models.latent_ode.refinement import infer, self_check
+from course_lib.models.latent_ode.irregular import Window, as_irregular, was_read
+from course_lib.models.latent_ode.refinement import curvature, infer, innovations, polish, weights_of
 from course_lib.numerics import optimise, tape
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, verdict
+from course_lib.numerics.self_check import check_errors
 from course_lib.numerics.trees import map_leaves
 from course_lib.numerics.validate import Array, Seed, as_count, as_rng
 
@@ -51,8 +51,7 @@ def train(
     rng = as_rng(seed, 1)
     window = Window.of(as_irregular(t, y))
     t, y, *_ = window.read(t, y)
-    t = t[was_read(y)[:, 0]]
-    y = y[was_read(y)[:, 0]]
+    t, y = (part[was_read(y)[:, 0]] for part in (t, y))
     t = t if window.shared else t - t[:, :1]
     params = init(y.shape[2], n_z, decoder, seed)
     floats = y.size * 40 * n_z + 4 * y[:32].size * len(weights_of(params))
@@ -73,10 +72,9 @@ def train(
         yield Fit(step.params, window, next(count), cost)
 
     q = infer(step.params, t, y)
-    check = self_check(y, q)
-    advice = (
-        check.message and "Raise n_z; or, if the series hold more than a turn or two, cut them into pieces."
-    )
+    errors = np.where(np.isnan(y), np.nan, innovations(q).reshape(y.shape))
+    check = check_errors([run[read] for run, read in zip(errors, was_read(y))])
+    advice = check.message and "Raise n_z; or, if series hold more than a turn or two, cut them into pieces."
     stopped = "more steps gain next to nothing" if converged else "the cost was still falling. Raise steps"
     message = verdict(converged, stopped, check.message, advice)
     root = np.linalg.inv(np.linalg.cholesky(curvature(step.params, t, y, q)))
@@ -87,17 +85,18 @@ def _adam(
     params: Params, t: Array, y: Array, steps: int, rng: np.random.Generator, encoder_only: bool = False
 ) -> Iterator[optimise.Step]:
     """Adam on random batches of series. One batch in four is thinned, so the encoder meets short series."""
+    padding = ~was_read(y)
     most = min(int(np.median(was_read(y).sum(axis=1))), POINTS)
 
     def objective(params: Params) -> tuple[float, Params]:
         kept = rng.integers(1, most + 1) if rng.random() < 0.25 else POINTS
-        rows = rng.integers(len(t), size=BATCH)
-        shuffled = (rng.random(t[rows].shape) + ~was_read(y[rows])).argsort()  # readings before padding
-        batch = pick(t[rows], y[rows], np.sort(shuffled[:, :kept]))
+        rows = rng.integers(len(t), size=(BATCH, 1))
+        order = (rng.random((BATCH, t.shape[1])) + padding[rows[:, 0]]).argsort()  # readings before padding
+        batch = rows, np.sort(order[:, :kept])
         eps = rng.normal(size=(BATCH, len(params.field[0][0])))
-        cost, gradient = tape.value_and_gradient(negative_elbo, params, *batch, eps)
+        cost, gradient = tape.value_and_gradient(negative_elbo, params, t[batch], y[batch], eps)
         if encoder_only:
             gradient = Params(*gradient[:3], *map_leaves(np.zeros_like, gradient[3:]))
-        return cost * BATCH / np.isfinite(batch[1]).sum(), gradient
+        return cost * BATCH / np.isfinite(y[batch]).sum(), gradient
 
     return optimise.adam(objective, params, steps, rate=0.008, final_rate=0.0005, max_norm=5 * most)

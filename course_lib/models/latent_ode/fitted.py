@@ -1,16 +1,15 @@
 """A trained latent ODE, in the units of the data: the posterior of a new series, its path and its fan."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from course_lib.models.latent_ode.bound import STEPS, Params, solve
-from course_lib.models.latent_ode.gauss_newton import NUDGE, moved, slopes
 from course_lib.models.latent_ode.irregular import Window
-from course_lib.models.latent_ode.refinement import Belief, guess, infer, judge
+from course_lib.models.latent_ode.refinement import NUDGE, Belief, infer, moved, slopes
 from course_lib.numerics import networks
 from course_lib.numerics.clock import subdivide
 from course_lib.numerics.limits import require_memory
@@ -21,7 +20,8 @@ from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_rng
 LONGEST = 20  # a new series, in lengths of the training window
 
 
-class Posterior(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Posterior:
     """q of each series' state at its time t0: the start of the training window, or else its own first time."""
 
     m: Array
@@ -29,13 +29,8 @@ class Posterior(NamedTuple):
     P: Array
     t0: Array
 
-    @property
-    def mean(self) -> Array:
-        return self.m
-
-    @property
-    def std(self) -> Array:
-        return self.s
+    mean = property(lambda self: self.m)
+    std = property(lambda self: self.s)
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,23 +83,22 @@ class Fit:
         shape, t0, t, y, q = self._infer(t, y, refine)
         when = self.window.times(times)
         rng = as_rng(seed)
-        params = self.params
-        require_memory(
-            4 * as_count("n_paths", n_paths) * (y.size + q.m.size * len(when)), "The fan", "Lower n_paths."
-        )
+        floats = 4 * as_count("n_paths", n_paths) * (y.size + q.m.size * len(when))
+        require_memory(floats, "The fan", "Lower n_paths.")
 
         def path(params: Params, z0: Array) -> Array:
             return networks.apply(params.decoder, _flow(params, z0, t0, when))
 
-        eps = rng.normal(size=(n_paths, *q.m.shape, 1))
-        paths = path(params, q.m + np.linalg.solve(np.linalg.cholesky(q.precision).mT, eps)[..., 0])
+        eps = rng.normal(size=(n_paths, *q.m.shape))
+        roots = np.linalg.inv(np.linalg.cholesky(q.precision))
+        paths = path(self.params, q.m + np.einsum("ksi,sij->ksj", eps, roots))
         if refine and self.doubt is not None:
             # To first order, since the weights' Gaussian is only local. Each start moves to stay on its readings.
             moves = rng.normal(size=(n_paths, len(self.doubt))) @ self.doubt
-            centre = path(params, q.m)
-            shifts = -np.linalg.solve(q.precision, q.J.mT @ slopes(params, t, y, q.m, moves))
-            for k, move in enumerate(moves):
-                paths[k] += (path(moved(params, NUDGE * move), q.m + NUDGE * shifts[..., k]) - centre) / NUDGE
+            shifts = np.linalg.solve(q.precision, q.J.mT @ slopes(self.params, t, y, q.m, moves))
+            centre = path(self.params, q.m)
+            for k, move in enumerate(NUDGE * moves):
+                paths[k] += (path(moved(self.params, move), q.m + NUDGE * shifts[..., k]) - centre) / NUDGE
         return self.window.units.restore(paths).reshape(n_paths, *shape, len(when), -1)
 
     def states(self, z0: ArrayLike, times: ArrayLike, t0: ArrayLike | None = None) -> Array:
@@ -113,9 +107,7 @@ class Fit:
         n_z = len(self.params.field[0][0])
         if z0.shape[-1:] != (n_z,):
             raise ValueError(f"z0 must have shape (..., {n_z}), got {z0.shape}.")
-        start = (
-            0.0 if t0 is None else (self.window.clock.read("t0", t0) - self.window.start) / self.window.span
-        )
+        start = 0.0 if t0 is None else self.window.times(np.ravel(t0)).reshape(np.shape(t0))
         return _flow(self.params, z0, start, self.window.times(times))
 
     def decode(self, z: Array) -> Array:
@@ -133,24 +125,18 @@ class Fit:
             raise ValueError(f"t spans over {LONGEST} times the training window. Cut the series into pieces.")
         require_memory(200 * y.size, f"Inference for y of shape {y.shape}", "Pass fewer series at a time.")
         near = self.window.shared & (t[:, 0] > -0.02) & (t[:, 0] < 1.5)
-        outside = ~near | (t[:, -1] > 1.02)
-        rows = np.r_[np.flatnonzero(near), np.flatnonzero(outside)]
-        t0 = np.r_[np.zeros(near.sum()), t[outside, 0]]
-        t = t[rows] - t0[:, None]
-        y = y[rows]
-        q = infer(self.params, t, y) if refine else judge(self.params, t, y, *guess(self.params, t, y))
-        order = np.lexsort((q.cost, rows))
-        best = order[np.unique(rows[order], return_index=True)[1]]
-        q = Belief(*(part[best] for part in q))
-        numbers = np.isfinite(y[best]).sum(axis=(1, 2))
+        t0 = np.where(near, 0.0, t[:, 0])
+        q = infer(self.params, t - t0[:, None], y, refine)
+        if len(both := np.flatnonzero(near & (t[:, -1] > 1.02))):
+            later = both[q.improve(both, infer(self.params, t[both] - t[both, :1], y[both], refine))]
+            t0[later] = t[later, 0]
+        numbers = np.isfinite(y).sum(axis=(1, 2))
         squares = (q.miss * q.miss).sum(axis=1)
-        strange = np.flatnonzero((squares > 2 * numbers) & (chdtrc(numbers, squares) < 1e-6))
-        if refine and len(strange):
-            doubt = (
-                f"No path of the model passes near series {strange[:5].tolist()}, so its fan is too narrow."
-            )
+        strange = np.flatnonzero((squares > 2 * numbers) & (chdtrc(numbers, squares) < 1e-6))[:5].tolist()
+        if refine and strange:
+            doubt = f"No path of the model passes near series {strange}, so its fan is too narrow."
             concluded(replace(self, message=verdict(True, "", doubt, "Is it unlike the training series?")))
-        return shape, t0[best], t[best], y[best], q
+        return shape, t0, t - t0[:, None], y, q
 
 
 def _flow(params: Params, z0: Array, t0: Array | float, when: Array) -> Array:
@@ -159,9 +145,7 @@ def _flow(params: Params, z0: Array, t0: Array | float, when: Array) -> Array:
     t0 = np.broadcast_to(t0, z0.shape[:-1]).ravel()
     knots = np.unique(np.r_[when, t0.min(), t0.max()])
     grid, asked = subdivide(knots, 1 / STEPS, 10**6)
-    require_memory(
-        6 * len(grid) * starts.size, "Solving out to these times", "Ask for fewer series or times."
-    )
+    require_memory(6 * len(grid) * starts.size, "Solving to these times", "Ask for fewer series or times.")
     asked = asked[np.searchsorted(knots, when)]
     z = solve(params, starts, np.diff(np.maximum(grid[:, None], t0), axis=0))[:, asked]
     if when.min() < t0.max():

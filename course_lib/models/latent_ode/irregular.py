@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.clock import Clock
+from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
-from course_lib.numerics.validate import Array, as_array, as_readings, as_vector
+from course_lib.numerics.validate import Array, as_array, as_vector
 
 
 class Collection(NamedTuple):
@@ -21,58 +21,31 @@ class Collection(NamedTuple):
 
 
 def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = None) -> Collection:
-    """Arrays t (series, N) and y (series, N, N_y), or lists with an array for each series. NaN is missing.
-
-    y may lack its last axis if it has t's shape. One series may come as t (N,) with y (N, N_y).
-    """
-    if isinstance(t, list | tuple) and len(t) and np.ndim(t[0]) == 1:
-        clock = clock or Clock.of(np.concatenate([np.asarray(times) for times in t]))
-        t, y = _padded([as_vector("t", clock.read("t", times)) for times in t], y)
-    else:
-        clock = clock or Clock.of(t)
-        t = clock.read("t", t)
-        y = as_array("y", y, missing=True)
-    if t.ndim not in (1, 2) or t.size == 0:
-        raise ValueError(f"t must have shape (series, N) or (N,), and not be empty; got {t.shape}.")
-    y = y[..., None] if y.shape == t.shape else y
-    if y.shape[:-1] != t.shape or y.size == 0 or n_y not in (None, y.shape[-1]):
-        raise ValueError(
-            f"y must have t's shape {t.shape} and then an axis of {n_y or 'N_y'}; got {y.shape}."
-        )
-    shape = t.shape[:-1]
-    gaps = np.diff(t)
-    if clock.origin is None and ((gaps < 0).any(axis=-1) & (gaps > 0).any(axis=-1)).any():
-        raise ValueError("t must be in rising order within each series.")
-    t = t.reshape(-1, t.shape[-1])
-    y = y.reshape(-1, *y.shape[-2:])
-    t, y = pick(t, y, np.lexsort((t, ~was_read(y))))
-    last = t[np.arange(len(t)), np.maximum(was_read(y).sum(axis=1) - 1, 0)]
-    return Collection(np.where(was_read(y), t, last[:, None]), y, clock, shape)
-
-
-def _padded(t: list[Array], y: Any) -> tuple[Array, Array]:
-    if not hasattr(y, "__len__") or len(y) != len(t):
-        raise ValueError(f"y must hold an array for each of the {len(t)} series in t.")
-    longest = max(map(len, t))
-    width = as_readings(y[0], t[0]).shape[1]
-    require_memory(4 * len(t) * longest * width, "Padding y", "Cut the longest series into pieces.")
-    times = np.empty((len(t), longest))
-    rows = np.full((len(t), longest, width), np.nan)
-    for k, (t_k, y_k) in enumerate(zip(t, y)):
-        rows[k, : len(t_k)] = as_readings(y_k, t_k, width)
-        times[k] = np.r_[t_k, np.full(longest - len(t_k), t_k[-1])]
-    return times, rows
+    """Arrays t (series, N) and y (series, N, N_y), lists with an array for each series, or one series alone."""
+    listed = isinstance(t, list | tuple) and len(t) > 0 and np.ndim(t[0]) > 0
+    shape = (len(t),) if listed or np.ndim(t) > 1 else ()
+    if not listed:
+        t, y = (np.asarray(t), as_array("y", y, missing=True)) if shape else ([t], [y])
+    if not (hasattr(y, "__len__") and len(y) == len(t) > 0):
+        raise ValueError(f"y must hold an array for each of the {len(t)} series in t, and at least one.")
+    n_y = as_record(t[0], y[0], n_y)[2].shape[1]
+    records = [as_record(*series, n_y) for series in zip(t, y)]
+    clock = clock or Clock.of([own.origin for own, _, _ in records if own.origin is not None])
+    size = len(t), max(len(times) for _, times, _ in records)
+    require_memory(4 * size[0] * size[1] * n_y, "Padding y", "Cut the longest series into pieces.")
+    t, y = np.empty(size), np.full((*size, n_y), np.nan)
+    for k, (own, times, rows) in enumerate(records):
+        read = np.flatnonzero(was_read(rows))
+        t[k] = times[read.max(initial=0)]
+        t[k, : len(read)] = times[read]
+        t[k] += 0.0 if own.origin is None else clock.read("t", own.origin)
+        y[k, : len(read)] = rows[read]
+    return Collection(t, y, clock, shape)
 
 
 def was_read(y: Array) -> Any:
     """Whether anything was read at each time."""
     return ~np.isnan(y).all(axis=-1)
-
-
-def pick(t: Array, y: Array, points: Any) -> tuple[Array, Array]:
-    """The points (series, any number) of each series."""
-    rows = np.arange(len(t))[:, None]
-    return t[rows, points], y[rows, points]
 
 
 class Window(NamedTuple):
