@@ -45,25 +45,26 @@ def windows(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
     whole = latent_sde.free_energy(params, series)
 
     @functools.cache
-    def drawn(batch: int, step: int) -> tuple[Any, float]:
-        rng = np.random.default_rng([batch, step])
-        chosen = rng.integers(series.n_windows, size=batch)
-        return chosen, amortised_cost(params, series, chosen, rng)
+    def drawn(batch: int) -> tuple[list[Any], Array]:
+        """Every step's windows and estimate, all at once, so that the slider never waits for one."""
+        rngs = [np.random.default_rng([batch, step]) for step in range(1, DRAWS + 1)]
+        chosen = [rng.integers(series.n_windows, size=batch) for rng in rngs]
+        return chosen, np.array([amortised_cost(params, series, *draw) for draw in zip(chosen, rngs)])
 
     alt = "Left, a few windows of a long series are shaded. Right, their estimates scatter round the whole cost."
     fig, (ax, right) = panels(alt, 3, 2)
     ax.plot(series.t, _in_data_units(series), **(OBSERVED | {"markersize": 1.5}))
     ax.set(xlabel="time $t$", ylabel="observations", xlim=(series.t[0], series.t[-1]))
     right.axhline(whole, **TRUTH, label="all windows")
-    widest = [drawn(1, step)[1] for step in range(1, DRAWS + 1)]
+    widest = drawn(1)[1]
     limits = min(widest) - np.ptp(widest) / 20, max(widest) + np.ptp(widest) / 20
     right.set(xlabel="step", ylabel="estimate of $C$", xlim=(0, DRAWS + 1), ylim=limits)
     legend(fig, ncols=3, loc="outside upper right")
 
     def draw(step: int, batch: int) -> str:
         steps = np.arange(1, step + 1)
-        estimates = np.array([drawn(batch, k)[1] for k in steps.tolist()])
-        edges = series.t[np.minimum(series.slots(drawn(batch, step)[0])[:, [0, -1]], len(series.t) - 1)]
+        chosen, estimates = drawn(batch)[0][step - 1], drawn(batch)[1][:step]
+        edges = series.t[np.minimum(series.slots(chosen)[:, [0, -1]], len(series.t) - 1)]
         spans = [(start, end - start) for start, end in edges]
         ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), color=BLUE, alpha=0.3, lw=0)
         right.plot(steps, estimates, "o", color=SKY, markersize=3, label="one step")

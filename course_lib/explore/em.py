@@ -74,13 +74,14 @@ def climb(series: ArrayLike | None = None) -> Explorer:
         ends = (f"Q = {run[-1, 0]:.5g}, R = {run[-1, 1]:.5g}" for run in runs)
         return "Gradient ascent is at {}. EM is at {}.".format(*ends)
 
+    slow = len(x) > 200
     return Explorer(
         fig,
         draw,
-        Q=slider("starting Q", unit / 100, Qs[0], Qs[-1], log=True),
-        R=slider("starting R", unit / 10, Rs[0], Rs[-1], log=True),
+        Q=slider("starting Q", unit / 100, Qs[0], Qs[-1], log=True, slow=slow),
+        R=slider("starting R", unit / 10, Rs[0], Rs[-1], log=True, slow=slow),
         steps=slider("steps", 100, 0, 100),
-        rate=slider("rate η × T", 0.5, 0.25, 8.0, 0.25),
+        rate=slider("rate η × T", 0.5, 0.25, 8.0, 0.25, slow=slow),
     )
 
 

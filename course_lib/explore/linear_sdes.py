@@ -102,6 +102,6 @@ def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explor
         )
 
     nu = choice("Matérn ν", [("1/2", 0.5), ("3/2", 1.5), ("5/2", 2.5)], 1.5)
-    length = slider("length ℓ", span / 10, span / 100, span, log=True, slow=len(times) > 400)
-    noise = slider("noise √R", spread / 4, spread / 100, 2 * spread, log=True, slow=len(times) > 400)
+    length = slider("length ℓ", span / 10, span / 100, span, log=True, slow=len(times) > 700)
+    noise = slider("noise √R", spread / 4, spread / 100, 2 * spread, log=True, slow=len(times) > 700)
     return Explorer(fig, draw, nu=nu, length=length, noise=noise)

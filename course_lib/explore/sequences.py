@@ -80,5 +80,5 @@ def order(series: ArrayLike | None = None) -> Explorer:
         right.plot([p, p], [training[p], held_out[p]], "o", color=ORANGE, markersize=8)
         return f"AR({p}) scores {training[p]:.2f} on the training steps, and {held_out[p]:.2f} on those held out."
 
-    split = slider("steps before the split", fewest, fewest, most, slow=len(y) > 1000)
+    split = slider("steps before the split", fewest, fewest, most, slow=len(y) > 10_000)
     return Explorer(fig, draw, p=slider("order p", 1, 0, max_p), split=split)
