@@ -140,9 +140,7 @@ def of(symbols: str | Iterable[Any], terms: Iterable[Any], inputs: str | Iterabl
         raise ValueError(f"symbols must name each coordinate and input once, got {xi.symbols + xi.inputs}.")
     found = tuple(map(xi.spelt, terms))
     if not 1 <= len(found) <= MAX_TERMS or len(set(found)) < len(found) or 0 in found:
-        raise ValueError(
-            f"terms must hold 1 to {MAX_TERMS} non-zero expressions, each once; got {len(found)}."
-        )
+        raise ValueError(f"terms must hold 1 to {MAX_TERMS} distinct non-zero formulas; got {len(found)}.")
     return xi._replace(terms=found)
 
 

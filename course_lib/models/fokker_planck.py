@@ -31,9 +31,7 @@ def density(drift: Field, diffusion: Field, x0: float, t: ArrayLike, x: ArrayLik
     if not x[0] <= x0 <= x[-1]:
         raise ValueError(f"x0 must lie on the grid, between {x[0]:g} and {x[-1]:g}; got {x0:g}.")
     require_memory(len(t) * len(x), f"{len(t):,} times of {len(x):,} points", "Use a coarser t or x.")
-    parts = (
-        math.ceil(MIN_POINTS / len(x)) | 1
-    )  # odd, so that each cell of x holds whole cells of the finer grid
+    parts = math.ceil(MIN_POINTS / len(x)) | 1  # odd, so that a cell of x holds whole cells of the fine grid
     with np.errstate(all="ignore"):
         while (p := _solve(drift, diffusion, x0, t, x, parts)) is None:
             parts *= 3
@@ -63,9 +61,7 @@ def _solve(drift: Field, diffusion: Field, x0: float, t: Array, x: Array, parts:
             moved, error, noise, blur = _step(mass[near], f, L, dt, h)
             if not math.isfinite(error):
                 where = fine[near][np.isfinite(f + L).all(axis=0).argmin()]
-                raise Diverged(
-                    f"The drift or the diffusion is not finite at t = {time:.6g}, x = {where:.6g}."
-                )
+                raise Diverged(f"drift or diffusion is not finite at t = {time:.6g}, x = {where:.6g}.")
             if error <= TOLERANCE:
                 mass[near] = moved
                 near = slice(*_reach(moved, near.start))

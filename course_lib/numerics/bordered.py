@@ -2,28 +2,18 @@
 
 A state meets only its neighbours, while a parameter meets every state, so the curvature is banded with a
 dense border. We eliminate the states forwards, by rotations, and substitute backwards: lesson 07's smoother.
+
+The residuals are rows[k] @ (x_{k−1}, x_k, v), where v holds the parameters and then a 1. Of each node's rows, the
+first d link it to the node before, and the rest are readings.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.small_matrices import multiply
 from course_lib.numerics.validate import Array
-
-
-class Chain(NamedTuple):
-    """Residuals that are linear in the states x_k and in a vector v: the parameters, then a 1.
-
-    Link k is links[k] @ (x_{k−1}, x_k, v), and reading j is readings[j] @ (x_k, v) for k = nodes[j].
-    """
-
-    links: Array  # (n, d, 2d + len(v)); the first does not use x_{−1}
-    readings: Array  # (count, d + len(v))
-    nodes: NDArray[np.intp]  # rising
 
 
 @inlined
@@ -41,46 +31,36 @@ def _absorb(triangle: Array, row: Array) -> None:
 
 
 @kernel
-def eliminate(links: Array, readings: Array, nodes: NDArray[np.intp]) -> tuple[Array, Array]:
-    """Triangular rows U[k] @ (x_k, x_{k+1}, v) that the states can bring to zero, and the rest, E @ v.
+def eliminate(rows: Array, d: int) -> tuple[Array, Array]:
+    """Triangular rows U[k] @ (x_k, x_{k+1}, v) that the states can bring to zero, and the rest, E[k] @ v.
 
     The rest has a row for each reading: its standardised one-step error.
     """
-    n, d, width = links.shape
+    n, height, width = rows.shape
     U = np.zeros((n, d, width))
-    E = np.empty((len(readings), width - 2 * d))
+    E = np.empty((n, height - d, width - 2 * d))
     row = np.empty(width)
-    j = 0
     for k in range(n):
-        for i in range(d):
+        for i in range(height):
             for c in range(width):
-                row[c] = links[k, i, c]
+                row[c] = rows[k, i, c]
             if k:
                 _absorb(U[k - 1], row)
             for c in range(d):  # x_k moves from second place to first
                 row[c] = row[d + c]
                 row[d + c] = 0.0
             _absorb(U[k], row)
-        while j < len(nodes) and nodes[j] == k:
-            for c in range(d):
-                row[c] = readings[j, c]
-                row[d + c] = 0.0
-            for c in range(2 * d, width):
-                row[c] = readings[j, c - d]
-            _absorb(U[k], row)
-            for c in range(2 * d, width):
-                E[j, c - 2 * d] = row[c]
-            j += 1
+            for c in range(2 * d, width if i >= d else 0):
+                E[k, i - d, c - 2 * d] = row[c]
     return U, E
 
 
 @kernel
-def substitute(U: Array) -> tuple[Array, Array, Array]:
-    """The best states, X[k] @ v, and the inverse curvature for a fixed v: P[k] of x_k, lag[k] with x_{k+1}."""
+def substitute(U: Array) -> tuple[Array, Array]:
+    """For each pair (x_{k−1}, x_k): its best value X[k] @ v, and its inverse curvature P[k] for a fixed v."""
     n, d, width = U.shape
-    X = np.zeros((n + 1, d, width - 2 * d))
-    P = np.zeros((n + 1, d, d))
-    lag = np.zeros((n, d, d))
+    X = np.zeros((n + 1, 2 * d, width - 2 * d))
+    P = np.zeros((n + 1, 2 * d, 2 * d))
     T = np.empty((d, width))  # x_k = T @ (unit noise, x_{k+1}, v)
     for k in range(n - 1, -1, -1):
         for i in range(d - 1, -1, -1):
@@ -89,12 +69,14 @@ def substitute(U: Array) -> tuple[Array, Array, Array]:
                 for j in range(i + 1, d):
                     total -= U[k, i, j] * T[j, c]
                 T[i, c] = total / U[k, i, i]
-        multiply(T[:, d : 2 * d], X[k + 1], X[k])
-        multiply(T[:, d : 2 * d], P[k + 1], lag[k])
+        multiply(T[:, d : 2 * d], X[k + 1, d:], X[k, d:])
+        multiply(T[:, d : 2 * d], P[k + 1, d:, d:], P[k + 1, :d, d:])
         for i in range(d):
-            for c in range(2 * d, width):
-                X[k, i, c - 2 * d] += T[i, c]
+            for c in range(width - 2 * d):
+                X[k + 1, i, c] = X[k, d + i, c] = X[k, d + i, c] + T[i, 2 * d + c]
             for j in range(d):
                 for c in range(d):
-                    P[k, i, j] += T[i, c] * T[j, c] + lag[k, i, c] * T[j, d + c]
-    return X[:n], P[:n], lag
+                    P[k, d + i, d + j] += T[i, c] * T[j, c] + P[k + 1, i, d + c] * T[j, d + c]
+                P[k + 1, i, j] = P[k, d + i, d + j]
+                P[k + 1, d + j, i] = P[k + 1, i, d + j]
+    return X[:n], P[:n]

@@ -1,5 +1,6 @@
 """Averages under a Gaussian, as weighted sums over a few well-chosen points."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
@@ -33,8 +34,14 @@ def gauss_hermite(dimension: int, order: int = 5) -> Rule:
 
 def fifth_degree(dimension: int) -> Rule:
     """2 d² + 1 points, on the axes and between each pair of them, exact up to a total degree of five."""
-    d, axes = dimension, np.sqrt(3) * np.eye(dimension)
-    pairs = [a + sign * b for a, b in itertools.combinations(axes, 2) for sign in (1, -1)]
+    return mirrored(dimension, corners=True)
+
+
+@functools.cache
+def mirrored(d: int, corners: bool) -> Rule:
+    """Zero, points √3 along each axis (and each two, with `corners`), and then the negatives of those points."""
+    axes = np.sqrt(3) * np.eye(d)
+    pairs = [a + sign * b for a, b in itertools.combinations(axes, 2) for sign in (1, -1) if corners]
     half = np.vstack([axes, *pairs])
-    weights = np.r_[np.full(d, (4 - d) / 18), np.full(len(pairs), 1 / 36)]
+    weights = np.r_[np.full(d, (4 - d) / 18 if corners else 1 / 6), np.full(len(pairs), 1 / 36)]
     return Rule(np.vstack([np.zeros(d), half, -half]), np.r_[1 - 2 * weights.sum(), weights, weights])

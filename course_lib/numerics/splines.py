@@ -61,3 +61,9 @@ def quadrature(start: float, end: float, intervals: int, nodes: int = 3) -> tupl
     width = (end - start) / as_count("intervals", intervals)
     times = start + width * (np.arange(intervals)[:, None] + (points + 1) / 2)
     return times.ravel(), np.tile(weights * width / 2, intervals)
+
+
+def between(t: Array, values: Array, at: Array) -> Array:
+    """Straight lines between the values at the rising times t, which run down the first axis."""
+    columns = [np.interp(at, t, column) for column in values.reshape(len(t), -1).T]
+    return np.stack(columns, axis=-1).reshape(len(at), *values.shape[1:])

@@ -95,7 +95,7 @@ def test_one_draw_of_each_system_is_fitted_without_a_warning(name):
 
 @slow
 @pytest.mark.parametrize("name", SYSTEMS | OTHERS)
-def test_must_show_honest_bars_noise_and_bands_on_twenty_draws(name):
+def test_bars_noise_and_bands_are_honest_on_twenty_draws(name):
     system = (SYSTEMS | OTHERS)[name]
     scores, D, inside, ahead, doubted = [], [], [], [], 0
     for seed in range(20):
@@ -118,8 +118,54 @@ def test_must_show_honest_bars_noise_and_bands_on_twenty_draws(name):
         assert max(np.mean(inside), np.mean(ahead)) <= 0.99
 
 
+SHORT = {
+    "ou": SYSTEMS["ou"]._replace(span=15, readings=15),
+    "logistic": OTHERS["logistic, read as a logarithm"]._replace(span=12, readings=15, x0=(50,)),
+    "pendulum": SYSTEMS["pendulum"]._replace(span=6, readings=15, sigma=0.1),
+}
+
+
+@slow
+@pytest.mark.parametrize("name", SHORT)
+def test_bars_hold_the_truth_on_fifteen_readings_with_both_noises_learned(name):
+    system = SHORT[name]
+    with quietly():
+        fits = [fitted(system, seed, *system.draw(seed)[::2]) for seed in range(30)]
+    scores = np.abs([misses(fit, system.truth) for fit in fits])
+    assert np.mean(scores < 2) >= 0.88 and np.median(scores) > 0.2
+
+
+def test_the_bar_of_a_samples_mean_has_the_variance_of_students_t():
+    y = np.random.default_rng(0).normal(size=10)
+    fit = sde.fit(
+        lambda t, x, p: 0 * x, lambda t, x, p: 0, {"mean": 0.5}, np.arange(10), y, x0=0,
+        observe=lambda x, p: p["mean"] + 0 * x,
+    )  # fmt: skip
+    assert fit.params["mean"] == pytest.approx(y.mean(), abs=0.01)
+    assert fit.std_errors["mean"] == pytest.approx(y.std(ddof=1) / np.sqrt(10) * np.sqrt(9 / 7), rel=0.06)
+
+
+def brusselator(t, x, p):
+    u, v = x.T
+    return columns(p["a"] - (p["b"] + 1) * u + u * u * v, p["b"] * u - u * u * v)
+
+
+@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=slow) for seed in (1, 4, 6))])
+def test_an_oscillator_is_found_under_noise_several_times_its_size(seed):
+    system = Known(brusselator, s.constant, {"a": 1, "b": 2.5, "L": 0.06}, (1, 1), 30, 300, 3.0)
+    with quietly():
+        fit = fitted(system, seed, *system.draw(seed)[::2])
+    assert np.abs(misses(fit, {"a": 1, "b": 2.5})).max() < 3 and fit.std_errors["a"] < 0.5
+
+
+def test_a_plateau_beside_a_sharp_top_widens_the_bar():
+    system = Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 40, 200, 3.0)
+    fit = fitted(system, 9, *system.draw(9)[::2])  # the top is at mu = 0.06, where the curvature says ± 0.05
+    assert abs(misses(fit, {"mu": 1})) < 3.5
+
+
 @pytest.mark.parametrize("hidden", [False, True])
-def test_must_show_a_linear_model_gets_its_exact_maximum_likelihood(hidden):
+def test_a_linear_model_gets_its_exact_maximum_likelihood(hidden):
     t, _, y = SYSTEMS["rotating"].draw(1)
     kept = np.sort(np.random.default_rng(0).choice(200, 150, replace=False))
     t, y = t[kept], y[kept, :1] if hidden else y[kept]

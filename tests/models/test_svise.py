@@ -12,7 +12,6 @@ from course_lib import data
 from course_lib.data import systems
 from course_lib.models import dictionary, svise
 from course_lib.models.svise import descent, subsets
-from course_lib.models.svise.problem import Prices
 from course_lib.numerics import bordered
 from course_lib.numerics.results import FitWarning, quietly
 
@@ -54,22 +53,23 @@ def plain():
 @given(st.integers(1, 6), st.integers(1, 3), st.integers(0, 3))
 def test_eliminating_a_chain_is_dense_least_squares(n, d, extra):
     rng = np.random.default_rng(n)
-    links, readings = rng.normal(size=(n, d, 2 * d + extra + 1)), rng.normal(size=(5, d + extra + 1))
-    links[..., d : 2 * d] += 4 * np.eye(d)
-    nodes = np.sort(rng.integers(n, size=5))
-    A = np.zeros((n * d + 5, (n + 1) * d))
+    rows = rng.normal(size=(n, d + 2, 2 * d + extra + 1))
+    rows[:, :d, d : 2 * d] += 4 * np.eye(d)
+    rows[:, d:, :d] = rows[::2, -1] = 0  # a reading sees one node, and may be missing
+    A = np.zeros((n, d + 2, (n + 1) * d))
     for k in range(n):
-        A[k * d : (k + 1) * d, k * d : (k + 2) * d] = links[k, :, : 2 * d]
-    for j, k in enumerate(nodes):
-        A[n * d + j, (k + 1) * d : (k + 2) * d] = readings[j, :d]
-    A, border = A[:, d:], np.r_[links[..., 2 * d :].reshape(n * d, -1), readings[:, d:]]
-    U, E = bordered.eliminate(links, readings, nodes)
-    X, P, lag = bordered.substitute(U)
-    best, inverse = -np.linalg.lstsq(A, border)[0], np.linalg.inv(A.T @ A).reshape(n, d, n, d)
-    np.testing.assert_allclose(X.reshape(best.shape), best, atol=1e-8)
+        A[k, :, k * d : (k + 2) * d] = rows[k, :, : 2 * d]
+    A, border = np.concatenate(A[..., d:]), np.concatenate(rows[..., 2 * d :])
+    U, E = bordered.eliminate(rows, d)
+    (X, P), E = bordered.substitute(U), np.concatenate(E)
+    best, inverse = -np.linalg.lstsq(A, border)[0], np.linalg.inv(A.T @ A)
+    np.testing.assert_allclose(X[:, d:].reshape(best.shape), best, atol=1e-8)
     np.testing.assert_allclose(E.T @ E, border.T @ (border + A @ best), atol=1e-8)
-    np.testing.assert_allclose(P, np.einsum("kikj->kij", inverse), atol=1e-8)
-    np.testing.assert_allclose(lag[:-1], np.einsum("kikj->kij", inverse[:-1, :, 1:]), atol=1e-8)
+    np.testing.assert_allclose(P[0, d:, d:], inverse[:d, :d], atol=1e-8)
+    for k in range(1, n):
+        pair = slice((k - 1) * d, (k + 1) * d)
+        np.testing.assert_allclose(X[k], best[pair], atol=1e-8)
+        np.testing.assert_allclose(P[k], inverse[pair, pair], atol=1e-8)
 
 
 def test_terms_and_their_slopes_are_those_of_sympy():
@@ -107,7 +107,7 @@ def test_for_a_linear_law_the_cost_and_its_slope_are_those_of_the_exact_likeliho
         return (miss @ np.linalg.solve(K, miss) + np.linalg.slogdet(2 * np.pi * K)[1]) / 2
 
     guess = state._point.guess._replace(law=(0,), mu=np.array([-0.4]), D=np.array([0.8]))
-    guess = guess._replace(m=guess.m + descent.quadratic(problem, guess).X[..., -1])
+    guess = guess._replace(m=guess.m + descent.quadratic(problem, guess).X[:, 1:, -1])
     near = descent.quadratic(problem, guess)
     slope, error = near.E.T
     assert error @ error / 2 + near.constant == pytest.approx(exact(-0.4), abs=0.02)
@@ -121,7 +121,7 @@ def test_the_beam_finds_the_best_of_all_subsets_despite_a_decoy(seed):
     A[:, 8] = A[:, :3].sum(axis=1) + 0.5 * A[:, 8]  # the best single term, and no part of the truth
     target = noisy(A[:, :3].sum(axis=1), 0.2, 9)
     regression = subsets.Regression(
-        A.T @ A, np.zeros(9), -A.T @ target, target @ target, 40, Prices(np.full(9, 3.0), np.zeros(9))
+        A.T @ A, np.zeros(9), -A.T @ target, target @ target, 40, np.outer([3.0, 0], np.ones(9))
     )
     laws = [tuple(k for k in range(9) if bits >> k & 1) for bits in range(512)]
     best = min((regression.scored([law])[0] for law in laws), key=lambda one: one.cost)

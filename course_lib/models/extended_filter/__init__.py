@@ -24,8 +24,10 @@ class Track(NamedTuple):
     filtered: Moments
     smoothed: Moments
     loglik: float
-    errors: Array  # (len(t), N_y): each reading's one-step error, in standard deviations
-    predicted: Array  # (len(t), d): the state that was expected before each reading
+    errors: (
+        Array  # (len(t), N_y): each reading's one-step error, in standard deviations; NaN if there is none
+    )
+    predicted: Array  # (len(t), d): the state that was expected before each reading, likewise
 
 
 def extended_filter(
@@ -82,45 +84,38 @@ def track(
     P0 = as_covariance("P0", P0, d)
     clock, times, y = as_record(t, y, None if system.observe else d)
     given = as_vector("t", clock.read("t", t))
-    extra = given[:0] if at is None else as_vector("at", clock.read("at", at))
+    asked = given if at is None else as_vector("at", clock.read("at", at))
     start = times[0] if t0 is None else as_scalar("t0", clock.read("t0", t0))
     if times[0] < start:
         raise ValueError(f"t must not come before t0 = {start:g}, got {times[0]:g}.")
-    require_memory(
-        12 * (len(y) + len(extra)) * (2 * d + y.shape[1]) ** 2, f"{len(y) + len(extra):,} times", "Use fewer."
-    )
+    count = len(y) + len(asked)
+    require_memory(12 * count * (2 * d + y.shape[1]) ** 2, f"{count:,} times", "Use fewer.")
     system = system._replace(R=as_covariance("R", system.R, y.shape[1]))
 
-    order = np.argsort(given, kind="stable")
-    if path is not None:
-        rough = as_matrix("path", path, (len(y), d))[order]
-    else:
-        rough = np.tile(m0, (len(y), 1)) if system.observe else sweeps.interpolated(times, y, m0)
     read = np.isfinite(y).max(axis=1)
+    rows = np.argsort(given, kind="stable")[read]  # where the readings stand in t
+    if path is not None:
+        rough = as_matrix("path", path, (len(y), d))[rows]
+    else:
+        rough = np.tile(m0, (len(rows), 1)) if system.observe else sweeps.interpolated(times, y, m0)[read]
     spread = np.sqrt(P0.diagonal())
-    size = np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min())
     record = sweeps.Record(
         t=np.r_[start, times[read]],
         y=np.vstack([np.full(y.shape[1], np.nan), y[read]]),
         first=np.array([0]),
         prior=Moments(m0[None], P0[None]),
-        rough=np.vstack([m0, rough[read]]),
-        size=size,
+        rough=np.vstack([m0, rough]),
+        size=np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min()),
+        gap=sweeps.typical_gap(times[read]),
     )
-    found = sweeps.begin(system, method, record)
-    sweeps.require_finite(found.linear, record)
-
-    longer, guide, rows = sweeps.asking(record, found.guide, np.r_[times, extra])
-    own = rows[: len(times)]
-    own[read] = np.flatnonzero(~np.isnan(longer.y).all(axis=1))  # readings may share a time
-    back = np.argsort(order)
-    asked = own[back] if at is None else rows[len(times) :]
-    linear = sweeps.require_finite(sweeps.linearise(system, method, longer, guide), longer)
-    trail = sweeps.run_filter(linear, system.R, longer, smoothing=True)
-    errors = np.where(read[:, None], trail.u[own], np.nan)[back]
-    filtered = sweeps.filtered(trail, d).rows(asked)
-    smoothed = sweeps.smoothed(trail, d).rows(asked)
-    return Track(filtered, smoothed, found.trail.loglik, errors, linear.predicted.means[own[back]])
+    guide, linear, trail = sweeps.begin(system, method, record)
+    sweeps.require_finite(linear)
+    filtered, smoothed = sweeps.beliefs(system, method, record, guide, asked)
+    if at is None:  # of two readings at one time, the first has not seen the second
+        filtered.means[rows], filtered.covs[rows] = sweeps.filtered(trail, d).rows(slice(1, None))
+    errors, predicted = np.full(y.shape, np.nan), np.full((len(y), d), np.nan)
+    errors[rows], predicted[rows] = trail.u[1:], linear.predicted.means[1:]
+    return Track(filtered, smoothed, trail.loglik, errors, predicted)
 
 
 class _NoTime:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from course_lib.numerics.cubature import mirrored
 from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.small_matrices import multiply
 from course_lib.numerics.validate import Array
@@ -30,17 +31,16 @@ class System(NamedTuple):
 
 
 class Method(NamedTuple):
-    """Functions are read at the mean, and `reach` standard deviations to each side of it along d axes."""
+    """Functions are averaged over cubature points along the axes of each belief."""
 
-    reach: float = math.sqrt(3)  # which matches a Gaussian's fourth moment
-    weight: float = 1 / 6  # of each side point in an average
+    width: float = 1.0  # of the points, beside the belief. Near zero, they give the tangent at its mean
     tolerance: float = 1e-3  # of a step's error, in standard deviations
     max_steps: int = 20_000  # across one gap
-    corners: bool = False  # read along each two axes at once too, for terms such as x² y in a wide belief
+    corners: bool = False  # points between the axes too, for terms such as x² y in a wide belief
 
 
 AVERAGED = Method()
-TANGENT = Method(reach=1e-4, weight=0.0, tolerance=1e-6)  # the extended filter
+TANGENT = Method(width=1e-4, tolerance=1e-6)  # the extended filter
 
 
 def rows_of(name: str, value: Any, n: int, width: int) -> Array:
@@ -73,12 +73,13 @@ def cross(
     """
     n, d = m.shape
     ends = np.concatenate([m[:, None], np.tile(np.eye(2 * d + 1, d), (n, 1, 1))], axis=1)
+    rule = mirrored(d, method.corners)
 
     def rates(t: Array, state: Array) -> Array:
-        x, roots = points(state, P, size, method.reach, method.corners)
-        t = t.repeat(len(x) // len(t))
+        x, roots = points(state, P, size, method.width, rule.points)
+        t = t.repeat(len(rule.points))
         D = diffusion_of(system.diffusion(t, x.copy()), len(x), d)
-        return _rates(state, roots, rows_of("drift", system.drift(t, x), len(x), d), D, method.weight)
+        return _rates(state, roots, rows_of("drift", system.drift(t, x), len(x), d), D, *rule)
 
     busy = np.flatnonzero(gaps > 0)
     reached = start.copy()
@@ -125,101 +126,77 @@ def _covariance(state: Array, start: Array, work: Array, P: Array) -> None:
 
 
 @kernel
-def points(states: Array, starts: Array, size: Array, reach: float, corners: bool) -> tuple[Array, Array]:
-    """For each belief the rows m, then m + r and m − r for each column r of a triangular root; and those roots.
-
-    With `corners`, the four sums and differences of each two columns follow.
-    """
+def points(states: Array, starts: Array, size: Array, width: float, eps: Array) -> tuple[Array, Array]:
+    """The rows m + root ε for each belief in turn, and the triangular roots."""
     n, _, d = states.shape
-    x = np.empty((n, 2 * d * (d if corners else 1) + 1, d))
+    x = np.empty((n, len(eps), d))
     roots = np.zeros((n, d, d))
-    work = np.empty((d, d))
-    P = np.empty((d, d))
+    work, P = np.empty((2, d, d))
     for g in range(n):
         _covariance(states[g], starts[g], work, P)
         for j in range(d):
             # A slope needs some width, even where the belief has none.
-            floor = 1e-8 * reach**2 * abs(P[j, j]) + (1e-9 * (abs(states[g, 0, j]) + size[j])) ** 2
+            floor = 1e-8 * width**2 * abs(P[j, j]) + (1e-9 * (abs(states[g, 0, j]) + size[j])) ** 2
             for i in range(j, d):
-                rest = reach**2 * P[i, j]
+                rest = width**2 * P[i, j]
                 for k in range(j):
                     rest -= roots[g, i, k] * roots[g, j, k]
                 if i == j:
                     roots[g, j, j] = math.sqrt(abs(rest) + floor)
                 else:
-                    limit = reach * math.sqrt(abs(P[i, i]))  # within a step, P need not be a covariance
+                    limit = width * math.sqrt(abs(P[i, i]))  # within a step, P need not be a covariance
                     roots[g, i, j] = min(max(rest / roots[g, j, j], -limit), limit)
-        for i in range(d):
-            x[g, 0, i] = states[g, 0, i]
-            for j in range(d):
-                x[g, 1 + j, i] = states[g, 0, i] + roots[g, i, j]
-                x[g, 1 + d + j, i] = states[g, 0, i] - roots[g, i, j]
-            row = 2 * d + 1
-            for j in range(d if corners else 0):
-                for k in range(j):
-                    for side in (1 + j, 1 + d + j):
-                        x[g, row, i] = x[g, side, i] + roots[g, i, k]
-                        x[g, row + 1, i] = x[g, side, i] - roots[g, i, k]
-                        row += 2
+        for p in range(len(eps)):
+            for i in range(d):
+                total = states[g, 0, i]
+                for j in range(i + 1):
+                    total += roots[g, i, j] * eps[p, j]
+                x[g, p, i] = total
     return x.reshape(-1, d), roots
 
 
 @kernel
-def regression(values: Array, roots: Array, weight: float) -> tuple[Array, Array, Array]:
-    """A function's averages (n, w), slopes (n, w, d) and second differences (n, w, d), from its `points`.
+def regression(values: Array, roots: Array, eps: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """A function's averages, slopes E[f εᵀ] root⁻¹ and weighted second differences, from its `points`.
 
-    A side point outside the function's domain takes the value that a straight line would give it.
+    A point outside the function's domain takes the value that a straight line would give it.
     """
     n, d, _ = roots.shape
-    width = values.shape[1]
-    means = np.empty((n, width))
-    slopes = np.empty((n, width, d))
-    bends = np.empty((n, width, d))
-    count = len(values) // n
-    rises = np.empty(d)
+    width, half = values.shape[1], len(eps) // 2
+    means = values[:: len(eps)].copy()
+    slopes = np.zeros((n, width, d))
+    bends = np.empty((n, width, half))
     for g in range(n):
-        row = g * count
+        row = g * len(eps)
         for i in range(width):
-            centre = total = values[row, i]
-            for j in range(d):
-                up = values[row + 1 + j, i] - centre
-                down = values[row + 1 + d + j, i] - centre
+            for p in range(1, half + 1):
+                up = values[row + p, i] - values[row, i]
+                down = values[row + half + p, i] - values[row, i]
                 up = up if math.isfinite(up) else -down if math.isfinite(down) else 0.0
                 down = down if math.isfinite(down) else -up
-                bends[g, i, j] = up + down
-                total += weight * (up + down)
-                rises[j] = slopes[g, i, j] = (up - down) / 2
-            corner = row + 2 * d + 1
-            for j in range(d if count > 2 * d + 1 else 0):  # add what the axes alone did not foretell
-                for k in range(j):
-                    a, b, c, e = values[corner : corner + 4, i]
-                    corner += 4
-                    if math.isfinite(a + b + c + e):
-                        total += weight**2 * (
-                            a + b + c + e - 4 * centre - 2 * (bends[g, i, j] + bends[g, i, k])
-                        )
-                        slopes[g, i, j] += 2 * weight * ((a + b - c - e) / 4 - rises[j])
-                        slopes[g, i, k] += 2 * weight * ((a - b + c - e) / 4 - rises[k])
-            for j in range(d - 1, -1, -1):  # from the root's axes to the state's
+                bends[g, i, p - 1] = weights[p] * (up + down)
+                means[g, i] += weights[p] * (up + down)
+                for j in range(d):
+                    slopes[g, i, j] += weights[p] * (up - down) * eps[p, j]
+            for j in range(d - 1, -1, -1):
                 for k in range(j + 1, d):
                     slopes[g, i, j] -= slopes[g, i, k] * roots[g, k, j]
                 slopes[g, i, j] /= roots[g, j, j]
-            means[g, i] = total
     return means, slopes, bends
 
 
 @kernel
-def _rates(states: Array, roots: Array, f: Array, D: Array, weight: float) -> Array:
+def _rates(states: Array, roots: Array, f: Array, D: Array, eps: Array, weights: Array) -> Array:
     """The right-hand sides of the module's docstring. Where the noise scale is undefined, there is no noise."""
     n, _, d = states.shape
-    mean_f, J, _ = regression(f, roots, weight)
-    mean_D = regression(D, roots, weight)[0] if len(D) > 1 else D
+    mean_f, J, _ = regression(f, roots, eps, weights)
+    mean_D = regression(D, roots, eps, weights)[0] if len(D) > 1 else D
     rates = np.empty_like(states)
     for g in range(n):
         own = g if len(D) > 1 else 0
         for i in range(d):
             rates[g, 0, i] = mean_f[g, i]
-            rates[g, -1, i] = mean_f[g, i] - f[g * (len(f) // n), i]
+            rates[g, -1, i] = mean_f[g, i] - f[g * len(eps), i]
             for j in range(d):
                 rates[g, -1, i] += J[g, i, j] * states[g, -1, j]
                 noise = mean_D[own, i * d + j] if D.shape[1] > d else mean_D[own, i] if i == j else 0.0
@@ -238,8 +215,7 @@ def _relative_error(errors: Array, before: Array, after: Array, starts: Array, s
     """Each step's largest error, in units of the belief's standard deviations s."""
     n, _, d = errors.shape
     worst = np.empty(n)
-    work = np.empty((d, d))
-    P = np.empty((d, d))
+    work, P = np.empty((2, d, d))
     s = np.empty(d)
     for g in range(n):
         _covariance(after[g], starts[g], work, P)
@@ -249,8 +225,7 @@ def _relative_error(errors: Array, before: Array, after: Array, starts: Array, s
         for i in range(d):
             total += (errors[g, 0, i] / s[i]) ** 2
             for j in range(d):
-                total += (errors[g, 1 + i, j] * s[j] / s[i]) ** 2 + (
-                    errors[g, 1 + d + i, j] / s[i] / s[j]
-                ) ** 2
+                total += (errors[g, 1 + i, j] * s[j] / s[i]) ** 2
+                total += (errors[g, 1 + d + i, j] / s[i] / s[j]) ** 2
         worst[g] = math.sqrt(total / d) if math.isfinite(total) else math.inf
     return worst

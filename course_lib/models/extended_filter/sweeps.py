@@ -19,6 +19,7 @@ from course_lib.models.extended_filter.gaps import Method, System, cross, points
 from course_lib.models.kalman import passes
 from course_lib.models.kalman.model import Roots
 from course_lib.models.linear_sde import Moments, Transition
+from course_lib.numerics.cubature import mirrored
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.small_matrices import roots_of
 from course_lib.numerics.validate import Array
@@ -33,11 +34,17 @@ class Record(NamedTuple):
     prior: Moments  # of the state at those rows
     rough: Array  # (len(t), d): a first guess at the path
     size: Array  # (d,): a large move in each coordinate
+    gap: float  # the usual time between readings
     vague: bool = False
     slack: Any = 0.0  # (d,): extra variance for each unit of time, which lets a wrong model follow the data
 
     def rows_of_run(self, run: int) -> slice:
         return slice(self.first[run], np.r_[self.first, len(self.t)][run + 1])
+
+    def widened(self, width: float) -> "Record":
+        """With priors that are so many sizes wide."""
+        covs = np.tile(np.diag((width * self.size) ** 2), (len(self.first), 1, 1))
+        return self._replace(prior=Moments(self.prior.means, covs))
 
     def part(self, rows: slice, prior: Moments) -> "Record":
         """Some rows of one run, as a record of their own."""
@@ -58,9 +65,12 @@ class Linear(NamedTuple):
     step: Transition
     sensor: Transition | None
     predicted: Moments
-    failed: Any  # the rows at which the functions gave no finite answer
-    reached: Array  # the time to which each gap was crossed
+    failed_at: Array  # for each row, the time from which the functions gave no finite answer; else NaN
     steps: int
+
+    @property
+    def failed(self) -> Any:
+        return np.isfinite(self.failed_at)
 
 
 class Sweep(NamedTuple):
@@ -152,8 +162,7 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     A, c, Q = np.zeros((T, d, d)), record.rough.copy(), np.tile(np.diag(record.size**2), (T, 1, 1))
     ahead = Moments(c.copy(), Q.copy())
     ahead.means[record.first], ahead.covs[record.first] = guide.start
-    failed = np.zeros(T, bool)
-    reached = record.t.copy()
+    failed = np.full(T, np.nan)
     curves = np.zeros((T, d))  # b, since the last reading
     most = 0
 
@@ -161,55 +170,42 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     blank = np.isnan(record.y).min(axis=1)
     later = np.ones(T + 1, bool)
     later[record.first] = later[T] = False
-    known = ~blank | ~later[:T]
-    waiting = _batches(method, record, known, later)
-    while waiting:
-        rule, rows = waiting.pop()
-        if not len(rows):
-            continue
-        about = m[rows - 1]
-        ends, reached[rows], steps = _crossed(system, rule, record, rows, about, P[rows - 1])
-        most = max(most, steps)
-        good = np.isfinite(ends.sum(axis=(1, 2)))
-        failed[rows] = ~good
-        k, ends = rows[good], ends[good]
-        A[k] = ends[:, 1 : d + 1]
-        c[k] = ends[:, 0] - _times(A[k], about[good])
-        b = ends[:, -1] + _times(A[k], curves[k - 1])
-        curves[k] = b * blank[k, None]
-        Q[k] = ends[:, d + 1 : -1] + 2 * (b - curves[k])[:, None] * b[:, :, None]
-        ahead.means[k] = _times(A[k], m[k - 1]) + c[k]
-        ahead.covs[k] = A[k] @ P[k - 1] @ A[k].mT + Q[k]
-        rows = rows[blank[rows] & later[rows + 1]]
-        m[rows], P[rows] = ahead.means[rows], ahead.covs[rows]
-        waiting.append((rule, rows + 1))
+    known = np.flatnonzero(~blank | ~later[:T])
+    wide = np.diff(record.t[known], append=np.inf) > 3 * record.gap  # where beliefs have time to spread
+    for corners in (False, True):
+        rule = method._replace(corners=corners and method.width == 1)
+        rows = known[(wide == corners) & later[known + 1]] + 1
+        while len(rows):
+            about = m[rows - 1]
+            ends, reached, steps = _crossed(system, rule, record, rows, about, P[rows - 1])
+            most = max(most, steps)
+            good = np.isfinite(ends.sum(axis=(1, 2)))
+            failed[rows[~good]] = reached[~good]
+            k, ends = rows[good], ends[good]
+            A[k] = ends[:, 1 : d + 1]
+            c[k] = ends[:, 0] - _times(A[k], about[good])
+            b = ends[:, -1] + _times(A[k], curves[k - 1])
+            curves[k] = b * blank[k, None]
+            Q[k] = ends[:, d + 1 : -1] + 2 * (b - curves[k])[:, None] * b[:, :, None]
+            ahead.means[k] = _times(A[k], m[k - 1]) + c[k]
+            ahead.covs[k] = A[k] @ P[k - 1] @ A[k].mT + Q[k]
+            rows = rows[blank[rows] & later[rows + 1]] + 1
+            m[rows - 1], P[rows - 1] = ahead.rows(rows - 1)
     if system.observe is None:
-        return Linear(Transition(A, c, Q), None, ahead, failed, reached, most)
+        return Linear(Transition(A, c, Q), None, ahead, failed, most)
 
-    x, roots = points(
-        np.hstack([ahead.means[:, None], 0 * A, ahead.covs]), P, record.size, method.reach, False
-    )
+    axes = mirrored(d, False)
+    states = np.hstack([ahead.means[:, None], 0 * A, ahead.covs])
+    x, roots = points(states, P, record.size, method.width, axes.points)
     values = rows_of("observe", system.observe(x), len(x), record.y.shape[1])
-    expected, B, bends = regression(values, roots, method.weight)
+    expected, B, bends = regression(values, roots, *axes)
     lost = ~np.isfinite(expected + B.sum(axis=2))
     B[lost] = bends[lost] = expected[lost] = 0.0
-    offset = expected - _times(B, ahead.means)
-    scatter = 2 * method.weight**2 * bends @ bends.mT  # of a curve about its line
-    failed |= (lost & ~np.isnan(record.y)).any(axis=1)
-    return Linear(Transition(A, c, Q), Transition(B, offset, scatter), ahead, failed, reached, most)
-
-
-def _batches(method: Method, record: Record, known: Any, later: Any) -> list[tuple[Method, Any]]:
-    """The rows that follow a `known` one: in the usual gaps, and in far longer ones, where beliefs grow wide."""
-    anchors = np.flatnonzero(known)
-    spans = np.where(later[np.r_[anchors[1:], len(known)]], np.diff(record.t[anchors], append=0), np.inf)
-    usual = spans[(spans > 0) & (spans < np.inf)]
-    wide = spans > (3 * np.median(usual) if len(usual) > 2 else 0)
-    rows = anchors + 1
-    return [
-        (method, rows[later[rows] & ~wide]),
-        (method._replace(corners=method.weight > 0), rows[later[rows] & wide]),
-    ]
+    sensor = Transition(
+        B, expected - _times(B, ahead.means), 2 * bends @ bends.mT
+    )  # a curve's scatter is noise
+    failed = np.where((lost & ~np.isnan(record.y)).any(axis=1), np.fmin(failed, record.t), failed)
+    return Linear(Transition(A, c, Q), sensor, ahead, failed, most)
 
 
 def _crossed(
@@ -221,10 +217,11 @@ def _crossed(
     ends, reached, steps = cross(system, method, start, gaps, m, P, record.size)
     for share in (0.02, 0.1, 0.5):
         out = np.isnan(ends[:, 0, 0]) & (reached == start)
-        if not (out.any() and record.vague):
-            break
-        m[out] += share * (np.median(record.rough, axis=0) - m[out])
-        ends[out], reached[out], _ = cross(system, method, start[out], gaps[out], m[out], P[out], record.size)
+        if record.vague and out.any():
+            m[out] += share * (np.median(record.rough, axis=0) - m[out])
+            ends[out], reached[out], _ = cross(
+                system, method, start[out], gaps[out], m[out], P[out], record.size
+            )
     return ends, reached, steps
 
 
@@ -267,24 +264,25 @@ def smoothed(trail: passes.Trail, d: int) -> Moments:
     return Moments(means[:, :d], covs[:, :d, :d])
 
 
-def asking(record: Record, guide: Guide, at: Array) -> tuple[Record, Guide, Any]:
-    """A run with a blank row for each of the times `at`, and where those rows are."""
+def beliefs(system: System, method: Method, record: Record, guide: Guide, at: Array) -> list[Moments]:
+    """The filtered and the smoothed state at any times, in one settled run. Each new time gets a blank row."""
     if len(at) and at.min() < record.t[0]:
-        raise ValueError(
-            f"The times asked for must not come before the start, {record.t[0]:g}; got {at.min():g}."
-        )
+        raise ValueError(f"Times must not come before the start, {record.t[0]:g}; got {at.min():g}.")
     extra = np.setdiff1d(at, record.t)
     where = np.searchsorted(record.t, extra)
     source = np.insert(np.arange(len(record.t)), where, where - 1)
     t, y = np.insert(record.t, where, extra), np.insert(record.y, where, np.nan, axis=0)
-    guide = Guide(guide.start, guide.after.rows(source))
-    return record._replace(t=t, y=y, rough=record.rough[source]), guide, np.searchsorted(t, at, "right") - 1
+    record = record._replace(t=t, y=y, rough=record.rough[source])
+    linear = linearise(system, method, record, Guide(guide.start, guide.after.rows(source)))
+    trail = run_filter(require_finite(linear), system.R, record, smoothing=True)
+    asked = np.searchsorted(t, at, "right") - 1
+    return [found(trail, len(record.size)).rows(asked) for found in (filtered, smoothed)]
 
 
-def require_finite(linear: Linear, record: Record) -> Linear:
+def require_finite(linear: Linear) -> Linear:
     if linear.failed.any():
         raise Diverged(
-            f"The filter cannot go beyond t = {linear.reached[linear.failed][0]:.6g}. The state blows up, "
+            f"The filter cannot go beyond t = {linear.failed_at[linear.failed][0]:.6g}. The state blows up, "
             "leaves the domain of the drift or the sensor, or changes too fast for so long a gap."
         )
     return linear
@@ -297,3 +295,9 @@ def interpolated(t: Array, y: Array, otherwise: Array) -> Array:
         np.interp(t, t[k], v[k]) if k.any() else np.full(len(t), x) for v, k, x in zip(y.T, seen, otherwise)
     ]
     return np.stack(lines, axis=1)
+
+
+def typical_gap(*times: Array) -> float:
+    """The median time between two readings of a run; 0 if there is none."""
+    gaps = np.concatenate([np.diff(np.unique(t)) for t in times])
+    return float(np.median(gaps)) if len(gaps) else 0.0

@@ -80,7 +80,9 @@ def simulate(
     starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
     with np.errstate(all="ignore"):  # an overflow is reported below, with its time
         noise_shape = _noise_shape(drift, diffusion, t[0], x, matrix)
-        dbetas = _draw(dts, noise_shape, seed) if noise is None else _given(noise, (len(dts), *noise_shape))
+        if noise is not None and np.shape(noise) != (wanted := (len(dts), *noise_shape)):
+            raise ValueError(f"noise must hold a Δβ for each step and path, {wanted}; got {np.shape(noise)}.")
+        dbetas = _draw(dts, noise_shape, seed) if noise is None else as_array("noise", noise)
         for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas)):
             # Both are taken at the left end, and get copies in case they write into their argument.
             f[...] = drift(now, x.copy())
@@ -140,11 +142,8 @@ def stochastic_sum(values: ArrayLike, beta: ArrayLike, point: float = 0.0, strid
 
 
 def _require_room(n_times: int, shape: tuple[int, ...], substeps: int = 1) -> None:
-    require_memory(
-        (n_times + _SCRATCH) * math.prod(shape) + _SCRATCH * n_times * substeps,
-        f"n_paths = {shape[0]:,} at {n_times:,} times",
-        "Ask for fewer paths, or keep fewer times.",
-    )
+    floats = (n_times + _SCRATCH) * math.prod(shape) + _SCRATCH * n_times * substeps
+    require_memory(floats, f"n_paths = {shape[0]:,} at {n_times:,} times", "Ask for fewer paths or times.")
 
 
 def _noise_shape(drift: Field, diffusion: Field, t: float, x: Array, matrix: bool) -> tuple[int, ...]:
@@ -167,13 +166,6 @@ def _noise_shape(drift: Field, diffusion: Field, t: float, x: Array, matrix: boo
             f"got {x.shape[1:]} and {value.shape}."
         )
     return (len(x), value.shape[-1])
-
-
-def _given(noise: ArrayLike, shape: tuple[int, ...]) -> Iterator[Array]:
-    dbetas = as_array("noise", noise)
-    if dbetas.shape != shape:
-        raise ValueError(f"noise must hold an increment for each step and path, {shape}; got {dbetas.shape}.")
-    return iter(dbetas)
 
 
 def _draw(dts: Array, shape: tuple[int, ...], seed: Seed) -> Iterator[Array]:

@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
-from course_lib.models.extended_filter.sweeps import Record, interpolated
+from course_lib.models.extended_filter.sweeps import Record, interpolated, typical_gap
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
+from course_lib.numerics.trees import unflatten
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_array, as_matrix, as_series, as_vector
 
 Function = Callable[..., Any]
+Runs = tuple[list[Clock], Record]
 MAX_STATES, MAX_PARAMETERS = 30, 300
 LEAST_SIGMA = 1e-4  # that is learned, as a share of the readings' usual step: exact data have no best sigma
 
@@ -27,49 +29,37 @@ class Problem:
     """
 
     def __init__(
-        self, drift: Function, diffusion: Function, observe: Function | None, guess: Mapping[str, ArrayLike],
-        t: Any, y: Any, x0: ArrayLike | None, sigma: ArrayLike | None, path: Any,
-    ) -> None:  # fmt: skip
-        for name, function in (("drift", drift), ("diffusion", diffusion), ("observe", observe or drift)):
-            if not callable(function):
-                raise ValueError(f"{name} must be a function, whose last argument is p; got {function!r}.")
+        self, functions: dict[str, Any], guess: Mapping[str, ArrayLike], runs: Runs, sigma: ArrayLike | None
+    ) -> None:
         if not isinstance(guess, Mapping):
             raise ValueError(f"guess must be a dict, like {{'a': 1.0}}; got {guess!r:.60}.")
-        self.observe = observe
-        arrays = {name: as_array(f"guess[{name!r}]", value) for name, value in guess.items()}
-        self.shapes = {name: array.shape for name, array in arrays.items()}
+        self.like = {name: as_array(f"guess[{name!r}]", value) for name, value in guess.items()}
         self.names = [
-            f"{name}{list(i) or ''}" for name, shape in self.shapes.items() for i in np.ndindex(shape)
+            f"{k}{list(i) or ''}" for k, array in self.like.items() for i in np.ndindex(array.shape)
         ]
-        values = np.concatenate([[], *(array.ravel() for array in arrays.values())])
-        self.count = len(values)
-        self.warm = path is not None
-        self.clocks, record = _as_runs(t, y, x0, path, observe is not None)
-        T, d = record.rough.shape
-        columns = record.y.shape[1]
+        values = np.concatenate([[], *(array.ravel() for array in self.like.values())])
+        self.clocks, record = runs
+        (T, columns), d, self.count = record.y.shape, len(record.size), len(values)
         if d > MAX_STATES or self.count > MAX_PARAMETERS:
             raise ValueError(
                 f"sde.fit takes up to {MAX_STATES} states and {MAX_PARAMETERS} parameters, got {d} and {self.count}."
             )
-        require_memory(
-            T * (16 * (2 * d + columns) ** 2 + 4 * columns * self.count), f"{T:,} readings", "Use fewer."
-        )
+        floats = 16 * (2 * d + columns) ** 2 + 4 * columns * self.count
+        require_memory(T * floats, f"{T:,} readings", "Use fewer.")
 
         spread = Units.of(record.y).scale
-        step, roughness = np.transpose([_changes(column, unit) for column, unit in zip(record.y.T, spread)])
+        step, noise = np.transpose([_changes(column, unit) for column, unit in zip(record.y.T, spread)])
         self.sigma = None if sigma is None else as_vector("sigma", sigma)
         if self.sigma is None:
             self.names += [f"sigma[{j}]" if columns > 1 else "sigma" for j in range(columns)]
-            values = np.r_[values, np.clip(roughness / 2, 0.01 * step, 0.3 * spread)]
+            values = np.r_[values, noise]
         elif len(self.sigma) not in (1, columns) or (self.sigma < 0).any():
-            raise ValueError(
-                f"sigma must be one number, or one for each of {columns} columns; none negative."
-            )
+            raise ValueError(f"sigma must be one number, or one for each of {columns} columns; all ≥ 0.")
         if (read := np.isfinite(record.y).sum()) <= len(values) + d * len(record.first):
             raise ValueError(f"{read} readings are too few for {len(values)} parameters and the first state.")
         self.columns = columns
         with np.errstate(all="ignore"):
-            self._classify(drift, diffusion, values, record)
+            self._classify(functions, values, record)
             sensed, size = self._sizes(values, record, spread)
         self.stride = sensed * min((step / spread).max(), 0.3)  # each read coordinate's usual step
         self.record = record._replace(size=size)
@@ -83,35 +73,33 @@ class Problem:
 
     def named(self, values: Array) -> dict[str, Any]:
         """A dict shaped like the guess."""
-        parts = np.split(
-            values.copy(), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
-        )
-        return {name: part.reshape(shape)[()] for (name, shape), part in zip(self.shapes.items(), parts)}
+        return {name: part[()] for name, part in unflatten(values.copy(), self.like).items()}
 
-    def system(self, u: Array) -> System:
-        return self._system(self.values(u))
+    def R(self, u: Array) -> Array:
+        return np.eye(self.columns) * (np.abs(u[self.count :]) if self.sigma is None else self.sigma**2)
 
-    def _system(self, values: Array) -> System:
-        p, observe = self.named(values), self.observe
-        sigma = values[self.count :] if self.sigma is None else self.sigma
+    def system(self, u: Array, drift: Function | None = None) -> System:
+        return self._system(self.values(u), drift)._replace(R=self.R(u))
+
+    def _system(self, values: Array, drift: Function | None = None) -> System:
+        p, f, L, observe = self.named(values), drift or self.drift, self.diffusion, self.observe
         return System(
-            lambda t, x: self.drift(t, x, p),
-            lambda t, x: self.diffusion(t, x, p),
-            sigma**2 * np.eye(self.columns),
-            None if observe is None else lambda x: observe(x, p),
+            lambda t, x: f(t, x, p), lambda t, x: L(t, x, p), None, observe and (lambda x: observe(x, p))
         )
 
-    def _classify(self, drift: Function, diffusion: Function, values: Array, record: Record) -> None:
+    def _classify(self, functions: dict[str, Any], values: Array, record: Record) -> None:
         """Try the functions on a few states, to see what each parameter does."""
         d = len(record.size)
         n = 2 * (d + self.columns) + 11  # unlike any other length, so that a wrong shape shows
         rows = np.linspace(0, len(record.t) - 1, n).astype(int)
         x = record.rough[rows] * 1.01 + 0.1 * record.size * np.abs(np.sin(np.arange(n * d))).reshape(n, d)
-        t, p, sensor = record.t[rows], self.named(values), self.observe
-        self.drift = _vetted("drift", drift, t, x, p, d)
-        self.diffusion = _vetted("diffusion", diffusion, t, x, p, d)
-        if sensor:
-            _vetted("observe", lambda t, x, p: sensor(x, p), t, x, p, self.columns)
+        t, p = record.t[rows], self.named(values)
+        self.drift, self.diffusion = (
+            _vetted(name, functions[name], t, x, p, d) for name in ("drift", "diffusion")
+        )
+        self.observe = functions["observe"]
+        if self.observe is not None:
+            _vetted("observe", self.observe, t, x, p, self.columns)
 
         def tried(values: Array) -> tuple[Array, Array]:
             drift, diffusion, _, observe = self._system(values)
@@ -126,12 +114,11 @@ class Problem:
         self.positive, self.switches = np.zeros((2, len(values)), bool)
         self.waves: dict[int, Array] = {}  # for a frequency or the like, values to try
         for i in range(self.count):
-            above, below = values.copy(), values.copy()
-            above[i] = 1.1 * values[i] or 1.0
-            below[i] = -above[i]
-            shape_above, D_above = tried(above)
+            own = np.arange(len(values)) == i
+            above = 1.1 * values[i] or 1.0
+            shape_above, D_above = tried(np.where(own, above, values))
             try:
-                D_below = tried(below)[1]
+                D_below = tried(np.where(own, -above, values))[1]
             except ValueError:  # such as math.sqrt's
                 D_below = np.nan * D
             acts = not np.array_equal(D_above, D, equal_nan=True)
@@ -141,10 +128,8 @@ class Problem:
 
             # A change that has stopped growing with the parameter is a wave's, and one without a slope is
             # a switch's. Their likelihoods have many summits.
-            near, far = values.copy(), values.copy()
-            near[i] *= 1 + 1e-6
-            far[i] *= 1.5
-            slope, change = (np.linalg.norm(np.nan_to_num(tried(other)[0] - shape)) for other in (near, far))
+            moved = (tried(np.where(own, factor * values, values))[0] for factor in (1 + 1e-6, 1.5))
+            slope, change = (np.linalg.norm(np.nan_to_num(other - shape)) for other in moved)
             self.switches[i] = slope == 0 < change
             if self.switches[i] or 0.5e6 * slope > 3 * change > 0:
                 count = min(int(5e6 * slope / change), 2000) or 200
@@ -169,7 +154,7 @@ class Problem:
         size = least_moves(observe, spread) if observe else spread
         sensed = np.where(np.isfinite(size), size, 0.0)
         for _ in range(d - np.count_nonzero(sensed)):
-            pushes = least_moves(lambda x: drift(np.full(len(x), record.t[0]), x), size / typical_gap(record))
+            pushes = least_moves(lambda x: drift(np.full(len(x), record.t[0]), x), size / record.gap)
             size = np.where(np.isfinite(size), size, pushes)
         size = np.where(sensed > 0, size, np.minimum(size, np.where(x0 != 0, np.abs(x0), np.inf)))
         return sensed, np.where(np.isfinite(size), size, sensed.max() or 1.0)
@@ -177,15 +162,15 @@ class Problem:
 
 def _vetted(name: str, function: Function, t: Array, x: Array, p: dict[str, Any], width: int) -> Function:
     """The user's function, given t as a column if it needs that. It must treat each row of x on its own."""
+    if not callable(function):
+        raise ValueError(f"{name} must be a function, whose last argument is p; got {function!r}.")
 
     def rows(form: Function, order: Any) -> Array:
-        value = form(t[order], x[order], p)
-        return (
-            diffusion_of(value, len(x), width) if name == "diffusion" else rows_of(name, value, len(x), width)
-        )
+        value = form(x[order], p) if name == "observe" else form(t[order], x[order], p)
+        return diffusion_of(value, n, width) if name == "diffusion" else rows_of(name, value, n, width)
 
-    order = np.arange(len(x))
-    some = order[::-1] // 2
+    n = len(x)
+    order, some = np.arange(n), np.arange(n)[::-1] // 2
     faults: list[Exception] = []
     for form in (function, lambda t, x, p: function(t[:, None], x, p)):
         try:
@@ -204,41 +189,36 @@ def _vetted(name: str, function: Function, t: Array, x: Array, p: dict[str, Any]
     ) from faults[0]
 
 
-def typical_gap(record: Record) -> float:
-    gaps = np.delete(np.diff(record.t), record.first[1:] - 1)
-    return float(np.median(gaps[gaps > 0]))
-
-
-def _changes(column: Array, otherwise: float) -> tuple[float, float]:
-    """The usual step between readings, and the noise that would explain their second differences."""
+def _changes(column: Array, spread: float) -> tuple[float, float]:
+    """The usual step between readings, and a first guess at their noise."""
     steps = np.diff(column[~np.isnan(column)])
+    usual = 1.5 * (float(np.median(np.abs(steps[steps != 0]))) if steps.any() else spread)
+    # Much of what bends the readings may be signal. But noise alone makes each step undo part of the last.
     bends = np.diff(steps)
-    usual = float(np.median(np.abs(steps[steps != 0]))) if steps.any() else otherwise
-    return 1.5 * usual, float(np.sqrt(bends @ bends / (6 * len(bends) or 1)))
+    cautious = np.clip(np.sqrt(bends @ bends / (24 * len(bends) or 1)), 0.01 * usual, 0.3 * spread)
+    undone = -(steps[1:] @ steps[:-1]) / (len(bends) or 1)
+    return usual, float(max(cautious**2, undone) ** 0.5)
 
 
-def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> tuple[list[Clock], Record]:
+def as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> Runs:
     """Each run's clock, and the runs end to end, without the blank rows after their first."""
-    several = isinstance(t, list | tuple) and len(t) > 0 and np.ndim(t[0]) > 0
-    times, readings, paths = (
-        (t, y, [None] * len(t) if path is None else path) if several else ([t], [y], [path])
-    )
-    if not len(times) == len(readings) == len(paths):
-        raise ValueError(f"t holds {len(times)} runs, so y and any path must too; y has {len(readings)}.")
-    if sensor and x0 is None and path is None:
+    if not (isinstance(t, list | tuple) and len(t) and np.ndim(t[0])):
+        t, y, path = [t], [y], [path]
+    path = [None] * len(t) if path is None else path
+    if not len(t) == len(y) == len(path):
+        raise ValueError(f"t holds {len(t)} runs, so y and any path must too; y has {len(y)}.")
+    if sensor and x0 is None and path[0] is None:
         raise ValueError("With observe, pass x0: a rough first state, with an entry for each coordinate.")
     starts = None if x0 is None else np.atleast_2d(as_array("x0", x0))
-    if starts is not None and (starts.ndim > 2 or len(starts) not in (1, len(times))):
-        raise ValueError(f"x0 must be one state, or one for each of {len(times)} runs; got {starts.shape}.")
+    if starts is not None and (starts.ndim > 2 or len(starts) not in (1, len(t))):
+        raise ValueError(f"x0 must be one state, or one for each of {len(t)} runs; got {starts.shape}.")
     clocks = []
     runs: list[tuple[Array, Array, Array]] = []
-    for k, (given, rows, rough) in enumerate(zip(times, readings, paths)):
+    for k, (given, rows, rough) in enumerate(zip(t, y, path)):
         clock, when, rows = as_record(given, rows, runs[0][1].shape[1] if runs else None)
         start = np.zeros(rows.shape[1]) if starts is None else starts[k % len(starts)]
         if not sensor and len(start) != rows.shape[1]:
-            raise ValueError(
-                f"x0 has {len(start)} entries and y {rows.shape[1]} columns: say what is read with observe."
-            )
+            raise ValueError(f"x0 has {len(start)} entries, unlike y: say what is read with observe.")
         if rough is not None:
             rough = as_series("path", rough, None if sensor and starts is None else len(start))
             rough = as_matrix("path", rough, (len(when), rough.shape[1]))
@@ -248,9 +228,9 @@ def _as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> t
         kept = np.r_[True, ~np.isnan(rows[1:]).all(axis=1)]
         clocks.append(clock)
         runs.append((when[kept], rows[kept], rough[kept]))
-    if not any(np.ptp(run[0]) for run in runs):
+    if not (gap := typical_gap(*(run[0] for run in runs))):
         raise ValueError("y must hold readings at two or more different times.")
     first = np.cumsum([0] + [len(run[0]) for run in runs[:-1]])
     when, rows, rough = map(np.concatenate, zip(*runs))
     prior = Moments(rough[first], np.zeros((len(first), rough.shape[1], rough.shape[1])))
-    return clocks, Record(when, rows, first, prior, rough, Units.of(rough).scale, vague=True)
+    return clocks, Record(when, rows, first, prior, rough, Units.of(rough).scale, gap, vague=True)

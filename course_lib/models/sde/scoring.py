@@ -7,17 +7,14 @@ expected curvature. It gives both the steps and the standard errors.
 """
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from course_lib.models.extended_filter import sweeps
 from course_lib.models.extended_filter.gaps import AVERAGED, Method
-from course_lib.models.kalman.passes import Trail
-from course_lib.models.linear_sde import Moments
-from course_lib.models.sde.problem import Problem, typical_gap
+from course_lib.models.sde.problem import Problem
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array
 
@@ -26,102 +23,95 @@ CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
 FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
 NUDGE = 1e-3  # standard errors, for a finite difference
-SLACKS = (1.0, 1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
+SLACKS = (1e-1, 1e-2, 1e-3, 1e-5, 1e-7, 0.0)  # in units of the variance of the data's own steps
 
 
 class Point(NamedTuple):
     u: Array
     record: sweeps.Record
-    sweep: sweeps.Sweep
-    trail: Trail  # from a flat prior
-    cost: float  # minus the log-likelihood
+    guide: sweeps.Guide
+    linear: sweeps.Linear
+    z: Array  # of the readings that count, from a flat prior
+    s: Array
+
+    @property
+    def cost(self) -> float:
+        """Minus the log-likelihood."""
+        return float(np.sum(self.z**2 / 2 + np.log(np.sqrt(2 * np.pi) * self.s)))
 
 
 class Search:
     """Iterate over `steps()`. Then `point` is the estimate, and `information` the curvature there."""
 
+    point: Point
+    information: Array
+
     def __init__(self, problem: Problem, max_iter: int) -> None:
         self.problem = problem
         self.max_iter = max_iter
-        self.counted = np.isfinite(problem.record.y)
         self.nudges = np.where(problem.guess != 0, 1e-5 * np.abs(problem.guess), 1e-8)
         self.aim = NUDGE
-        self.information = np.zeros((len(problem.guess),) * 2)
-        self.converged = False
-        self.stopped = ""
+        self.passes = 1 if problem.stride.all() else THOROUGH  # no reading pins a hidden coordinate's points
+        self.loosest = np.inf  # the least cost that extra noise has given
 
-    def steps(self) -> Iterator[Point]:
-        problem = self.problem
-        slack = problem.stride**2 / typical_gap(problem.record)
+    def steps(self, warm: bool) -> Iterator[Point]:
+        """A `warm` start, along a given path, needs no extra noise if it follows the data."""
         ready = False
         with contextlib.suppress(Diverged, ValueError):
-            ready = problem.warm and self._begin(0 * slack) < 2
+            ready = warm and self._begin(0.0) < 2
         if not ready:
-            shares = list(SLACKS)
-            before = np.inf
-            # A level guessed 30% off may be millions of steps away: add noise for as long as that helps.
-            while (miss := self._begin(shares[0] * slack)) >= 2 and (shares[0] < 1e3 or miss < before / 5):
-                shares.insert(0, 10 * shares[0])
-                before = miss
-            yield from self._tighten(slack, shares[1:])
-        record = _with_prior(_resized(self.point)._replace(slack=0.0), 10.0)
-        self._move(self.point.u, record)
-        yield from self._climb(np.ones_like(problem.noisy), final=True)
+            yield from self._tighten()
+        self.point = self._moved(self.point.u, self._resized()._replace(slack=0.0).widened(10.0))
+        yield from self.climb(np.ones_like(self.problem.noisy), final=True)
 
-    def _begin(self, slack: Array) -> float:
+    def _begin(self, slack: Any) -> float:
         """Filter at the guess. The result is the mean of z², which is below 2 if it follows the data."""
-        u = self.problem.guess
-        record = _with_prior(self.problem.record._replace(slack=slack), 1.0)
-        self.point = self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
-        record = _with_prior(_resized(self.point), 1.0)
-        self._spend_readings(record)
-        self._move(u, record)
-        return float(np.mean(self._errors(self.point.trail)[0] ** 2))
+        u, record = self.problem.guess, self.problem.record._replace(slack=slack).widened(1.0)
+        system, self.counted = self.problem.system(u), np.isfinite(record.y)
+        self.point = self._point(u, record, *sweeps.begin(system, AVERAGED, record)[:2])
+        record = self._resized().widened(1.0)
+        # Leave out the readings, d a run at most, whose predictions say only how vague the start was.
+        narrow, wide = (_errors(self.point.linear, system.R, record, k * FLAT)[1] for k in (0.1, 10))
+        self.counted &= ~(wide > 10 * narrow)
+        self.point = self._moved(u, record)
+        return float(np.mean(self.point.z**2))
 
-    def _tighten(self, slack: Array, shares: list[float]) -> Iterator[Point]:
+    def _tighten(self) -> Iterator[Point]:
         """A wrong model loses the data, and its likelihood has false summits. So take extra noise away slowly."""
-        problem, record = self.problem, self.point.record
+        problem, slack = self.problem, self.problem.stride**2 / self.problem.record.gap
+        shares, before = [1.0, *SLACKS], np.inf
+        # A level guessed 30% off may be millions of steps away: add noise for as long as that helps.
+        while (miss := self._begin(shares[0] * slack)) >= 2 and (shares[0] < 1e3 or miss < before / 5):
+            shares.insert(0, 10 * shares[0])
+            before = miss
         for i, values in problem.waves.items():
-            self._move(self._scanned(i, values), record)
-        for share in shares:
-            tighter = record._replace(slack=share * slack)
-            trial = self._tried(self.point.u, tighter)
+            trials = (self._nudged(i, value - self.point.u[i], 1) for value in values)
+            best = min(filter(None, trials), key=lambda trial: trial.cost, default=self.point)
+            self.point = self._moved(best.u, best.record)
+        for share in shares[1:]:
+            tighter = self.point.record._replace(slack=share * slack)
+            trial = self.tried(self.point.u, tighter)
             if trial is None or trial.cost > self.point.cost + 2:
-                yield from self._climb(~problem.noisy)
-                trial = self._tried(self.point.u, tighter)
-            if trial is None:
-                continue
-            worse = trial.cost - self.point.cost
-            self.point = trial
+                yield from self.climb(~problem.noisy)
+                trial = self._moved(self.point.u, tighter)
+            self.loosest = min(self.loosest, self.point.cost)
+            worse, self.point = trial.cost - self.point.cost, trial
             if abs(worse) < 0.05 and share < 1e-2:
                 break
             if worse > 2 and share:
-                yield from self._climb(np.ones_like(problem.noisy))
+                yield from self.climb(np.ones_like(problem.noisy))
 
-    def ranges(self, blur: float = 30.0) -> Array:
-        """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
-        sharpness = np.sqrt(self.information.diagonal())
-        extra = np.divide(blur, sharpness, out=np.ones(len(sharpness)), where=sharpness > 0)
-        return (np.abs(self.point.u) + np.abs(self.problem.guess)) / 4 + extra
-
-    def _climb(self, free: Any, final: bool = False) -> Iterator[Point]:
-        """Quick slopes hold the linearisation points still, for as long as that leads uphill.
-
-        The points of a hidden coordinate must move from the first: no reading pins them.
-        """
+    def climb(self, free: Any, final: bool = False) -> Iterator[Point]:
+        """Quick slopes hold the linearisation points still, for as long as that leads uphill."""
         max_iter = self.max_iter if final else 10
-        passes = 1 if self.problem.stride.all() else THOROUGH
-        least = self.problem.least
-        caution = 1.0
-        gain = np.inf
+        least, passes, caution, gain = self.problem.least, self.passes, 1.0, np.inf
         for count in range(max_iter + 1):
-            point = self.point
+            point, before = self.point, gain
             passes = THOROUGH if count == 15 else passes
-            gradient, self.information = self._score(free, passes)
-            lowest = np.where(np.isfinite(least), np.maximum(least, point.u / 100), -np.inf)
-            limits = (self.ranges() if final else self.ranges(3.0), lowest - point.u)
-            before = gain
-            gain = _step(gradient, self.information, *limits, min(caution, 1.0))[1]
+            gradient = self.score(free, passes)
+            lowest = np.where(np.isfinite(least), np.maximum(least, point.u / 100), -np.inf) - point.u
+            ranges = self.ranges() if final else self.ranges(3.0)
+            gain = best_step(gradient, self.information, ranges, lowest, min(caution, 1.0))[1]
             crawling = before / 2 < gain < CLOSE  # along a ridge, which has no top worth finding
             self.converged = gain < (TOLERANCE if final else 0.5) or crawling
             self.stopped = f"after {count} steps, the likelihood has {gain:.2g} nats left to gain"
@@ -129,11 +119,10 @@ class Search:
                 self.stopped += "" if self.converged else "; raise max_iter, or try another guess"
                 return
             for share in 0.4 ** np.arange(2 if gain < 1 and (passes == 1 or gain < CLOSE) else 8):
-                step = share * _step(gradient, self.information, *limits, caution)[0]
-                trial = self._tried(point.u + step, point.record)
-                gained = point.cost - trial.cost if trial else -np.inf
+                step = share * best_step(gradient, self.information, ranges, lowest, caution)[0]
+                trial = self.tried(point.u + step, point.record)
                 promised = step @ gradient - step @ self.information @ step / 2
-                if trial and gained > 0.2 * promised:
+                if trial and (gained := point.cost - trial.cost) > 0.2 * promised:
                     self.point = trial
                     held_back = gained > max(CLOSE, 1.2 * gain)  # by the ranges, on a real slope
                     caution = max(caution / 100, 1e-6) if held_back else max(caution / 10, min(caution, 1.0))
@@ -149,27 +138,36 @@ class Search:
                 if passes > 1:  # a nudge may have changed a gap's steps, and a longer one drowns that jump
                     self.aim *= 50
                     self.nudges *= 50
-                passes = THOROUGH
-                caution = 1.0
+                passes, caution = THOROUGH, 1.0
 
-    def _score(self, free: Any, passes: int) -> tuple[Array, Array]:
-        """Wᵀ r and Wᵀ W."""
-        z, s = self._errors(self.point.trail if passes == 1 else self._nudged(0, 0.0, passes))
+    def ranges(self, blur: float = 30.0) -> Array:
+        """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
+        sharpness = np.sqrt(self.information.diagonal())
+        extra = np.divide(blur, sharpness, out=np.ones(len(sharpness)), where=sharpness > 0)
+        return (np.abs(self.point.u) + np.abs(self.problem.guess)) / 4 + extra
 
-        def change(i: int, nudge: float) -> Array:
-            try:
-                z_nudged, s_nudged = self._errors(self._nudged(i, nudge, passes))
-            except (Diverged, ValueError):
-                return np.full(2 * len(z), np.inf)
-            return np.concatenate([z - z_nudged * s_nudged / s, np.sqrt(2) * np.log(s_nudged / s)])
-
-        W = np.zeros((len(free), 2 * len(z)))
+    def score(self, free: Any, passes: int) -> Array:
+        """Wᵀ r, the gradient. `slopes` becomes Wᵀ, and `information` Wᵀ W; both are zero where not `free`."""
+        base = self.point if passes == 1 else self._nudged(0, 0.0, passes)
+        if base is None:
+            return self.score(free, 1)
+        self.slopes, self.nudges = (
+            np.zeros((len(free), 2 * len(base.z))),
+            self.nudges.copy(),
+        )  # copies share it
         for i in np.flatnonzero(free).tolist():
-            W[i] = self._slopes(i, functools.partial(change, i))
-        return W @ np.r_[z, (z * z - 1) / np.sqrt(2)], W @ W.T
+            self.slopes[i] = self._slopes(i, base, passes)
+        self.information = self.slopes @ self.slopes.T
+        return self.slopes @ np.r_[base.z, (base.z**2 - 1) / np.sqrt(2)]
 
-    def _slopes(self, i: int, change: Callable[[float], Array]) -> Array | float:
-        """A row of W. The nudge is resized until its effect is small, but far above rounding."""
+    def _slopes(self, i: int, base: Point, passes: int) -> Array | float:
+        """A row of Wᵀ. The nudge is resized until its effect is small, but far above rounding."""
+
+        def change(nudge: float) -> Array:
+            if (moved := self._nudged(i, nudge, passes)) is None:
+                return np.full(2 * len(base.z), np.inf)
+            return np.r_[base.z - moved.z * moved.s / base.s, np.sqrt(2) * np.log(moved.s / base.s)]
+
         nudge = self.nudges[i]
         switch = self.problem.switches[i]  # it acts in jumps, which only a long nudge evens out
         aim, leeway = (1.0, 2) if switch else (self.aim, 30)
@@ -188,88 +186,51 @@ class Search:
             return slopes if np.linalg.norm(change(nudge / aim) - slopes * nudge / aim) < 0.8 else 0.0
         return slopes
 
-    def _nudged(self, i: int, nudge: float, passes: int) -> Trail:
-        u, record, (guide, linear, _), _, _ = self.point
-        system = self.problem.system(u + nudge * (np.arange(len(u)) == i))
-        method = self._method()
-        for _ in range(passes - 1):
-            guide = sweeps.sweep(system, method, record, guide)[1]
-        if passes > 1 or i < self.problem.count:
-            linear = sweeps.linearise(system, method, record, guide)
-        if linear.failed.sum() > self.point.sweep.linear.failed.sum():
-            raise Diverged
-        return sweeps.run_filter(linear, system.R, _with_prior(record, FLAT))
+    def _nudged(self, i: int, nudge: float, passes: int) -> Point | None:
+        u = self.point.u + nudge * (np.arange(len(self.nudges)) == i)
+        if passes == 1 and i >= self.problem.count:  # the readings' noise plays no part in a linear step
+            return self._point(u, *self.point[1:4])
+        return self.tried(u, self.point.record, passes)
 
-    def _method(self) -> Method:
-        """A trial that needs far more steps than the present point is too far from it."""
-        return Method(max_steps=4 * self.point.sweep.linear.steps + 30)
+    def tried(self, u: Array, record: sweeps.Record, passes: int | None = None) -> Point | None:
+        """The point after so many sweeps, or else once they settle. None if it is too far from the present one."""
+        _, _, guide, present, _, _ = self.point
+        system, method = self.problem.system(u), Method(max_steps=4 * present.steps + 30)
+        with contextlib.suppress(Diverged, ValueError):
+            if passes is None:
+                guide, linear, _ = sweeps.settle(system, method, record, guide, 25)
+            else:
+                for _ in range(passes - 1):
+                    guide = sweeps.sweep(system, method, record, guide)[1]
+                linear = sweeps.linearise(system, method, record, guide)
+            if linear.failed.sum() <= present.failed.sum():
+                return self._point(u, record, guide, linear)
+        return None
 
-    def _tried(self, u: Array, record: sweeps.Record) -> Point | None:
-        guide, linear, _ = self.point.sweep
-        try:
-            found = sweeps.settle(self.problem.system(u), self._method(), record, guide, 25)
-        except (Diverged, ValueError):
-            return None
-        return self._point(u, record, found) if found.linear.failed.sum() <= linear.failed.sum() else None
+    def _moved(self, u: Array, record: sweeps.Record) -> Point:
+        """The point there, even if the filter will not settle from the present beliefs."""
+        found = self.tried(u, record)
+        return found or self._point(u, record, *sweeps.begin(self.problem.system(u), AVERAGED, record)[:2])
 
-    def _move(self, u: Array, record: sweeps.Record) -> None:
-        """Go there, even if the filter will not settle from the present beliefs."""
-        found = self._tried(u, record)
-        self.point = found or self._point(u, record, sweeps.begin(self.problem.system(u), AVERAGED, record))
+    def _point(self, u: Array, record: sweeps.Record, guide: sweeps.Guide, linear: sweeps.Linear) -> Point:
+        z, s = (part[self.counted] for part in _errors(linear, self.problem.R(u), record, FLAT))
+        return Point(u, record, guide, linear, np.where(s > 0, z, 0.0), np.where(s > 0, s, 1.0))
 
-    def _scanned(self, i: int, values: Array) -> Array:
-        """u with the best of these values for entry i."""
-        u = self.point.u.copy()
-        costs = np.full(len(values), np.inf)
-        for k, value in enumerate(values):
-            with contextlib.suppress(Diverged, ValueError):
-                costs[k] = self._cost(self._nudged(i, value - u[i], 1))
-        u[i] = values[costs.argmin()]
-        return u
-
-    def _point(self, u: Array, record: sweeps.Record, sweep: sweeps.Sweep) -> Point:
-        trail = sweeps.run_filter(sweep.linear, self.problem.system(u).R, _with_prior(record, FLAT))
-        return Point(u, record, sweep, trail, self._cost(trail))
-
-    def _cost(self, trail: Trail) -> float:
-        z, s = self._errors(trail)
-        return float(np.sum(z * z / 2 + np.log(np.sqrt(2 * np.pi) * s)))
-
-    def _errors(self, trail: Trail) -> tuple[Array, Array]:
-        """z and s of the readings that count."""
-        z, s = trail.u[self.counted], _stds(trail)[self.counted]
-        return np.where(s > 0, z, 0.0), np.where(s > 0, s, 1.0)
-
-    def _spend_readings(self, record: sweeps.Record) -> None:
-        """Leave out the readings, d a run at most, whose predictions say only how vague the start was."""
-        R = self.problem.system(self.point.u).R
-        narrow, wide = (
-            _stds(sweeps.run_filter(self.point.sweep.linear, R, _with_prior(record, k)))
-            for k in (FLAT / 10, 10 * FLAT)
-        )
-        self.counted = np.isfinite(record.y) & ~(wide > 10 * narrow)
+    def _resized(self) -> sweeps.Record:
+        """A coordinate is at least as large as its travels."""
+        _, record, guide, _, _, _ = self.point
+        return record._replace(size=np.maximum(record.size, guide.after.means.std(axis=0)))
 
 
-def _stds(trail: Trail) -> Array:
-    return np.asarray(trail.gains.diagonal(axis1=1, axis2=2)[trail.table])
+def _errors(linear: sweeps.Linear, R: Array, record: sweeps.Record, width: float) -> tuple[Array, Array]:
+    """z and s of every reading, from a prior so many sizes wide."""
+    trail = sweeps.run_filter(linear, R, record.widened(width))
+    return trail.u, trail.gains.diagonal(axis1=1, axis2=2)[trail.table]
 
 
-def _with_prior(record: sweeps.Record, width: float) -> sweeps.Record:
-    covs = np.tile(np.diag((width * record.size) ** 2), (len(record.first), 1, 1))
-    return record._replace(prior=Moments(record.prior.means, covs))
-
-
-def _resized(point: Point) -> sweeps.Record:
-    """A coordinate is at least as large as its travels."""
-    travels = point.sweep.guide.after.means.std(axis=0)
-    return point.record._replace(size=np.maximum(point.record.size, travels))
-
-
-def _step(
-    gradient: Array, information: Array, ranges: Array, lowest: Array, caution: float
-) -> tuple[Array, float]:
+def best_step(gradient: Array, H: Array, ranges: Array, lowest: Array, caution: float) -> tuple[Array, float]:
     """The top of the quadratic model among steps no lower than `lowest`, and the gain that it promises."""
-    H = information * np.outer(ranges, ranges)
+    H = H * np.outer(ranges, ranges)
     H += np.diag(caution + 1e-13 * H.diagonal())
     g, bound = gradient * ranges, lowest / ranges
     held = np.zeros(len(g), bool)

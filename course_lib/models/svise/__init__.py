@@ -5,7 +5,6 @@ Lesson 14 builds the paper's bound and a Gauss-Newton fit in its cells. Here `st
 `descent` fits one law, `search` compares laws, and `result` measures the best by the likelihood of `sde.fit`.
 """
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.dictionary import Dictionary, polynomials
-from course_lib.models.svise import problem, record, result, start
-from course_lib.models.svise.result import Fit
+from course_lib.models.svise import problem, record, start
+from course_lib.models.svise.result import Fit, Measured
 from course_lib.models.svise.search import Search
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded
 from course_lib.numerics.validate import as_count, as_noise, as_positive
 
 __all__ = ["Fit", "fit", "train"]
+
+MAX_STATES = 8
 
 
 def fit(
@@ -69,47 +70,31 @@ def train(
     price, order = as_positive("price", price, or_zero=True), as_count("order", order, maximum=2)
     max_steps = as_count("max_steps", max_steps)
     if intervals is not None:
-        intervals = as_count("intervals", intervals, maximum=problem.MAX_INTERVALS)
+        intervals = as_count("intervals", intervals, maximum=record.MAX_INTERVALS)
     readings = record.read(t, y, u, max_gap)
     B = problem.as_sensors(readings, B)
     d = order * B.shape[1]
-    if d > problem.MAX_STATES:
-        raise ValueError(
-            f"y and B describe a state of {d} coordinates, and the limit is {problem.MAX_STATES}."
-        )
+    if d > MAX_STATES:
+        raise ValueError(f"y and B describe a state of {d} coordinates, and the limit is {MAX_STATES}.")
     if xi is None:
         xi = polynomials(list("xyzuvwpq"[:d]), 3)
     if not isinstance(xi, Dictionary) or len(xi.symbols) != d:
         raise ValueError(f"xi must be a Dictionary in {d} symbols, such as dictionary.polynomials makes.")
-    rough = start.sketch(readings, B, None if sigma is None else as_noise(sigma, len(B)), intervals)
+    sigma = None if sigma is None else as_noise(sigma, len(B))
+    rough, curve, sigma = start.sketch(readings, B, sigma, intervals)
 
     # Far from zero, 1, x and x² look alike, and a law may be shorter in powers of x − c. So we search in both.
-    spellings = dict.fromkeys([xi, xi.about(np.r_[rough.origin, np.zeros(d - B.shape[1])])])
-    offers = [problem.candidates(terms, order, known, keep, price) for terms in spellings]
-    searches = [Search(*start.pose(readings, rough, offer), max_steps) for offer in offers]
+    origin = np.r_[start.origin(curve(rough.grid.times)), np.zeros(d - B.shape[1])]
+    offers = [
+        problem.candidates(terms, order, known, keep, price)
+        for terms in dict.fromkeys([xi, xi.about(origin)])
+    ]
+    searches = [Search(*start.pose(rough, curve, sigma, offer), max_steps) for offer in offers]
     return _states(searches, offers[0].xi)
 
 
 def _states(searches: list[Search], xi: Dictionary) -> Iterator[Fit]:
     for search in searches:
         for point, label in search.run():
-            yield _spelt(result.glimpse(search.problem, point, label), xi)
-    yield _spelt(result.measured(min(searches, key=lambda search: search.best.cost)), xi)
-
-
-def _spelt(found: Fit, xi: Dictionary) -> Fit:
-    """A fit that was found in powers of x − c, multiplied out into the user's terms."""
-    if found.xi == xi:
-        return found
-    same = dict(zip(xi.terms, np.eye(len(xi.terms))))
-    spelling = np.array([same[term] if term in same else xi.coefficients(term)[0] for term in found.xi.terms])
-    each_row = np.kron(np.eye(len(found.D)), spelling)
-    covariance, q_covariance = (each_row.T @ one @ each_row for one in (found.covariance, found.q_covariance))
-    return dataclasses.replace(
-        found,
-        theta=found.theta @ spelling,
-        covariance=covariance,
-        q_covariance=q_covariance,
-        xi=xi,
-        centred=found,
-    )
+            yield Fit(search.problem, point, label).spelt(xi)
+    yield Measured(min(searches, key=lambda search: search.best.cost)).spelt(xi)

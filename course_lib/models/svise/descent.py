@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.svise.problem import Law, Problem
+from course_lib.models.svise.problem import Law, Problem, price_of
 from course_lib.numerics import bordered
 from course_lib.numerics.validate import Array
 
@@ -39,10 +39,9 @@ class Quadratic(NamedTuple):
     E: Array
     tilt: Array
     constant: float
-    X: Array
-    P: Array  # (nodes, d, d): the covariance of the path if the coefficients were known
-    chain: bordered.Chain
-    blur: Array  # (nodes, d): the variance of each bending residual, likewise
+    rows: Array  # (nodes, d + sensors, ·): the residuals of each node, as `bordered` takes them
+    X: Array  # for each node and the one before it
+    P: Array  # their covariance if the coefficients were known
 
 
 class Point(NamedTuple):
@@ -59,17 +58,15 @@ class Point(NamedTuple):
 
 def flow(problem: Problem, guess: Guess) -> tuple[Array, Array]:
     """Φ for each step beside its slopes in x and mu, (d, 1 + d + len(law), nodes), and ∂ξ/∂x at mid-step."""
-    known, (start, middle, end) = problem.candidates.known, problem.grid.forcing
-    d, dt = len(known), problem.grid.dt
-    rows, columns = np.divmod(np.array(guess.law, dtype=np.intp), known.shape[1])
-    theta = problem.candidates.theta(guess.law, guess.mu)
-    used = np.count_nonzero(known, axis=0) > 0
-    used[columns] = True
-    theta, columns = theta[:, used], np.cumsum(used)[columns] - 1
-    own = 1 + d + np.arange(len(rows))
+    offered, d, dt = problem.candidates, len(problem.centre), problem.grid.dt
+    start, middle, end = problem.grid.forcing
+    used = offered.used(guess.law)
+    theta = offered.theta(guess.law, guess.mu)[:, used]
+    rows, columns = np.divmod(np.array(guess.law, dtype=np.intp), len(used))
+    columns, own = np.cumsum(used)[columns] - 1, 1 + d + np.arange(len(rows))
 
     def rate(x: Array, forcing: Array) -> tuple[Array, Array]:
-        xi, dxi_dx = problem.candidates.terms.at(x[:, 0], forcing, used)
+        xi, dxi_dx = offered.terms.at(x[:, 0], forcing, used)
         change = np.einsum("ijn,jcn->icn", np.einsum("ik,kjn->ijn", theta, dxi_dx), x)
         change[:, 0] = theta @ xi
         change[rows, own] += xi[columns]
@@ -101,38 +98,29 @@ def _whitening(problem: Problem, D: Array) -> Array:
 
 def quadratic(problem: Problem, guess: Guess) -> Quadratic:
     """Linearise the residuals, and eliminate the path."""
-    grid, m, d = problem.grid, guess.m, len(problem.centre)
+    grid, d = problem.grid, len(problem.centre)
     Phi, dxi_dx = flow(problem, guess)
     Phi = np.moveaxis(Phi, 2, 0)
     Phi[grid.dt == 0] = 0
     Phi[grid.dt == 0, :, 0] = problem.centre
-    W = _whitening(problem, guess.D)
-    pulled = W @ np.concatenate([-Phi[..., 1:], m[..., None] - Phi[..., :1]], axis=2)
-    links = np.concatenate([pulled[..., :d], W, pulled[..., d:]], axis=2)
-    weights = np.sqrt(grid.counts) / guess.sigma[grid.sensors]
-    readings = np.zeros((len(grid.y), d + len(guess.law) + 1))
-    readings[:, :d] = weights[:, None] * problem.B[grid.sensors]
-    readings[:, -1] = np.einsum("ji,ji->j", readings[:, :d], m[grid.nodes]) - weights * grid.y
-    chain = bordered.Chain(links, readings, grid.nodes)
-    U, E = bordered.eliminate(*chain)
-    X, P, lag = bordered.substitute(U)
+    ends, A, by_mu = np.split(Phi, [1, 1 + d], axis=2)
+    W, weights = _whitening(problem, guess.D), np.sqrt(grid.counts) / guess.sigma
+    rows = np.zeros((len(W), d + len(problem.B), 2 * d + len(guess.law) + 1))
+    rows[:, :d] = W @ np.concatenate([-A, 0 * A + np.eye(d), -by_mu, guess.m[..., None] - ends], axis=2)
+    rows[:, d:, d : 2 * d] = weights[..., None] * problem.B
+    rows[:, d:, -1] = weights * (guess.m @ problem.B.T - grid.y)
+    U, E = bordered.eliminate(rows, d)
+    X, P = bordered.substitute(U)
 
-    # The covariances of each bending residual with the two states that it links.
-    before, P_before, lag = pulled[..., :d], np.roll(P, 1, axis=0), np.roll(lag, 1, axis=0)
-    with_before = before @ P_before + W @ lag.mT
-    with_after = before @ lag + W @ P
-    blur = np.einsum("nij,nij->ni", with_before, before) + np.einsum("nij,nij->ni", with_after, W)
     # Through the spread of q, the bending also depends on the slopes of the terms: G s ε in the lesson.
-    half_step = (np.eye(d) + Phi[..., 1 : 1 + d].mT) / 2
-    pull = grid.dt[:, None, None] * (half_step @ W.mT @ with_before @ half_step)
-    rows = np.array(guess.law, dtype=np.intp) // problem.candidates.known.shape[1]
-    tilt = -np.einsum("kjn,nkj->k", dxi_dx, pull[:, rows])
+    half_step = (np.eye(d) + A.mT) / 2
+    pull = grid.dt[:, None, None] * (half_step @ W.mT @ (rows[:, :d, : 2 * d] @ P[..., :d]) @ half_step)
+    equations = np.array(guess.law, dtype=np.intp) // len(problem.candidates.xi.terms)
+    tilt = -np.einsum("kjn,nkj->k", dxi_dx, pull[:, equations])
 
-    squares, free = grid.scatter
-    raw = free + np.bincount(grid.sensors, minlength=len(free))
-    noises = (squares / guess.sigma**2 + raw * np.log(2 * np.pi * guess.sigma**2)).sum() / 2
+    noises = grid.scatter / guess.sigma**2 + grid.counts.sum(axis=0) * np.log(2 * np.pi * guess.sigma**2)
     log_det = np.log(np.einsum("nii->ni", U[..., :d]) / np.einsum("nii->ni", W)).sum()
-    return Quadratic(E, tilt, noises + log_det, X, P, chain, blur)
+    return Quadratic(E[grid.counts > 0], tilt, noises.sum() / 2 + log_det, rows, X, P)
 
 
 def parameters_cost(mu: Array, Sigma: Array) -> Any:
@@ -143,7 +131,7 @@ def parameters_cost(mu: Array, Sigma: Array) -> Any:
 
 def _point(problem: Problem, guess: Guess, alpha: Array) -> Point | None:
     """The cost, and one step under the prior precisions `alpha`. None where the guess is too wild to compute with."""
-    near, places = quadratic(problem, guess), list(guess.law)
+    near = quadratic(problem, guess)
     moments = near.E.T @ near.E
     if not np.isfinite(moments.sum() + near.constant + near.tilt.sum()):
         return None
@@ -152,15 +140,14 @@ def _point(problem: Problem, guess: Guess, alpha: Array) -> Point | None:
     Sigma = scale * np.linalg.inv(curvature + 1e-13 * np.eye(len(scale))) * scale[:, None]
     v = np.r_[-Sigma @ (moments[:-1, -1] + near.tilt + alpha * guess.mu), 1.0]
     cost = moments[-1, -1] / 2 + near.constant + parameters_cost(guess.mu, Sigma)
-    cost += problem.candidates.prices.of(places)
-    unmet = (sum((rows[..., -1] ** 2).sum() for rows in near.chain[:2]) - moments[-1, -1]) / 2
+    cost += price_of(problem.candidates.prices, list(guess.law))
+    unmet = ((near.rows[..., -1] ** 2).sum() - moments[-1, -1]) / 2
     if not np.isfinite(cost + unmet):
         return None
     D_factors, R_factors = np.split(_noise_factors(problem, guess, near, v, Sigma), [len(guess.D)])
-    sigma = np.maximum(
-        guess.sigma * R_factors**0.5, 0 if problem.least_sigma is None else problem.least_sigma
-    )
-    ahead = Guess(guess.law, guess.mu + v[:-1], guess.m + near.X @ v, guess.D * D_factors, sigma)
+    sigma = np.maximum(guess.sigma * R_factors**0.5, problem.least_sigma)
+    m = guess.m + near.X[:, len(problem.centre) :] @ v
+    ahead = Guess(guess.law, guess.mu + v[:-1], m, guess.D * D_factors, sigma)
     return Point(guess, float(cost), Sigma, ahead, near, float(unmet))
 
 
@@ -170,30 +157,24 @@ def _noise_factors(problem: Problem, guess: Guess, near: Quadratic, v: Array, Si
     At the best noises, the squares of each one's residuals add up to what the spread of q leaves free of them.
     D and σ can stand in for each other, so the step towards that point allows for the curvature between them.
     """
-    (links, readings, nodes), grid, d, n = near.chain, problem.grid, len(problem.centre), len(guess.D)
-    B = readings[:, :d]
-    bending = links[..., :d] @ np.roll(near.X, 1, axis=0) + links[..., d : 2 * d] @ near.X
-    bending += links[..., 2 * d :]
-    misfit = np.einsum("ji,jic->jc", B, near.X[nodes]) + readings[:, d:]
-    response = np.concatenate([bending.reshape(-1, len(v)), misfit])
-    blur = np.concatenate([near.blur.ravel(), np.vecdot(np.einsum("ji,jik->jk", B, near.P[nodes]), B)])
-    blur += np.einsum("jk,jk->j", response[:, :-1] @ Sigma, response[:, :-1])
-    owner = np.concatenate([np.where(grid.dt[:, None] > 0, np.arange(d) % n, -1).ravel(), n + grid.sensors])
-    owned = (owner[:, None] == np.arange(n + len(guess.sigma))).astype(float)
-    residuals = (response @ v)[:, None] * owned
-    scatter = np.concatenate([np.zeros(n), grid.scatter[0] / guess.sigma**2])
-    squares = np.einsum("jg,jg->g", residuals, residuals) + scatter
-    free = (1 - blur) @ owned + np.concatenate([np.zeros(n), grid.scatter[1]])
-    squares = squares.clip(1e-12)  # exact readings leave none
+    grid, d, n = problem.grid, len(problem.centre), len(guess.D)
+    by_path = near.rows[..., : 2 * d]
+    response = by_path @ near.X + near.rows[..., 2 * d :]
+    blur = np.einsum("nic,nic->ni", by_path @ near.P, by_path)  # each residual's variance under q
+    blur += np.einsum("nic,nic->ni", np.tensordot(response[..., :-1], Sigma, 1), response[..., :-1])
+    counts = np.c_[np.repeat(grid.dt[:, None] > 0, d, axis=1), grid.counts]
+    owners = np.eye(n + len(guess.sigma))[np.r_[np.arange(d) % n, n : n + len(guess.sigma)]]
+    residuals = np.tensordot(response, v, 1) * (counts > 0)
+    scatter = np.r_[np.zeros(n), grid.scatter / guess.sigma**2]
+    squares = ((residuals**2).sum(axis=0) @ owners + scatter).clip(1e-12)  # exact readings leave none
+    free = (counts - blur * (counts > 0)).sum(axis=0) @ owners
     wanted = np.log(squares / np.maximum(free, NEGLIGIBLE / 10))
     moving = (wanted > 0) | (free > NEGLIGIBLE)
-    moving[n:] &= problem.least_sigma is not None
+    moving[n:] &= problem.least_sigma > 0
 
     # The curvature is the part of each noise's residuals that neither the path nor the coefficients can absorb.
-    of_links, of_readings = np.split(residuals[:, moving], [near.blur.size])
-    links = np.concatenate([links[..., :-1], of_links.reshape(len(links), d, -1)], axis=2)
-    E = bordered.eliminate(links, np.concatenate([readings[:, :-1], of_readings], axis=1), nodes)[1]
-    slopes, rest = E[:, : len(Sigma)], E[:, len(Sigma) :]
+    rows = np.concatenate([near.rows[..., :-1], residuals[..., None] * owners[:, moving]], axis=2)
+    slopes, rest = np.split(bordered.eliminate(rows, d)[1][grid.counts > 0], [len(Sigma)], axis=1)
     curvature = rest.T @ rest - rest.T @ slopes @ Sigma @ (slopes.T @ rest)
     curvature += np.diag((scatter + squares / 50)[moving])
     step = np.zeros(len(free))

@@ -32,39 +32,29 @@ class Rival(NamedTuple):
         return f"{law} ({self.extra:.1f} nats dearer; see .rivals)"
 
 
-def rivals(search: Search) -> list[Rival]:
-    """Among the laws that the search fitted, cheapest first."""
-    offered, best, found = search.problem.candidates, search.best.guess, []
-    ours = offered.theta(best.law, best.mu)
-    weights = 1 / search.problem.sizes.reshape(ours.shape)
-    for law, other in search.tried.items():
-        extra = other.cost - search.best.cost
-        if extra < NEAR and law != best.law:
-            theta = offered.theta(law, other.mu)
-            std = offered.theta(law, other.std) - offered.known
-            # Against a law with no terms, a term is measured by the path's own speed.
-            difference = float(
-                np.linalg.norm(weights * (theta - ours)) / (np.linalg.norm(weights * ours) or 1)
-            )
-            if difference > DIFFERENT or not set(best.law) <= set(law):
-                found.append(Rival(max(extra, 0), theta, equations(offered.xi, theta, std), difference))
-    return sorted(found, key=lambda rival: rival.extra)
+def rivals(search: Search) -> tuple[tuple[Rival, ...], Array]:
+    """The rivals among the laws that the search fitted, cheapest first; and variances for theta's zero entries.
 
-
-def left_out(search: Search) -> Array:
-    """A variance for each entry of theta.ravel() that is zero here, but not in some law that costs about the same.
-
-    A term that fails to pay its price is not known to be zero. It may be as large as the cheapest such law has it.
+    A term that fails to pay its price is not known to be zero. It may be as large as the cheapest near law has it.
     """
-    variances = np.zeros(search.problem.sizes.size)
+    offered, best, found = search.problem.candidates, search.best.guess, []
+    ours, sizes = offered.theta(best.law, best.mu).ravel(), search.problem.sizes
+    variances = np.zeros(ours.size)
     for law, other in sorted(search.tried.items(), key=lambda tried: -tried[1].cost):
-        if other.cost - search.best.cost < NEAR:
+        if (extra := other.cost - search.best.cost) < NEAR and law != best.law:
             variances[list(law)] = other.mu**2 + other.std**2
-    variances[list(search.best.guess.law)] = 0
-    return variances
+            theta, std = offered.theta(law, other.mu), offered.theta(law, other.std) - offered.known
+            # Against a law with no terms, a term is measured by the path's own speed.
+            difference = np.linalg.norm((theta.ravel() - ours) / sizes) / (np.linalg.norm(ours / sizes) or 1)
+            if difference > DIFFERENT or not set(best.law) <= set(law):
+                found.append(
+                    Rival(max(extra, 0), theta, equations(offered.xi, theta, std), float(difference))
+                )
+    variances[list(best.law)] = 0
+    return tuple(found[::-1]), variances
 
 
-def alike(search: Search) -> list[sp.Eq]:
+def alike(search: Search) -> tuple[sp.Eq, ...]:
     """Each of the law's terms that up to three others can imitate all along the path, with its imitation."""
     problem, best = search.problem, search.best.guess
     terms = problem.candidates.xi.terms
@@ -74,12 +64,9 @@ def alike(search: Search) -> list[sp.Eq]:
     simplest, found = np.argsort(problem.candidates.terms.powers.sum(axis=1), kind="stable"), []
     for k in sorted({place % len(terms) for place in best.law if place not in problem.candidates.kept}):
         for count in (1, 2, 3):
-            others = np.array(list(combinations(simplest[simplest != k][:40], count)), dtype=np.intp).reshape(
-                -1, count
-            )
-            shares = np.linalg.solve(Gamma[others[..., None], others[:, None]], Gamma[k, others, None])[
-                ..., 0
-            ]
+            others = np.fromiter(combinations(simplest[simplest != k][:40], count), (np.intp, (count,)))
+            among = Gamma[others[..., None], others[:, None]]
+            shares = np.linalg.solve(among, Gamma[k, others, None])[..., 0]
             # Large shares that cancel imitate any smooth function, so each is charged for the path's own error.
             left = 1 - np.vecdot(shares, Gamma[k, others]) + (ALIKE / 10) ** 2 * np.vecdot(shares, shares)
             if (left < ALIKE**2).any():
@@ -88,10 +75,10 @@ def alike(search: Search) -> list[sp.Eq]:
                 imitation = sum(sp.Float(factor, 3) * terms[i] for factor, i in zip(factors, others[j]))
                 found.append(sp.Eq(terms[k], imitation, evaluate=False))
                 break
-    return found
+    return tuple(found)
 
 
-def worded(search: Search, close: list[Rival], imitated: list[sp.Eq], D: Array) -> list[str]:
+def worded(search: Search, close: tuple[Rival, ...], imitated: tuple[sp.Eq, ...], D: Array) -> list[str]:
     """The doubts that deserve a warning."""
     problem, said = search.problem, []
     if serious := [rival for rival in close if rival.difference > DIFFERENT]:

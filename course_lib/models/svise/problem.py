@@ -1,83 +1,17 @@
-"""What stays fixed while laws are compared: the grid with its readings, and the candidate coefficients."""
+"""What stays fixed while laws are compared: the candidate coefficients, the grid, and the path's scales."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from course_lib.models import dictionary
 from course_lib.models.dictionary import Dictionary, Factored
-from course_lib.models.svise.record import FEWEST, Record
-from course_lib.numerics.clock import subdivide
+from course_lib.models.svise.record import FEWEST, Grid, Record
 from course_lib.numerics.validate import Array, as_matrix
 
 Law = tuple[int, ...]  # the places in θ.ravel() whose entries are fitted, in order
-MAX_STATES = 8
-MAX_INTERVALS = 500_000
-
-
-class Grid(NamedTuple):
-    """The nodes at which the path is held, and the readings there, a sensor at a time."""
-
-    times: Array  # on the record's common clock
-    dt: Array  # the step that leads to each node; 0 where the path starts afresh
-    forcing: tuple[Array, ...]  # at the start, middle and end of each step
-    nodes: NDArray[np.intp]  # of each reading
-    sensors: NDArray[np.intp]
-    y: Array
-    counts: Array  # how many raw readings each one is the mean of
-    scatter: (
-        Array  # (2, sensors): the raw readings' squared distances from those means, and how many are free
-    )
-
-    @property
-    def intervals(self) -> int:
-        return int(np.count_nonzero(self.dt))
-
-    def between(self, values: Array, times: Array) -> Array:
-        """Values at the nodes, (nodes, d), joined by straight lines."""
-        return np.transpose([np.interp(times, self.times, column) for column in values.T])
-
-    def cut(self, record: Record, longest: Any) -> "Grid":
-        """The same readings on a grid whose steps are no longer than this."""
-        limits = np.where(self.dt > 0, longest, np.inf)[1:]
-        times, old = subdivide(self.times, limits, MAX_INTERVALS)
-        dt = np.diff(times, prepend=0.0)
-        dt[old[self.dt == 0]] = 0
-        forcing = tuple(record.forcing(times - share * dt) for share in (1, 0.5, 0))
-        return self._replace(times=times, dt=dt, forcing=forcing, nodes=old[self.nodes])
-
-
-def grid_of(record: Record, width: float = 0.0, curve: Any = None) -> Grid:
-    """A node at each time of reading. Or one for each `width` of time, whose readings are averaged about a `curve`."""
-    times, y = record.times, record.y
-    which = record.stretch_of(times)
-    keys = np.floor(times / width) if width else times
-    node = np.cumsum(np.r_[False, (np.diff(keys) > 0) | (np.diff(which) > 0)])
-    first = np.flatnonzero(np.diff(node, prepend=-1))
-    centres = np.add.reduceat(times, first) / np.bincount(node)
-    y = y - curve(times) + curve(centres)[node] if width else y
-    counts = np.add.reduceat(np.isfinite(y).astype(float), first)
-    means = np.add.reduceat(np.nan_to_num(y), first) / np.maximum(counts, 1)
-    scatter = np.array([np.nansum((y - means[node]) ** 2, axis=0), np.maximum(counts - 1, 0).sum(axis=0)])
-    dt = np.diff(centres, prepend=0.0) * (np.diff(which[first], prepend=-1) == 0)
-    nodes, sensors = np.nonzero(counts)
-    return Grid(centres, dt, (), nodes, sensors, means[nodes, sensors], counts[nodes, sensors], scatter)
-
-
-class Prices(NamedTuple):
-    """The prior over laws, in nats, with an entry for each place in θ."""
-
-    term: Array
-    degree: Array  # a law pays only the highest of these
-
-    def of(self, laws: Any) -> Any:
-        """For a law, or for each row of an array of laws."""
-        return self.term[laws].sum(axis=-1) + self.degree[laws].max(axis=-1, initial=0)
-
-    def among(self, places: Any) -> "Prices":
-        return Prices(self.term[places], self.degree[places])
 
 
 class Candidates(NamedTuple):
@@ -86,9 +20,9 @@ class Candidates(NamedTuple):
     xi: Dictionary
     terms: Factored
     known: Array  # (d, terms): coefficients that are given
-    kept: tuple[int, ...]  # the places that every law has
+    kept: Law  # the places that every law has
     degrees: Array  # of each place; infinite if no law may have it
-    prices: Prices
+    prices: Array  # (2, places), in nats: of each place's term, and of its degree
     order: int  # if 2, the state is positions and then velocities, and only velocities have noise
 
     def theta(self, law: Law, mu: Any) -> Array:
@@ -96,20 +30,14 @@ class Candidates(NamedTuple):
         theta.flat[list(law)] = mu
         return theta
 
-    def covariance(self, law: Law, own: Array) -> Array:
-        """Of θ.ravel(), from that of the law's coefficients."""
-        whole = np.zeros((self.known.size,) * 2)
-        whole[np.ix_(law, law)] = own
-        return whole
+    def used(self, law: Law) -> Any:
+        """Which terms stand in some equation."""
+        return self.theta(law, 1).any(axis=0)
 
-    def drift(self, law: Law, mu: Array, x: Array, forcing: Array) -> Array:
-        """f at states (n, d), from the law's terms alone. mu may have a row for each state."""
-        places = np.r_[law, np.flatnonzero(self.known)].astype(np.intp)
-        rows, columns = np.divmod(places, self.known.shape[1])
-        terms = self.terms.at(x.T, forcing, columns, False)[0].T
-        terms[:, : len(law)] *= mu
-        terms[:, len(law) :] *= self.known[self.known != 0]
-        return terms @ np.eye(len(self.known))[rows]
+
+def price_of(prices: Array, laws: Any) -> Any:
+    """The prior's cost of a law, or of each row of an array of laws: every term, and the highest degree."""
+    return prices[0, laws].sum(axis=-1) + prices[1, laws].max(axis=-1, initial=0)
 
 
 def candidates(xi: Dictionary, order: int, known: Any, keep: Any, price: float) -> Candidates:
@@ -121,9 +49,7 @@ def candidates(xi: Dictionary, order: int, known: Any, keep: Any, price: float) 
     for name, formulas in (("known", known), ("keep", keep)):
         formulas = [0] * n if formulas is None else list(formulas) if np.iterable(formulas) else [formulas]
         if len(formulas) != n:
-            raise ValueError(
-                f"{name} must be a list of {n} SymPy expressions, one for each unknown equation."
-            )
+            raise ValueError(f"{name} must list a SymPy expression for each of the {n} unknown equations.")
         given.append([*(xi.symbols[n:] if name == "known" else [0] * (d - n)), *formulas])
     for formula in given[0] + given[1]:
         shares = sp.expand(xi.spelt(formula)).as_coefficients_dict()
@@ -134,11 +60,8 @@ def candidates(xi: Dictionary, order: int, known: Any, keep: Any, price: float) 
     terms = dictionary.factored(xi)
     degree = np.maximum(terms.powers.sum(axis=1), 1)
     # Among many terms one will fit by chance, so a degree that offers more terms than the first is dearer.
-    peers = (degree[:, None] == degree[:offered]).sum(axis=1)
-    peers = (peers / (d + 1)).clip(1)
-    prices = Prices(
-        np.where(kept, 0, price + np.log(peers)).ravel(), np.where(kept, 0, price * (degree - 1)).ravel()
-    )
+    peers = ((degree[:, None] == degree[:offered]).sum(axis=1) / (d + 1)).clip(1)
+    prices = np.tile([price + np.log(peers), price * (degree - 1)], d) * ~kept.ravel()
     free = (fixed == 0) & (np.arange(d) >= d - n)[:, None] & (np.arange(len(degree)) < offered)
     degrees = np.where(kept, 1, np.where(free, degree, np.inf)).ravel()
     return Candidates(xi, terms, fixed, tuple(np.flatnonzero(kept).tolist()), degrees, prices, order)
@@ -149,10 +72,10 @@ class Problem(NamedTuple):
     grid: Grid
     candidates: Candidates
     B: Array  # (sensors, d)
-    least_sigma: Array | None  # None if σ is given
+    least_sigma: Array  # zero if σ is given
     centre: Array  # (d,): the mean of a rough path
     spread: Array  # its standard deviation
-    sizes: Array  # for each place in θ, a coefficient with which that term alone would move the path as fast as it goes
+    sizes: Array  # for each place in θ, the coefficient with which its term alone would give the path's speed
 
 
 def as_sensors(record: Record, B: ArrayLike | None) -> Array:

@@ -1,7 +1,7 @@
 """The search among laws: grow from low degrees, add, remove and swap terms, and refine the grid."""
 
-from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from course_lib.models.svise.subsets import Regression, best_subsets
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import final
+from course_lib.numerics.splines import between
 from course_lib.numerics.validate import Array
 
 TRIALS = 6  # laws fitted in one round
@@ -40,10 +41,8 @@ class Search:
         self.refinements = 0
         self.resolved = False
         self.hurried = False  # whether max_steps cut a law's fit short
-        if not (points := list(descend(problem, start, min(TRIAL_STEPS, max_steps)))):
-            raise Diverged(
-                "The known terms cannot be followed along the readings. Check their signs and units."
-            )
+        if not (points := list(self._descend(start))):
+            raise Diverged("The known terms cannot follow the readings. Check their signs and units.")
         self.best = points[-1]
         self._note(self.best)
 
@@ -68,55 +67,42 @@ class Search:
             return f"a law's cost had not settled, with max_steps = {self.max_steps}"
         return "" if self.resolved else "the coefficients still moved when the grid was last refined"
 
+    def _descend(self, guess: Guess, relevance: bool = False) -> Iterator[Point]:
+        return descend(self.problem, guess, min(TRIAL_STEPS, self.max_steps), relevance)
+
     def _from_all(self, allowed: Law, label: str) -> Steps:
         """Fit all the terms at once. That can find a path to which no chain of short laws would lead."""
-        if 0 < len(allowed) <= min(MOST_AT_ONCE, len(self.problem.grid.y)):
+        if 0 < len(allowed) <= min(MOST_AT_ONCE, (self.problem.grid.counts > 0).sum()):
             guess = self.start._replace(law=allowed, mu=np.zeros(len(allowed)))
-            point = None
-            for k, point in enumerate(
-                descend(self.problem, guess, min(TRIAL_STEPS, self.max_steps), relevance=True)
-            ):
+            for k, point in enumerate(self._descend(guess, relevance=True)):
+                guess = point.guess
                 if k % 4 == 2:
                     yield point, label
-            if point:
-                yield from self._try(self._proposals(point.guess, allowed)[:TRIALS])
+            yield from self._try(self._proposals(guess, allowed)[:TRIALS])
 
     def _improve(self, allowed: Law) -> Steps:
         """Fit the laws that look best from the best law's path, until none is better."""
         law = None
         while allowed and law != self.best.guess.law:
             law = self.best.guess.law
-            fresh = [
-                guess for guess in self._proposals(self.best.guess, allowed) if guess.law not in self.tried
-            ]
+            fresh = [one for one in self._proposals(self.best.guess, allowed) if one.law not in self.tried]
             # Where a wrong law has left D large, the right terms gain more than the quadratic can foresee.
-            longer = [
-                [guess for guess in fresh[TRIALS:] if len(guess.law) == len(law) + k][:1] for k in (1, 2)
-            ]
+            longer = [[one for one in fresh[TRIALS:] if len(one.law) == len(law) + k][:1] for k in (1, 2)]
             yield from self._try(fresh[:TRIALS] + longer[0] + longer[1])
 
     def _proposals(self, guess: Guess, allowed: Law) -> list[Guess]:
         """Near one path the cost is quadratic in every coefficient, so it can rank laws without fitting them."""
-        problem, places = self.problem, np.array(allowed)
-        require_memory(
-            12 * problem.grid.dt.size * len(problem.centre) * len(allowed), "The search", "Offer fewer terms."
-        )
-        mu = problem.candidates.theta(guess.law, guess.mu).flat[places]
-        own, kept = (
-            tuple(np.searchsorted(places, law).tolist()) for law in (guess.law, problem.candidates.kept)
-        )
+        problem, offered, places = self.problem, self.problem.candidates, np.array(allowed)
+        require_memory(15 * guess.m.size * len(allowed), "The search", "Offer fewer terms.")
+        mu = offered.theta(guess.law, guess.mu).flat[places]
+        own, kept = (tuple(np.searchsorted(places, law).tolist()) for law in (guess.law, offered.kept))
         with np.errstate(all="ignore"):
             near = quadratic(problem, guess._replace(law=allowed, mu=mu))
             slopes, errors = near.E[:, :-1], near.E[:, -1]
             alpha = (BROAD * problem.sizes[places]) ** -2.0
-            regression = Regression(
-                H=slopes.T @ slopes + np.diag(alpha),
-                start=mu,
-                slope=slopes.T @ errors + near.tilt + alpha * mu,
-                total=errors @ errors + alpha @ mu**2,
-                readings=len(errors),
-                prices=problem.candidates.prices.among(places),
-            )
+            H, slope = slopes.T @ slopes + np.diag(alpha), slopes.T @ errors + near.tilt + alpha * mu
+            total = errors @ errors + alpha @ mu**2
+            regression = Regression(H, mu, slope, total, len(errors), offered.prices[:, places])
             most = min(len(self.best.guess.law) + 3 * len(guess.D) + 2, len(kept) + len(errors) // 2)
             ranked = best_subsets(regression, kept, own, most)
         return [guess._replace(law=tuple(places[list(one.terms)].tolist()), mu=one.mu) for one in ranked]
@@ -125,7 +111,7 @@ class Search:
         """Fit each law, but give up once it is far behind and gaining slowly."""
         for guess in guesses:
             point, last = None, np.inf
-            for point in descend(self.problem, guess, min(TRIAL_STEPS, self.max_steps)):
+            for point in self._descend(guess):
                 if point.cost - 10 * abs(last - point.cost) > self.best.cost + CLOSE:
                     break
                 last = point.cost
@@ -148,15 +134,15 @@ class Search:
         """Halve every step and refit the best law. If a coefficient moves by its error bar, keep the finer grid."""
         coarse, best = self.problem.grid, self.best
         finer = self.problem._replace(grid=coarse.cut(self.problem.record, coarse.dt / 2))
-        start, guess = (
-            one._replace(m=coarse.between(one.m, finer.grid.times)) for one in (self.start, best.guess)
+        start = self.start._replace(m=between(coarse.times, self.start.m, finer.grid.times))
+        guess = best.guess._replace(m=between(coarse.times, best.guess.m, finer.grid.times))
+        point = final(chain([None], descend(finer, guess, TRIAL_STEPS)))
+        self.resolved = bool(
+            point and ((point.ahead.mu - best.ahead.mu) ** 2 < best.covariance.diagonal()).all()
         )
-        points = deque(descend(finer, guess, TRIAL_STEPS), maxlen=1)
-        moves = [(point.ahead.mu - best.ahead.mu) ** 2 / best.covariance.diagonal() for point in points]
-        self.resolved = bool(points) and bool((moves[0] < 1).all())
-        if self.resolved or not points or self.refinements == REFINEMENTS:
+        if self.resolved or not point or self.refinements == REFINEMENTS:
             return False
         self.problem, self.start, self.tried = finer, start, {}
         self.refinements += 1
-        self._note(points[0])
+        self._note(point)
         return True
