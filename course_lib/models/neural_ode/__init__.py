@@ -40,8 +40,7 @@ def fit(
 
     It is the last state of `train`.
     """
-    fits = train(t, y, features, seed, n_hidden)
-    return concluded(final(reported(fits, "Fitting", None, progress)))
+    return concluded(final(reported(train(t, y, features, seed, n_hidden), "Fitting", None, progress)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,21 +86,20 @@ class Fit:
 def train(t: Any, y: Any, features: str | None = None, seed: Seed = 0, n_hidden: int = 50) -> Iterator[Fit]:
     """Growing windows: L-BFGS on the squared error of short windows that tile the series, then of longer ones."""
     record = Record.of(t, y, is_cube(features))
-    length = max(len(times) for times, _ in record.runs)
+    lengths = [len(times) for times, _ in record.runs]
     params = init(len(record.units.scale), n_hidden, seed)
     dt = record.first_step()
     done = 0
     for share, iterations in STAGES + STAGES[-1:] * EXTRA_STAGES:
-        window = max(round(share * length), 2)
+        window = max(round(share * max(lengths)), 2)
         # Short windows of a short series are soon learned by heart, by a field that derails a longer path.
-        most = min(iterations, 2 * sum(len(times) for times, _ in record.runs)) if share < 1 else iterations
+        most = min(iterations, 2 * sum(lengths)) if share < 1 else iterations
         costs = []
         for step in lbfgs(partial(cost_on, record.windows(window, dt), features), params, most):
             params = step.params
             costs.append(step.cost)
-            state = Fit(
-                record.restore(params), features, dt * record.time, done, window, step.cost, record.clock
-            )
+            learned = record.restore(params)
+            state = Fit(learned, features, dt * record.time, done, window, step.cost, record.clock)
             if step.iteration or not done:  # a later stage starts from the weights that we last yielded
                 yield state
                 done += 1

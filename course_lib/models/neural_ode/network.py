@@ -62,13 +62,11 @@ def cost_and_gradient(
         raise ValueError("y must have no NaN at a window's first point, where its path starts.")
     if error not in ("squared", "absolute"):
         raise ValueError(f"error must be 'squared' or 'absolute', got {error!r}.")
-    cube = is_cube(features)
-    W1, W2, bias2 = _for_kernel(params, y.shape[2])
+    weights = _for_kernel(params, y.shape[2])
     stages = 4 * substeps * t.size
-    require_memory(stages * (len(W2) + 3 * y.shape[2]), "A backward pass through y", "Thin it.")
-    cost, (dC_dW1, dC_dW2, dC_dbias2) = rk4_network.cost_and_gradient(
-        W1, W2, bias2, cube, t, y, error == "squared", substeps
-    )
+    require_memory(stages * (len(weights[1]) + 3 * y.shape[2]), "A backward pass through y", "Thin it.")
+    options = is_cube(features), error == "squared", substeps
+    cost, (dC_dW1, dC_dW2, dC_dbias2) = rk4_network.cost_and_gradient(*weights, t, y, *options)
     return float(cost), Params(dC_dW1[:-1], dC_dW1[-1], dC_dW2, dC_dbias2)
 
 
@@ -83,9 +81,7 @@ def _for_kernel(params: Params, n_y: int) -> tuple[Array, Array, Array]:
     shapes = [np.shape(part) for part in params]
     n_h = shapes[1][0] if len(shapes) == 4 and shapes[1] else 0
     if n_h == 0 or shapes != [(n_y, n_h), (n_h,), (n_h, n_y), (n_y,)]:
-        raise ValueError(
-            f"params must have shapes ({n_y}, N_h), (N_h,), (N_h, {n_y}), ({n_y},); got {shapes}."
-        )
+        raise ValueError(f"params must be ({n_y}, N_h), (N_h,), (N_h, {n_y}) and ({n_y},); got {shapes}.")
     theta = as_array("params", np.concatenate(params, axis=None))
     split = (n_y + 1) * n_h
     return theta[:split].reshape(-1, n_h), theta[split:-n_y].reshape(n_h, -1), theta[-n_y:]

@@ -17,7 +17,7 @@ WEIGHT = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 
 @kernel
 def cost_and_gradient(
-    W1: Array, W2: Array, bias2: Array, cube: bool, t: Array, y: Array, squared: bool, substeps: int
+    W1: Array, W2: Array, bias2: Array, t: Array, y: Array, cube: bool, squared: bool, substeps: int
 ) -> tuple[float, tuple[Array, Array, Array]]:
     """The mean error of windows y (windows, N, N_y) at times t (windows, N), and its gradient. NaN is missing."""
     windows, n_points, n_y = y.shape

@@ -39,9 +39,8 @@ class Record(NamedTuple):
         units = Units(centre, np.where(reach > 1e-13 * abs(centre), reach / 2, 1.0))
         travelled = sum(np.linalg.norm(_moves(states / units.scale), axis=1).sum() for _, states in runs)
         time = sum(times[-1] for times, _ in runs) / max(travelled, 1.0)
-        return cls(
-            [(times / time, units.standardise(states)) for times, states in runs], clock, units, time, cube
-        )
+        runs = [(times / time, units.standardise(states)) for times, states in runs]
+        return cls(runs, clock, units, time, cube)
 
     def restore(self, params: Params) -> Params:
         """The same field, in the data's own units."""

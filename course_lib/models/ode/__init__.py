@@ -57,7 +57,7 @@ def solve(
     The times may rise or fall; dates count as days since the earliest. "adaptive" (explicit, of order 8) and
     "stiff" (implicit) choose steps whose errors are within atol + rtol |y|, where atol defaults to rtol / 1000
     of each entry's own size. They notice any pulse in f that lasts over half a gap of t and, if f reads the
-    time, any that lasts over a thousandth of the whole span (or less: see `adaptive.search_grid`).
+    time, any that lasts over a thousandth of the whole span.
     "euler" and "rk4" take one step between two times, or equal steps no longer than `dt`.
     `max_steps` limits the extra steps. Raises Diverged, naming the time, on a blow-up.
     """
