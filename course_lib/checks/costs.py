@@ -189,9 +189,11 @@ def _try_level(answer: Answer, y: Array, below: int, rng: Generator) -> dict[str
         hint = "Your slope is lower where ŷ is too high. Does the cost fall there?"
         raise Mistake("wrong sign", hint, **example)
     if np.ptp(high) + np.ptp(low) > 1e-9 or not close(high[0] - low[0], 1.0):
-        hint = f"The slope should have two values, 1 apart. Yours lies from {high.min():.3g} to {high.max():.3g} "
+        hint = f"The slope should have two values, 1 apart. Yours are {np.unique(high.round(4))[:3]} "
         raise Mistake(
-            "not two prices", f"{hint}above y, and from {low.min():.3g} to {low.max():.3g} below.", **example
+            "not two prices",
+            f"{hint}where ŷ is above y, and {np.unique(low.round(4))[:3]} where it is below.",
+            **example,
         )
     if abs(slope.sum()) > 1e-9:
         hint = f"{below} of {y.size} targets lie below this ŷ, so the slopes should sum to 0, not {slope.sum():.3g}."

@@ -236,7 +236,7 @@ def _try_interval(answer: Answer, errors: Array, start: int, lead: int, tail: fl
                 hint = f"For row {t}, {name} is {end:.5g}, which is none of its {n} old errors."
                 raise Mistake("not an old error", hint, **example)
             k = np.sum(sign * errors[:n] <= sign * end + 1e-11)
-            place = f"For row {t}, {name} is number {k} from its end, of {n} old errors."
+            place = f"For row {t}, {name} is old error number {k} of {n}, counted from that end."
             if k / (n + 1) > tail:
                 hint = f"{place} A new one falls beyond it with a chance of {k / (n + 1):.4g}."
                 raise Mistake("too narrow", hint, **example)

@@ -79,7 +79,7 @@ def _other_series(rng: Generator, n: int = 3) -> Iterator[tuple[str, _Series]]:
     (A, Q, R, m0, P0), u, x = usual = _series(rng, n)[0]
     for news, _, changed in variations(usual._asdict(), u=(0, -1, 10), x=(0, 1e3)):
         yield news, _Series(**changed)
-    for unit in (1e-3, 1e3):
+    for unit in (3e-4, 1e3):
         model = A, unit**2 * Q, unit**2 * R, unit * m0, unit**2 * P0
         yield f"the state and the readings are multiplied by {unit:g}", _Series(model, u, unit * x)
     yield "the state moves very little", _Series((np.eye(n), 1e-4 * Q, R, m0, 0.01 * P0), u, x)

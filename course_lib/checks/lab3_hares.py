@@ -122,8 +122,8 @@ def _try_a_gap(
     if fine < coarse / 3:
         hint = f"With dt four times shorter, your error falls {coarse / fine:.0f}-fold."
         raise trial.mistake("low order", f"{hint} It would fall 256-fold if RK4 covered the whole gap.")
-    trial("wrong adjoint", "For another field, the adjoint is off.", "lam_early")
-    trial("wrong share", "For another field, the share is off.")
+    trial("wrong adjoint", "With a field of our own, the adjoint at the early time is off.", "lam_early")
+    trial("wrong share", "With a field of our own, the share is off.")
 
 
 def _path(theta: Array, z0: Array, t: Array) -> Array:

@@ -67,7 +67,7 @@ def check_encode_days(answer: Answer, rng: Generator) -> str:
     got, s = trial.results()["s"]
     if close(got, np.log(s)):
         raise Mistake("logarithm returned", "Your second result is log s. Return s itself.")
-    trial("wrong spread", "log s is not the second output.")
+    trial("wrong spread", "Your log s should be the second output of the network.")
     trial.until("there is one day, one unit and one feature", **_network(rng, 1, 1, 1))
     _try_extremes(trial)
     return "One network gives every day its Gaussian."

@@ -140,7 +140,7 @@ def check_averaging_transition(answer: Answer, rng: Generator) -> str:
             raise Mistake("integral, not average", "The state is right, and so is the integral. Now average.")
         hint = "The state is right, but the average's mean is off."
         expect("A[n:]", A[n:], right_A[n:], Mistake("wrong mean of the average", hint, **inputs), trial.rtol)
-        hint = "A is right, but not the average's covariance. Noise reaches the average only by way of x."
+        hint = "A is right, but not the covariance of the average."
         spread = Mistake("wrong spread of the average", hint, **inputs)
         expect("Q[n:, n:]", Q[n:, n:], right_Q[n:, n:], spread, trial.rtol)
         hint = "Only the corners of Q are off. The same kicks move both the state and its average."

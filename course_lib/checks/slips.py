@@ -26,7 +26,7 @@ def expect(
     if close(got, right, rtol, atol):
         return
     got, right = np.asarray(got, dtype=float), np.asarray(right, dtype=float)
-    if close(got, right, 3e-4, 0):  # too near for the fault that the experiment looks for
+    if close(got, right, 5e-4, 0):  # too near for the fault that the experiment looks for
         otherwise.hint = (
             "Right to three digits, but no further. Does your code add a small number, or approximate?"
         )
