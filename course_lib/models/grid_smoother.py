@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models.vgpa.chain import knots
 from course_lib.models.vgpa.model import Model, Problem, pose
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import Array, as_positive, as_vector
@@ -43,15 +42,13 @@ def smooth(
     if not 3 <= len(x) <= MAX_STATES or x[1] <= x[0] or not np.allclose(np.diff(x) / (x[1] - x[0]), 1):
         raise ValueError(f"states must be 3 to {MAX_STATES:,} evenly spaced, rising numbers.")
     D, dx, expected = model.D.item(), x[1] - x[0], problem.sensor(x[:, None])
-    chain = knots(problem).cut(_step(problem, x) if dt is None else as_positive("dt", dt))
-    steps = np.diff(chain.t)
+    problem = problem.cut(_step(problem, x) if dt is None else as_positive("dt", dt))
+    grid, steps = problem.grid, np.diff(problem.grid)
     sharpness = np.median(np.abs(np.diff(expected, axis=0) @ problem.whiten.mT), axis=1).max() / dx
     finest = min(np.sqrt(D * steps.min()), np.sqrt(model.Sigma0.item()), 1 / max(sharpness, 1e-300))
     if dx > finest:
-        raise ValueError(
-            f"states must be at most {finest:.3g} apart to resolve the noise; they are {dx:.3g}."
-        )
-    require_memory(3 * len(chain.t) * len(x), f"{len(x)} states at {len(chain.t):,} times", "Raise dt.")
+        raise ValueError(f"states must be at most {finest:.3g} apart to resolve the noise, got {dx:.3g}.")
+    require_memory(3 * len(grid) * len(x), f"{len(x)} states at {len(grid):,} times", "Raise dt.")
     steps = np.round(steps / steps.max(), 9) * steps.max()  # so that equal steps share a matrix
 
     @functools.lru_cache(maxsize=2)
@@ -60,20 +57,18 @@ def smooth(
         return dx * _normal(x, (x + step * _drift(problem, time, x))[:, None], step * D)
 
     def transition(k: int) -> Array:
-        return matrix(chain.t[k if problem.timed else 0], steps[k])
+        return matrix(grid[k if problem.timed else 0], steps[k])
 
     # p(readings at step k | state), over its peak so that it cannot underflow.
-    evidence = np.zeros((len(chain.t), len(x)))
-    np.add.at(evidence, chain.step, -problem.misfit(expected[None]))
+    evidence = -problem.misfit(expected[None])
     peaks = evidence.max(axis=1, keepdims=True)
     evidence = np.exp(evidence - peaks)
 
     alpha, totals, lam = np.empty_like(evidence), np.empty(len(evidence)), np.ones(len(x))
     with np.errstate(all="ignore"):  # reported below
+        first = dx * _normal(x, model.mu0, model.Sigma0.item())
         for k in range(len(alpha)):
-            predicted = (
-                alpha[k - 1] @ transition(k - 1) if k else dx * _normal(x, model.mu0, model.Sigma0.item())
-            )
+            predicted = alpha[k - 1] @ transition(k - 1) if k else first
             totals[k] = predicted @ evidence[k]
             alpha[k] = predicted * evidence[k] / totals[k]
         for k in range(len(alpha) - 1, 0, -1):
@@ -84,7 +79,7 @@ def smooth(
     mean = alpha @ x
     std = np.sqrt((alpha * (x - mean[:, None]) ** 2).sum(axis=1))
     loglik = np.log(totals).sum() + peaks.sum() - problem.constant
-    return Exact(chain.t, x, alpha / dx, mean, std, float(loglik))
+    return Exact(grid, x, alpha / dx, mean, std, float(loglik))
 
 
 def _drift(problem: Problem, time: float, x: Array) -> Array:
@@ -96,11 +91,10 @@ def _drift(problem: Problem, time: float, x: Array) -> Array:
 
 def _step(problem: Problem, x: Array) -> float:
     """A thousandth of the span or a twentieth of a gap; less if the drift is quick where the state settles."""
-    f, dx = _drift(problem, problem.start, x), x[1] - x[0]
+    f, dx = _drift(problem, problem.grid[0], x), x[1] - x[0]
     log_settled = 2 * np.cumsum(f) * dx / problem.model.D.item()
     rate = np.average(np.abs(np.gradient(f, dx)), weights=np.exp(log_settled - log_settled.max()))
-    times = knots(problem).t
-    return min(np.ptp(times) / max(1000, 20 * len(times)), 0.1 / max(rate, 1e-300))
+    return min(np.ptp(problem.grid) / max(1000, 20 * len(problem.grid)), 0.1 / max(rate, 1e-300))
 
 
 def _normal(x: Array, mean: Array | float, variance: float) -> Array:

@@ -1,13 +1,14 @@
 """The linear SDE dx = (−G x + u) dt + L dβ, which is a Gaussian process (lesson 12)."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import kalman, ode
+from course_lib.models.kalman.model import Beliefs, as_arrays, as_roots
+from course_lib.models.kalman.passes import beliefs
 from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Diverged
@@ -58,20 +59,6 @@ class Moments(NamedTuple):
         return Moments(self.means[which], self.covs[which])
 
 
-class Posterior(NamedTuple):
-    means: Array
-    covs: Array
-    loglik: float
-
-    @property
-    def mean(self) -> Array:
-        return self.means
-
-    @property
-    def std(self) -> Array:
-        return Moments(self.means, self.covs).std
-
-
 class Transition(NamedTuple):
     """x(t + Δt) = A x(t) + c + N(0, Q)."""
 
@@ -101,15 +88,10 @@ def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) 
         G_t, u_t, L_t = (part(now) if callable(part) else part for part in (G, u, L))
         return _coefficients(G_t, u_t, L_t, len(m0))
 
-    return _propagate(coefficients, m0, P0, t)
-
-
-def _propagate(coefficients: Callable[[float], tuple[Array, ...]], m0: Array, P0: Array, t: Array) -> Moments:
-    """Solve the moment equations, given G, u and D as a function of time."""
     # The solver has one tolerance for all entries, so we move to units in which m and P are about 1.
-    G, u, D = coefficients(t[0])
-    spread = np.sqrt(P0.diagonal() + D.diagonal() * np.ptp(t))
-    spread = np.where(spread > 0, spread, spread.max() or np.abs(u - G @ m0).max() * np.ptp(t) or 1.0)
+    G0, u0, D0 = coefficients(t[0])
+    spread = np.sqrt(P0.diagonal() + D0.diagonal() * np.ptp(t))
+    spread = np.where(spread > 0, spread, spread.max() or np.abs(u0 - G0 @ m0).max() * np.ptp(t) or 1.0)
     # The solver's state holds m in its first row, and P below.
     origin = np.vstack([m0 - spread, 0 * P0])
     units = np.vstack([spread, np.outer(spread, spread)])
@@ -134,17 +116,17 @@ def discretise(G: ArrayLike, u: ArrayLike, L: ArrayLike, dt: ArrayLike) -> Trans
     return Transition(*(part.reshape(dt.shape + part.shape[1:]) for part in steps))
 
 
-def filter(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Posterior:
+def filter(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Beliefs:
     """The state at each time, given the observations y at the times t up to then. See `smooth`."""
-    return _through(kalman.filter, model, t, y, at)
+    return _through(model, t, y, at, smoothing=False)
 
 
-def smooth(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Posterior:
+def smooth(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None = None) -> Beliefs:
     """The state given all the observations y, of shape (N,) or (N, d), made at the times t.
 
     NaN is missing. The result has a row for each time in `at`, which defaults to t and may be in any order.
     """
-    return _through(kalman.smooth, model, t, y, at)
+    return _through(model, t, y, at, smoothing=True)
 
 
 def stationary(G: ArrayLike, u: ArrayLike, L: ArrayLike, B: ArrayLike, R: ArrayLike) -> Model:
@@ -182,23 +164,12 @@ def matern(nu: float, length: float, std: float = 1.0, R: float = 0.0) -> Model:
 
 
 def _coefficients(G: ArrayLike, u: ArrayLike, L: ArrayLike, n: int) -> tuple[Array, Array, Array]:
-    """G, u and D = L Lᵀ."""
-    u = as_array("u", u)
-    return (
-        as_matrix("G", G, (n, n)),
-        np.full(n, u) if u.ndim == 0 else as_vector("u", u, n),
-        _diffusion_matrix(L, n),
-    )
-
-
-def _diffusion_matrix(L: ArrayLike, n: int) -> Array:
-    """D = L Lᵀ. L has shape (n, m); a number or a vector of n entries stands for a diagonal matrix."""
-    L = as_array("L", L)
-    if L.shape in ((), (n,)):
-        return L * L * np.eye(n)
+    """G, u and D = L Lᵀ. L has shape (n, m); a number or a vector of n entries stands for a diagonal matrix."""
+    u, L = as_array("u", u), as_array("L", L)
+    L = L * np.eye(n) if L.shape in ((), (n,)) else L
     if L.ndim != 2 or len(L) != n:
         raise ValueError(f"L must be a number, or have shape ({n},) or ({n}, m); got {L.shape}.")
-    return L @ L.T
+    return as_matrix("G", G, (n, n)), np.full(n, u) if u.ndim == 0 else as_vector("u", u, n), L @ L.T
 
 
 def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Transition:
@@ -207,15 +178,20 @@ def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Tran
     Van Loan's block exponential holds exp(+G Δt), and so overflows on a long gap. This cannot.
     """
     n = len(G)
-    require_memory(
-        len(gaps) * (8 * n * n + 2 * _TERMS), f"{len(gaps):,} times of {n} states", "Ask for fewer."
-    )
+    require_memory(len(gaps) * (8 * n * n + 2 * _TERMS), f"{len(gaps):,} times", "Ask for fewer.")
     gaps, which = np.unique(gaps, return_inverse=True)
     # The longest step that the Taylor series can take.
     unit = 0.25 / (max(np.linalg.norm(G, 1), np.linalg.norm(G, np.inf)) or 0.25)
     halvings = np.maximum(np.frexp(gaps / unit)[1], 0)
 
-    E, c, Q = _short_steps(G, u, D, unit, np.ldexp(gaps / unit, -halvings))
+    # The series are for E = A − I, whose small entries would lose digits beside a 1. Their first terms are
+    # Euler's. The moment equations give term k from the last: multiply by −G Δt / k, and for Q add the transpose.
+    terms = [(-G * unit, u[:, None] * unit, D * unit)]
+    for k in range(2, _TERMS + 1):
+        E, c, Q = (-G * (unit / k) @ term for term in terms[-1])
+        terms.append((E, c, Q + Q.T))
+    powers = np.vander(np.ldexp(gaps / unit, -halvings), _TERMS + 1, increasing=True)[:, 1:]
+    E, c, Q = (np.tensordot(powers, np.array(series), 1) for series in zip(*terms))
 
     # Two equal steps make one with A², A c + c and A Q Aᵀ + Q. The gaps are sorted, so in each round those
     # still to double are the last ones, from `first` on.
@@ -232,30 +208,11 @@ def _transitions(G: Array, u: Array, D: Array, gaps: Array, ends: Array) -> Tran
     return Transition((np.eye(n) + E)[which], c[which, :, 0], ((Q + Q.mT) / 2)[which])
 
 
-def _short_steps(G: Array, u: Array, D: Array, unit: float, fractions: Array) -> tuple[Array, Array, Array]:
-    """E = A − I, c and Q for steps of Δt = fractions × unit. Beside a 1, E's small entries would lose digits.
-
-    The first terms of the Taylor series are Euler's: −G Δt, u Δt and D Δt. The moment equations give term k
-    from the one before: multiply by −G Δt / k, and for Q add the transpose.
-    """
-    terms = [(-G * unit, u[:, None] * unit, D * unit)]
-    for k in range(2, _TERMS + 1):
-        E, c, Q = (-G * (unit / k) @ term for term in terms[-1])
-        terms.append((E, c, Q + Q.T))
-    powers = np.vander(fractions, _TERMS + 1, increasing=True)[:, 1:]
-    E, c, Q = (np.tensordot(powers, np.array(series), 1) for series in zip(*terms))
-    return E, c, Q
-
-
-def _through(
-    run: Callable[..., Any], model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None
-) -> Posterior:
+def _through(model: Model, t: ArrayLike, y: ArrayLike, at: ArrayLike | None, smoothing: bool) -> Beliefs:
     """Hand the problem to lesson 07. A time that is only asked about is an observation that is missing."""
-    m0 = as_vector("m0", model.m0)
-    n = len(m0)
+    G, u, D = _coefficients(model.G, model.u, model.L, len(as_vector("m0", model.m0)))
     B = np.atleast_2d(as_array("B", model.B))
-    B = as_matrix("B", B, (len(B), n))
-    P0 = as_covariance("P0", model.P0, n)
+    B = as_matrix("B", B, (len(B), len(G)))
     clock, times, y = as_record(t, y, len(B))
     own = at is None and (np.diff(np.ravel(clock.read("t", t))) >= 0).all()  # each row answers for itself
     asked = np.r_[times, [] if own else as_vector("at", clock.read("at", t if at is None else at))]
@@ -264,20 +221,11 @@ def _through(
         raise ValueError(f"t and at must not come before the model's t0 = {start:g}, got {asked.min():g}.")
     times = np.concatenate([[start], asked])
     order = np.argsort(times, kind="stable")  # at a tie, the observation comes before the question
-    row = np.empty_like(order)  # where each of the times stands once they are sorted
-    row[order] = np.arange(len(order))
+    row = np.argsort(order, kind="stable")  # where each of the times stands once they are sorted
     readings = np.full((len(times), len(B)), np.nan)
     readings[row[1 : len(y) + 1]] = y
-
-    G, u, D = _coefficients(model.G, model.u, model.L, n)
     A, c, Q = _transitions(G, u, D, gaps=np.diff(times[order]), ends=times[order[1:]])
-    if c.any():  # the filter has no offset, so c multiplies one more state, which is always 1
-        A, Q = (np.pad(stack, ((0, 0), (0, 1), (0, 1))) for stack in (A, Q))
-        A[:, :n, n] = c
-        A[:, n, n] = 1.0
-        B = np.pad(B, ((0, 0), (0, 1)))
-        m0 = np.append(m0, 1.0)
-        P0 = np.pad(P0, (0, 1))
-    result = run(kalman.Model(A, B, Q, model.R, m0, P0), readings)
+    roots = as_roots(as_arrays(kalman.Model(A, B, Q, model.R, model.m0, model.P0)))
+    means, covs, loglik = beliefs(roots._replace(c=np.ascontiguousarray(c)), readings, smoothing)
     wanted = row[1:] if own else row[len(y) + 1 :]
-    return Posterior(result.means[wanted, :n], result.covs[wanted, :n, :n], result.loglik)
+    return Beliefs(means[wanted], covs[wanted], loglik)

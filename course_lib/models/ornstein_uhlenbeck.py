@@ -1,7 +1,6 @@
 """Exact maximum likelihood for dx = rate (mean − x) dt + sigma dβ, observed without noise (lesson 12)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,13 +28,6 @@ class Fit:
         return summary("Ornstein-Uhlenbeck process", self.message, rows)
 
 
-class _Profile(NamedTuple):
-    mean: float
-    sigma: float
-    loglik: float
-    errors: Array
-
-
 def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False, progress: bool = True) -> Fit:
     """Fit the values x at the times t, which may be uneven, or dates. NaN is missing.
 
@@ -55,7 +47,7 @@ def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False, progress: bo
         raise ValueError("t must not repeat a time: without noise, there is one value at each.")
 
     def cost(log_rate: float) -> float:
-        return -_best_at(np.exp(log_rate), gaps, x, stationary).loglik
+        return -_best_at(np.exp(log_rate), gaps, x, stationary)[2]
 
     # From a memory far longer than the record to one far shorter than any gap.
     grid = np.linspace(np.log(1e-4 / gaps.sum()), np.log(15 / gaps.min()), 30)
@@ -73,8 +65,11 @@ def fit_ou(t: ArrayLike, x: ArrayLike, *, stationary: bool = False, progress: bo
     return concluded(Fit(rate, mean, sigma, loglik, bool(found.success), message, check))
 
 
-def _best_at(rate: float, gaps: Array, x: Array, stationary: bool) -> _Profile:
-    """Given the rate, x_(k+1) − A x_k = (1 − A) mean + N(0, sigma² Q) is a weighted regression."""
+def _best_at(rate: float, gaps: Array, x: Array, stationary: bool) -> tuple[float, float, float, Array]:
+    """Given the rate, x_(k+1) − A x_k = (1 − A) mean + N(0, sigma² Q) is a weighted regression.
+
+    Returns its mean, sigma, log-likelihood and standardised errors.
+    """
     A, _, Q = (part.ravel() for part in discretise(rate, 0.0, 1.0, gaps))
     target = x[1:] - A * x[:-1]
     weight = 1 - A
@@ -86,4 +81,4 @@ def _best_at(rate: float, gaps: Array, x: Array, stationary: bool) -> _Profile:
     shocks = (target - weight * mean) / np.sqrt(Q)
     sigma2 = max(np.mean(shocks**2), np.finfo(float).tiny / Q.min())
     loglik = -0.5 * np.sum(np.log(2 * np.pi * sigma2 * Q) + 1)
-    return _Profile(float(mean), float(np.sqrt(sigma2)), float(loglik), shocks / np.sqrt(sigma2))
+    return float(mean), float(np.sqrt(sigma2)), float(loglik), shocks / np.sqrt(sigma2)

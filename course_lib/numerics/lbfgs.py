@@ -9,17 +9,17 @@ import numpy as np
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.optimise import Diverged, Objective, Step
 from course_lib.numerics.trees import flatten, unflatten
-from course_lib.numerics.validate import Array, as_count
+from course_lib.numerics.validate import Array
 
 
-def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> Iterator[Step]:
+def lbfgs(
+    objective: Objective, params: Any, steps: int, memory: int = 100, tol: float = 0.0
+) -> Iterator[Step]:
     """Yield the start, then up to `steps` updates, each of which lowers the cost.
 
     The curvature is estimated from how the gradient changed over the last `memory` moves.
-    It ends early when no step along its direction lowers the cost.
+    It ends early when a step promises less than `tol`, or none along its direction lowers the cost.
     """
-    steps = as_count("steps", steps, minimum=0)
-    memory = as_count("memory", memory)
 
     def evaluate(theta: Array) -> tuple[float, Array, Any]:
         tree = unflatten(theta, params)
@@ -37,7 +37,10 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
     for k in range(1, steps + 1):
         if not g.any():
             return
-        move = -_newton(g, moves, changes, stored) if stored else -0.1 * g / np.linalg.norm(g)
+        kept = np.arange(max(stored - memory, 0), stored) % memory  # a ring, from its oldest pair
+        move = -_newton(g, moves, changes, kept) if stored else -0.1 * g / np.linalg.norm(g)
+        if abs(g @ move) < tol:
+            return
         for _ in range(30):
             new_cost, new_g, tree = evaluate(theta + move)
             if new_cost < cost + 1e-4 * (g @ move):
@@ -55,25 +58,18 @@ def lbfgs(objective: Objective, params: Any, steps: int, memory: int = 100) -> I
 
 
 @kernel
-def _newton(g: Array, moves: Array, changes: Array, stored: int) -> Array:
-    """The estimated inverse Hessian times g, by the two-loop recursion over a ring of pairs."""
-    memory = len(moves)
+def _newton(g: Array, moves: Array, changes: Array, kept: Any) -> Array:
+    """The estimated inverse Hessian times g, by the two-loop recursion over the pairs that are kept."""
     q = g.copy()
-    alpha = np.empty(memory)
-    curvature = np.empty(memory)
-    for k in range(stored - 1, max(stored - memory, 0) - 1, -1):
-        r = k % memory
-        curvature[r] = np.dot(moves[r], changes[r])
-        alpha[r] = np.dot(moves[r], q) / curvature[r]
+    alpha, curvature = np.empty(len(moves)), np.empty(len(moves))
+    for k in kept[::-1]:
+        curvature[k] = moves[k] @ changes[k]
+        alpha[k] = moves[k] @ q / curvature[k]
         for i in range(len(q)):
-            q[i] -= alpha[r] * changes[r, i]
-    r = (stored - 1) % memory
-    scale = curvature[r] / np.dot(changes[r], changes[r])
-    for i in range(len(q)):
-        q[i] *= scale
-    for k in range(max(stored - memory, 0), stored):
-        r = k % memory
-        step = alpha[r] - np.dot(changes[r], q) / curvature[r]
+            q[i] -= alpha[k] * changes[k, i]
+    q *= curvature[kept[-1]] / (changes[kept[-1]] @ changes[kept[-1]])
+    for k in kept:
+        step = alpha[k] - changes[k] @ q / curvature[k]
         for i in range(len(q)):
-            q[i] += step * moves[r, i]
+            q[i] += step * moves[k, i]
     return q

@@ -5,6 +5,7 @@ independent standard normal shocks that they are made of.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from course_lib.numerics.validate import Array
 
 ROUNDING = 1e-14  # of a variance or a root, relative to its size
 UNDERFLOW = 1e-153  # the square of a smaller standard deviation has no reciprocal
+
+
+@inlined
+def copy(source: Array, out: Array) -> None:
+    """Fill `out` from the top left corner of `source`."""
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = source[i, j]
 
 
 @inlined
@@ -37,15 +46,13 @@ def add_product(thin: Array, wide: Array, out: Array) -> None:
                     out[i, j] += factor * wide[k, j]
 
 
-@inlined
-def square(root: Array, out: Array) -> None:
-    """out = root @ root.T, exactly symmetric, for a lower triangular root."""
-    for i in range(len(out)):
-        for j in range(i + 1):
-            total = 0.0
-            for k in range(j + 1):
-                total += root[i, k] * root[j, k]
-            out[i, j] = out[j, i] = total
+@kernel
+def squares(roots: Array) -> Array:
+    """L Lᵀ for each L in a stack."""
+    covariances = np.empty(roots.shape)
+    for k in range(len(roots)):
+        multiply(roots[k], roots[k].T, covariances[k])
+    return covariances
 
 
 @kernel
@@ -94,11 +101,11 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
 
 
 @inlined
-def _least_explained(rest: Array, whole: Array, count: int) -> int:
-    """Which of the first `count` variables has the largest share of its variance left; −1 if none has any."""
+def _least_explained(rest: Array, whole: Array, among: Any) -> int:
+    """Which of these variables has the largest share of its variance left; −1 if none has any."""
     pivot = -1
     largest = ROUNDING
-    for i in range(count):
+    for i in among:
         if whole[i, i] > 0 and rest[i, i] > largest * whole[i, i]:
             pivot = i
             largest = rest[i, i] / whole[i, i]
@@ -106,28 +113,21 @@ def _least_explained(rest: Array, whole: Array, count: int) -> int:
 
 
 @kernel
-def regress(moments: Array, count: int) -> tuple[Array, Array]:
-    """Least squares of every variable on the first `count`, from the second moments of them all.
+def regress(moments: Array, given: Any) -> tuple[Array, Array]:
+    """Least squares of every variable on those whose indices are `given`, from the second moments of them all.
 
     Returns the weights and the second moments of the residuals. A redundant regressor gets no weight.
     """
-    n = len(moments)
-    weights = np.zeros((n, count))
+    residuals = np.eye(len(moments))  # each as a sum of the variables
     rest = moments.copy()
-    for _ in range(count):
-        pivot = _least_explained(rest, moments, count)
+    for _ in given:
+        pivot = _least_explained(rest, moments, given)
         if pivot < 0:
             break
-        row = rest[pivot].copy()
-        known = weights[pivot].copy()
-        known[pivot] -= 1
-        for i in range(n):
-            slope = row[i] / row[pivot]
-            for j in range(count):
-                weights[i, j] -= slope * known[j]
-            for j in range(n):
-                rest[i, j] -= slope * row[j]
-    return weights, rest
+        slopes = rest[pivot] / rest[pivot, pivot]
+        residuals -= np.outer(slopes, residuals[pivot])
+        rest -= np.outer(slopes, rest[pivot])
+    return np.eye(len(moments)) - residuals, rest
 
 
 @kernel
@@ -142,11 +142,9 @@ def roots_of(covariances: Array) -> tuple[Array, int]:
     rest = np.empty((n, n))
     for t in range(len(covariances)):
         P = covariances[t]
-        for i in range(n):
-            for j in range(n):
-                rest[i, j] = P[i, j]
+        copy(P, rest)
         for k in range(n):
-            pivot = _least_explained(rest, P, n)
+            pivot = _least_explained(rest, P, range(n))
             if pivot < 0:
                 break
             std = math.sqrt(rest[pivot, pivot])
@@ -163,17 +161,6 @@ def roots_of(covariances: Array) -> tuple[Array, int]:
                 if P[i, i] < 0 or abs(rest[i, j]) > 1e-9 * math.sqrt(abs(P[i, i])) * math.sqrt(abs(P[j, j])):
                     suspect = t if suspect < 0 else suspect
     return roots, suspect
-
-
-@kernel
-def add_sandwich(A: Array, S: Array, work: Array, out: Array) -> None:
-    """out += A S Aᵀ, kept exactly symmetric."""
-    multiply(A, S, work)
-    for i in range(len(A)):
-        for j in range(i + 1):
-            for k in range(len(S)):
-                out[i, j] += work[i, k] * A[j, k]
-            out[j, i] = out[i, j]
 
 
 @kernel

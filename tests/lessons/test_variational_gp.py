@@ -7,7 +7,6 @@ import sympy as sp
 from course_lib.data import double_well
 from course_lib.explore import variational_gp as explore
 from course_lib.models import grid_smoother, linear_sde, vgpa
-from course_lib.models.vgpa.chain import knots
 from course_lib.models.vgpa.model import pose
 from course_lib.models.vgpa.sweep import forward
 from course_lib.numerics.cubature import gauss_hermite
@@ -78,9 +77,9 @@ def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
     q, exact, _, _ = compared(4, n=given("Cut the readings to {} as well"))
     assert q.converged and abs(q.m).max() < 0.2
     assert exact.density[400, 70] < 0.15 * exact.density[400].max()
-    chain = knots(pose(explore.WELL._replace(R=4), *double_well.readings(4), 0)).cut(0.01)
+    chain = pose(explore.WELL._replace(R=4), *double_well.readings(4), 0).cut(0.01)
     G = np.full((800, 1, 1), 7.0)
-    in_a_valley = forward(chain, gauss_hermite(1), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
+    in_a_valley = forward(chain._replace(rule=gauss_hermite(1)), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
     assert in_a_valley.cost < q.cost - 5
 
 
@@ -165,10 +164,10 @@ def test_one_width_costs_what_the_lesson_says(lesson):
 def test_the_steady_springs_bound_is_its_free_energy():
     D, R, t, y = 0.7, 0.04, np.arange(8) / 10, np.sin(np.arange(8))
     loglik, bound, G = explore.steady_spring(D, R, y)
-    chain = knots(pose(vgpa.Model(lambda x: -x, D, R, 0, D / 2), t, y, None)).cut(1e-4)
-    exact = linear_sde.smooth(linear_sde.stationary(1, 0, np.sqrt(D), 1, R), t, y, chain.t)
-    m, springs = exact.means, np.full((len(chain.t) - 1, 1, 1), G)
-    q = forward(chain, gauss_hermite(1), springs, np.diff(m, axis=0) / 1e-4 + G * m[:-1], m[0], [[D / 2 / G]])
+    chain = pose(vgpa.Model(lambda x: -x, D, R, 0, D / 2), t, y, None).cut(1e-4)
+    exact = linear_sde.smooth(linear_sde.stationary(1, 0, np.sqrt(D), 1, R), t, y, chain.grid)
+    m, springs = exact.means, np.full((len(chain.grid) - 1, 1, 1), G)
+    q = forward(chain, springs, np.diff(m, axis=0) / 1e-4 + G * m[:-1], m[0], [[D / 2 / G]])
     assert (loglik, bound) == pytest.approx((exact.loglik, -q.cost), abs=0.01)
 
 

@@ -13,9 +13,10 @@ from course_lib import data
 from course_lib.checks.compare import slopes
 from course_lib.explore.em import random_start
 from course_lib.models import arma, kalman
-from course_lib.models.kalman.model import Problem, as_arrays, as_roots
+from course_lib.models.kalman.learning import Filtered, Problem, iterates
+from course_lib.models.kalman.model import as_arrays, as_roots
 from course_lib.models.kalman.score import score
-from course_lib.models.kalman.search import strides
+from course_lib.models.kalman.search import stride
 from course_lib.numerics.results import FitWarning, quietly
 from tests.models.state_space import M1, M2, NAN, dense, random_case, rescaled
 
@@ -29,7 +30,7 @@ SUN = (data.sunspots() - data.sunspots().mean()) / data.sunspots().std()
 @given(seeds, st.sampled_from([1, 2, 9, 150]))
 def test_the_score_is_the_slope_of_the_likelihood(seed, T):
     model, x = random_case(np.random.default_rng(seed), steps=T)
-    got = score(as_roots(model, T), [x, x]).slopes
+    got = score(Filtered(as_roots(model), [x, x]))[0]
     for name in model._fields:
 
         def loglik(value, name=name):
@@ -45,7 +46,7 @@ def test_the_score_holds_at_a_variance_of_zero(name):
     model = as_arrays(M1._replace(**{name: 0}))
     x = kalman.simulate(M1, 20).x
     rise = kalman.filter(M1._replace(**{name: 1e-8}), x).loglik - kalman.filter(model, x).loglik
-    assert getattr(score(as_roots(model, 20), [x]).slopes, name) == pytest.approx(rise / 1e-8, rel=1e-4)
+    assert getattr(score(Filtered(as_roots(model), [x]))[0], name) == pytest.approx(rise / 1e-8, rel=1e-4)
 
 
 @pytest.mark.parametrize("Q", [1e-12, 1, 1e4, 1e14])
@@ -99,7 +100,7 @@ def test_a_prior_in_the_wrong_units_is_named():
 
 def test_variances_far_too_large_shrink_in_a_few_strides_and_one_that_is_not_felt_stays():
     model = as_arrays(kalman.Model(np.eye(2), [1, 0], 1e12, 1e12, [0, 0], 1e7))
-    *_, last = islice(strides(Problem(model, [NILE[:, None]], {"Q", "R"}, set())), 10)
+    *_, last = islice(iterates(Problem(model, [NILE[:, None]], {"Q", "R"}, set()), stride), 10)
     assert last.loglik == pytest.approx(kalman.filter(last.model, NILE).loglik)
     assert last.loglik > kalman.fit(LEVEL, NILE).loglik - 1
     assert last.model.Q[1, 1] == pytest.approx(1e12, rel=1e-3)

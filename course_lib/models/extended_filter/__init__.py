@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.extended_filter import sweeps
 from course_lib.models.extended_filter.gaps import AVERAGED, TANGENT, Method, System
-from course_lib.models.linear_sde import Moments, Posterior
+from course_lib.models.kalman import Beliefs
+from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
@@ -41,7 +42,7 @@ def extended_filter(
     *,
     observe: Callable[[Array], Any] | None = None,
     t0: Any = 0.0,
-) -> Posterior:
+) -> Beliefs:
     """Filter dx = drift(t, x) dt + L dβ, x(t0) ~ N(m0, P0), from y = observe(x) + N(0, R) at the times t.
 
     Both functions get several states at once, as the rows of x, and are replaced by their tangents at the mean.
@@ -60,7 +61,7 @@ def extended_filter(
             )
 
     found = track(System(batched, lambda t, x: scale, R, observe), m0, P0, t, y, t0=t0, method=TANGENT)
-    return Posterior(*found.filtered, found.loglik)
+    return Beliefs(*found.filtered, found.loglik)
 
 
 def track(

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.kalman import search
-from course_lib.models.kalman.learning import Iterate, iterates
-from course_lib.models.kalman.model import Model, Problem, as_arrays, as_roots, as_x
-from course_lib.models.kalman.passes import forward
+from course_lib.models.kalman.learning import Iterate, Problem, em_step, iterates
+from course_lib.models.kalman.model import Model, as_arrays, as_x
 from course_lib.numerics.progress import reported
 from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.self_check import Check, check_errors
@@ -35,12 +34,8 @@ class Fit:
     check: Check
 
     def __repr__(self) -> str:
-        pairs = zip(Model._fields, self.model, self.std_errors)
-        rows = {
-            name: value if np.isnan(error).any() else (value, error)
-            for name, value, error in pairs
-            if error.any()
-        }
+        entries = zip(Model._fields, self.model, self.std_errors)
+        rows = {name: x if np.isnan(error).any() else (x, error) for name, x, error in entries if error.any()}
         return summary("State-space model", self.message, rows | {"loglik": self.loglik, "AIC": self.aic})
 
 
@@ -77,7 +72,7 @@ def fit(
     problem = _posed(model, sequences, learn, diagonal)
     worthwhile = 1 + sum(x.size for x in problem.series) / 100  # a smaller gain means that EM is on the ridge
     height = -np.inf
-    rounds = iterates(problem) if problem.learn & {"A", "B", "m0"} else search.strides(problem)
+    rounds = iterates(problem, em_step if problem.learn & {"A", "B", "m0"} else search.stride)
     for step in reported(itertools.islice(rounds, min(max_iter, 100)), "EM", show=progress):
         if step.loglik < height + worthwhile:
             break
@@ -86,8 +81,7 @@ def fit(
     steps = step.iteration + summit.steps
     stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
     stopped = f"the summit is reached after {steps} steps" if summit.converged else stopped
-    model = summit.chart.centre
-    loglik = summit.chart.here.loglik
+    model, here = summit.chart.centre, summit.chart.here
     errors = search.standard_errors(summit)
     loose = ", ".join(name for name, error in zip(Model._fields, errors) if np.isnan(error).any())
     doubt = ""
@@ -96,10 +90,10 @@ def fit(
         stopped += f". The state's basis is free, so there are no standard errors for {loose}"
     elif loose and summit.converged:
         doubt = f"The data do not determine {loose}: other values fit as well. Learn fewer parameters."
-    check = _checked(model, problem)
-    aic = 2 * np.count_nonzero(np.abs(summit.curvatures) > search.FLAT) - 2 * loglik
+    check = check_errors([trail.u for trail in here.trails])
+    aic = 2 * np.count_nonzero(np.abs(summit.curvatures) > search.FLAT) - 2 * here.loglik
     message = verdict(summit.converged, stopped, _misplaced(check), doubt, check.message)
-    return concluded(Fit(model, errors, loglik, float(aic), summit.converged, message, check))
+    return concluded(Fit(model, errors, here.loglik, float(aic), summit.converged, message, check))
 
 
 def em(
@@ -121,7 +115,8 @@ def em(
     problem = _posed(model, sequences, learn, diagonal)
     logliks: list[float] = []
     converged = False
-    for step in reported(itertools.islice(iterates(problem), max_iter + 1), "EM", max_iter + 1, progress):
+    rounds = itertools.islice(iterates(problem, em_step), max_iter + 1)
+    for step in reported(rounds, "EM", max_iter + 1, progress):
         logliks.append(step.loglik)
         if converged := bool(step.iteration and tol > 0 and logliks[-1] - logliks[-2] < tol):
             break
@@ -135,10 +130,8 @@ def em(
             model = summit.chart.centre
             converged = summit.converged
             logliks.append(summit.chart.here.loglik)
-            stopped = (
-                f"EM was stuck at step {step.iteration}, and a quasi-Newton search gained {short:.3g} more"
-            )
-    check = _checked(model, problem)
+            stopped = f"EM was stuck at step {step.iteration}; a quasi-Newton search gained {short:.3g} more"
+    check = check_errors([trail.u for trail in problem.filtered(model).trails])
     message = verdict(converged, stopped, _misplaced(check), check.message)
     return concluded(EMFit(model, np.array(logliks), converged, verdict(converged, stopped), message, check))
 
@@ -147,11 +140,7 @@ def em_steps(
     model: Model, *sequences: ArrayLike, learn: Iterable[str] = Model._fields, diagonal: Iterable[str] = ()
 ) -> Iterator[Iterate]:
     """Yield the start, then each EM iterate. It ends only if rounding spoils a step."""
-    return iterates(_posed(model, sequences, learn, diagonal))
-
-
-def _checked(model: Model, problem: Problem) -> Check:
-    return check_errors([forward(as_roots(model, len(x)), x, smoothing=False).u for x in problem.series])
+    return iterates(_posed(model, sequences, learn, diagonal), em_step)
 
 
 def _misplaced(check: Check) -> str:
@@ -172,9 +161,7 @@ def _posed(
     if learn & {"A", "Q"} and (model.A.ndim == 3 or model.Q.ndim == 3):
         raise ValueError("learn cannot include A or Q when either is a stack that changes with time.")
     if not diagonal <= learn & {"Q", "R", "P0"}:
-        raise ValueError(
-            f"diagonal must name covariances that are in learn; got {sorted(diagonal, key=str)}."
-        )
+        raise ValueError(f"diagonal must name covariances in learn; got {sorted(diagonal, key=str)}.")
     for name in diagonal:
         if np.tril(getattr(model, name), -1).any():
             raise ValueError(f"{name} is to stay diagonal, so it must start diagonal.")
@@ -187,7 +174,5 @@ def _posed(
     if learn & {"Q", "R"} and not (np.fmax.reduce(x) > np.fmin.reduce(x)).any():
         raise ValueError("x is constant, so there is no noise from which to learn Q or R.")
     if not any(name in ("A", "B", "m0") or getattr(model, name).any() for name in learn):
-        raise ValueError(
-            "There is nothing to learn: a variance that starts at zero stays there. Start it larger."
-        )
+        raise ValueError("There is nothing to learn: a variance of zero stays there. Start it larger.")
     return Problem(model, series, learn, diagonal)

@@ -1,24 +1,20 @@
-"""Expectation-maximisation for the linear Gaussian state-space model (lesson 08).
-
-The M-step is three regressions: of the first state on the constant 1 (m0, P0), of each state on the one
-before (A, Q), and of each reading on its state (B, R). Each regresses the *residual* of the current model,
-and so finds a correction. That keeps small noise accurate beside a large signal.
-"""
+"""Expectation-maximisation for the linear Gaussian state-space model (lesson 08)."""
 
 import itertools
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.model import Model, Problem, as_roots
+from course_lib.models.kalman.model import Model, Roots, as_roots
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.small_matrices import multiply, regress, roots_of
+from course_lib.numerics.small_matrices import copy, regress, roots_of, squares
 from course_lib.numerics.validate import Array
 
-_sum = partial(np.einsum, "tij->ij")  # .sum(axis=0) is slow on a stack of small matrices
+NOISE_OF = {"A": "Q", "B": "R", "m0": "P0"}  # the model is three regressions, y = W u + N(0, noise)
 
 
 class Iterate(NamedTuple):
@@ -33,181 +29,125 @@ class Iterate(NamedTuple):
         return -self.loglik
 
 
-class _Expected(NamedTuple):
-    """The E-step's result, with all sequences laid end to end."""
+class Filtered:
+    """Every sequence after its forward pass: ready for the smoother, or else for the `score`."""
 
-    means: Array
-    covs: Array
-    lag_sum: Array  # Σ Cov(S_t, S_(t−1) | x)
-    loglik: float
-    counted: int  # readings in the likelihood; fewer once a variance has collapsed
-
-
-class _Pattern(NamedTuple):
-    """The rows in which the same sensors are present."""
-
-    rows: Any
-    seen: Any  # (d,), true for those sensors
-    x: Array  # their readings
+    def __init__(self, roots: Roots, series: list[Array], smoothing: bool = False) -> None:
+        self.roots = roots
+        self.trails = [forward(roots, x, smoothing, gains=not smoothing) for x in series]
+        self.loglik = sum(trail.loglik for trail in self.trails)
+        self.counted = sum(trail.counted for trail in self.trails)  # fewer once a variance has collapsed
 
 
-class _Layout(NamedTuple):
-    """Which rows take part in each regression."""
+@dataclass
+class Problem:
+    """What to learn, from which data. A variance that is zero in the guess stays zero."""
 
-    first: Any  # the first row of each sequence
-    earlier: Any  # every row but the last of its sequence
-    later: Any  # every row but the first
-    patterns: list[_Pattern]
+    guess: Model
+    series: list[Array]
+    learn: set[str]
+    diagonal: set[str]
+
+    def filtered(self, model: Model, smoothing: bool = False) -> Filtered:
+        return Filtered(as_roots(model, *map(len, self.series)), self.series, smoothing)
+
+    @cached_property
+    def roughness(self) -> Array:
+        """The mean square of each sensor's change from one reading to the next."""
+        changes = [np.diff(x[~np.isnan(x)]) for x in np.concatenate(self.series).T]
+        return np.array([change @ change / max(len(change), 1) for change in changes])
+
+    @cached_property
+    def patterns(self) -> list[list[tuple[Any, Any, Array]]]:
+        """Each sequence's rows, grouped by the sensors that they hold: (sensors, rows, readings)."""
+        return [list(_by_sensors(x)) for x in self.series]
 
 
-def iterates(problem: Problem) -> Iterator[Iterate]:
-    """Yield the guess, then each EM iterate. It ends only if rounding spoils a step."""
-    model, series, learn, diagonal = problem
-    layout = _lay_out(series)
-    expected = _expect(model, series)
+def _by_sensors(x: Array) -> Iterator[tuple[Any, Any, Array]]:
+    seen = ~np.isnan(x)
+    order = np.lexsort(seen.T)
+    changes = np.flatnonzero(np.diff(seen[order], axis=0).any(axis=1)) + 1
+    for rows in np.split(order, changes):
+        if len(sensors := np.flatnonzero(seen[rows[0]])):
+            yield sensors, rows if len(changes) else slice(None), np.nan_to_num(x[rows])
+
+
+def iterates(problem: Problem, step: Callable[[Problem, Model, Filtered], Model]) -> Iterator[Iterate]:
+    """Yield the guess, then the model after each step. It ends only when a step fails to climb."""
+    model = problem.guess
+    here = problem.filtered(model, smoothing=step is em_step)
     for iteration in itertools.count():
-        yield Iterate(iteration, model, expected.loglik)
-        with np.errstate(all="ignore"):
-            proposal = _maximise(model, expected, layout, learn)
-        for name in diagonal:
-            proposal = proposal._replace(**{name: np.diag(getattr(proposal, name).diagonal())})
+        yield Iterate(iteration, model, here.loglik)
+        model = step(problem, model, here)
+        model = model._replace(
+            **{name: np.diag(getattr(model, name).diagonal()) for name in problem.diagonal}
+        )
+        before = here
         try:
-            after = _expect(proposal, series)
+            here = problem.filtered(model, smoothing=step is em_step)
         except ValueError:  # rounding has left a model that the filter refuses
             return
-        fall = expected.loglik - after.loglik  # never positive in exact arithmetic
-        if fall > 1e-7 + 1e-13 * abs(after.loglik) or after.counted != expected.counted:
+        if before.loglik - here.loglik > 1e-7 + 1e-13 * abs(here.loglik) or here.counted != before.counted:
             return
-        model = proposal
-        expected = after
 
 
-def _lay_out(series: list[Array]) -> _Layout:
-    x = np.concatenate(series)
-    ends = np.cumsum([len(x) for x in series])
-    seen = ~np.isnan(x)
-    order = np.lexsort(seen.T)  # brings together the rows with the same gaps
-    changes = np.flatnonzero((seen[order[1:]] != seen[order[:-1]]).any(axis=1)) + 1
-    groups = [(rows, seen[rows[0]]) for rows in np.split(order, changes)]
-    patterns = [
-        _Pattern(_sliced(rows), present, x[rows].compress(present, axis=1))
-        for rows, present in groups
-        if present.any()
-    ]
-    first = np.r_[0, ends[:-1]]
-    earlier = np.delete(np.arange(len(x)), ends - 1)
-    return _Layout(first, _sliced(earlier), _sliced(earlier + 1), patterns)
+@np.errstate(all="ignore")
+def em_step(problem: Problem, model: Model, here: Filtered) -> Model:
+    """Regress the first state on the constant 1, each state on the one before, and each reading on its state.
+
+    Each regresses the *residual* of the current model, which keeps small noise accurate beside a large signal.
+    """
+    A, B, _, R, m0, _ = model
+    weights = {"A": A, "B": B, "m0": m0[:, None]}
+    parts: dict[str, Any] = {name: [] for name in NOISE_OF if problem.learn & {name, NOISE_OF[name]}}
+    for trail, patterns in zip(here.trails, problem.patterns):
+        m, P, lags = backward(trail, lags=True)
+        if "m0" in parts:
+            one, zeros = np.ones((1, 1)), np.zeros((len(m0), 1))
+            parts["m0"].append(_moments(weights["m0"], one, m[:1], zeros[:1], zeros, P[0]))
+        if "A" in parts:
+            parts["A"].append(_moments(A, m[:-1], m[1:], _sum(P[:-1]), _sum(lags), _sum(P[1:])))
+        for sensors, rows, x in patterns if "B" in parts else ():
+            # A missing reading is one more hidden variable. Its noise is a regression on the others', given by R.
+            fill, unexplained = regress(R, sensors)
+            parts["B"].append(
+                _moments(fill @ B, m[rows], x @ fill.T, _sum(P[rows]), 0 * B, len(x) * unexplained)
+            )
+    changes: dict[str, Array] = {}
+    for name, moments in parts.items():
+        W, noise = _refit(
+            weights[name], getattr(model, NOISE_OF[name]), np.add.reduce(moments), name in problem.learn
+        )
+        changes |= {name: W.reshape(getattr(model, name).shape), NOISE_OF[name]: noise}
+    return model._replace(**{name: changes[name] for name in problem.learn})
 
 
-def _sliced(rows: Any) -> Any:
-    """Consecutive rows as a slice, which selects them without a copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
-
-
-def _expect(model: Model, series: list[Array]) -> _Expected:
-    trails = (forward(as_roots(model, len(x)), x, smoothing=True) for x in series)
-    parts = [(*backward(trail, lags=True), trail.loglik, trail.counted) for trail in trails]
-    means, covs, lags, logliks, counts = zip(*parts)
-    joined = [arrays[0] if len(series) == 1 else np.concatenate(arrays) for arrays in (means, covs, lags)]
-    return _Expected(joined[0], joined[1], _sum(joined[2]), sum(logliks), sum(counts))
-
-
-def _maximise(model: Model, expected: _Expected, layout: _Layout, learn: set[str]) -> Model:
-    A, B, Q, R, m0, P0 = model
-    m, P, lag_sum = expected[:3]
-    first, earlier, later, _ = layout
-    if learn & {"m0", "P0"}:
-        W = m0.reshape(-1, 1)  # the weights on the constant 1
-        moments = _moments(W, np.ones((len(first), 1)), m[first], np.zeros((1, 1)), 0 * W, _sum(P[first]))
-        W, P0 = _refit(W, P0, moments / len(first), "m0" in learn, "P0" in learn)
-        m0 = W[:, 0]
-    if learn & {"A", "Q"}:
-        moments = _moments(A, m[earlier], m[later], _sum(P[earlier]), lag_sum, _sum(P[later]))
-        A, Q = _refit(A, Q, moments / (len(m) - len(first)), "A" in learn, "Q" in learn)
-    if learn & {"B", "R"}:
-        B, R = _refit(B, R, _reading_moments(B, R, expected, layout), "B" in learn, "R" in learn)
-    return Model(A, B, Q, R, m0, P0)
-
-
-@kernel
-def _refit(W: Array, noise: Array, moments: Array, learn_W: bool, learn_noise: bool) -> tuple[Array, Array]:
-    """The best W and noise in y = W u + N(0, noise), from the mean second moments of (u, y − W u)."""
-    size, n = W.shape
-    # Residuals lie where the old noise has variance. This projection clears away the rounding elsewhere.
-    support = regress(noise, size)[0]
-    correction, rest = regress(moments, n if learn_W else 0)
-    W = W.copy()
-    noise = noise.copy()
-    root = np.zeros((size, size))
-    for i in range(size):
-        for j in range(n if learn_W else 0):
-            for k in range(size):
-                W[i, j] += support[i, k] * correction[n + k, j]
-    if learn_noise:
-        multiply(support, roots_of(rest[n:, n:].copy().reshape(1, size, size))[0][0], root)
-        multiply(root, root.T, noise)
-    return W, noise
-
-
-def _reading_moments(B: Array, R: Array, expected: _Expected, layout: _Layout) -> Array:
-    d, n = B.shape
-    total = np.zeros((n + d, n + d))
-    for rows, seen, x in layout.patterns:
-        k = x.shape[1]
-        cov = _sum(expected.covs[rows])
-        moments = _moments(B[seen], expected.means[rows], x, cov, np.zeros((k, n)), np.zeros((k, k)))
-        total += moments if k == d else _with_missing_sensors(moments, R, seen, len(x))
-    return total / sum(len(x) for _, _, x in layout.patterns)
-
-
-def _with_missing_sensors(moments: Array, R: Array, seen: Any, rows: int) -> Array:
-    """A missing reading is one more hidden variable. Its noise is a regression on the others', given by R."""
-    d = len(R)
-    k = int(seen.sum())
-    n = len(moments) - k
-    seen_first = np.argsort(~seen, kind="stable")
-    weights, unexplained = regress(R[seen_first].take(seen_first, axis=1), k)
-    back = np.argsort(seen_first)
-    fill = np.eye(n + d, n + k)  # from (state, noise of the sensors seen) to (state, noise of them all)
-    fill[n:, n:] = weights[back]
-    moments = fill @ moments @ fill.T
-    moments[n:, n:] += rows * unexplained[back][:, back]
-    return moments
+def _sum(stack: Array) -> Array:
+    """Far quicker than stack.sum(axis=0), for small matrices."""
+    return np.einsum("tij->ij", stack)
 
 
 @kernel
 def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> Array:
-    """Σ E[z zᵀ] for z = (u, y − W u), from the means of u and y in each row and their summed covariances."""
+    """Σ E[z zᵀ] for z = (u, y − W u, 1), from the means of u and y in each row and their summed covariances."""
     size, n = W.shape
-    rows = len(u)
-    z = np.empty((n + size, rows))
-    for j in range(n):
-        for t in range(rows):
-            z[j, t] = u[t, j]
-    for i in range(size):
-        for t in range(rows):
-            z[n + i, t] = y[t, i]
-        for j in range(n):
-            residual = z[n + i]
-            regressor = z[j]
-            weight = W[i, j]
-            for t in range(rows):
-                residual[t] -= weight * regressor[t]
-    total = np.dot(z, z.T)
-
-    # That was the product of the means. An expected product also has the covariance of z.
-    for i in range(n):
-        for j in range(n):
-            total[i, j] += cov_u[i, j]
-    for i in range(size):
-        for j in range(size):
-            total[n + i, n + j] += cov_y[i, j]
-        for k in range(n):
-            cross = cov_yu[i, k]  # becomes Cov(y − W u, u)
-            for j in range(n):
-                cross -= W[i, j] * cov_u[j, k]
-            total[n + i, k] += cross
-            total[k, n + i] += cross
-            for j in range(size):
-                total[n + i, n + j] -= cross * W[j, k] + W[i, k] * cov_yu[j, k]
+    r = y - u @ W.T
+    cov_ru = cov_yu - W @ cov_u
+    total = np.zeros((n + size + 1, n + size + 1))
+    copy(u.T @ u + cov_u, total[:n, :n])
+    copy(r.T @ u + cov_ru, total[n:-1, :n])
+    copy(total[n:-1, :n].T, total[:n, n:-1])
+    copy(r.T @ r + cov_y - cov_ru @ W.T - W @ cov_yu.T, total[n:-1, n:-1])
+    total[-1, -1] = len(u)
     return total
+
+
+@kernel
+def _refit(W: Array, noise: Array, moments: Array, learn_W: bool) -> tuple[Array, Array]:
+    """The best W and noise in y = W u + N(0, noise)."""
+    size, n = W.shape
+    # Residuals lie where the old noise has variance. This projection clears away the rounding elsewhere.
+    support = regress(noise, np.arange(size))[0]
+    correction, rest = regress(moments / moments[-1, -1], np.arange(n if learn_W else 0))
+    root = support @ roots_of(rest[n:-1, n:-1].copy().reshape(1, size, size))[0][0]
+    return W + support @ correction[n:-1, :n].copy(), squares(root.reshape(1, size, size))[0]

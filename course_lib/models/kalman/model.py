@@ -27,7 +27,10 @@ class Model(NamedTuple):
 
 
 class Roots(NamedTuple):
-    """A model as the kernels take it: a root for each covariance, and A and Q as stacks of 1 or T − 1."""
+    """A model as the filter takes it, with a root for each covariance.
+
+    Here B and root_R may be stacks too, of T, and offsets c, (T − 1, n), may be added to the steps.
+    """
 
     A: Array
     B: Array
@@ -35,24 +38,30 @@ class Roots(NamedTuple):
     root_R: Array
     m0: Array
     root_P0: Array
+    c: Array | None = None
 
 
-class Problem(NamedTuple):
-    """What to learn, from which data. A variance that is zero in the guess stays zero."""
+class Beliefs(NamedTuple):
+    """A Gaussian for each state, and the log-likelihood of the readings."""
 
-    guess: Model
-    series: list[Array]
-    learn: set[str]
-    diagonal: set[str]
+    means: Array  # (T, n)
+    covs: Array  # (T, n, n)
+    loglik: float
+
+    @property
+    def mean(self) -> Array:
+        return self.means
+
+    @property
+    def std(self) -> Array:
+        return np.sqrt(self.covs.diagonal(axis1=1, axis2=2))
 
 
 def as_arrays(model: Model) -> Model:
     """The model with finite arrays of matching shapes. `as_roots` judges its covariances."""
     if not isinstance(model, Model):
         advice = " Pass its .model." if hasattr(model, "model") else ""
-        raise ValueError(
-            f"model must be a kalman.Model(A, B, Q, R, m0, P0), got {type(model).__name__}.{advice}"
-        )
+        raise ValueError(f"model must be a kalman.Model, got {type(model).__name__}.{advice}")
     A = as_array("A", model.A)
     A = A.reshape(1, 1) if A.size == 1 and A.ndim < 2 else A
     if A.ndim not in (2, 3) or A.shape[-1] != A.shape[-2] or A.shape[-1] == 0:
@@ -61,13 +70,11 @@ def as_arrays(model: Model) -> Model:
     B = np.atleast_2d(as_array("B", model.B))
     if B.ndim != 2 or B.shape[1] != n or len(B) == 0:
         raise ValueError(
-            f"B needs a row for each sensor and a column for each of A's {n} states: "
-            f"expected shape (d, {n}), got {np.shape(model.B)}."
+            f"B needs a row for each sensor and a column for each of A's {n} states; got {B.shape}."
         )
     Q = _square("Q", model.Q, n)
     R = _square("R", model.R, len(B))
-    P0 = _square("P0", model.P0, n)
-    return Model(A, B, Q, R, as_vector("m0", model.m0, n), P0)
+    return Model(A, B, Q, R, as_vector("m0", model.m0, n), _square("P0", model.P0, n))
 
 
 def as_x(model: Model, sequences: Sequence[ArrayLike]) -> list[Array]:
@@ -78,14 +85,14 @@ def as_x(model: Model, sequences: Sequence[ArrayLike]) -> list[Array]:
     return as_sequences("x", sequences, len(model.B))
 
 
-def as_roots(model: Model, steps: int) -> Roots:
-    """The roots of a model from `as_arrays`, for a series of this many steps."""
+def as_roots(model: Model, *lengths: int) -> Roots:
+    """The roots of a model from `as_arrays`, for series of these lengths."""
     A, B, Q, R, m0, P0 = model
-    for name, matrix in (("A", A), ("Q", Q)):
-        if matrix.ndim == 3 and len(matrix) != steps - 1:
-            raise ValueError(f"{name} is a stack of {len(matrix)}, but {steps} steps need {steps - 1}.")
-    stack = A if A.ndim == 3 else A[None]
-    return Roots(stack, B, _roots("Q", Q), _roots("R", R)[0], m0, _roots("P0", P0)[0])
+    for steps in lengths:
+        for name, matrix in (("A", A), ("Q", Q)):
+            if matrix.ndim == 3 and len(matrix) != steps - 1:
+                raise ValueError(f"{name} is a stack of {len(matrix)}, but {steps} steps need {steps - 1}.")
+    return Roots(A, B, root_of("Q", Q), root_of("R", R), m0, root_of("P0", P0))
 
 
 def _square(name: str, value: ArrayLike, size: int) -> Array:
@@ -97,10 +104,10 @@ def _square(name: str, value: ArrayLike, size: int) -> Array:
     return as_matrix(name, array, (size, size))
 
 
-def _roots(name: str, covariance: Array) -> Array:
+def root_of(name: str, covariance: Array) -> Array:
     stack = covariance if covariance.ndim == 3 else covariance[None]
     roots, suspect = roots_of(stack)
     if suspect >= 0:  # the slow check has the last word, and names the fault
         for k in range(suspect, len(stack)):
             as_covariance(f"{name}[{k}]" if covariance.ndim == 3 else name, stack[k], stack.shape[1])
-    return roots
+    return roots.reshape(covariance.shape)

@@ -1,19 +1,6 @@
-"""The Kalman filter's forward and backward passes, in square-root form.
+"""The Kalman filter's forward and backward passes, in the symbols of `kalman.step`.
 
-Lesson 07 builds the textbook form. This one subtracts no covariances and inverts none, so vague priors,
-exact sensors and any units are safe. Given the readings so far, write the state as s_t = m_t + L_t z_t with
-z_t standard normal, so that P_t = L_t L_tᵀ. One step is linear in three independent standard shocks, and
-`triangularise` trades them for three others:
-
-                 sensor  z_(t−1)  state            u_t   z_t   w_t
-    x_t       [   √R     B A L    B √Q  ]       [  √V     0     0  ]
-    s_t       [   0       A L      √Q   ]   →   [  K √V  L_t    0  ]
-    z_(t−1)   [   0        I       0    ]       [  F      G     H  ]
-
-The reading reveals u_t = √V⁻¹ v_t, so the second row is the filter, m_t = m_t⁻ + K v_t. Later readings speak
-of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is the smoother and the sampler.
-The table does not depend on the readings' values, and is reused while it and the gaps stay the same.
-Exact sensors need one more precaution, which is in `kalman.rounding`.
+A table does not depend on the readings' values, so it is reused while it and the gaps stay the same.
 """
 
 import math
@@ -21,93 +8,67 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.model import Roots
-from course_lib.models.kalman.rounding import (
-    EPSILON,
-    ILL_CONDITIONED,
-    IMPOSSIBLE,
-    OVERFLOW,
-    SOUND,
-    TOO_FINE,
-    Rounding,
-    correct_rounding,
-    fill_floors,
-    no_rounding,
-)
+from course_lib.models.kalman import step
+from course_lib.models.kalman.model import Beliefs, Roots
 from course_lib.numerics.jit import inlined, kernel
-from course_lib.numerics.small_matrices import ROUNDING, multiply, square, triangularise
+from course_lib.numerics.small_matrices import ROUNDING, copy, multiply, squares, triangularise
 from course_lib.numerics.validate import Array
-
-FAULTS = {
-    OVERFLOW: "The filter overflows at row {t} of x. Is A explosive, or are the units extreme?",
-    IMPOSSIBLE: (
-        "x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts another "
-        "value. Give R or Q some noise."
-    ),
-    ILL_CONDITIONED: (
-        "The problem is ill-conditioned from x[{t}, {sensor}] on: R is singular, and the exact sensors make "
-        "the answer depend on digits of x that rounding has lost. Give every sensor a little noise in R, "
-        "such as 1e-10 times the variance of its readings."
-    ),
-    TOO_FINE: (
-        "The noise that the model gives x[{t}, {sensor}] is smaller than the rounding of that number, so "
-        "log p(x) would be meaningless. Give R more noise, or write an exact sensor's variance as 0."
-    ),
-}
 
 
 class Trail(NamedTuple):
-    """What the forward pass leaves behind. Step t uses L[table[t]], and likewise G, H and gains."""
+    """What the forward pass leaves behind. Step t uses entry table[t] of L, GH and gains."""
 
     means: Array
     shifts: Array  # F u_t
     table: Any
     L: Array
-    G: Array
-    H: Array
+    GH: Array  # G beside H
+    gains: Array  # √V above K √V
+    u: Array  # (T, d): each reading's standardised error, given the sensors before it too; NaN if it has none
+    log_densities: Array  # (T,): log p(x_t | the past), and 0 in a gap
     loglik: float
     counted: int  # readings in the likelihood: all but the missing and the exactly predictable
-    u: Array  # (T, d): each reading's standardised error, given the sensors before it too; NaN if not counted
-    log_densities: Array  # (T,): log p(x_t | the past), and 0 in a gap
-    gains: Array  # √V above K √V
 
 
 def forward(roots: Roots, x: Array, smoothing: bool, gains: bool = False) -> Trail:
     """Filter. Only when `smoothing` is the table's third row worked out, and only with `gains` are they kept."""
     T, d = x.shape
     n = len(roots.m0)
-    means = np.empty((T, n))
-    shifts = np.empty((T * smoothing, n))
-    table = np.empty(T, np.int64)
-    L = np.empty((T, n, n))
-    G, H = np.empty((2, T * smoothing, n, n))
-    steps = (np.empty((T, d)), np.empty(T), np.empty((T * gains, d + n, d)))
-    loglik, counted, verdict, t, sensor = _forward(
-        *roots, x, means, shifts, table, L, G, H, *steps, no_rounding(d, n)
-    )
-    if verdict != SOUND:
-        raise ValueError(FAULTS[verdict].format(t=t, sensor=sensor))
-    return Trail(means, shifts, table, L, G, H, float(loglik), counted, *steps)
+    stacks = [matrix if matrix.ndim == 3 else matrix[None] for matrix in roots[:4]]
+    c = np.zeros((1, n)) if roots.c is None else roots.c
+    means, shifts, table = np.empty((T, n)), np.empty((T * smoothing, n)), np.empty(T, np.int64)
+    tables = np.empty((T, n, n)), np.empty((T * smoothing, n, 2 * n)), np.empty((T * gains, d + n, d))
+    u, log_densities = np.empty((T, d)), np.empty(T)
+    arrays = (means, shifts, table, *tables, u, log_densities)
+    verdict, t, sensor = _forward((*stacks, roots.m0, roots.root_P0, c), x, arrays)
+    if verdict != step.SOUND:
+        raise ValueError(step.FAULTS[verdict].format(t=t, sensor=sensor))
+    return Trail(*arrays, float(log_densities.sum()), u.size - int(np.count_nonzero(np.isnan(u))))
+
+
+def unobserved(A: Array, c: Array, root_Q: Array, m0: Array, root_P0: Any) -> Trail:
+    """The filter with no sensor, which carries a Gaussian through the steps s ← A s + c + N(0, Q)."""
+    roots = Roots(A, np.zeros((0, len(m0))), root_Q, np.zeros((0, 0)), m0, root_P0, c)
+    return forward(roots, np.zeros((len(c) + 1, 0)), smoothing=False)
+
+
+def beliefs(roots: Roots, x: Array, smoothing: bool) -> Beliefs:
+    trail = forward(roots, x, smoothing)
+    means, covs = backward(trail, lags=False)[:2] if smoothing else (trail.means, filtered_covs(trail))
+    return Beliefs(means, covs, trail.loglik)
 
 
 def filtered_covs(trail: Trail) -> Array:
-    return _squares(trail.L[: trail.table[-1] + 1]).take(trail.table, axis=0)
+    return squares(trail.L[: trail.table[-1] + 1]).take(trail.table, axis=0)
 
 
 def backward(trail: Trail, lags: bool) -> tuple[Array, Array, Array]:
     """Smoothed means and covariances, and with `lags` Cov(S_(t+1), S_t | x)."""
     T, n = trail.means.shape
     P_smooth = np.empty((T, n, n))
-    lag = np.empty(((T - 1) * lags, n, n))
-    _backward_covs(trail.table, trail.L, trail.G, trail.H, P_smooth, lag)
-    return backward_path(trail, np.empty((0, n))), P_smooth, lag
-
-
-def backward_path(trail: Trail, shocks: Array) -> Array:
-    """The path that (T, n) standard normal shocks select from the posterior; with no shocks, its mean."""
-    path = np.empty_like(trail.means)
-    _backward_path(*trail[:6], shocks, path)
-    return path
+    lag = np.empty((T * lags, n, n))
+    _backward_covs(trail.table, trail.L, trail.GH, P_smooth, lag)
+    return backward_path(*trail[:5], np.empty((0, n))), P_smooth, lag[1:]
 
 
 @inlined
@@ -122,157 +83,112 @@ def _replace(old: Array, new: Array, corner: int) -> bool:
     return settled
 
 
-@inlined
-def _fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: Array, work: Array) -> None:
-    """The left-hand table of the module's docstring. A missing reading gets a row of zeros."""
-    d, n = B.shape
-    work[:] = 0.0
-    for i in range(n):
-        for k in range(n):
-            work[d + i, d + n + k] = root_Q[i, k]
-            if A[i, k] != 0:  # lags and seasons make A mostly zeros
-                for j in range(k + 1):
-                    work[d + i, d + j] += A[i, k] * L[k, j]
-        work[d + n + i, d + i] = 1.0
-    for i in range(d):
-        if not math.isnan(x[i]):
-            for j in range(d):
-                work[i, j] = root_R[i, j]
-            for k in range(n):
-                if B[i, k] != 0:
-                    for j in range(2 * n):
-                        work[i, d + j] += B[i, k] * work[d + k, d + j]
-
-
 @kernel
-def _forward(
-    A: Array, B: Array, root_Q: Array, root_R: Array, m0: Array, root_P0: Array, x: Array,
-    means: Array, shifts: Array, table: Any, Ls: Array, Gs: Array, Hs: Array,
-    us: Array, log_densities: Array, gains: Array, rounding: Rounding,
-) -> tuple[float, int, int, int, int]:  # fmt: skip
-    """Fill the trail's arrays. Returns loglik and counted, then a verdict, with the row and sensor at fault."""
+def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tuple[int, int, int]:
+    """Fill the trail's arrays. Returns a verdict, with the row and the sensor at fault."""
+    A, B, root_Q, root_R, m0, root_P0, c = model
+    means, shifts, table, Ls, GHs, gains, us, log_densities = trail
     T, d = x.shape
     n = len(m0)
     smoothing = len(shifts) > 0
-    height = d + 2 * n if smoothing else d + n
-    left = np.zeros((d + 2 * n, d + 2 * n))
-    right = np.zeros((height, height))
-    root_V = right[:d]
-    K_root_V = right[d : d + n]
-    F = right[d + n :]
-    L = np.zeros((n, n))  # the root of P
-    mean = np.zeros(d + n)
-    x_pred = mean[:d]
-    m = mean[d:]
-    floors = np.zeros(height)
-    exact = True  # whether R is singular, in which case the last column of its root is zero
-    for i in range(d):
-        exact &= root_R[i, d - 1] == 0
-    loglik = lost = log_scale = 0.0  # `lost` is what rounding has dropped from loglik
-    counted = 0
+    constant = max(len(A), len(B), len(root_Q), len(root_R)) == 1
+    exact = False  # whether R is singular, in which case the last column of its root is zero
+    for blur in root_R:
+        exact |= d > 0 and not blur[:, -1].any()
+    left, right = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((d + 2 * n, d + 2 * n))
+    needed = right if smoothing else right[: d + n]
+    identity, L, slip = np.eye(n), np.zeros((n, n)), np.zeros((n, n))
+    floors, m = np.zeros(d + 2 * n), np.zeros(n)
+    reach, v, u = np.zeros(d), np.zeros(d), np.zeros(d)
+    log_scale = 0.0  # ½ log det 2πV
     newest = -1  # the number of the table in `right`
     settled = False  # whether it will serve again
     for t in range(T):
-        k = t - 1 if t > 0 and len(A) > 1 else 0
+        k, k_B, k_c = min(t, len(A)) - 1, min(t, len(B) - 1), min(t, len(c)) - 1
 
         # The covariances: V, K and P.
         for i in range(d):
             settled = settled and math.isnan(x[t, i]) == math.isnan(x[t - 1, i])
         if not settled:
             # The first state has no past (L = 0), and its prior plays the part of the state noise.
-            move = A[k] if t > 0 else L
-            noise = root_Q[t - 1 if len(root_Q) > 1 else 0] if t > 0 else root_P0
-            _fill_table(move, B, L, noise, root_R, x[t], left)
+            move = A[k] if t > 0 else identity
+            noise = root_Q[min(t, len(root_Q)) - 1] if t > 0 else root_P0
+            blur = root_R[min(t, len(root_R) - 1)]
+            step.fill_table(move, B[k_B], L, noise, blur, x[t], left)
             if exact:
-                fill_floors(move, B, L, noise, root_R, floors)
-            triangularise(left, floors, right)
-            settled = _replace(L, right, d) and t > 0 and len(A) == 1 and len(root_Q) == 1
+                step.fill_floors(move, B[k_B], L, noise, blur, floors)
+            triangularise(left, floors, needed)
+            settled = _replace(L, right, d) and t > 0 and constant
             newest += 1
-            log_scale = 0.0  # ½ log det 2πV
+            log_scale = 0.0
             for i in range(d):
-                if root_V[i, i] != 0:
-                    log_scale += math.log(math.sqrt(2 * math.pi) * root_V[i, i])
+                log_scale += math.log(math.sqrt(2 * math.pi) * right[i, i]) if right[i, i] != 0 else 0.0
                 for j in range(d + n if len(gains) else 0):
                     gains[newest, j, i] = right[j, i]
             for i in range(n):
                 for j in range(n):
                     Ls[newest, i, j] = L[i, j]
-                    if smoothing:
-                        Gs[newest, i, j] = right[d + n + i, d + j]
-                        Hs[newest, i, j] = right[d + n + i, d + n + j]
+                for j in range(2 * n if smoothing else 0):
+                    GHs[newest, i, j] = right[d + n + i, d + j]
                 if not L[i, i] < 1e154:  # its square, a variance, would overflow
-                    return loglik, counted, OVERFLOW, t, 0
+                    return step.OVERFLOW, t, 0
         table[t] = newest
 
-        # Predict: m⁻ = A m, and the reading B m⁻.
+        # Predict: m⁻ = A m + c.
         for i in range(n):
-            total = m0[i] if t == 0 else 0.0
+            total = c[k_c, i] if t > 0 else m0[i]
             for j in range(n if t > 0 else 0):
                 total += A[k, i, j] * means[t - 1, j]
             m[i] = total
-            if smoothing:
-                shifts[t, i] = 0.0
-        for i in range(d):
-            total = 0.0
-            for j in range(n):
-                total += B[i, j] * m[j]
-            x_pred[i] = total
 
-        # Update: m = m⁻ + K v, one sensor at a time. Each also corrects the prediction of those after it.
+        # The misses v = x − B m⁻, less what the sensors before each have revealed.
         log_density = -log_scale
         for i in range(d):
-            us[t, i] = math.nan
-            if root_V[i, i] != 0:
-                v = x[t, i] - x_pred[i]
-                last_digit = EPSILON * abs(x[t, i])
-                if root_V[i, i] < last_digit and abs(v) < 1000 * last_digit:
-                    return loglik, counted, TOO_FINE, t, i
-                u = v * (1 / root_V[i, i])  # this way the division need not wait for v
-                us[t, i] = u
-                log_density -= 0.5 * u * u
-                counted += 1
-                for j in range(i, d):
-                    x_pred[j] += root_V[j, i] * u
-                for j in range(n):
-                    m[j] += K_root_V[j, i] * u
-                    if smoothing:
-                        shifts[t, j] += F[j, i] * u
-        if exact:
-            move = A[k] if t > 0 else np.eye(n)
-            before = means[t - 1] if t > 0 else m0
-            verdict, sensor = correct_rounding(move, B, before, x[t], right, floors, mean, rounding)
-            if verdict != SOUND:
-                return loglik, counted, verdict, t, sensor
-
-        # Kahan's summation: EM compares log-likelihoods of long series down to their last digits.
+            miss = x[t, i]
+            for j in range(n):
+                miss -= B[k_B, i, j] * m[j]
+            for j in range(i):
+                miss -= right[i, j] * u[j]
+            v[i] = miss
+            u[i] = miss * (1 / right[i, i]) if right[i, i] != 0 else 0.0  # the division need not wait
+            us[t, i] = u[i] if right[i, i] != 0 else math.nan
+            log_density -= 0.5 * u[i] * u[i]
+            last_digit = step.EPSILON * abs(x[t, i])
+            if 0 < right[i, i] < last_digit and abs(miss) < 1000 * last_digit:
+                return step.TOO_FINE, t, i
         log_densities[t] = log_density
-        total = loglik + (log_density + lost)
-        lost = (log_density + lost) - (total - loglik)
-        loglik = total
-        finite = math.isfinite(loglik)
+
+        # Update: m = m⁻ + K √V u.
         for i in range(n):
-            means[t, i] = m[i]
-            finite &= math.isfinite(m[i])
-        if not finite:
-            return loglik, counted, OVERFLOW, t, 0
-    return loglik, counted, SOUND, 0, 0
+            total = m[i]
+            shift = 0.0
+            for j in range(d):
+                total += right[d + i, j] * u[j]
+                shift += right[d + n + i, j] * u[j]
+            means[t, i] = total
+            if smoothing:
+                shifts[t, i] = shift
+            if not math.isfinite(total + log_density):
+                return step.OVERFLOW, t, 0
+        if exact:
+            move, before = (A[k], means[t - 1]) if t > 0 else (identity, m0)
+            verdict, i = step.correct_rounding(
+                move, B[k_B], before, means[t], x[t], v, right, floors, slip, reach
+            )
+            if verdict != step.SOUND:
+                return verdict, t, i
+    return step.SOUND, 0, 0
 
 
 @kernel
-def _squares(L: Array) -> Array:
-    P = np.zeros(L.shape)
-    for k in range(len(L)):
-        square(L[k], P[k])
-    return P
+def backward_path(m: Array, shifts: Array, table: Any, L: Array, GH: Array, shocks: Array) -> Array:
+    """The path that (T, n) standard normal shocks select from the posterior; with no shocks, its mean.
 
-
-@kernel
-def _backward_path(
-    m: Array, shifts: Array, table: Any, L: Array, G: Array, H: Array, shocks: Array, path: Array
-) -> None:
-    """Run z_(t−1) = F u_t + G z_t + H w_t backwards, and read off s_t = m_t + L z_t."""
+    Run z_(t−1) = F u_t + G z_t + H w_t backwards, and read off s_t = m_t + L z_t.
+    """
     T, n = m.shape
     random = len(shocks) > 0
+    path = np.empty((T, n))
     z = np.zeros((2, n))  # z_t and z_(t−1) take turns in the two rows
     for i in range(n if random else 0):
         z[(T - 1) & 1, i] = shocks[0, i]
@@ -284,44 +200,38 @@ def _backward_path(
             earlier = shifts[t, i]
             for j in range(n):
                 s += L[k, i, j] * z[now, j]
-                earlier += G[k, i, j] * z[now, j]
+                earlier += GH[k, i, j] * z[now, j]
             for j in range(n if random else 0):
-                earlier += H[k, i, j] * shocks[t, j]
+                earlier += GH[k, i, n + j] * shocks[t, j]
             path[t, i] = s
             z[1 - now, i] = earlier
+    return path
 
 
 @kernel
-def _backward_covs(table: Any, L: Array, G: Array, H: Array, P_smooth: Array, lags: Array) -> None:
+def _backward_covs(table: Any, L: Array, GH: Array, P_smooth: Array, lags: Array) -> None:
     """D is a root of the covariance of z_t given all the readings; [G D, H] is then one for z_(t−1).
 
     The states' roots are L D and L G D. Once D has settled, and while the table is the same, nothing changes.
     """
     T, n = P_smooth.shape[:2]
     D = np.eye(n)
-    earlier = np.zeros((n, n))
-    LD = np.zeros((n, n))
-    LGD = np.zeros((n, n))
-    P = np.zeros((n, n))
-    lag = np.zeros((n, n))
-    work = np.zeros((n, 2 * n))
-    floors = np.zeros(n)
+    earlier, LD, LGD, P, lag = [np.zeros((n, n)) for _ in range(5)]
+    work, floors = np.zeros((n, 2 * n)), np.zeros(n)
     settled = False
     for t in range(T - 1, -1, -1):
         k = table[t]
         if not (settled and t > 0 and table[t - 1] == table[t + 1]):
             multiply(L[k], D, LD)
-            square(LD, P)
-            multiply(G[k], D, work)
+            multiply(LD, LD.T, P)
+            multiply(GH[k, :, :n], D, work)
+            copy(GH[k, :, n:], work[:, n:])
             if len(lags) and t > 0:
                 multiply(L[table[t - 1]], work[:, :n], LGD)
                 multiply(LD, LGD.T, lag)
-            for i in range(n):
-                for j in range(n):
-                    work[i, n + j] = H[k, i, j]
             triangularise(work, floors, earlier)
             settled = _replace(D, earlier, 0)
         for i in range(n * n):  # most steps only copy, which is fastest flat
             P_smooth.flat[t * n * n + i] = P.flat[i]
-        for i in range(n * n if len(lags) and t > 0 else 0):
-            lags.flat[(t - 1) * n * n + i] = lag.flat[i]
+        for i in range(n * n if len(lags) else 0):
+            lags.flat[t * n * n + i] = lag.flat[i]

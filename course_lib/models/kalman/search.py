@@ -4,26 +4,181 @@ A quasi-Newton search also halts on a saddle, such as a variance near zero that 
 states that start alike. So wherever it halts we measure the curvature, and go on if that shows a way up.
 """
 
-import contextlib
-import itertools
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.chart import Chart
-from course_lib.models.kalman.learning import Iterate
-from course_lib.models.kalman.model import Model, Problem, as_roots
+from course_lib.models.kalman.learning import NOISE_OF, Filtered, Problem
+from course_lib.models.kalman.model import Model, Roots, root_of
+from course_lib.models.kalman.passes import backward, forward
 from course_lib.models.kalman.score import score
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.optimise import Diverged
-from course_lib.numerics.progress import reported
-from course_lib.numerics.trees import unflatten
+from course_lib.numerics.progress import final, reported
+from course_lib.numerics.trees import flatten, unflatten
 from course_lib.numerics.validate import Array
 
 TOLERANCE = 1e-6  # nats: a summit is where no step gains more
 STAGE = 100  # steps on one chart
 FLAT = 1e-6  # a curvature below this, in a chart's units, is none
+SPECK = 1e-8  # of a standard error, left in a variance so that it is not mistaken for an exact zero
+SHARPEST = 1e17  # a reading predicted this many times better than by the last one has lost its variance
+
+
+def stride(problem: Problem, model: Model, here: Filtered) -> Model:
+    """A round of EM for covariances alone, made longer (MacKay, 1992).
+
+    EM sets a variance to the square of its estimated shocks plus the doubt about them, over their number.
+    The doubt holds it back. Here the square is divided by the number of shocks that the data determine.
+    """
+    slopes, precisions = score(here, weights=False)
+    changes = {}
+    for name in problem.learn:
+        old = getattr(model, name)
+        U, spreads = _noise_units(problem, name, old, precisions[name])
+        root = U * spreads
+        new = root @ (np.eye(len(spreads)) + 2 * U.T @ getattr(slopes, name) @ U) @ root.T
+        changes[name] = (new + new.T) / 2 + 1e-6 * old
+    return model._replace(**changes)
+
+
+def _noise_units(problem: Problem, name: str, C: Array, precision: Array) -> tuple[Array, Array]:
+    """U, whose columns are standard errors that span the guess's noise, and the spread of C along each."""
+    G = root_of(name, getattr(problem.guess, name))
+    G = G[:, G.any(axis=0)]
+    felt = G.T @ precision @ G
+    if name in problem.diagonal or len(felt) <= 1:
+        U = G / _sizes(felt)
+        rows = np.abs(U).argmax(axis=0)
+        return U, np.sqrt(C[rows, rows]) / np.abs(U).max(axis=0)
+    U = G @ _whitener(felt)
+    sizes = _sizes(U @ U.T)
+    back = np.linalg.pinv(U / sizes[:, None]) / sizes
+    variances, axes = np.linalg.eigh(back @ C @ back.T)
+    return U @ axes[:, ::-1], np.sqrt(variances[::-1].clip(0))
+
+
+def _sizes(M: Array) -> Array:
+    return np.sqrt(np.where(M.diagonal() > 0, M.diagonal(), 1.0))
+
+
+def _whitener(M: Array) -> Array:
+    """U with Uᵀ M U = I, as far as M is not singular."""
+    sizes = _sizes(M)
+    values, axes = np.linalg.eigh(M / np.outer(sizes, sizes))
+    return axes / np.sqrt(np.where(values > 1e-13, values, 1.0)) / sizes[:, None]
+
+
+class Chart:
+    """Coordinates θ for the models around a `centre`, in which a step of 1 is roughly a standard error.
+
+    Each of EM's regressions, y = W u + N(0, C), gets W = W₀ + U X Z and √C = √C₀ + U L, and θ lists the entries
+    of X and of the triangle L. U and Z absorb the units. A variance that is best at zero is an ordinary summit.
+
+    A change of the state's basis alters nothing but the meaning of a fixed prior. With few sequences, a search
+    would in the end use it to fit the first readings exactly, at an infinite likelihood. `hold_basis` forbids it.
+    """
+
+    def __init__(self, problem: Problem, centre: Model, hold_basis: bool) -> None:
+        self.problem = problem
+        self.centre = centre
+        self.here = problem.filtered(centre)
+        self.weights = bool(problem.learn & {"A", "B"})
+        self.blocks: dict[str, tuple[Array, Array, slice]] = {}  # a part is start + basis @ θ[place]
+        self.specks: dict[str, Array] = {}
+        self.spreads: list[float] = []  # for an entry of θ on the diagonal of an L, its distance from zero
+        slopes, precisions = score(self.here, self.weights)
+        Z = self._state_units() if self.weights else np.eye(1)
+        for weight, noise in NOISE_OF.items():
+            if problem.learn & {weight, noise}:
+                U, spreads = _noise_units(problem, noise, getattr(centre, noise), precisions[noise])
+            if noise in problem.learn:
+                padded = np.eye(len(spreads), len(U))
+                free = padded if noise in problem.diagonal else np.tri(*padded.shape)
+                self._add(noise, U * spreads @ padded, U, np.eye(len(U)), free)
+                self.specks[noise] = SPECK * U @ U.T
+                self.spreads += [spreads[i] if i == j else np.inf for i, j in zip(*free.nonzero())]
+            if weight in problem.learn:
+                U = U if U.size else _whitener(precisions[noise])  # no noise pins nothing down
+                right = np.eye(1) if weight == "m0" else Z
+                self._add(weight, getattr(centre, weight), U, right, np.ones((U.shape[1], len(right))))
+                self.spreads += [np.inf] * U.shape[1] * len(right)
+        self.origin = np.zeros(len(self.spreads))
+        self.projector = np.eye(len(self.origin))
+        hold_basis &= self.weights and "P0" not in problem.learn and centre.A.ndim == centre.Q.ndim == 2
+        if hold_basis and len(problem.series) <= len(Z):
+            turns = self._changes_of_basis(Z)
+            self.projector -= turns @ turns.T
+        self.gradient = self._pulled_back(slopes, self._parts(self.origin))
+        self.collapsed = bool((precisions["R"].diagonal() * problem.roughness > SHARPEST / 10).any())
+
+    def model(self, theta: Array) -> Model:
+        parts = self._parts(theta)
+        noises = {name: parts[name] @ parts[name].T + speck for name, speck in self.specks.items()}
+        return self.centre._replace(**parts | noises)
+
+    def cost(self, theta: Array, gradient: bool = True) -> tuple[float, Array]:
+        """−log p and its gradient. The cost is infinite where the filter fails or a reading loses its density."""
+        if not theta.any():
+            return -self.here.loglik, self.gradient
+        parts = self._parts(theta)
+        roots: Any = map(parts.get, Model._fields, self.here.roots)
+        try:
+            there = Filtered(Roots(*roots), self.problem.series)
+        except ValueError:
+            return np.inf, self.origin
+        cost = -there.loglik if there.counted == self.here.counted else np.inf
+        if not gradient:
+            return cost, self.origin
+        slopes, precisions = score(there, self.weights)
+        sound = (precisions["R"].diagonal() * self.problem.roughness < SHARPEST).all()
+        return cost if sound else np.inf, self._pulled_back(slopes, parts)
+
+    def tangents(self, axes: Array, measure: Callable[[Model], Array] = flatten) -> Array:
+        """A row for each axis: how fast the model changes along it. A difference is exact, as C is quadratic."""
+        return np.array([measure(self.model(axis)) - measure(self.model(-axis)) for axis in axes]) / 2
+
+    def _add(self, name: str, start: Array, U: Array, Z: Array, free: Array) -> None:
+        rows, columns = free.nonzero()
+        basis = (U[:, None, rows] * Z.T[:, columns]).reshape(*start.shape, len(rows))
+        self.blocks[name] = start, basis, slice(len(self.spreads), len(self.spreads) + len(rows))
+
+    def _parts(self, theta: Array) -> dict[str, Array]:
+        """The learnt weights, and a root of each learnt covariance."""
+        return {name: start + basis @ theta[place] for name, (start, basis, place) in self.blocks.items()}
+
+    def _pulled_back(self, slopes: Model, parts: dict[str, Array]) -> Array:
+        gradient = np.empty(len(self.origin))
+        for name, (start, basis, place) in self.blocks.items():
+            slope = 2 * getattr(slopes, name) @ parts[name] if name in self.specks else getattr(slopes, name)
+            gradient[place] = slope.ravel() @ basis.reshape(start.size, -1)
+        return -self.projector @ gradient
+
+    def _state_units(self) -> Array:
+        """Z, which gives the smoothed states a mean square of one in every direction."""
+        series = self.problem.series
+        beliefs = [backward(forward(self.here.roots, x, smoothing=True), lags=False) for x in series]
+        total = np.sum([m.T @ m + P.sum(axis=0) for m, P, _ in beliefs], axis=0)
+        return _whitener(total / sum(map(len, series))).T
+
+    def _changes_of_basis(self, Z: Array) -> Array:
+        """Orthonormal directions in θ that change A, B and Q as s → (I + G) s would, for some small G."""
+        A, B, Q = self.centre[:3]
+        back = np.linalg.inv(Z)
+        sensors = np.linalg.norm(B @ back, axis=1, keepdims=True) + 1e-300
+        noise = np.linalg.norm(Z @ Q @ Z.T) + 1e-300
+
+        def unit_free(parts: tuple[Array, ...]) -> Array:
+            return flatten([Z @ parts[0] @ back, parts[1] @ back / sensors, Z @ parts[2] @ Z.T / noise])
+
+        Gs = [np.outer(column, row) for column in back.T for row in Z]
+        wanted = np.transpose([unit_free((G @ A - A @ G, -B @ G, G @ Q + Q @ G.T)) for G in Gs])
+        slopes = self.tangents(self.projector, unit_free).T
+        moves = np.linalg.lstsq(slopes, wanted, rcond=1e-9)[0]
+        _, misses, mixtures = np.linalg.svd(wanted - slopes @ moves, full_matrices=False)
+        turns, sizes, _ = np.linalg.svd(moves @ mixtures[misses < 1e-6].T, full_matrices=False)
+        return turns[:, sizes > 1e-6]
 
 
 class Summit(NamedTuple):
@@ -34,116 +189,74 @@ class Summit(NamedTuple):
     converged: bool
 
 
-def strides(problem: Problem) -> Iterator[Iterate]:
-    """EM for covariances alone, in long strides (MacKay, 1992). It ends when one fails to climb.
-
-    EM sets a variance to the square of its estimated shocks plus the doubt about them, over their number.
-    The doubt holds it back. Here the square is divided by the number of shocks that the data determine.
-    """
-    model, series, learn, diagonal = problem
-    roots = as_roots(model, len(series[0]))
-    here = score(roots, series, weights=False)
-    for iteration in itertools.count():
-        yield Iterate(iteration, model, here.loglik)
-        for name in learn:
-            G = getattr(roots, f"root_{name}").reshape(getattr(model, name).shape)
-            counts = G.T @ here.precisions[name] @ G + 1e-10 * np.eye(
-                len(G)
-            )  # a noise that is not felt stays
-            squares = counts + 2 * G.T @ getattr(here.slopes, name) @ G
-            if name in diagonal or len(G) == 1:
-                W = G / np.sqrt(counts.diagonal().clip(1e-10))
-                C = (W * squares.diagonal()) @ W.T
-            else:
-                values, axes = np.linalg.eigh(counts)
-                W = G @ (axes / np.sqrt(values.clip(1e-10))) @ axes.T
-                C = W @ squares @ W.T
-            model = model._replace(**{name: (C + C.T) / 2 + 1e-6 * getattr(model, name)})
-        before = here
-        with contextlib.suppress(ValueError):  # rounding has left a model that the filter refuses
-            roots = as_roots(model, len(series[0]))
-            here = score(roots, series, weights=False)
-        if here.loglik <= before.loglik or here.counted != before.counted:
-            return
-
-
 def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summit:
     """The nearest maximum, unless the steps run out or a variance collapses."""
     chart = Chart(problem, model, hold_basis=False)
     theta = chart.origin
     steps = halts = 0
     while True:
-        costs = []
+        taken = 0
         try:
-            path = lbfgs(chart.cost, theta, min(max(max_iter - steps, 0), STAGE))
-            for step in reported(path, "Quasi-Newton", show=progress):
-                costs.append(step.cost)
-                if len(costs) > 2 and costs[-3] - costs[-1] < TOLERANCE:
-                    break
+            path = lbfgs(chart.cost, theta, min(max(max_iter - steps, 0), STAGE), tol=TOLERANCE / 10)
+            step = final(reported(path, "Quasi-Newton", show=progress))
+            taken = step.iteration + 1
             chart = Chart(problem, chart.model(step.params), hold_basis=True)
             lost = chart.collapsed
         except (Diverged, ValueError):  # rounding has left a model that the filter refuses
             lost = True
-        steps += len(costs)
-        if len(costs) > STAGE and steps < max_iter and not lost:
+        steps += taken
+        if taken > STAGE and steps < max_iter and not lost:
             theta = chart.origin
             continue
         curvatures, axes = _curvature(chart, progress)
-        theta, gain, slope = _way_up(chart, curvatures, axes)
+        theta, gain = _way_up(chart, curvatures, axes)
         halts += 1
         level = gain < (TOLERANCE if halts < 5 else 1e-3)  # a flat, bent ridge yields crumbs for ever
         if level or steps >= max_iter or lost:
-            return Summit(chart, curvatures, axes, steps, bool(level and slope < 0.1 and not lost))
+            converged = level and np.linalg.norm(chart.gradient) < 0.1 and not lost
+            return Summit(chart, curvatures, axes, steps, bool(converged))
 
 
 def _curvature(chart: Chart, progress: bool) -> tuple[Array, Array]:
     """By differences of the gradient. It takes both sides to tell a flat ridge from a gentle curve."""
-    slope = chart.cost(chart.origin)[1]
-    H = np.zeros((2, len(slope), len(slope)))
+    H = np.zeros((2, *chart.projector.shape))
     for side, nudge in enumerate((1e-4, -1e-4)):
-        for k, axis in enumerate(reported(chart.projector, "Curvature", len(slope), progress)):
-            H[side, k] = (chart.cost(chart.origin + nudge * axis)[1] - slope) / nudge
+        for k, axis in enumerate(reported(chart.projector, "Curvature", len(chart.origin), progress)):
+            H[side, k] = (chart.cost(nudge * axis)[1] - chart.gradient) / nudge
         curvatures, axes = np.linalg.eigh((H + H.mT).sum(axis=0) / (2 + 2 * side))
         if (curvatures > 0.01).all():
             break
     return curvatures, axes
 
 
-def _way_up(chart: Chart, curvatures: Array, axes: Array) -> tuple[Array, float, float]:
-    """The best point among damped Newton steps and along the most convex axis, its gain, and the slope here."""
-    cost, gradient = chart.cost(chart.origin)
-    newton = -(gradient @ axes / (np.abs(curvatures) + FLAT * 30.0 ** np.arange(6)[:, None])) @ axes.T
-    moves = list(newton[-newton @ gradient > TOLERANCE])
+def _way_up(chart: Chart, curvatures: Array, axes: Array) -> tuple[Array, float]:
+    """The best point among damped Newton steps and along the most convex axis, and its gain."""
+    newton = -(chart.gradient @ axes / (np.abs(curvatures) + FLAT * 30.0 ** np.arange(6)[:, None])) @ axes.T
+    moves = [chart.origin, *newton[-newton @ chart.gradient > TOLERANCE]]
     if (curvatures < -FLAT).any():
         moves += [sign * 0.3**k * axes[:, 0] for k in range(-2, 5) for sign in (1, -1)]
-    costs = [cost, *(chart.cost(chart.origin + move)[0] for move in moves)]
-    return chart.origin + [0.0, *moves][np.argmin(costs)], cost - min(costs), float(np.linalg.norm(gradient))
+    costs = [chart.cost(move, gradient=False)[0] for move in moves]
+    return moves[np.argmin(costs)], costs[0] - min(costs)
 
 
 def standard_errors(summit: Summit) -> Model:
     """Of each entry, by the delta method. It is 0 for a fixed entry, and NaN for one that a flat ridge moves."""
-    chart = summit.chart
-
-    def entries(move: Array) -> Array:
-        return np.concatenate(chart.model(chart.origin + move), axis=None)
-
-    firm = summit.curvatures > FLAT
-    slopes = np.array([entries(axis) - entries(-axis) for axis in summit.axes.T]) / 2  # exact: C is quadratic
-    variances = (slopes[firm] ** 2).T @ (1 / summit.curvatures[firm])
+    chart, curvatures, axes = summit[:3]
+    firm = curvatures > FLAT
+    slopes = chart.tangents(axes.T)
+    variances = (1 / curvatures[firm]) @ slopes[firm] ** 2
 
     # Within an error of zero, the likelihood of a variance is no parabola: it falls slowly on the upper side.
     # There the error is at least half of the rise that would cost two nats.
-    near = chart.origin < 0.02 + 2 * np.sqrt(summit.axes[:, firm] ** 2 @ (1 / summit.curvatures[firm]))
-    for block in chart.blocks:
-        for k in np.arange(block.place.start, block.place.stop)[np.equal(*block.entries)]:
-            if block.Z is None and near[k]:
-                move = np.eye(len(firm))[k] * np.sqrt(4 / max(summit.axes[k] ** 2 @ summit.curvatures, 1))
-                for _ in range(8):
-                    fall = chart.cost(chart.origin + move)[0] + chart.here.loglik
-                    if abs(fall - 2) < 0.1:
-                        break
-                    move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.45
-                variances = np.maximum(variances, (entries(move) - entries(0 * move)) ** 2 / 4)
+    for k in np.flatnonzero(chart.spreads < 0.02 + 2 * np.sqrt(axes[:, firm] ** 2 @ (1 / curvatures[firm]))):
+        move = np.eye(len(firm))[k] * np.sqrt(4 / max(axes[k] ** 2 @ curvatures, 1))
+        for _ in range(8):
+            fall = chart.cost(move, gradient=False)[0] + chart.here.loglik
+            if abs(fall - 2) < 0.1:
+                break
+            move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.45
+        variances = np.maximum(
+            variances, (flatten(chart.model(move)) - flatten(chart.model(0 * move))) ** 2 / 4
+        )
     loose = (slopes[~firm] ** 2).sum(axis=0) > FLAT * variances
-    errors = np.where(loose, np.nan, np.sqrt(variances))
-    return unflatten(errors, chart.centre)
+    return unflatten(np.where(loose, np.nan, np.sqrt(variances)), chart.centre)

@@ -13,24 +13,24 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.models import sde
+from course_lib.models.kalman.model import Roots
+from course_lib.models.kalman.passes import forward
 from course_lib.models.linear_sde import Moments
-from course_lib.models.vgpa import start as starting
-from course_lib.models.vgpa.chain import Chain, knots
-from course_lib.models.vgpa.errors import checked
-from course_lib.models.vgpa.model import Model, pose
+from course_lib.models.vgpa.model import Model, Problem, pose
+from course_lib.models.vgpa.start import from_path, from_prior, resolved, rough_path
 from course_lib.models.vgpa.sweep import Trial, backward, improve, placed
-from course_lib.numerics.cubature import Rule, fifth_degree, gauss_hermite
+from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
-from course_lib.numerics.self_check import Check
+from course_lib.numerics.self_check import Check, check_errors
+from course_lib.numerics.small_matrices import squares
+from course_lib.numerics.splines import between
 from course_lib.numerics.validate import Array, Seed, as_count, as_positive, as_rng, as_vector
 
 __all__ = ["Model", "Posterior", "fit", "sample", "sweeps"]
 
 ORDERS = {1: 30, 2: 8, 3: 5}  # by dimension; 5 is exact for a cubic drift
-MAX_STATES = 10
 Guess = Literal["filter", "prior"]
 
 
@@ -70,37 +70,25 @@ def sweeps(
     """
     problem, tol = pose(model, t, y, start), as_positive("tol", tol)
     max_iter, d = as_count("max_iter", max_iter, minimum=0), len(problem.model.D)
-    if d > MAX_STATES:
-        raise ValueError(f"mu0 has {d} entries, but the state may have at most {MAX_STATES}.")
     if guess not in ("filter", "prior"):
         raise ValueError(f'guess must be "filter" or "prior", got {guess!r}.')
-    order = ORDERS.get(d) if order is None else as_count("order", order, minimum=3)
-    rule = gauss_hermite(d, order) if order else fifth_degree(d)
-    if dt is None:
-        chain, m, P = starting.resolved(problem, len(rule.weights))
-    else:
-        chain = knots(problem).cut(as_positive("dt", dt))
-        starting.require_room(chain, len(rule.weights))
-        if guess == "filter":
-            m, P = starting.rough_path(chain, rule)
-    q = starting.from_path(chain, rule, m, P) if guess == "filter" else None
-    return _iterate(chain, rule, q or starting.from_prior(chain, rule), tol, max_iter)
+    if order := ORDERS.get(d) if order is None else as_count("order", order, minimum=3):
+        problem = problem._replace(rule=gauss_hermite(d, order))
+    problem, *path = resolved(problem) if dt is None else [problem.cut(as_positive("dt", dt))]
+    q = from_path(problem, *(path or rough_path(problem))) if guess == "filter" else None
+    return _iterate(problem, q or from_prior(problem), tol, max_iter)
 
 
 def sample(q: "Posterior", n_paths: int = 1, seed: Seed = 0) -> Array:
     """Paths of q on its grid, of shape (K + 1, n_paths, d)."""
     n_paths, rng = as_count("n_paths", n_paths), as_rng(seed)
-    require_memory(q.m.size * n_paths, f"n_paths = {n_paths:,}", "Ask for fewer paths.")
-    x0 = rng.multivariate_normal(q.m[0], q.P[0], n_paths, method="cholesky")
-    L = np.linalg.cholesky(q.D)
-
-    def drift(t: float, x: Array) -> Array:
-        k = q.t.searchsorted(t)
-        return q.u[k] - x @ q.G[k].T
-
-    return sde.simulate(
-        drift, lambda t, x: L, x0, q.t, n_paths, int(rng.integers(2**63)), matrix=True, x0_per_path=True
-    )
+    require_memory(2 * q.m.size * n_paths, f"n_paths = {n_paths:,}", "Ask for fewer paths.")
+    shocks = rng.standard_normal((len(q.t), n_paths, q.m.shape[1]))
+    x = shocks @ np.linalg.cholesky(q.problem.model.D).T
+    x[0] = q.m[0] + shocks[0] @ np.linalg.cholesky(q.P[0]).T
+    for k, dt in enumerate(np.diff(q.t)):
+        x[k + 1] = x[k] + dt * (q.u[k] - x[k] @ q.G[k].T) + np.sqrt(dt) * x[k + 1]
+    return x
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,13 +100,11 @@ class Posterior:
     P: Array  # (K + 1, d, d)
     G: Array  # (K, d, d)
     u: Array  # (K, d)
-    D: Array  # (d, d)
     cost: float  # the free energy C, at least −log p(y)
     iteration: int
     omega: float  # the damping of the sweep that led here
     converged: bool
-    chain: Chain
-    rule: Rule
+    problem: Problem
 
     @property
     def mean(self) -> Array:
@@ -131,12 +117,12 @@ class Posterior:
 
     def state(self, t: ArrayLike) -> Moments:
         """The mean and covariance at any times or dates that the grid spans."""
-        at = as_vector("t", self.chain.problem.clock.read("t", t))
+        at = as_vector("t", self.problem.clock.read("t", t))
         if ((at < self.t[0]) | (at > self.t[-1])).any():
             raise ValueError(
-                f"t must lie from {self.t[0]:g} to {self.t[-1]:g}. To go on, end y with a row of NaN."
+                f"t must lie in [{self.t[0]:g}, {self.t[-1]:g}]. To go on, end y with a row of NaN."
             )
-        return Moments(starting.between(self.t, self.m, at), starting.between(self.t, self.P, at))
+        return Moments(between(self.t, self.m, at), between(self.t, self.P, at))
 
     @property
     def lam(self) -> Array:
@@ -150,7 +136,7 @@ class Posterior:
 
     @cached_property
     def check(self) -> Check:
-        return checked(self.chain, self.rule, self._placed())
+        return _checked(self.problem, self._placed())
 
     @property
     def message(self) -> str:
@@ -162,21 +148,43 @@ class Posterior:
         return verdict(self.converged, stopped, self.check.message)
 
     def __repr__(self) -> str:
-        rows = {"states": len(self.D), "steps": len(self.G), "cost": self.cost}
+        rows = {"states": self.m.shape[1], "steps": len(self.G), "cost": self.cost}
         return summary("The linear SDE closest to the posterior", self.message, rows)
 
     @cached_property
     def _prices(self) -> tuple[Array, Array]:
-        return backward(self.chain, self.rule, self._placed(), 0.0)[2:]
+        return backward(self.problem, self._placed(), 0.0)[2:]
 
     def _placed(self) -> Trial:
-        return placed(self.chain, self.rule, self.G, self.u, self.m, self.P)
+        return placed(self.problem, self.G, self.u, self.m, np.linalg.cholesky(self.P))
 
 
-def _iterate(chain: Chain, rule: Rule, q: Trial, tol: float, max_iter: int) -> Iterator[Posterior]:
-    omega, converged, D = 1.0, False, chain.problem.model.D
+def _iterate(problem: Problem, q: Trial, tol: float, max_iter: int) -> Iterator[Posterior]:
+    omega, converged = 1.0, False
     for iteration in range(max_iter + 1):
-        yield Posterior(chain.t, q.m, q.P, q.G, q.u, D, q.cost, iteration, omega, converged, chain, rule)
+        yield Posterior(
+            problem.grid, q.m, squares(q.L), q.G, q.u, q.cost, iteration, omega, converged, problem
+        )
         if converged or omega == 0 or iteration == max_iter:
             return
-        q, omega, converged = improve(chain, rule, q, min(1.0, 2 * omega), tol)
+        q, omega, converged = improve(problem, q, min(1.0, 2 * omega), tol)
+
+
+def _checked(problem: Problem, q: Trial) -> Check:
+    """The one-step errors of lesson 07's filter for x − m, on the model made linear along q.
+
+    A filter that linearises as it goes would blame a right model for every crossing between two valleys.
+    """
+    model, step, (points, weights) = problem.model, problem.step, problem.rule
+    dt, identity = np.diff(problem.grid)[:, None, None], np.eye(len(model.D))
+    slopes = weights[:, None] * points @ np.linalg.inv(q.L)  # values.mT @ slopes is their mean slope
+    # Readings may share a time, so each gets a step of no length to itself.
+    A = np.insert(identity + dt * q.f.mT @ slopes[:-1], step, identity, axis=0)
+    c = np.insert(dt[:, 0] * (weights @ q.f) - np.diff(q.m, axis=0), step, 0.0, axis=0)
+    noise = np.insert(np.sqrt(dt) * np.linalg.cholesky(model.D), step, 0.0, axis=0)
+    rows = step + np.arange(len(step)) + 1
+    B, y = np.zeros((len(A) + 1, len(model.R), len(identity))), np.full((len(A) + 1, len(model.R)), np.nan)
+    B[rows], y[rows] = q.expected.mT @ slopes[step], problem.y - weights @ q.expected
+    root_R, root_P0 = np.linalg.cholesky(model.R), np.linalg.cholesky(model.Sigma0)
+    trail = forward(Roots(A, B, noise, root_R, model.mu0 - q.m[0], root_P0, c), y, smoothing=False)
+    return check_errors([trail.u[rows]], [q.m[step] + trail.means[rows - 1]])

@@ -7,17 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from course_lib.numerics.clock import Clock
-from course_lib.numerics.validate import (
-    Array,
-    as_array,
-    as_covariance,
-    as_matrix,
-    as_readings,
-    as_scalar,
-    as_vector,
-)
+from course_lib.numerics.clock import Clock, subdivide
+from course_lib.numerics.cubature import Rule, fifth_degree
+from course_lib.numerics.limits import require_memory
+from course_lib.numerics.validate import Array, as_array, as_covariance, as_readings, as_scalar, as_vector
 
+MAX_STATES = 10
+MAX_STEPS = 1_000_000
 BATCH = 16_384  # states in one call of the drift: its temporary arrays then stay in the processor's cache
 
 
@@ -38,16 +34,34 @@ class Model(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A checked model, and its readings in the order of time."""
+    """A checked model as a chain of steps, x ← x + dt f + N(0, dt D), and its readings in the order of time."""
 
     model: Model
     timed: bool  # whether the drift takes the time
     clock: Clock
-    start: float
     t: Array  # (N,)
     y: Array  # (N, N_y)
     whiten: Array  # (N, N_y, N_y): turns a reading's noise into N(0, I), and drops what is missing
     constant: float  # Σ ½ log det 2πR
+    rule: Rule
+    grid: Array  # (K + 1,)
+    step: Any  # the grid point of each reading
+    line: tuple[Array, Array] | None = None  # a slope and a shift for each step, which are added to f
+
+    def cut(self, dt: float | Array) -> "Problem":
+        """Euler's chain with every step cut into equal ones of at most dt."""
+        grid, places = subdivide(self.grid, dt, MAX_STEPS)
+        points, d = self.rule.points.shape
+        request = f"{len(grid) - 1:,} steps of {points} cubature points"
+        require_memory(
+            len(grid) * d * (8 * points + 12 * d), request, "Fit a shorter record, or lower order."
+        )
+        return self._replace(grid=grid, step=places[self.step], line=None)
+
+    def step_drift(self, x: Array) -> Array:
+        """Each step's drift at its own states, (K, points, d)."""
+        f = self.drift(self.grid[:-1], x)
+        return f + x @ self.line[0] + self.line[1] if self.line else f
 
     def drift(self, t: Array, x: Array) -> Array:
         """The drift at states (K, ..., d), whose first axis goes with the times (K,)."""
@@ -66,19 +80,21 @@ class Problem(NamedTuple):
         return _called("observe", self.model.observe, (states,), self.y.shape[1]).reshape(*x.shape[:-1], -1)
 
     def misfit(self, expected: Array) -> Array:
-        """−log p(y_n | state) less the constant, (N, points), for states that would read (N, points, N_y)."""
+        """−log p(readings | state) less the constant, (K + 1, points), if the states read (N, points, N_y)."""
         misses = (np.nan_to_num(self.y)[:, None] - expected) @ self.whiten.mT
-        return (misses * misses).sum(axis=-1) / 2
+        total = np.zeros((len(self.grid), misses.shape[1]))
+        np.add.at(total, self.step, (misses * misses).sum(axis=-1) / 2)
+        return total
 
 
 def pose(model: Model, t: ArrayLike, y: ArrayLike, start: Any) -> Problem:
-    """Times may be dates, come in any order and repeat. NaN in y is missing. The prior holds at `start`."""
+    """The coarsest chain, with one step from each time to the next. They may come in any order, and repeat."""
     if not callable(model.drift):
         raise ValueError(f"drift must be a function of the state, got {model.drift!r}.")
     clock, mu0 = Clock.of(t), as_vector("mu0", model.mu0)
     d, times = len(mu0), as_vector("t", clock.read("t", t))
-    if d == 0:
-        raise ValueError("mu0 must have one entry for each dimension of the state, but it is empty.")
+    if not 1 <= d <= MAX_STATES:
+        raise ValueError(f"mu0 needs an entry for each of at most {MAX_STATES} states, got {d}.")
     B = _sensor_matrix(model, d)
     rows = as_readings(y, times, None if B is None else len(B))
     first = times.min() if start is None else as_scalar("start", clock.read("start", start))
@@ -89,9 +105,10 @@ def pose(model: Model, t: ArrayLike, y: ArrayLike, start: Any) -> Problem:
     D, R = _invertible("D", model.D, d), _invertible("R", model.R, rows.shape[1])
     model = Model(model.drift, D, R, mu0, _invertible("Sigma0", model.Sigma0, d), B, model.observe)
     order = np.argsort(times, kind="stable")
-    whiten, constant = _whiteners(R, ~np.isnan(rows[order]))
+    times, rows, grid = times[order], rows[order], np.unique(np.r_[first, times])
+    readings = (clock, times, rows, *_whiteners(R, ~np.isnan(rows)))
     problem = Problem(
-        model, _takes_time(model.drift), clock, first, times[order], rows[order], whiten, constant
+        model, _takes_time(model.drift), *readings, fifth_degree(d), grid, grid.searchsorted(times)
     )
     with np.errstate(all="ignore"):  # a wrong shape is named while it is still small
         problem.drift(np.full(d + 2, first), np.tile(mu0, (d + 2, 1)))
@@ -103,8 +120,8 @@ def _sensor_matrix(model: Model, d: int) -> Array | None:
         if model.B is not None:
             raise ValueError("Give the sensor as B or as observe, but not as both.")
         return None
-    B = np.eye(d) if model.B is None else as_matrix("B", np.atleast_2d(as_array("B", model.B)))
-    if B.shape[1] != d:
+    B = np.eye(d) if model.B is None else np.atleast_2d(as_array("B", model.B))
+    if B.shape[1:] != (d,):
         raise ValueError(f"B must have a column for each of the {d} entries of mu0, got shape {B.shape}.")
     return B
 
@@ -129,7 +146,7 @@ def _called(name: str, function: Callable[..., Any], arguments: tuple[Array, ...
     values = values[:, None] if values.ndim == 1 else values
     if values.shape != (shape[0], width):
         raise ValueError(
-            f"{name} must return {(shape[0], width)} for x of {shape}, got {values.shape}.{advice}"
+            f"{name} must return {shape[0], width} for x of {shape}, got {values.shape}.{advice}"
         )
     return values
 
