@@ -65,8 +65,7 @@ def forward(
             for i in range(n_y):
                 point = v[slot, w, i] = y[n, w, i] + OFFSET[s] * dt[n, w] * k[w, i]
                 u[slot, w, i] = point * point * point if cube else point
-        h[slot] = 0.0
-        add_product(u[slot], W1, h[slot])
+        np.dot(u[slot], W1, h[slot])
         tanh_inplace(h[slot].reshape(-1))
         np.dot(h[slot], W2, k)
         for w in range(windows):
