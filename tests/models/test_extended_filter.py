@@ -76,7 +76,7 @@ def test_noise_that_depends_on_the_state_has_its_exact_moments():
 
 
 @pytest.mark.parametrize("d", [2, 10])
-def test_a_linear_model_is_smoothed_exactly_at_any_times_whatever_the_first_guess(d):
+def test_a_linear_model_is_smoothed_exactly_at_any_times(d):
     rng = np.random.default_rng(d)
     G, L, B = np.eye(d) + rng.normal(size=(d, d)) / d, rng.normal(size=(d, 2)), rng.normal(size=(2, d))
     R, m0 = np.array([[0.2, 0.1], [0.1, 0.3]]), rng.normal(size=d)
@@ -84,13 +84,12 @@ def test_a_linear_model_is_smoothed_exactly_at_any_times_whatever_the_first_gues
     y[3], y[1, 0] = np.nan, np.nan
     system = System(lambda t, x: 1 - x @ G.T, lambda t, x: L, R, lambda x: x @ B.T)
     model = sde.Model(G, 1, L, B, R, m0, 1)
-    for path in (None, 100 * rng.normal(size=(5, d))):
-        found = track(system, m0, 1, t, y, t0=0, at=at, path=path)
-        for ours, exact in ((found.smoothed, sde.smooth), (found.filtered, sde.filter)):
-            np.testing.assert_allclose(ours.mean, exact(model, t, y, at).mean, atol=2e-3)
-            np.testing.assert_allclose(ours.covs, exact(model, t, y, at).covs, atol=5e-3)
-        assert found.loglik == pytest.approx(sde.filter(model, t, y).loglik, abs=2e-3)
-        assert np.array_equal(np.isnan(found.errors), np.isnan(y))
+    found = track(system, m0, 1, t, y, t0=0, at=at)
+    for ours, exact in ((found.smoothed, sde.smooth), (found.filtered, sde.filter)):
+        np.testing.assert_allclose(ours.mean, exact(model, t, y, at).mean, atol=2e-3)
+        np.testing.assert_allclose(ours.covs, exact(model, t, y, at).covs, atol=5e-3)
+    assert found.loglik == pytest.approx(sde.filter(model, t, y).loglik, abs=2e-3)
+    assert np.array_equal(np.isnan(found.errors), np.isnan(y))
 
 
 def test_hidden_chaos_is_followed_from_a_cold_start():

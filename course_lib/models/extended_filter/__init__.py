@@ -16,7 +16,7 @@ from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
-from course_lib.numerics.validate import Array, as_array, as_covariance, as_matrix, as_scalar, as_vector
+from course_lib.numerics.validate import Array, as_array, as_covariance, as_scalar, as_vector
 
 __all__ = ["System", "Track", "extended_filter", "track"]
 
@@ -25,9 +25,7 @@ class Track(NamedTuple):
     filtered: Moments
     smoothed: Moments
     loglik: float
-    errors: (
-        Array  # (len(t), N_y): each reading's one-step error, in standard deviations; NaN if there is none
-    )
+    errors: Array  # (len(t), N_y): each reading's one-step error, in standard deviations; or NaN
     predicted: Array  # (len(t), d): the state that was expected before each reading, likewise
 
 
@@ -56,9 +54,8 @@ def extended_filter(
             return drift(_NoTime(), x)
         except (TypeError, ValueError, AttributeError, IndexError):
             cuts = np.flatnonzero(np.diff(times)) + 1
-            return np.concatenate(
-                [drift(now, part) for now, part in zip(times[np.r_[0, cuts]], np.split(x, cuts))]
-            )
+            parts = zip(times[np.r_[0, cuts]], np.split(x, cuts))
+            return np.concatenate([drift(now, part) for now, part in parts])
 
     found = track(System(batched, lambda t, x: scale, R, observe), m0, P0, t, y, t0=t0, method=TANGENT)
     return Beliefs(*found.filtered, found.loglik)
@@ -73,12 +70,11 @@ def track(
     *,
     t0: Any = None,
     at: ArrayLike | None = None,
-    path: ArrayLike | None = None,
     method: Method = AVERAGED,
 ) -> Track:
     """Filter and smooth from x(t0) ~ N(m0, P0), averaging the system's functions over each belief.
 
-    t0 defaults to the first time, and `at` to t. A rough `path`, a row for each time, only saves work.
+    t0 defaults to the first time, and `at` to t.
     """
     m0 = as_vector("m0", m0)
     d = len(m0)
@@ -95,17 +91,14 @@ def track(
 
     read = np.isfinite(y).max(axis=1)
     rows = np.argsort(given, kind="stable")[read]  # where the readings stand in t
-    if path is not None:
-        rough = as_matrix("path", path, (len(y), d))[rows]
-    else:
-        rough = np.tile(m0, (len(rows), 1)) if system.observe else sweeps.interpolated(times, y, m0)[read]
+    rough = np.tile(m0, (len(y), 1)) if system.observe else sweeps.interpolated(times, y, m0)
     spread = np.sqrt(P0.diagonal())
     record = sweeps.Record(
         t=np.r_[start, times[read]],
         y=np.vstack([np.full(y.shape[1], np.nan), y[read]]),
         first=np.array([0]),
         prior=Moments(m0[None], P0[None]),
-        rough=np.vstack([m0, rough]),
+        rough=np.vstack([m0, rough[read]]),
         size=np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min()),
         gap=sweeps.typical_gap(times[read]),
     )
@@ -113,7 +106,7 @@ def track(
     sweeps.require_finite(linear)
     filtered, smoothed = sweeps.beliefs(system, method, record, guide, asked)
     if at is None:  # of two readings at one time, the first has not seen the second
-        filtered.means[rows], filtered.covs[rows] = sweeps.filtered(trail, d).rows(slice(1, None))
+        filtered.means[rows], filtered.covs[rows] = sweeps.filtered(trail).rows(slice(1, None))
     errors, predicted = np.full(y.shape, np.nan), np.full((len(y), d), np.nan)
     errors[rows], predicted[rows] = trail.u[1:], linear.predicted.means[1:]
     return Track(filtered, smoothed, trail.loglik, errors, predicted)

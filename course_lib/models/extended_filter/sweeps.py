@@ -81,11 +81,8 @@ class Sweep(NamedTuple):
 
 def begin(system: System, method: Method, record: Record) -> Sweep:
     """Settle from the rough path. If that is too poor a guess, advance a few readings at a time."""
-    d = len(record.size)
-    start = record.prior
-    if record.vague:
-        start = Moments(start.means, start.covs / 10)
-    after = Moments(record.rough.copy(), np.zeros((len(record.t), d, d)))
+    start = Moments(record.prior.means, record.prior.covs / (10 if record.vague else 1))
+    after = Moments(record.rough.copy(), np.zeros((*record.rough.shape, len(record.size))))
     with contextlib.suppress(Diverged, ValueError):
         return settle(system, method, record, Guide(start, after), 40, cold=True)
     for run in range(len(record.first)):
@@ -104,7 +101,7 @@ def begin(system: System, method: Method, record: Record) -> Sweep:
                     raise
                 width = max(width // 2, 2)
                 continue
-            after.means[window], after.covs[window] = filtered(found.trail, d)
+            after.means[window], after.covs[window] = filtered(found.trail)
             end = window.stop
             row = end - 1
             belief = after.rows([row])
@@ -141,17 +138,16 @@ def sweep(
     system: System, method: Method, record: Record, guide: Guide, pace: float = 1.0
 ) -> tuple[Sweep, Guide]:
     """Linearise about the guide, and filter. The second result is a better guide."""
-    d = len(record.size)
     linear = linearise(system, method, record, guide)
     trail = guiding = run_filter(linear, system.R, record, smoothing=record.vague)
     start = record.prior
     if record.vague:
-        means, covs = smoothed(trail, d)
-        variances = np.minimum(covs[record.first] * np.eye(d), (0.01 * record.size) ** 2)
+        means, covs = smoothed(trail)
+        variances = np.minimum(covs[record.first] * np.eye(len(record.size)), (0.01 * record.size) ** 2)
         pairs = zip(guide.start, (means[record.first], variances))
         start = Moments(*((1 - pace) * old + pace * new for old, new in pairs))
         guiding = run_filter(linear, system.R, record._replace(prior=start))
-    return Sweep(guide, linear, trail), Guide(start, filtered(guiding, d))
+    return Sweep(guide, linear, trail), Guide(start, filtered(guiding))
 
 
 @np.errstate(all="ignore")
@@ -201,9 +197,8 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     expected, B, bends = regression(values, roots, *axes)
     lost = ~np.isfinite(expected + B.sum(axis=2))
     B[lost] = bends[lost] = expected[lost] = 0.0
-    sensor = Transition(
-        B, expected - _times(B, ahead.means), 2 * bends @ bends.mT
-    )  # a curve's scatter is noise
+    scatter = 2 * bends @ bends.mT  # of a curve about its line
+    sensor = Transition(B, expected - _times(B, ahead.means), scatter)
     failed = np.where((lost & ~np.isnan(record.y)).any(axis=1), np.fmin(failed, record.t), failed)
     return Linear(Transition(A, c, Q), sensor, ahead, failed, most)
 
@@ -212,16 +207,12 @@ def _crossed(
     system: System, method: Method, record: Record, rows: Any, m: Array, P: Array
 ) -> tuple[Array, Array, int]:
     """`cross` the gaps before these rows. A reading may pull m out of the drift's domain: move it back, in place."""
-    start = record.t[rows - 1]
-    gaps = record.t[rows] - start
-    ends, reached, steps = cross(system, method, start, gaps, m, P, record.size)
-    for share in (0.02, 0.1, 0.5):
-        out = np.isnan(ends[:, 0, 0]) & (reached == start)
-        if record.vague and out.any():
+    t, gaps = record.t[rows - 1], record.t[rows] - record.t[rows - 1]
+    ends, reached, steps = cross(system, method, t, gaps, m, P, record.size)
+    for share in (0.02, 0.1, 0.5) if record.vague else ():
+        if (out := np.isnan(ends[:, 0, 0]) & (reached == t)).any():
             m[out] += share * (np.median(record.rough, axis=0) - m[out])
-            ends[out], reached[out], _ = cross(
-                system, method, start[out], gaps[out], m[out], P[out], record.size
-            )
+            ends[out], reached[out], _ = cross(system, method, t[out], gaps[out], m[out], P[out], record.size)
     return ends, reached, steps
 
 
@@ -230,38 +221,23 @@ def _times(A: Array, x: Array) -> Array:
 
 
 def run_filter(linear: Linear, R: Array, record: Record, smoothing: bool = False) -> passes.Trail:
-    """Lesson 07's filter. Its state is x, then the sensor's value if that is not x, then a 1 to carry offsets."""
-    T, d = record.rough.shape
+    """Lesson 07's filter. The step into a run's first row forgets the state, and draws it from the prior."""
     A, c, Q = linear.step
-    moves = np.concatenate([A, c[:, :, None]], axis=2)
-    Q = Q + np.diff(record.t, prepend=record.t[0])[:, None, None] * (record.slack * np.eye(d))
-    moves[record.first, :, d], Q[record.first] = record.prior
-    n = d if linear.sensor is None else d + len(R)
-    move, noise = np.zeros((2, T, n + 1, n + 1))
-    if linear.sensor is not None:
-        B, offset, scatter = linear.sensor
-        lift = np.concatenate([np.broadcast_to(np.eye(d), A.shape), B], axis=1)
-        moves = lift @ moves
-        moves[:, d:, d] += offset
-        Q = lift @ Q @ lift.mT
-        Q[:, d:, d:] += scatter
-    move[:, :n, :d] = moves[:, :, :d]
-    move[:, :n, n] = moves[:, :, d]
-    move[:, n, n] = 1.0
-    noise[:, :n, :n] = roots_of(Q)[0]
-    B = np.eye(len(R), n + 1, k=n - len(R))
-    later = slice(min(1, T - 1), None)  # the kernel wants at least one step
-    model = Roots(move[later], B, noise[later], roots_of(R[None])[0][0], move[0, :, n].copy(), noise[0])
-    return passes.forward(model, record.y, smoothing, gains=True)
+    dt, c, eye = np.diff(record.t, prepend=record.t[0]), c.copy(), np.eye(len(record.size))
+    Q = Q + dt[:, None, None] * (record.slack * eye)
+    c[record.first], Q[record.first] = record.prior
+    B, offset, scatter = linear.sensor or (eye, 0.0, np.zeros((1, 1, 1)))
+    root_Q, root_R = roots_of(Q)[0], roots_of(R + scatter)[0]
+    model = Roots(A[1:], B, root_Q[1:], root_R, c[0], root_Q[0], c[1:])
+    return passes.forward(model, record.y - offset, smoothing, gains=True)
 
 
-def filtered(trail: passes.Trail, d: int) -> Moments:
-    return Moments(trail.means[:, :d].copy(), passes.filtered_covs(trail)[:, :d, :d].copy())
+def filtered(trail: passes.Trail) -> Moments:
+    return Moments(trail.means, passes.filtered_covs(trail))
 
 
-def smoothed(trail: passes.Trail, d: int) -> Moments:
-    means, covs, _ = passes.backward(trail, lags=False)
-    return Moments(means[:, :d], covs[:, :d, :d])
+def smoothed(trail: passes.Trail) -> Moments:
+    return Moments(*passes.backward(trail, lags=False)[:2])
 
 
 def beliefs(system: System, method: Method, record: Record, guide: Guide, at: Array) -> list[Moments]:
@@ -276,7 +252,7 @@ def beliefs(system: System, method: Method, record: Record, guide: Guide, at: Ar
     linear = linearise(system, method, record, Guide(guide.start, guide.after.rows(source)))
     trail = run_filter(require_finite(linear), system.R, record, smoothing=True)
     asked = np.searchsorted(t, at, "right") - 1
-    return [found(trail, len(record.size)).rows(asked) for found in (filtered, smoothed)]
+    return [filtered(trail).rows(asked), smoothed(trail).rows(asked)]
 
 
 def require_finite(linear: Linear) -> Linear:
@@ -290,11 +266,11 @@ def require_finite(linear: Linear) -> Linear:
 
 def interpolated(t: Array, y: Array, otherwise: Array) -> Array:
     """The columns of y with their gaps filled by straight lines. A column with no reading takes `otherwise`."""
-    seen = ~np.isnan(y.T)
-    lines = [
-        np.interp(t, t[k], v[k]) if k.any() else np.full(len(t), x) for v, k, x in zip(y.T, seen, otherwise)
-    ]
-    return np.stack(lines, axis=1)
+    lines = np.tile(otherwise, (len(t), 1))
+    for j, seen in enumerate(~np.isnan(y.T)):
+        if seen.any():
+            lines[:, j] = np.interp(t, t[seen], y[seen, j])
+    return lines
 
 
 def typical_gap(*times: Array) -> float:

@@ -7,7 +7,6 @@ flat prior. For a sample's mean that divides the squares by N − 3, which gives
 """
 
 import copy
-from collections import deque
 from itertools import pairwise
 
 import numpy as np
@@ -69,8 +68,8 @@ def stretched(top: Search) -> Array:
                 if trial is None:
                     break
                 walker.point = trial
-                if before:
-                    deque(walker.climb(drift & (np.arange(len(u)) != i)), maxlen=0)
+                if before:  # most walks end at their first step, which need not be exact
+                    list(walker.climb(drift & (np.arange(len(u)) != i)))
                 if (fall := walker.point.cost - top.point.cost) > 4:
                     break
                 beyond.append((walker.point.u - u) * np.sqrt(1 / (2 * max(fall, 2)) - 1 / distance**2))

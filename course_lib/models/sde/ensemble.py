@@ -4,6 +4,7 @@ Far ahead, an oscillator's states spread round its cycle. One Gaussian cannot fo
 """
 
 import numpy as np
+from numpy.linalg import norm
 
 from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
 from course_lib.models.linear_sde import Moments
@@ -29,9 +30,7 @@ def correct(system: System, t: Array, beliefs: Moments, size: Array, dt: float) 
             move = f * h + np.einsum("...ij,...j->...i", root, rng.normal(0, np.sqrt(h), x.shape))
             change = h * (rows_of("drift", system.drift(now + h, x + move), PATHS, d) - f)
             x = x + move + change / 2
-            bend = np.linalg.norm(change / size) / (
-                np.linalg.norm(move / size) + 1e-300
-            )  # h × the fastest rate
+            bend = norm(change / size) / (norm(move / size) + 1e-300)  # h × the fastest rate
             dt, left, steps = min(2 * dt, 0.05 * h / bend), left - h, steps + 1
         if left > 0 or not np.isfinite(x).all():
             return

@@ -96,6 +96,7 @@ class Fit:
         return self._of_values(bars.stretched(self._wary[0]))
 
     def _of_values(self, cov: Array) -> Array:
+        """A covariance of u as one of the user's parameters, about the estimate."""
         problem, best = self._search.problem, self._wary[1]
         shift = problem.values(best) - problem.values(self._search.point.u)
         # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.

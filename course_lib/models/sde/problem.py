@@ -34,9 +34,7 @@ class Problem:
         if not isinstance(guess, Mapping):
             raise ValueError(f"guess must be a dict, like {{'a': 1.0}}; got {guess!r:.60}.")
         self.like = {name: as_array(f"guess[{name!r}]", value) for name, value in guess.items()}
-        self.names = [
-            f"{k}{list(i) or ''}" for k, array in self.like.items() for i in np.ndindex(array.shape)
-        ]
+        self.names = [f"{k}{list(i) or ''}" for k, part in self.like.items() for i in np.ndindex(part.shape)]
         values = np.concatenate([[], *(array.ravel() for array in self.like.values())])
         self.clocks, record = runs
         (T, columns), d, self.count = record.y.shape, len(record.size), len(values)
@@ -54,7 +52,7 @@ class Problem:
             self.names += [f"sigma[{j}]" if columns > 1 else "sigma" for j in range(columns)]
             values = np.r_[values, noise]
         elif len(self.sigma) not in (1, columns) or (self.sigma < 0).any():
-            raise ValueError(f"sigma must be one number, or one for each of {columns} columns; all ≥ 0.")
+            raise ValueError(f"sigma must be one number, or one for each of {columns} columns, all ≥ 0.")
         if (read := np.isfinite(record.y).sum()) <= len(values) + d * len(record.first):
             raise ValueError(f"{read} readings are too few for {len(values)} parameters and the first state.")
         self.columns = columns
@@ -83,9 +81,8 @@ class Problem:
 
     def _system(self, values: Array, drift: Function | None = None) -> System:
         p, f, L, observe = self.named(values), drift or self.drift, self.diffusion, self.observe
-        return System(
-            lambda t, x: f(t, x, p), lambda t, x: L(t, x, p), None, observe and (lambda x: observe(x, p))
-        )
+        sensor = observe and (lambda x: observe(x, p))
+        return System(lambda t, x: f(t, x, p), lambda t, x: L(t, x, p), None, sensor)
 
     def _classify(self, functions: dict[str, Any], values: Array, record: Record) -> None:
         """Try the functions on a few states, to see what each parameter does."""
@@ -94,9 +91,8 @@ class Problem:
         rows = np.linspace(0, len(record.t) - 1, n).astype(int)
         x = record.rough[rows] * 1.01 + 0.1 * record.size * np.abs(np.sin(np.arange(n * d))).reshape(n, d)
         t, p = record.t[rows], self.named(values)
-        self.drift, self.diffusion = (
-            _vetted(name, functions[name], t, x, p, d) for name in ("drift", "diffusion")
-        )
+        self.drift = _vetted("drift", functions["drift"], t, x, p, d)
+        self.diffusion = _vetted("diffusion", functions["diffusion"], t, x, p, d)
         self.observe = functions["observe"]
         if self.observe is not None:
             _vetted("observe", self.observe, t, x, p, self.columns)

@@ -137,7 +137,7 @@ class Search:
                     return
                 if passes > 1:  # a nudge may have changed a gap's steps, and a longer one drowns that jump
                     self.aim *= 50
-                    self.nudges *= 50
+                    self.nudges = 50 * self.nudges
                 passes, caution = THOROUGH, 1.0
 
     def ranges(self, blur: float = 30.0) -> Array:
@@ -151,10 +151,8 @@ class Search:
         base = self.point if passes == 1 else self._nudged(0, 0.0, passes)
         if base is None:
             return self.score(free, 1)
-        self.slopes, self.nudges = (
-            np.zeros((len(free), 2 * len(base.z))),
-            self.nudges.copy(),
-        )  # copies share it
+        self.nudges = self.nudges.copy()  # a copy of the search must leave the original's alone
+        self.slopes = np.zeros((len(free), 2 * len(base.z)))
         for i in np.flatnonzero(free).tolist():
             self.slopes[i] = self._slopes(i, base, passes)
         self.information = self.slopes @ self.slopes.T

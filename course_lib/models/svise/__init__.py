@@ -85,10 +85,8 @@ def train(
 
     # Far from zero, 1, x and x² look alike, and a law may be shorter in powers of x − c. So we search in both.
     origin = np.r_[start.origin(curve(rough.grid.times)), np.zeros(d - B.shape[1])]
-    offers = [
-        problem.candidates(terms, order, known, keep, price)
-        for terms in dict.fromkeys([xi, xi.about(origin)])
-    ]
+    spellings = dict.fromkeys([xi, xi.about(origin)])
+    offers = [problem.candidates(terms, order, known, keep, price) for terms in spellings]
     searches = [Search(*start.pose(rough, curve, sigma, offer), max_steps) for offer in offers]
     return _states(searches, offers[0].xi)
 

@@ -47,9 +47,8 @@ def rivals(search: Search) -> tuple[tuple[Rival, ...], Array]:
             # Against a law with no terms, a term is measured by the path's own speed.
             difference = np.linalg.norm((theta.ravel() - ours) / sizes) / (np.linalg.norm(ours / sizes) or 1)
             if difference > DIFFERENT or not set(best.law) <= set(law):
-                found.append(
-                    Rival(max(extra, 0), theta, equations(offered.xi, theta, std), float(difference))
-                )
+                written = equations(offered.xi, theta, std)
+                found.append(Rival(max(extra, 0), theta, written, float(difference)))
     variances[list(best.law)] = 0
     return tuple(found[::-1]), variances
 

@@ -131,9 +131,8 @@ class Grid(NamedTuple):
         counts = np.add.reduceat(np.isfinite(y).astype(float), first)
         means = np.add.reduceat(np.nan_to_num(y), first) / np.maximum(counts, 1)
         dt = np.diff(centres, prepend=0.0) * ~record.fresh[first]
-        return cls(
-            centres, dt, means, counts, np.nansum((y - means[node]) ** 2, axis=0), (centres[None],) * 3
-        )
+        scatter = np.nansum((y - means[node]) ** 2, axis=0)
+        return cls(centres, dt, means, counts, scatter, (centres[None],) * 3)
 
     @property
     def intervals(self) -> int:

@@ -53,9 +53,7 @@ class Fit:
         if xi == self.xi:
             return self
         same = dict(zip(xi.terms, np.eye(len(xi.terms))))
-        spelling = np.array(
-            [same[term] if term in same else xi.coefficients(term)[0] for term in self.xi.terms]
-        )
+        spelling = np.array([same[k] if k in same else xi.coefficients(k)[0] for k in self.xi.terms])
         each_row, found = np.kron(np.eye(len(self.D)), spelling).T, copy.copy(self)
         found.xi, found.theta, found.centred = xi, self.theta @ spelling, self
         found.covariance, found._places = each_row @ self.covariance @ each_row.T, each_row @ self._places
@@ -188,9 +186,8 @@ class Measured(Fit):
         self.rivals, left_out = doubts.rivals(search)
         self.alike = doubts.alike(search)
         self.theta = search.problem.candidates.theta(law, found.params["theta"])
-        self.covariance = self._places @ found.cov[: len(law), : len(law)] @ self._places.T + np.diag(
-            left_out
-        )
+        own = found.cov[: len(law), : len(law)]
+        self.covariance = self._places @ own @ self._places.T + np.diag(left_out)
         self.D[-len(found.params["L"]) :] = found.params["L"] ** 2
         self.sigma, self.loglik, self.check = found.sigma, found.loglik, found.check
         failure = search.failure or ("" if found.converged else found.stopped)

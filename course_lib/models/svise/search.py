@@ -137,9 +137,8 @@ class Search:
         start = self.start._replace(m=between(coarse.times, self.start.m, finer.grid.times))
         guess = best.guess._replace(m=between(coarse.times, best.guess.m, finer.grid.times))
         point = final(chain([None], descend(finer, guess, TRIAL_STEPS)))
-        self.resolved = bool(
-            point and ((point.ahead.mu - best.ahead.mu) ** 2 < best.covariance.diagonal()).all()
-        )
+        moves = (point.ahead.mu - best.ahead.mu) ** 2 / best.covariance.diagonal() if point else np.inf
+        self.resolved = bool(np.all(moves < 1))
         if self.resolved or not point or self.refinements == REFINEMENTS:
             return False
         self.problem, self.start, self.tried = finer, start, {}
