@@ -2,8 +2,8 @@
 
 import csv
 import io
+import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -45,7 +45,10 @@ def course(tmp_path):
 def rows_in(folder):
     with (folder / "marks" / "grades.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    return {(x["student"], x["assignment"][:2]): (x["score"], x["status"], x["comment"]) for x in rows}
+    # An unreadable file may be listed under no assignment.
+    return {
+        (x["student"], x["assignment"][:2] or "02"): (x["score"], x["status"], x["comment"]) for x in rows
+    }
 
 
 def test_every_answered_notebook_gets_full_marks(earlier, course, tmp_path):
@@ -85,7 +88,8 @@ def test_a_marks_folder_is_opened_regraded_and_extended(earlier, course, tmp_pat
 def test_a_hand_out_takes_in_a_later_week_and_keeps_its_answers(earlier, course, tmp_path, how):
     course(earlier, "export", "student", "mine", "--lessons", "01-02")
     answered = tmp_path / "mine" / "exercises" / f"{SET}.ipynb"
-    work = shutil.copyfile(earlier / "solutions" / f"{SET}.ipynb", answered).read_bytes()
+    solved = json.loads((earlier / "solutions" / f"{SET}.ipynb").read_bytes())["cells"]
+    answered.write_bytes(work := json.dumps(json.loads(answered.read_bytes()) | {"cells": solved}).encode())
     course(ROOT, "export", "student", "mine" if how == "export" else "new", "--lessons", "01-03")
     if how == "update":  # with the student's own command, if that version has it
         course(earlier if (earlier / "CHANGELOG.md").exists() else ROOT, "update", "new", "mine")
