@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -47,7 +48,11 @@ def handed_in(student):
 
 
 def run(folder, *arguments):
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])  # nbgrader runs alembic
+    command, env = [sys.executable, *arguments], os.environ | {"PATH": path}
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-3000:])
 
 
 def write(notebook, path):

@@ -9,7 +9,7 @@ from course_lib.assignments import Assignment
 from course_lib.grading import limits
 from course_lib.grading.files import File, Parts, decoded, files_in
 from course_lib.grading.names import Origin, Student, origins, personal
-from course_lib.grading.record import NAMELESS, Record, Work
+from course_lib.grading.record import NAMELESS, SEVERAL, Record, Work
 from course_lib.grading.sheets import plain
 from course_lib.grading.submission import Submission, Unmarkable, Unrelated, read_submissions
 
@@ -146,8 +146,7 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
     if faults := [f"{file.parts[-1]}: " * (len(left) > 1) + file.fault for file in left if file.fault]:
         work.doubt = " ".join(faults[:5])
     elif len(authors) > 1 and not signed and len({file.digest for file in candidates}) > 1:
-        cause = "Its answers bear different names. If they are several students', grade that folder alone."
-        work.file, work.doubt = _listed(candidates), f"{cause} If not, give the one to be marked."
+        work.file, work.doubt = _listed(candidates), SEVERAL
     elif len({file.digest for file in left}) > 1:
         work.doubt = f"{len(left)} different files answer this assignment. Give the one to be marked alone."
     else:

@@ -20,6 +20,7 @@ NAME = "record.sqlite"
 _SET_UP = """PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
 BEGIN EXCLUSIVE; CREATE TABLE IF NOT EXISTS kept (key TEXT PRIMARY KEY, value TEXT); COMMIT"""
 NAMELESS = "Its name does not say whose it is. Name it after the student, and give it again."
+SEVERAL = "Its answers bear different names. Grade that folder alone if they are several students', or else one file."
 
 
 @dataclass(slots=True, eq=False)

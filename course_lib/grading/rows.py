@@ -6,7 +6,7 @@ from datetime import datetime
 
 from course_lib.grading.adjustments import Line, Maxima
 from course_lib.grading.names import LASTING_IDS, Student
-from course_lib.grading.record import NAMELESS, Record, Work
+from course_lib.grading.record import NAMELESS, SEVERAL, Record, Work
 from course_lib.grading.sheets import as_text, sheet_bytes
 
 COLUMNS = "student id assignment score max_score status marked notes comment file feedback"
@@ -30,15 +30,25 @@ class Row:
 
 def rows_of(record: Record, lines: dict[int, list[Line]], maxima: Maxima) -> list[Row]:
     places: dict[tuple[str, str], list[tuple[Work, list[Line]]]] = defaultdict(list)
-    claimed = {work.digest: index for index, work in enumerate(record.works) if work.doubt != NAMELESS}
     for index, work in enumerate(record.works):
-        renamed = work.doubt == NAMELESS and claimed.get(work.digest, 0) > index
-        if lines[index] or ((work.file or work.doubt) and not renamed):
+        if lines[index] or ((work.file or work.doubt) and not _claimed(record.works, index)):
             if (unknown := places.get((work.who, ""))) and work.file in ("", unknown[-1][0].file):
                 del places[work.who, ""]  # it has been given an assignment since
             places[work.who, work.assignment].append((work, lines[index]))
     rows = [_row(works, record, maxima.get(name, {})) for (_, name), works in places.items()]
     return sorted(rows, key=lambda row: (row.assignment, row.name.casefold()))
+
+
+def _claimed(works: list[Work], index: int) -> bool:
+    """Whether a file of nobody's, or a folder of several people's, has since been given under their names."""
+    work = works[index]
+    if work.doubt not in (NAMELESS, SEVERAL):
+        return False
+    later = [x for x in works[index + 1 :] if x.assignment == work.assignment and x.doubt != work.doubt]
+    if work.doubt == NAMELESS:
+        return any(other.digest == work.digest for other in later)
+    endings = tuple(f"/{other.file}" for other in later)
+    return all(f"/{path}".endswith(endings) for path in work.file.split("; ")[:5])
 
 
 def _row(history: list[tuple[Work, list[Line]]], record: Record, maxima: dict[str, float]) -> Row:

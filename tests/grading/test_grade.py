@@ -216,6 +216,14 @@ def test_a_nameless_file_leaves_no_row_once_it_is_given_under_a_name(tmp_path):
     assert scores(result) == {("ada", "02"): FIRST.marks, ("zoe", "02"): FIRST.marks}
 
 
+def test_a_folder_of_several_students_leaves_no_row_once_it_is_graded_alone(tmp_path):
+    room = {"bo.ipynb": worth(2), "cy.ipynb": worth(4)}
+    download = {f"Room 4/{name}": room[name] for name in room} | {"ada.ipynb": worth(2)}
+    assert scores(graded(tmp_path, download)) == {("ada", "02"): 2, ("Room 4", "02"): "?"}
+    for files in (room, download):
+        assert scores(graded(tmp_path, files)) == {("ada", "02"): 2, ("bo", "02"): 2, ("cy", "02"): 4}
+
+
 def test_a_folder_that_names_nobody_has_a_row_for_each_week_that_it_answers(tmp_path):
     other = ipynb(["def two_years_ahead(*x): return 1", "def best_growth_rate(*x): return 1"])
     files = {"old/01.ipynb": other, "old/02.ipynb": worth(FIRST.marks), "ada/a.ipynb": worth(FIRST.marks)}

@@ -145,8 +145,9 @@ def test_the_gradescope_zip_as_gradescope_runs_it(tmp_path):
 
 
 @pytest.mark.slow
-def test_real_nbgrader_generates_and_autogrades(tmp_path):
+def test_real_nbgrader_generates_and_autogrades(tmp_path, monkeypatch):
     api = pytest.importorskip("nbgrader.api")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # nbgrader runs alembic
     course("export", "nbgrader", tmp_path, "--lessons", "03")
 
     def nbgrader(command):
