@@ -4,7 +4,7 @@ The sensor is yours to choose. It enters as `log_evidence`, of shape (T, K), who
 log p(x_t | S_t = k). A missing reading is a row of NaN, and −inf rules a state out.
 
 Lesson 07 builds the textbook form. But a state that falls to probability 1e-400 may yet be the only one that
-fits later. So the logarithm of a faint prediction moves into the log evidence, and −1 marks its place.
+fits later. So a faint prediction is stored as its logarithm, which its minus sign tells from a probability.
 """
 
 import math
@@ -18,6 +18,7 @@ from course_lib.numerics.jit import kernel
 from course_lib.numerics.validate import Array, as_floats, as_matrix, as_series, as_vector
 
 FAINT = 1e-140  # underflow loses under 1e-28 of a predicted probability that is above this
+FEW = 10  # states, up to which a loop is quicker than a call to BLAS
 
 
 class Model(NamedTuple):
@@ -43,11 +44,16 @@ def forward_backward(model: Model, log_evidence: ArrayLike) -> Beliefs:
         if (rows < 0).any() or (np.abs(rows.sum(axis=-1) - 1) > 1e-8).any():
             raise ValueError(f"{name} must hold probabilities that sum to 1, got {rows}.")
     evidence = _as_evidence(regular(log_evidence, "log_evidence"), len(initial))
-    filtered, smoothed = np.empty((2, *evidence.shape))
-    loglik, t = _forward_backward(initial, transition, evidence, filtered, smoothed)
+    level = _level(evidence)
+    filtered = np.exp(evidence)  # here, since NumPy's exp is vectorised and numba's is not
+    smoothed = np.empty_like(filtered)
+    with np.errstate(divide="ignore"):
+        smoothed[0] = np.where(initial < FAINT, np.log(initial), initial)
+    loglik, t = _forward(transition, evidence, filtered, smoothed)
     if t >= 0:
         raise ValueError(f"Row {t} of log_evidence is impossible: it rules out every state within reach.")
-    return Beliefs(filtered, smoothed, float(loglik))
+    _backward(transition, evidence, filtered, smoothed)
+    return Beliefs(filtered, smoothed, float(level + loglik))
 
 
 def _as_evidence(log_evidence: Any, states: int) -> Array:
@@ -66,83 +72,107 @@ def _as_evidence(log_evidence: Any, states: int) -> Array:
 
 
 @kernel
-def _forward_backward(
-    initial: Array, M: Array, log_e: Array, alpha: Array, smoothed: Array
-) -> tuple[float, int]:
-    """Fill in the filtered α and the smoothed α λ. Returns log p(x), and the first impossible row or −1.
+def _level(log_e: Array) -> float:
+    """Take each row's largest entry from it, and return the sum of those."""
+    total = 0.0
+    for t in range(len(log_e)):
+        top = -1e300
+        for k in range(log_e.shape[1]):
+            top = max(top, log_e[t, k])
+        for k in range(log_e.shape[1]):
+            log_e[t, k] -= top
+        total += top
+    return total
 
-    `log_e` is overwritten.
+
+@kernel
+def _forward(M: Array, log_e: Array, alpha: Array, predicted: Array) -> tuple[float, int]:
+    """Turn the evidence in `alpha` into the filtered α, and fill in the predictions after the first.
+
+    Returns log p(x), and the first impossible row or −1.
     """
     T, K = log_e.shape
-    predicted = smoothed  # the backward pass overwrites each prediction once it has served
-    arrivals = M.T.copy()
     shares = np.empty(K)
-    loglik = top = 0.0  # p(x_t | the past) is c exp(top)
-    c = product = 1.0  # of the c that are not yet in loglik: one slow logarithm serves many steps
+    ahead = np.empty(K)
+    loglik = 0.0
+    product = 1.0  # of the c that are not yet in loglik: one slow logarithm serves many steps
     for t in range(T):
-        for k in range(K):  # predict: a sum
-            p = initial[k] if t == 0 else 0.0
-            for j in range(K if t else 0):
-                p += alpha[t - 1, j] * arrivals[k, j]
-            if p < FAINT and t > 0:
-                routes = _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares)
-                log_e[t, k] += routes - top - math.log(c)
-            elif p < FAINT:
-                log_e[t, k] += np.log(p)
-            predicted[t, k] = p if p >= FAINT else -1.0
-        top = -math.inf
-        for k in range(K):
-            top = max(top, log_e[t, k])
-        if top == -math.inf:
-            return loglik, t
-        c = 0.0
+        c = 0.0  # p(x_t | the past) is c exp(shift)
+        shift = 0.0
         for k in range(K):  # update: a product
-            p = abs(predicted[t, k]) * math.exp(log_e[t, k] - top)
-            alpha[t, k] = p
-            c += p
+            p = predicted[t, k]
+            alpha[t, k] *= p if p > 0 else math.exp(p)
+            c += alpha[t, k]
+        if c < FAINT:
+            c, shift = 1.0, _shares(predicted[t], log_e[t], np.ones(K), alpha[t])
+            if shift == -math.inf:
+                return loglik, t
+        if K > FEW:  # predict: a sum
+            np.dot(alpha[t], M, ahead)
+        else:
+            for k in range(K):
+                p = 0.0
+                for j in range(K):
+                    p += alpha[t, j] * M[j, k]
+                ahead[k] = p
         for k in range(K):
             alpha[t, k] *= 1 / c
-        loglik += top
+            p = ahead[k] * (1 / c)
+            if p < FAINT:
+                p = _shares(predicted[t], log_e[t], M[:, k], shares) - shift - math.log(c)
+            if t + 1 < T:
+                predicted[t + 1, k] = p
+        loglik += shift
         product *= c
-        if not FAINT < product < 1 / FAINT:
+        if product < FAINT:
             loglik += math.log(product)
             product = 1.0
-
-    lam = np.ones(K)
-    prior = np.empty(K)
-    rescued = np.zeros(K)  # belief that comes back through faint states, where λ would overflow
-    for t in range(T - 1, -1, -1):
-        for k in range(K):
-            prior[k] = predicted[t, k]
-            smoothed[t, k] = alpha[t, k] * lam[k] + rescued[k]
-            lam[k] = rescued[k] = 0.0
-        for k in range(K if t else 0):
-            if prior[k] > 0:
-                weight = smoothed[t, k] / prior[k]  # e λ / c
-                for j in range(K):
-                    lam[j] += arrivals[k, j] * weight
-            elif smoothed[t, k] > 0:
-                _routes(predicted[t - 1], log_e[t - 1], arrivals[k], shares)
-                for j in range(K):
-                    rescued[j] += shares[j] * smoothed[t, k]
     return loglik + math.log(product), -1
 
 
 @kernel
-def _routes(predicted: Array, log_e: Array, arrivals: Array, shares: Array) -> float:
-    """log Σ_j predicted(j) e(j) M_jk for one state k, with no underflow. `shares` gets each j's share."""
+def _backward(M: Array, log_e: Array, alpha: Array, beliefs: Array) -> None:
+    """Turn the predictions in `beliefs` into the smoothed α λ, from the last to the first."""
+    T, K = log_e.shape
+    shares = np.empty(K)
+    weights = np.empty(K)  # e λ / c
+    lam = np.ones(K)
+    rescued = np.zeros((T, K))  # belief that comes back through faint states, where λ would overflow
+    for t in range(T - 1, -1, -1):
+        for k in range(K):
+            prior = beliefs[t, k]
+            belief = beliefs[t, k] = alpha[t, k] * lam[k] + rescued[t, k]
+            weights[k] = belief * (1 / prior) if prior > 0 else 0.0
+            if prior < 0 and belief > 0 and t > 0:
+                _shares(beliefs[t - 1], log_e[t - 1], M[:, k], shares)
+                for j in range(K):
+                    rescued[t - 1, j] += shares[j] * belief
+        if K > FEW:
+            np.dot(M, weights, lam)
+        else:
+            for j in range(K):
+                total = 0.0
+                for k in range(K):
+                    total += M[j, k] * weights[k]
+                lam[j] = total
+
+
+@kernel
+def _shares(predicted: Array, log_e: Array, weights: Array, shares: Array) -> float:
+    """log Σ_j predicted(j) e(j) weights(j), with no underflow. `shares` gets each j's share of the sum."""
     top = -math.inf
     for j in range(len(shares)):
         shares[j] = -math.inf
-        if arrivals[j] > 0:
-            shares[j] = math.log(abs(predicted[j])) + log_e[j] + math.log(arrivals[j])
+        if weights[j] > 0:
+            p = predicted[j]
+            shares[j] = (math.log(p) if p > 0 else p) + log_e[j] + math.log(weights[j])
             top = max(top, shares[j])
-    if top == -math.inf:
-        return top
     total = 0.0
     for j in range(len(shares)):
-        shares[j] = math.exp(shares[j] - top)
+        shares[j] = math.exp(shares[j] - top) if shares[j] > -math.inf else 0.0
         total += shares[j]
+    if total == 0:
+        return top
     for j in range(len(shares)):
         shares[j] /= total
     return top + math.log(total)
