@@ -237,6 +237,17 @@ def test_a_climb_reaches_the_top_where_roots_near_one_make_the_likelihood_rough(
     assert np.ptp([fit.loglik for fit in fits]) < 0.005
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_no_peak_beside_a_notch_beats_the_fit(seed):
+    x = np.random.default_rng(seed).normal(size=120)  # so all four roots are spare
+    heights = []
+    for angle in np.linspace(0.1, 3.04, 250):
+        for size, offset in ((0.9, 0), (0.98, 0.04), (0.98, -0.04)):
+            ar = [2 * size * np.cos(angle + offset), -size * size]
+            heights.append(arma.loglik(Model(ar, [-2 * np.cos(angle), 1], 0.9 * x.var(), x.mean()), x))
+    assert arma.fit(x, p=2, q=2).loglik >= max(heights)
+
+
 def test_a_fit_checks_its_own_residuals():
     x = np.where(np.arange(300) % 9, arma.simulate(ARMA21, 300), nan)
     for sign in (1, -1):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.arma import recursion
+from course_lib.models.arma.climb import unfolded
 from course_lib.models.arma.recursion import Indices
 from course_lib.models.arma.search import THOROUGH, Search
 from course_lib.numerics.limits import require_memory
@@ -121,8 +122,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     rounded, sign = _unit_free(z)
     search = Search(rounded, ends)
     orders = list(np.ndindex(p + 1, q + 1)) if p + q <= THOROUGH else [(p, q)]
-    summits = (search.best(*order) for order in orders)
-    theta, _, converged = final(reported(summits, "ARMA", len(orders), progress))
+    summits = (search.summits(*order)[0] for order in orders)
+    _, theta, converged = final(reported(summits, "ARMA", len(orders), progress))
     exact = Search(sign * z, ends)
     cost, sigma2 = exact.measure(theta, p)
     if sigma2 < (1e-11 if converged else 1e-6):  # of the series' own variance
@@ -132,12 +133,13 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
         )
     sigma2 *= scale**2
     mean = centre + sign * scale * theta.item(-1)
-    model = Model(recursion.ar_coefficients(theta[:p]), theta[p:-1], sigma2, mean)
+    ar, ma = np.split(unfolded(theta, p)[:-1], [p])
+    model = Model(ar, ma, sigma2, mean)
     errors = search.standard_errors(theta, p)
     std_errors = Model(errors[:p], errors[p:-2], sigma2 * errors.item(-1), scale * errors.item(-2))
     n = len(seen)
     height = -float(cost) - n / 2 * (math.log(2 * math.pi / n) + 1) - n * math.log(scale)
-    misses = exact.scratch[0]  # the residuals, up to a factor; at the best σ² their mean square is 1
+    misses = exact.errors  # the residuals, up to a factor; at the best σ² their mean square is 1
     misses = np.where(np.isnan(x), np.nan, sign * misses / np.sqrt(misses @ misses / n))
     check = check_errors(np.split(misses, ends[:-1]))
     stopped = "no start climbed higher" if converged else "the last climb was still rising. Try a lower order"
@@ -149,16 +151,17 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
 
 def simulate(model: Model, T: int, seed: Seed = 0) -> Array:
     """T values, stationary from the first. One seed gives every model the same standardised shocks."""
-    a, b, sigma2, mean = _stationary(model)
+    from scipy.signal import lfilter  # slow to import
+
+    ar, ma, sigma2, mean = _stationary(model)
     rng = as_rng(seed)
     T = as_count("T", T)
     require_memory(3 * T, f"{T:,} steps", "Simulate fewer.")
     shocks = rng.normal(size=T)
-    draws = rng.normal(size=len(a) + 1)
-    variances, axes = np.linalg.eigh(recursion.stationary_covariance(a, b), UPLO="U")
-    state = axes @ (np.sqrt(variances.clip(0)) * (draws @ axes))
-    state[-1] = 0
-    return mean + math.sqrt(sigma2) * recursion.respond(a, b, state, shocks)
+    a, b, P = recursion.stationary(ar, ma)
+    variances, axes = np.linalg.eigh(P, UPLO="U")
+    state = axes @ (np.sqrt(variances.clip(0)) * (rng.normal(size=len(P)) @ axes))
+    return mean + math.sqrt(sigma2) * lfilter(np.append(1, b), np.append(1, -a), shocks, zi=state[:-1])[0]
 
 
 def autocorrelation(model: Model, lags: int) -> Array:
@@ -209,22 +212,14 @@ def _coefficients(model: Model) -> tuple[Array, Array]:
 
 
 def _stationary(model: Model) -> tuple[Array, Array, float, float]:
-    """The checked model, with a and b padded to one length."""
     ar, ma = _coefficients(model)
-    r = max(len(ar), len(ma), 1)
-    a = np.zeros(r)
-    b = np.zeros(r)
-    a[: len(ar)] = ar
-    b[: len(ma)] = ma
-    if not 0.5 < recursion.variance(a, b) < recursion.MAX_VARIANCE:
-        if not recursion.is_stationary(a):
-            largest = np.abs(roots(model)[0]).max()
-            raise ValueError(f"ar is not stationary: it has a root of size {largest:.6g}, not below 1.")
+    if not recursion.is_stationary(ar, ma):
+        largest = np.abs(roots(model)[0]).max(initial=0)
         raise ValueError(
-            f"ar is not stationary within rounding, or ma is huge: the variance of the series "
-            f"must be below {recursion.MAX_VARIANCE:g} times sigma2."
+            f"ar is not stationary, or too nearly so: its largest root has size {largest:.6g}. "
+            f"It must be below 1, and the series' variance below {recursion.MAX_VARIANCE:g} times sigma2."
         )
-    return a, b, as_positive("sigma2", model.sigma2), as_scalar("mean", model.mean)
+    return ar, ma, as_positive("sigma2", model.sigma2), as_scalar("mean", model.mean)
 
 
 def _joined(sequences: Sequence[ArrayLike]) -> tuple[Array, Indices]:

@@ -4,7 +4,7 @@ The state s_t lists what the past has already contributed to X_t, X_t+1, ..., so
 
     X_t − μ = s_t[0] + ε_t        s_t+1[i] = s_t[i+1] + a[i] (X_t − μ) + b[i] ε_t.
 
-`a` and `b` are padded with zeros to one length r ≥ 1. The state has a last entry s_t[r] that is always zero.
+a and b are `ar` and `ma`, padded with zeros to one length r ≥ 1. The last entry s_t[r] is always zero.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ MAX_VARIANCE = 1e13
 
 @kernel
 def sweep(
-    a: Array, b: Array, mean: float, x: Array, ends: Indices, predicted: Array, spread: Array
+    ar: Array, ma: Array, mean: float, x: Array, ends: Indices, predicted: Array, spread: Array
 ) -> tuple[float, float, int]:
     """Fill in the mean and standard deviation of each x_t given its past.
 
@@ -30,20 +30,15 @@ def sweep(
     variance V_t. `x` holds the sequences end to end. Returns Σ log V_t, Σ v_t²/V_t and how many terms they
     have. Both sums are NaN if the model is too near a unit root.
     """
+    a, b, prior = stationary(ar, ma)
     r = len(a)
-    prior = stationary_covariance(a, b)
     if not 0.5 < prior[0, 0] + 1 < MAX_VARIANCE:
         return np.nan, np.nan, 0
     k = np.zeros(r)  # k[i] = Cov(s_t[i+1] + b[i] ε_t, v_t)
     gain = np.zeros(r)
-    log_det = 0.0
-    det = 1.0
-    squares = 0.0
-    n = 0
-    V = 1.0
-    std = 1.0
-    precision = 1.0
-    start = 0
+    log_det = squares = 0.0
+    det = V = std = precision = 1.0
+    n = start = 0
     for end in ends:
         m = np.zeros(r + 1)
         P = prior.copy()
@@ -89,20 +84,19 @@ def sweep(
 
 
 @kernel
-def variance(a: Array, b: Array) -> float:
-    """Var X, or infinity if the model is not stationary."""
-    return stationary_covariance(a, b)[0, 0] + 1 if is_stationary(a) else np.inf
-
-
-@kernel
-def stationary_covariance(a: Array, b: Array) -> Array:
-    """The upper triangle of the covariance P of the state that a step with nothing observed leaves unchanged:
+def stationary(ar: Array, ma: Array) -> tuple[Array, Array, Array]:
+    """a, b, and the upper triangle of the covariance P that a step with nothing observed leaves unchanged:
 
         P[i,j] = P[i+1,j+1] + (a[i] + b[i])(a[j] + b[j]) + a[i] c[j+1] + a[j] c[i+1] + a[i] a[j] c[0],
 
     where c is the first row of P. Summing down each diagonal leaves r linear equations for c.
     """
-    r = len(a)
+    r = max(len(ar), len(ma), 1)
+    a = np.zeros(r)
+    b = np.zeros(r)
+    for i in range(r):
+        a[i] = ar[i] if i < len(ar) else 0.0
+        b[i] = ma[i] if i < len(ma) else 0.0
     system = np.zeros((r + 1, r + 1))
     c = np.zeros(r + 1)
     for lag in range(r + 1):
@@ -119,18 +113,16 @@ def stationary_covariance(a: Array, b: Array) -> Array:
         for j in range(i, r):
             feedback = a[i] * c[j + 1] + a[j] * c[i + 1] + a[i] * a[j] * c[0]
             P[i, j] = P[i + 1, j + 1] + (a[i] + b[i]) * (a[j] + b[j]) + feedback
-    return P
+    return a, b, P
 
 
 @kernel
-def respond(a: Array, b: Array, s: Array, shocks: Array) -> Array:
-    """X_t − μ for these shocks, from the state s, which is overwritten."""
-    x = np.zeros(len(shocks))
-    for t in range(len(shocks)):
-        x[t] = s[0] + shocks[t]
-        for i in range(len(a)):
-            s[i] = s[i + 1] + a[i] * x[t] + b[i] * shocks[t]
-    return x
+def coefficients(c: Array) -> None:
+    """Levinson's recursion: replace partial correlations by the AR coefficients that have them."""
+    for n in range(len(c)):
+        for i in range((n + 1) // 2):
+            j = n - 1 - i
+            c[i], c[j] = c[i] - c[n] * c[j], c[j] - c[n] * c[i]
 
 
 @kernel
@@ -138,32 +130,17 @@ def partial_correlations(ar: Array) -> Array:
     """Levinson's recursion backwards. The model is stationary exactly when every result is within ±1."""
     c = ar.copy()
     for n in range(len(c) - 1, 0, -1):
-        if not abs(c[n]) < 1:
-            break
+        shrink = 1 - c[n] * c[n]
         for i in range((n + 1) // 2):
-            low = c[i]
-            high = c[n - 1 - i]
-            shrink = 1 - c[n] * c[n]
-            c[i], c[n - 1 - i] = (low + c[n] * high) / shrink, (high + c[n] * low) / shrink
+            j = n - 1 - i
+            c[i], c[j] = (c[i] + c[n] * c[j]) / shrink, (c[j] + c[n] * c[i]) / shrink
     return c
 
 
 @kernel
-def is_stationary(ar: Array) -> bool:
+def is_stationary(ar: Array, ma: Array) -> bool:
+    """Whether the model is stationary, by a margin that `sweep` can work with."""
     inside = True
     for c in partial_correlations(ar):
         inside &= abs(c) < 1
-    return inside
-
-
-@kernel
-def ar_coefficients(free: Array) -> Array:
-    """The stationary AR coefficients whose partial correlations are tanh(free)."""
-    c = free.copy()
-    for n in range(len(c)):
-        c[n] = np.tanh(c[n])
-        for i in range((n + 1) // 2):
-            low = c[i]
-            high = c[n - 1 - i]
-            c[i], c[n - 1 - i] = low - c[n] * high, high - c[n] * low
-    return c
+    return inside and 0.5 < stationary(ar, ma)[2][0, 0] + 1 < MAX_VARIANCE

@@ -1,172 +1,152 @@
 """The search for the highest maximum of an ARMA likelihood, and the curvature there.
 
 Local maxima arise where a spare AR root and a spare MA root nearly cancel, and fit some small peak or notch
-of the spectrum. So a model's starting points are the best smaller models, times such factors.
+of the spectrum. So a model's starting points are the best smaller models, with such roots added.
 """
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 
-from course_lib.models.arma.climb import climb, measure, multiplied, scan
-from course_lib.models.arma.recursion import Indices, ar_coefficients, is_stationary
+from course_lib.models.arma.climb import NEAR, Record, climb, grown, measure, unfolded
+from course_lib.models.arma.recursion import Indices
 from course_lib.numerics.validate import Array
 
-THOROUGH = 10  # up to this p + q, every smaller model is a starting point
-REACH = 25.0  # a start whose log-likelihood is further than this below the best so far is not climbed
-# Sizes of an added pair of AR roots (0 for none) and of MA roots, and how many of their angles are climbed.
-SCANS = ((0, 1.0, 3), (0.85, 0.7, 2), (0.8, 1.0, 2), (0.95, 1.0, 3), (0.98, 0.93, 2), (0.985, 1.0, 4))
-ONE = np.ones(1)  # the factor that adds no root
+THOROUGH = 14  # up to this p + q, every smaller model is a starting point
+REACH = 15.0  # a start whose log-likelihood is further than this below the best so far is seldom climbed
+BY_COST = itemgetter(0)
 
 
 class Summit(NamedTuple):
-    theta: Array  # laid out as in `climb`
     cost: float
+    theta: Array  # laid out as in `climb`
     converged: bool
 
 
-def reflected(ma: Array) -> Array:
-    """The MA part with the same autocorrelations and no root outside the unit circle."""
-    if is_stationary(-ma):
-        return ma
-    companion = np.eye(len(ma), k=-1)  # its eigenvalues are the roots
-    companion[0] = -ma
-    polynomial = np.ones(1, complex)
-    for root in np.linalg.eigvals(companion).tolist():
-        polynomial = np.convolve(polynomial, [1, -(1 / root.conjugate() if abs(root) > 1 else root)])
-    return polynomial[1:].real.copy()
-
-
-def real(root: float) -> Array:
-    """The polynomial factor with this root."""
-    return np.array([1.0, -root])
-
-
-def pairs(size: float, angles: Array) -> Array:
-    """A row for each angle: the polynomial factor with the roots size × exp(±i angle), or 1 if size is 0."""
-    factors = np.ones((len(angles), 3 if size else 1))
-    if size:
-        factors[:, 1] = -2 * size * np.cos(angles)
-        factors[:, 2] = size * size
-    return factors
+class Start(NamedTuple):
+    cost: float
+    theta: Array
+    bold: bool  # whether to climb from it even if it is out of reach
 
 
 class Search:
     """The best model of each order for standardised sequences `x`, which finish at `ends`."""
 
     def __init__(self, x: Array, ends: Indices) -> None:
-        self.n = int(np.count_nonzero(~np.isnan(x)))
-        self.data = (x, ends, self.n)
-        self.scratch = (np.zeros(len(x)), np.ones(len(x)))
-        self.summits = {(0, 0): Summit(np.zeros(1), self.measure(np.zeros(1), 0)[0], True)}
+        self.record = Record(x, ends, int(np.count_nonzero(~np.isnan(x))), np.ones(len(x)))
+        self.errors = np.zeros(len(x))  # of the point that was measured last
+        self.width = 1 / max(self.record.n, 50)  # how near the circle the data can place a root
+        self.found = {(0, 0): [Summit(0.0, np.zeros(1), True)]}
 
     def measure(self, theta: Array, p: int) -> tuple[float, float]:
         """The cost and the best σ² at one point."""
-        return measure(theta, p, *self.data, *self.scratch)
+        return measure(unfolded(theta, p), p, self.record, self.errors)
 
-    def climb(self, theta: Array, p: int, earlier: list[Summit], careful: bool) -> Summit:
-        """Climb in stages. The MA part may cross the circle freely, and is reflected back between them."""
-        known = np.empty((len(earlier), len(theta) + 1))
-        for row, summit in zip(known, earlier):
-            row[:-1] = summit.theta
-            row[-1] = summit.cost
-        best_cost = earlier[0].cost if earlier else np.inf
-        for _ in range(10):
-            theta, cost, converged = climb(theta, p, *self.data, known, best_cost, careful)
-            ma = theta[p:-1]
-            twin = reflected(ma)
-            moved = twin is not ma and np.abs(twin - ma).max() > 0.01
-            theta[p:-1] = twin
-            if cost == np.inf or (converged and not moved):
-                break
-        return Summit(theta, cost, converged)
+    def summits(self, p: int, q: int) -> list[Summit]:
+        """The highest summit of this order, and the next if there is one."""
+        if (p, q) not in self.found:
+            starts = sorted(self.starts(p, q), key=BY_COST)
+            known = np.empty((len(starts), p + q + 2))
+            ends: list[Summit] = []
+            for start in starts:
+                if start.bold or not ends or start.cost < ends[0].cost + REACH:
+                    end = Summit(*climb(start.theta, p, self.record, known[: len(ends)], 3e-3))
+                    known[len(ends)] = end.cost, *unfolded(end.theta, p)
+                    ends = sorted([*ends, end], key=BY_COST)
+            best = Summit(*climb(ends[0].theta, p, self.record, known[:0], 1e-7))
+            lower = (end for end in ends if end.cost > ends[0].cost + 0.05)
+            top = unfolded(best.theta, p)
+            apart = (end for end in lower if np.abs(unfolded(end.theta, p) - top).max() > NEAR)
+            self.found[p, q] = [best, *itertools.islice(apart, 1)]
+        return self.found[p, q]
 
-    def best(self, p: int, q: int) -> Summit:
-        """The highest of the summits reached from all the starts of this order."""
-        if (p, q) not in self.summits:
-            found = [Summit(np.zeros(p + q + 1), np.inf, False)]  # kept with the best first
-            for start, reach in self.starts(p, q):
-                if self.measure(start, p)[0] < found[0].cost + reach:
-                    found.append(self.climb(start, p, found, careful=False))
-                    found.sort(key=lambda summit: summit.cost)
-            self.summits[p, q] = self.climb(found[0].theta, p, [], careful=True)
-        return self.summits[p, q]
-
-    def grown(self, p: int, q: int, ar_factor: Array, ma_factor: Array) -> Array:
-        """The best model with room for these factors, times them: a point of order (p, q)."""
-        p = p + 1 - len(ar_factor)
-        q = q + 1 - len(ma_factor)
-        return multiplied(self.best(p, q).theta, p, ar_factor, ma_factor)
-
-    def starts(self, p: int, q: int) -> Iterator[tuple[Array, float]]:
-        """Starting points, each with how far behind it may be and still be worth a climb."""
-        # A root at zero changes nothing, so a larger model never ends below a smaller one.
-        if p and (p + q <= THOROUGH or p > q):
-            yield self.grown(p, q, real(0), ONE), REACH
-        if q and (p + q <= THOROUGH or p <= q):
-            yield self.grown(p, q, ONE, real(0)), REACH
+    def starts(self, p: int, q: int) -> Iterator[Start]:
+        # A partial correlation of zero changes nothing, so a larger model never ends below a smaller one.
+        for smaller, place, only in (((p - 1, q), p - 1, p > q), ((p, q - 1), p + q - 1, p <= q)):
+            if min(smaller) >= 0 and (p + q <= THOROUGH or only):
+                for rank, summit in enumerate(self.summits(*smaller)):
+                    theta = np.concatenate([summit.theta[:place], [0.0], summit.theta[place:]])
+                    yield Start(self.measure(theta, p)[0], theta, q > 1 and rank == 0)
         if p + q > THOROUGH:
             return
-        # One real root more: in the AR part, in the MA part, or a nearly cancelling one in each.
-        near = 1 - 4 / max(self.n, 100)
-        for sign in (1, -1):
-            if p:
-                yield self.grown(p, q, real(sign * 0.5), ONE), REACH
-            if q:
-                yield self.grown(p, q, ONE, real(sign * 0.99)), REACH
-            if p and q:
-                for ar, ma in ((0.5, 0.5), (0.85, 0.99), (near, 1.0), (0.98, 0.93)):
-                    yield self.grown(p, q, real(sign * ar), real(sign * ma)), REACH
-        if q >= 2:
-            # A model that suits the data badly may resemble none of the smaller ones: climb all of these.
-            for free in np.random.default_rng(0).normal(size=(3 * q, p + q)):
-                yield np.concatenate([free[:p], -ar_coefficients(1.5 * free[p:]), [0.0]]), np.inf
-            for ar, ma, count in SCANS if p >= 2 else SCANS[:1]:
-                yield from ((start, REACH if ar else np.inf) for start in self.scan(p, q, ar, ma, count))
+        width = self.width
+        unsuited = q > max(p, 1)  # a model of mostly MA terms may resemble none of the smaller ones
+        for degree, ar, ma, count, bold in (  # real roots or pairs, their sizes, and how many to climb from
+            (1, 1 - 4 * width, 1.0, 2, False),
+            (1, 0.95, 0.8, 2, False),
+            (1, 0.85, 0.99, 2, False),
+            (1, 0.7, 0.7, 1, False),
+            (1, 0.0, 0.6, 1, unsuited),
+            (1, 0.0, 0.99, 1, False),
+            (2, 0.0, 1.0, 2, unsuited),
+            (2, 1 - width, 1.0, 4, False),
+            (2, 1 - width, 1 - 8 * width, 2, True),
+        ):
+            fewer_p, fewer_q = p - degree * (ar > 0), q - degree
+            if min(fewer_p, fewer_q) >= 0:
+                theta = self.summits(fewer_p, fewer_q)[0].theta
+                roots = [(ar, ma), (-ar, -ma)] if degree == 1 else self.pairs(theta, fewer_p, ar, ma)
+                points = [grown(theta, fewer_p, degree, u + 0j, v + 0j, 1 - width) for u, v in roots]
+                tried = sorted(((self.measure(point, p)[0], point) for point in points), key=BY_COST)
+                yield from (Start(*start, bold and rank == 0) for rank, start in enumerate(tried[:count]))
 
-    def scan(self, p: int, q: int, ar: float, ma: float, count: int) -> list[Array]:
-        """Turn pairs of AR and MA roots of these sizes round the circle: the `count` best points, best first."""
-        steps = int(min(2 * self.n, 4 / (1 - ar) if ar else 100))
-        angles = np.pi * (np.arange(steps) + 0.5) / steps
-        ar_factors = pairs(ar, angles)
-        ma_factors = pairs(ma, angles)
-        smaller = p - 2 if ar else p
-        theta = self.best(smaller, q - 2).theta
-        costs = [np.inf, *scan(theta, smaller, ar_factors, ma_factors, *self.data).tolist(), np.inf]
-        dips = [k for k in range(steps) if costs[k] >= costs[k + 1] <= costs[k + 2]]
-        dips.sort(key=lambda k: costs[k + 1])
-        return [multiplied(theta, smaller, ar_factors[k], ma_factors[k]) for k in dips[:count]]
+    def pairs(self, theta: Array, p: int, ar: float, ma: float) -> Iterable[tuple[complex, complex]]:
+        """The six AR and MA roots, of size up to `ar` and of size `ma`, that promise to add most to θ.
+
+        An MA root β turns the errors e_t into u_t = e_t + β u_t−1. An AR root β + d then leaves e_t − d u_t−1,
+        so the best d is a regression. One Fourier transform does its sums for every angle of β.
+        """
+        self.measure(theta, p)
+        T = len(self.errors)
+        length = next_fast_len(4 * T, real=True)
+        covariances = irfft(np.abs(rfft(self.errors, length)) ** 2, length)[:T]
+        size = min(ma, 1 - 3 * self.width)  # on the circle, the sums would not settle
+        cross = rfft(np.append(0, covariances[1:] * size ** np.arange(T - 1)), length)
+        power = (covariances[0] + 2 * size * cross.real) / (1 - size * size)  # Σ |u|²
+        gain = np.abs(cross) ** 2 / power if ar else -power
+        peaks = 1 + np.flatnonzero((gain[1:-1] > gain[:-2]) & (gain[1:-1] >= gain[2:]))
+        best = peaks[np.argsort(-gain[peaks])[:6]]
+        turns = np.exp(2j * np.pi * best / length)
+        roots = turns * (size + cross[best] / power[best])
+        return zip(roots * np.minimum(ar / np.abs(roots), 1), ma * turns)
 
     def standard_errors(self, theta: Array, p: int) -> Array:
         """Of (ar, ma, mean, log σ²), from the cost's curvature. NaN where the summit is a flat ridge."""
 
-        def bend(nudge: Array) -> float:  # nudgeᵀ H nudge
-            return self.measure(theta + nudge, p)[0] + self.measure(theta - nudge, p)[0] - 2 * cost
+        def nudged(nudge: Array) -> tuple[float, Array]:
+            model = top + nudge  # the sine is flat on the circle, so the MA part is nudged as it is
+            model[:p] = unfolded(theta + nudge, p)[:p]
+            cost, sigma2 = measure(model, p, self.record, self.errors)
+            return cost, np.concatenate([model, [np.log(sigma2)]])
 
-        def reported(point: Array) -> Array:
-            return np.concatenate(
-                [ar_coefficients(point[:p]), point[p:], [np.log(self.measure(point, p)[1])]]
-            )
+        def bend(nudge: Array) -> tuple[float, Array]:  # nudgeᵀ H nudge, and the change in what we report
+            (up, above), (down, below) = nudged(nudge), nudged(-nudge)
+            return up + down - 2 * cost, (above - below) / 2
 
-        cost = self.measure(theta, p)[0]
         size = len(theta)
+        top = unfolded(theta, p)
+        cost = self.measure(theta, p)[0]
         # A nudge is a hundredth of a standard error, or more where a root near 1 makes the cost noisy.
-        rise = max(1e-4, 1e-13 * self.scratch[1][0] ** 2)
-        nudges = 1e-4 * np.eye(size)
-        for nudge in (*nudges, *nudges):  # resize each in place, twice over
-            nudge *= math.sqrt(rise / min(max(abs(bend(nudge)), 1e-3 * rise), 1e4 * rise))
-        hessian = np.diag([bend(nudge) for nudge in nudges])
-        if not np.isfinite(hessian).all():
-            return np.full(size + 1, np.nan)
+        rise = max(1e-4, 1e-13 * self.record.spread[0] ** 2)
+        nudges = 0.01 * math.sqrt(self.width) * np.eye(size)
+        hessian = np.zeros((size, size))  # in units of the nudges
+        slopes = np.zeros((size, size + 1))
+        for i, nudge in enumerate(nudges):
+            for attempt in range(3):
+                hessian[i, i], slopes[i] = bend(nudge)
+                if attempt == 2 or 0.1 < hessian[i, i] / rise < 10:
+                    break
+                nudge /= math.sqrt(np.clip(abs(hessian[i, i]) / rise, 1e-3, 1e4))
+        diagonal = hessian.diagonal().tolist()
         for i, j in itertools.combinations(range(size), 2):
-            hessian[i, j] = hessian[j, i] = (bend(nudges[i] + nudges[j]) - hessian[i, i] - hessian[j, j]) / 2
+            hessian[i, j] = hessian[j, i] = (bend(nudges[i] + nudges[j])[0] - diagonal[i] - diagonal[j]) / 2
         if not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > 1e-8 * rise):
             return np.full(size + 1, np.nan)
-        # The delta method carries the covariance of θ over to the numbers that we report.
-        slopes = np.array([reported(theta + nudge) - reported(theta - nudge) for nudge in nudges]) / 2
-        variances = (slopes * np.linalg.solve(hessian, slopes)).sum(axis=0)
-        variances[-1] += 2 / self.n  # the variance of log σ² if all the rest were known
+        variances = (slopes * np.linalg.solve(hessian, slopes)).sum(axis=0)  # the delta method
+        variances[-1] += 2 / self.record.n  # the variance of log σ² if all the rest were known
         return np.sqrt(variances)
