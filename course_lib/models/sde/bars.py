@@ -1,13 +1,14 @@
 """Error bars that allow for doubt about the noises.
 
 On a short record the top of the likelihood is too sure of itself. The drift has absorbed some of the noise, and
-often one variance is zero although the data allow far more. So bars and bands are drawn at *wary* noises: each
+often one variance is zero although the data allow far more. So its bars are drawn at *wary* noises: each
 reading is discounted by its leverage, and each variance moves to the top of its posterior in logarithms, under a
 flat prior. For a sample's mean that divides the squares by N − 3, which gives the variance of Student's t.
 """
 
 import copy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from course_lib.numerics.validate import Array
 
 ENTANGLED = 100  # times its error with the others known, beyond which a parameter is not its own
 LOOSE = 0.1  # of a parameter: an error so large that the likelihood may be no parabola over it
+STOPS = np.array([0, 3, 6, 10, 15, 22])  # of a walk along the likelihood, in errors
 KNOWN = 0.2  # of a variance: an error so small that the bars need not allow for it
 
 
@@ -26,11 +28,24 @@ def covariance(search: Search, caution: float = 1e-6) -> Array:
     return np.asarray(np.linalg.inv(H + np.diag(caution + 1e-14 * H.diagonal())) * scales)
 
 
+def _noises(top: Search) -> tuple[Any, Array]:
+    """Which parameters are variances that the data can tell, and the errors of all."""
+    errors, sharpness = np.sqrt([covariance(top).diagonal(), top.information.diagonal()])
+    told = (sharpness > 0) & (errors * sharpness < ENTANGLED)
+    return top.problem.noisy & np.isfinite(top.problem.least) & told, errors
+
+
+def lifted(top: Search, lift: bool) -> tuple[Search, Array]:
+    """Like `wary`, but a variance near zero only takes its mean above zero."""
+    (free, errors), search = _noises(top), copy.copy(top)
+    u = np.maximum(top.point.u, np.where(free & lift, np.sqrt(2 / np.pi) * errors, -np.inf))
+    search.point = top.point._replace(u=u)
+    return search, u
+
+
 def wary(top: Search) -> tuple[Search, Array]:
     """A copy of a finished search, moved to the wary noises; and the parameters that are best there."""
-    problem, cov, u = top.problem, covariance(top), top.point.u
-    errors, sharpness = np.sqrt(cov.diagonal()), np.sqrt(top.information.diagonal())
-    free = problem.noisy & np.isfinite(problem.least) & (sharpness > 0) & (errors * sharpness < ENTANGLED)
+    problem, cov, u, (free, errors) = top.problem, covariance(top), top.point.u, _noises(top)
     if (errors < KNOWN * u)[free].all():
         return top, u
     search, drift = copy.copy(top), ~problem.noisy
@@ -59,11 +74,12 @@ def stretched(top: Search) -> Array:
     """
     u, drift, cov = top.point.u, ~top.problem.noisy, covariance(top)
     errors, extra = np.sqrt(cov.diagonal()), np.zeros_like(cov)
+    plausible = 2 * (np.abs(u) + np.abs(top.problem.guess))  # a bar that reaches so far needs no help
     for i in np.flatnonzero(drift & (errors > LOOSE * np.abs(u)) & (top.information.diagonal() > 0)):
         way, beyond = cov[i] / errors[i] * drift, [0 * u]
         for sign in (1, -1):
             walker = copy.copy(top)
-            for before, distance in pairwise((0, 3, 6, 10, 15, 22)):
+            for before, distance in pairwise(STOPS[STOPS * errors[i] <= plausible[i]]):
                 trial = walker.tried(walker.point.u + sign * (distance - before) * way, top.point.record)
                 if trial is None:
                     break

@@ -116,7 +116,9 @@ class Fit:
             return np.where(now < read[-1], past, coming)
 
         drift = self._drift(forcing if x0 is None else future.forcing)
-        ahead = self._likelihood.forecast(times + own.shift, k, x0, drift)
+        ahead = self._likelihood.forecast(
+            times + own.shift, k, x0, drift, lift=False
+        )  # the law may be an ODE
         return State(ahead.mean, ahead.std)
 
     def _run(self, run: int) -> tuple[Run, list[tuple[int, Array]]]:
