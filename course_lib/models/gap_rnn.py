@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models import rnn
-from course_lib.models.latent_ode.irregular import Window, as_irregular, was_read
+from course_lib.models.latent_ode.irregular import Window, was_read
 from course_lib.numerics import optimise
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
@@ -52,10 +52,9 @@ def fit(
     t: ArrayLike, y: ArrayLike, n_hidden: int = 32, steps: int = 2000, seed: Seed = 0, progress: bool = True
 ) -> Fit:
     """Adam on the squared error of one-step predictions, in random batches. t and y are as for `latent_ode`."""
-    window = Window.of(as_irregular(t, y))
+    window, t, y = Window.of(t, y)
     steps = as_count("steps", steps, minimum=0)
     rng = as_rng(seed, 1)
-    t, y, *_ = window.read(t, y)
     usual_gap = np.diff(t)[was_read(y)[:, 1:]].mean()
     x = np.dstack([np.nan_to_num(y[:, :-1]), np.diff(t) / usual_gap])
     targets = y[:, 1:]

@@ -58,18 +58,17 @@ def amortised_cost(params: Params, series: "Series", windows: Any, rng: Generato
     spline, at_slots = bumps(series.window, series.dt)
     times = series.dt * (np.arange(series.window) + rng.random((len(windows), series.window)))
     values, slopes = spline(times), spline(times, nu=1)
-    m = values @ coef_m
-    s = tape.exp(values @ coef_log_s)
-    D = tape.exp(params.log_D)
-    eps = rng.normal(size=m.shape)
-    g = slopes @ coef_m + (s * (slopes @ coef_log_s) - D / (2 * s)) * eps
-    r = net(params.drift, m + s * eps) - g
+    log_s = values @ coef_log_s
+    eps = rng.normal(size=log_s.shape)
+    spread = tape.exp(log_s) * eps
+    g = slopes @ coef_m + (slopes @ coef_log_s) * spread - tape.exp(params.log_D - log_s) * (eps / 2)
+    r = net(params.drift, values @ coef_m + spread) - g
 
     m = at_slots @ coef_m
     s = tape.exp(at_slots @ coef_log_s)
     if series.decoded:  # the misfit has no closed form, so it takes one more draw
-        return _cost(params, series, slots[:, 1:-1], m + s * rng.normal(size=m.shape), 0.0, r * r / D)
-    return _cost(params, series, slots[:, 1:-1], m, s * s, r * r / D)
+        return _cost(params, series, slots[:, 1:-1], r, m + s * rng.normal(size=m.shape))
+    return _cost(params, series, slots[:, 1:-1], r, m, s)
 
 
 def simulate(params: Params, series: "Series", slots: Any, rng: Generator) -> tuple[Any, Any]:
@@ -95,17 +94,32 @@ def estimate(params: Params, series: "Series", windows: Any, rng: Generator) -> 
         return amortised_cost(params, series, windows, rng)
     slots = series.slots(windows)
     x, r = simulate(params, series, slots, rng)
-    squares = (r * r).reshape(len(slots), series.window, SUBSTEPS, -1).mean(2)
-    return _cost(params, series, slots, x, 0.0, squares / tape.exp(params.log_D))
+    return _cost(params, series, slots, r, x)
 
 
-def _cost(params: Params, series: "Series", slots: Any, x: Any, variance: Any, bending: Any) -> Any:
-    """C, scaled up from some windows: x and its variance are at their slots, and r² / D is in their strips."""
-    y, counts, scatter = series.owned(slots)
+def _cost(params: Params, series: "Series", slots: Any, r: Any, m: Any, s: Any = 0.0) -> Any:
+    """C, scaled up from some windows: the state is m ± s at their slots, and r is drawn evenly in between.
+
+    It is one operation on the tape, with a rule for each of its five inputs.
+    """
     log_sigma = params.log_sigma if series.sigma is None else np.log(series.sigma)
-    miss = (net(params.decoder, x) if series.decoded else x) - y
-    squares = counts * (miss * miss + variance) + scatter
+    inputs = r, net(params.decoder, m) if series.decoded else m, s, params.log_D, log_sigma
+    r, shown, s, log_D, log_sigma = map(tape.value, inputs)
+    y, counts, scatter = series.owned(slots)
+    draws = r.shape[1] // series.window
+    dt = series.lengths.take(slots[:, :-1, None], mode="clip").repeat(draws, 1) / draws
+    pull = dt * np.exp(-log_D) * r
+    miss = shown - y
+    precision = series.weight * np.exp(-2 * log_sigma)
+    squares = precision * (counts * (miss * miss + s * s) + scatter)
     log_norm = 2 * log_sigma + np.log(2 * np.pi * series.scale**2)  # the density is in the units of y
-    misfit = (squares * tape.exp(-2 * log_sigma) + counts * log_norm).sum()
-    lengths = series.lengths.take(slots[:, :-1], axis=0, mode="clip")
-    return (series.weight * misfit + (lengths * bending).sum()) * (series.n_windows / len(slots) / 2)
+    share = series.n_windows / len(slots)
+    C = share * (np.vdot(pull, r) + (squares + series.weight * log_norm * counts).sum()) / 2
+
+    def shares(g: Array) -> list[Array]:
+        g = g * share
+        weights = g * precision * counts
+        noises = -g / 2 * pull * r, g * (series.weight * counts - squares)
+        return [g * pull, weights * miss, weights * s, *noises]
+
+    return tape.record_jointly(C, inputs, shares)

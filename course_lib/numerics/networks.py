@@ -39,11 +39,13 @@ def apply(layers: Sequence[tuple[Any, Any]], x: Any) -> Any:
 
     def back_propagate(g: Array) -> Iterator[Array]:
         g = g.reshape(h[-1].shape)
+        ones = np.ones(len(g))  # a product with these is quicker than a sum down the rows
         for k in reversed(range(len(weights))):
             yield h[k].T @ g
-            yield np.ones(len(g)) @ g  # quicker than a sum down the rows
+            yield ones @ g
             if k:
-                g = (g @ weights[k][0].T) * (1 - h[k] * h[k])
+                g = g @ weights[k][0].T
+                g *= 1 - h[k] * h[k]
         if isinstance(x, tape.Node):
             yield (g @ weights[0][0].T).reshape(x.shape)
 

@@ -86,7 +86,8 @@ class Node:
 
     def __truediv__(left: Any, right: Any) -> Any:
         u, v = value(left), value(right)
-        return record(u / v, (left, lambda g: g / v), (right, lambda g: -g * u / (v * v)))
+        y = u / v
+        return record(y, (left, lambda g: g / v), (right, lambda g: -g * y / v))
 
     def __pow__(left: Any, right: Any) -> Any:
         u, n = np.asarray(value(left)), value(right)
@@ -116,9 +117,10 @@ class Node:
         return record(self.value[index], (self, lambda g: (index, g)))
 
     def sum(self, axis: Axis = None, keepdims: bool = False) -> Any:
-        total = self.value.sum(axis, keepdims=True)
-        result = total if keepdims else total.squeeze(axis)[()]
-        return record(result, (self, lambda g: np.full(self.shape, g.reshape(total.shape))))
+        def spread(g: Any) -> Any:
+            return np.full(self.shape, g if keepdims or axis is None else np.expand_dims(g, axis))
+
+        return record(self.value.sum(axis, keepdims=keepdims), (self, spread))
 
     def mean(self, axis: Axis = None, keepdims: bool = False) -> Any:
         total = self.sum(axis, keepdims)
@@ -147,13 +149,15 @@ def value(x: Any) -> Any:
 
 def record(result: Any, *edges: tuple[Any, Rule]) -> Any:
     """Put one operation on the tape: its result, and (input, rule) for each input. Constants get no edge."""
-    live = [edge for edge in edges if type(edge[0]) is Node]
-    if not live:
-        return result
-    tape = live[0][0].tape
-    if live[-1][0].tape is not tape:
-        raise ValueError("These nodes come from two calls of value_and_gradient, which cannot be nested.")
-    return Node(result, live, tape)
+    live = []
+    for edge in edges:
+        if type(edge[0]) is Node:
+            live.append(edge)
+            if edge[0].tape is not live[0][0].tape:
+                raise ValueError(
+                    "These nodes come from two calls of value_and_gradient, which cannot be nested."
+                )
+    return Node(result, live, live[0][0].tape) if live else result
 
 
 def record_jointly(result: Any, inputs: Sequence[Any], rule: Rule) -> Any:
@@ -214,6 +218,8 @@ def value_and_gradient(cost: Callable[..., Any], params: Any, *args: Any) -> tup
 
 def _sum_to_shape(share: Any, shape: tuple[int, ...]) -> Any:
     """Broadcasting used one entry many times, so that entry has many children: add their shares."""
+    if len(shape) == 1 and share.shape[-1:] == shape != (0,):  # the usual case, and a product is quicker
+        return np.ones(share.size // shape[0]) @ share.reshape(-1, *shape)
     extra = share.ndim - len(shape)
     axes = (*range(extra), *(extra + k for k, size in enumerate(shape) if size == 1))
     return share.sum(axes).reshape(shape)

@@ -224,16 +224,16 @@ def estimate(windows, rng):
 
 # %% tags=["more"]
 rng = np.random.default_rng(0)
-batches = rng.integers(50, size=(2000, 16))
+batches = rng.integers(50, size=(1000, 16))
 ours = np.array([estimate(windows, rng) for windows in batches])
 library = np.array([amortised_cost(params, series, windows, rng) for windows in batches])
 print(f"by quadrature:              {C:.0f}")
 print(f"one estimate:               {ours[0]:.0f}, from 160 values of the drift")
 for name, values in (("ours", ours), ("the library's", library)):
-    print(f"{'mean of ' + name + ':':27} {values.mean():.0f} ± {values.std() / np.sqrt(2000):.0f}")
+    print(f"{'mean of ' + name + ':':27} {values.mean():.0f} ± {values.std() / np.sqrt(1000):.0f}")
 
 # %% [markdown]
-# One estimate is well off, and the average of 2,000 is right, within its error.
+# One estimate is well off, and the average of 1,000 is right, within its error.
 #
 # The windows are only a way to sample a sum. Neighbours share the bumps at their border, so there is still *one* continuous
 # $q$, and $C$ still bounds $-\log p(y)$. If each window could start wherever it liked, the path could jump for free, and the
@@ -330,13 +330,13 @@ glimpses[100:130] = np.nan
 # Lesson 13's explorer of the bound and the likelihood against $D$ showed this. And the drift follows: with half the noise, half the
 # pull keeps the particle where we saw it. So `fit` has a last stage. It hands $D$, $\sigma$ and a gain on the network's drift
 # to lesson 12's `sde.fit`. It also tries a linear drift and a reshaped one, and charges a nat for each parameter.
-# The filter also gives the path and its band, and checks the one-step errors.
+# The filter also gives the path and its band, and checks the one-step errors. With one state, half the usual steps of Adam will do.
 
 # %% [markdown] tags=["slide"]
 # ### Measured by the likelihood
 
 # %% tags=["more"]
-wells = latent_sde.fit(ticks, glimpses, sigma=0.05)
+wells = latent_sde.fit(ticks, glimpses, sigma=0.05, steps=1000)
 print(f"D is 0.49. The bound says {wells.bound.D[0]:.2f}, and the likelihood {wells.model.D[0]:.2f}.")
 print(
     f"The band holds the path {np.mean(abs(wells.m[:, 0] - particle) < 2 * wells.s[:, 0]):.0%} of the time."
@@ -565,25 +565,26 @@ fig
 # starts from the two leading principal components of what it reads.
 
 # %% tags=["more"]
-lamp = light_sensors.watch(np.arange(571) / 5, n_sensors=12, sigma=0.1)
-hidden = latent_sde.fit(lamp.t[:501], lamp.y[:501], sigma=0.1, n_latent=2)
-pictures = hidden.model.decode(hidden.model.forecast(lamp.t[501:]))
+lamp = light_sensors.watch(np.arange(321) / 5, n_sensors=12, sigma=0.1)
+hidden = latent_sde.fit(lamp.t[:251], lamp.y[:251], sigma=0.1, n_latent=2, steps=1000)
+pictures = hidden.model.decode(hidden.model.forecast(lamp.t[251:]))
 
 # %% [markdown] tags=["slide"]
 # ### Twelve sensors, two states, one loop
 
 # %% tags=["more"]
-# Figure: the hidden state, and the pictures that it forecasts
+# Figure: the encoder's hidden state, and the pictures that it forecasts
 alt = "Left, the hidden state runs round a loop. Right, the forecast continues the zigzag of light across the sensors."
 fig, (left, right) = figure(alt, ncols=2, width_ratios=(2, 4))
+encoded, _ = hidden.bound.states()
 for side, colour, name in ((1, GREEN, "lamp going up"), (-1, PURPLE, "lamp going down")):
-    left.plot(*hidden.m[side * lamp.x[:501, 1] > 0].T, "o", color=colour, markersize=2.5, label=name)
+    left.plot(*encoded[side * lamp.x[:251, 1] > 0].T, "o", color=colour, markersize=2.5, label=name)
 left.set(xlabel="first hidden state", ylabel="second hidden state")
 left.legend(loc="center", handletextpad=0, markerscale=2)
-film, extent = np.r_[lamp.y[430:501], pictures].T, (85.9, 114.1, 0.5, 12.5)
+film, extent = np.r_[lamp.y[180:251], pictures].T, (35.9, 64.1, 0.5, 12.5)
 right.imshow(film, cmap="gray", vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent)
-right.plot(lamp.t[501:], 6.5 + 2.2 * lamp.x[501:, 0], color=ORANGE, linewidth=1.4, label="true position")
-right.axvline(100.1, color="white")
+right.plot(lamp.t[251:], 6.5 + 2.2 * lamp.x[251:, 0], color=ORANGE, linewidth=1.4, label="true position")
+right.axvline(50.1, color="white")
 right.set(xlabel="time $t$", ylabel="sensor", title="observed")
 right.set_title("forecast", loc="right")
 right.legend(loc="lower right")

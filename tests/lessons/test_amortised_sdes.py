@@ -1,16 +1,21 @@
 import numpy as np
 import pytest
+from scipy.signal import argrelmax
 
 from course_lib.checks.compare import slopes
 from course_lib.data import light_sensors, systems
 from course_lib.explore import amortised_sdes as explore
 from course_lib.explore.unknown_equations import hidden_spin
 from course_lib.models import kalman, latent_sde
+from course_lib.models.latent_sde import likelihood
 from course_lib.models.latent_sde_costs import amortised_cost, encode, net
 from course_lib.models.latent_sde_effort import measure
 from course_lib.numerics.cubature import gauss_hermite
+from course_lib.numerics.progress import final
 from course_lib.syllabus import find_lesson
-from tests.support import names_of
+from tests.support import names_of, reader
+
+said, given = reader("15")
 
 
 def rms(values):
@@ -36,15 +41,40 @@ def lesson():
     return names_of(find_lesson("15"))
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4))])
-def test_the_state_the_drift_and_the_forecast_are_near_the_truth(seed):
-    t, x, y = orbit(seed)
-    fit = latent_sde.fit(t[:501], y[:501], 0.05, seed=seed, progress=False)
+def assert_near_the_truth(fit, t, x):
     assert fit.converged
     assert rms(fit.m - x[:501]) < 0.018
     assert (fit.model.D < 1e-4).all()
     assert drift_error(fit.model, x[:501]) < 0.12
     assert rms(fit.model.forecast(t[501:]) - x[501:]) < 0.1
+
+
+def test_the_state_the_drift_and_the_forecast_are_near_the_truth(lesson):
+    t, x, y = lesson.world
+    assert_near_the_truth(lesson.fit, t, x)
+    gain = rms(y - x) / rms(lesson.fit.m - x[:501])
+    assert gain == said("known about {} times as precisely")
+    period = np.diff(t[argrelmax(x[:, 0])]).mean()
+    assert (t[-1] - t[500]) / period == said("for almost {} cycles")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [3, 4])
+def test_the_same_from_other_seeds(seed):
+    t, x, y = orbit(seed)
+    assert_near_the_truth(latent_sde.fit(t[:501], y[:501], 0.05, seed=seed, progress=False), t, x)
+
+
+def test_the_encoder_and_the_windows_are_as_described(lesson):
+    series = lesson.series
+    (seen,) = series.near(np.array([100])).reshape(1, -1, 3)[..., :2]
+    after = given("encoder read {} observations *after*")
+    assert len(seen) == said("reads the {} nearest observations")
+    np.testing.assert_allclose(seen, series.y[100 - after : 101 + after])
+    assert series.window == said("each with {} observations")
+    assert (series.n_windows, series.window * series.dt) == said(r"$N_w = {}$ windows, with $\tau = {}$")
+    assert len(lesson.nodes) / (len(lesson.t) - 1) == said("we use {} times in each interval")
+    assert len(gauss_hermite(2)[1]) == np.prod(given(r"${} \times {}$ Gauss-Hermite"))
 
 
 def test_the_estimate_is_unbiased():
@@ -76,20 +106,33 @@ def test_neither_parameters_nor_work_grow_with_the_series(series):
             assert measure(latent_sde.init(one, method), one, 2)[:3] == counts
 
 
-def test_the_simulated_gradient_starts_over_a_hundred_times_as_noisy(series):
-    amortised, simulated = (
-        measure(latent_sde.init(series, m), series, 30).variance for m in latent_sde.METHODS
-    )
-    assert simulated > 100 * amortised
+def test_a_simulated_step_does_more_work_for_a_noisier_gradient(lesson):
+    amortised, simulated = lesson.efforts.values()
+    assert simulated.evaluations / amortised.evaluations == given("needs {} the values of $f$")
+    assert simulated.calls == said("needs them in {} calls")
+    assert simulated.variance / amortised.variance > said("over a {} times as noisy")
+    assert lesson.lengths[-1] / lesson.lengths[0] == said("A {} times the data")
+    assert said("a sample of about {} readings") == likelihood.STRETCHES * likelihood.STRETCH
 
 
-def test_four_times_the_windows_halves_the_scatter(series):
+def test_fewer_windows_scatter_more(series):
     params, rng = latent_sde.init(series), np.random.default_rng(0)
-    few, many = (
-        np.std([amortised_cost(params, series, rng.integers(50, size=n), rng) for _ in range(300)])
-        for n in (4, 16)
+
+    def scatter(n):
+        return np.std([amortised_cost(params, series, rng.integers(50, size=n), rng) for _ in range(500)])
+
+    few, many = given("A step draws {} window, and not {}.")
+    assert scatter(few) / scatter(many) == said("[x] They scatter {} times").about(rel=0.15)
+    assert scatter(4) / scatter(4 * given("{} times the windows halves")) == pytest.approx(2, abs=0.3)
+
+
+def test_with_equal_work_the_amortised_drift_is_soon_ahead(lesson):
+    """A simulated step takes about five times as long."""
+    amortised, simulated = (
+        drift_error(latent_sde.Learned(lesson.series, final(steps).params), lesson.world.x)
+        for steps in map(latent_sde.train, [lesson.series] * 2, latent_sde.METHODS, (1000, 200))
     )
-    assert few / many == pytest.approx(2, abs=0.3)
+    assert amortised < said("soon within about {} of the truth") < simulated
 
 
 @pytest.mark.parametrize("build", [explore.windows, explore.race])
@@ -106,45 +149,60 @@ def test_the_simulated_method_gets_there_with_more_steps(lesson):
     assert simulated < 5 * amortised
 
 
-@pytest.mark.slow
-def test_the_numbers_of_the_lesson(lesson):
+def test_the_average_of_the_estimates_is_right_within_its_error(lesson):
     for estimates in (lesson.ours, lesson.library):
-        assert abs(estimates.mean() - lesson.C) < 2 * estimates.std() / np.sqrt(2000)
-    assert 0.05 / rms(lesson.fit.m - lesson.world.x[:501]) == pytest.approx(5, abs=0.5)
-    away = lesson.fit.model.forecast(50 + lesson.t[:301], x0=[1.0, 0.35])
-    assert away[:, 0].max() > 1.7
-    clean = light_sensors.brightness(lesson.lamp.x[501:, 0])
-    assert rms(lesson.pictures - clean) < 0.1
+        assert len(estimates) == said("the average of {} is right")
+        assert abs(estimates.mean() - lesson.C) < 2 * estimates.std() / np.sqrt(len(estimates))
 
 
-@pytest.mark.slow
-def test_the_bound_shrinks_the_noise_and_the_symmetric_drift_slows_the_rotation(lesson):
-    assert lesson.wells.bound.D < 0.49 / 2 and pytest.approx(0.49, rel=0.1) == lesson.wells.model.D
-    assert np.mean(abs(lesson.wells.m[:, 0] - lesson.particle) < 2 * lesson.wells.s[:, 0]) == pytest.approx(
-        0.95, abs=0.02
-    )
-    assert (lesson.rates.loc["symmetric G"] < 2.8).all()
-    assert lesson.rates.loc["best G"].mean() == pytest.approx(3, abs=0.07)
+def test_a_new_start_is_sent_out_to_the_known_orbit(lesson):
+    assert lesson.fit.model.forecast(50 + lesson.t[:301], x0=[1.0, 0.35])[:, 0].max() > 1.7
+
+
+def test_the_lamp_is_forecast_from_a_loop_with_a_side_for_each_direction(lesson):
+    assert lesson.lamp.y.shape[1] == said("past {} light sensors")
+    m, _ = lesson.hidden.bound.states()
+    assert m.shape[1] == said("we ask for *{}* hidden states")
+    assert rms(lesson.pictures - light_sensors.brightness(lesson.lamp.x[len(m) :, 0])) < 0.1
+    direction = np.sign(lesson.lamp.x[: len(m), 1])
+    assert np.mean(np.sign(m @ np.linalg.lstsq(m, direction)[0]) == direction) > 0.8
+
+
+def test_the_bound_shrinks_the_noise_and_the_filter_restores_it(lesson):
+    L, D = given(r"{}\,d\beta$, so $D = {}$")
+    step, sigma, start, end = said(r"every {} with $\sigma = {}$, and lose the readings from $t = {}$ to {}.")
+    lost = lesson.ticks[np.isnan(lesson.glimpses)]
+    assert (lesson.ticks[1], lesson.wells.model.sigma, lost[0], lost[-1]) == (step, sigma, start, end)
+    assert lesson.wells.bound.D < D / 2 and pytest.approx(L * L, rel=0.1) == lesson.wells.model.D
+    held = abs(lesson.wells.m[:, 0] - lesson.particle) < 2 * lesson.wells.s[:, 0]
+    assert held.mean() == pytest.approx(0.95, abs=0.02)
+
+
+def test_the_symmetric_drift_slows_the_rotation(lesson):
+    assert (len(lesson.t_spin), lesson.J[1, 0]) == said("Take {} readings of this system with $w = {}$")
+    rate = given("whose true rate is {}")
+    assert (lesson.rates.loc["symmetric G"] < rate - 0.2).all()
+    assert lesson.rates.loc["best G"].mean() == pytest.approx(rate, abs=0.07)
 
 
 def test_the_spin_explorer():
     explorer = hidden_spin()
-    explorer.controls["w"].value = 3
+    explorer.controls["w"].value = given("and raise $w$ to {}.")
     assert "variance is 0.16 " in explorer.text
-    explorer.controls["spin"].value = 3
-    assert "variance is 1.00 " in explorer.text and "costs 0.00" in explorer.text
+    explorer.controls["spin"].value = given("Set both spins to {},")
+    variance = given("The prior has variance {} and")
+    assert f"variance is {variance:.2f} " in explorer.text and "costs 0.00" in explorer.text
 
 
-@pytest.mark.slow
 def test_on_the_sunspots_the_network_beats_the_mean_and_loses_to_the_linear_model(lesson):
     ours, linear = (rms(outlook - lesson.future) for outlook in lesson.outlooks.values())
     assert linear < ours < rms(lesson.past.mean() - lesson.future)
-    path = lesson.outlooks["latent SDE"]
-    peaks = np.flatnonzero((path[1:-1] > path[:-2]) & (path[1:-1] > path[2:]))
-    assert np.diff(peaks).mean() == pytest.approx(11, abs=1)
+    assert (lesson.past.index[-1], len(lesson.future)) == said("up to {}, and ask for the next {} years")
+    assert len(lesson.ar9.ar) == said("do worse than {}.")
+    (peaks,) = argrelmax(lesson.outlooks["latent SDE"])
+    assert np.diff(peaks).mean() == said("a cycle of about {} years").about(abs=1)
 
 
-@pytest.mark.slow
 def test_the_closing_figure_draws_true_derivatives(lesson):
     def kalman_cost(m0):
         return -kalman.filter(lesson.chain._replace(m0=m0), lesson.target).loglik

@@ -154,10 +154,7 @@ def scores(name, seed, **options):
         fit = latent_sde.fit(t, y, sigma, n_latent, seed=seed, progress=False, **options)
     well = fit.message.startswith("Converged")
     if n_latent:  # a hidden state has units of its own, so only what it shows can be judged
-        m, P = fit.state(t)
-        eps = np.random.default_rng(0).normal(size=(100, *m.shape, 1))
-        shown = fit.model.decode(m + (np.linalg.cholesky(P) @ eps)[..., 0])
-        return np.nan, np.nan, np.mean(np.abs(shown.mean(0) - x[:, :1]) < 1.96 * shown.std(0)), well
+        return np.nan, np.nan, covered(fit.signal(t), x[:, :1]), well
     f = system.drift(t, x, system.truth)
     return (
         fit.model.D.mean() / system.truth["L"] ** 2,
@@ -188,7 +185,7 @@ def test_the_noise_the_drift_and_the_band_are_right_on_twenty_draws(name):
     D, slope, coverage, well = results = np.transpose([scores(name, seed) for seed in range(20)])
     print(name, results.round(2))
     assert (np.abs(D - 1) > 0.25).sum() <= 2 and (np.abs(slope - 1) > 0.4).sum() <= 2
-    assert 0.85 < coverage.mean() < 0.99 and well.sum() >= 18
+    assert coverage.min() > 0.8 and 0.85 < coverage.mean() < 0.99 and well.sum() >= 18
 
 
 @pytest.mark.parametrize(("name", "linear"), [("rotating", True), ("double_well", False)])
@@ -244,7 +241,9 @@ def test_a_finely_sampled_cycle_is_forecast_too():
     t, x, y = light_sensors.watch(np.arange(1281) / 20, seed=6)
     fit = latent_sde.fit(t[:1001], y[:1001], n_latent=2, progress=False)
     clean = light_sensors.brightness(x[1001:, 0])
-    assert fit.converged
+    assert (
+        fit.converged and 0.85 < covered(fit.signal(t[:1001]), light_sensors.brightness(x[:1001, 0])) < 0.99
+    )
     assert rms(fit.model.decode(fit.model.forecast(t[1001:])) - clean) < 0.5 * clean.std(0).mean()
 
 
@@ -256,4 +255,5 @@ def test_a_decoder_cleans_and_continues_the_pictures():
         light_sensors.brightness(x[:, 0]),
     )
     assert rms(fit.model.decode(fit.m) - clean[:501]) < 0.03
+    assert 0.85 < covered(fit.signal(t[:501]), clean[:501]) < 0.99
     assert rms(fit.model.decode(fit.model.forecast(t[501:])) - clean[501:]) < 0.5 * clean.std(0).mean()

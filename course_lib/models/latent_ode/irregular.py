@@ -58,15 +58,18 @@ class Window(NamedTuple):
     units: Units
 
     @classmethod
-    def of(cls, data: Collection) -> "Window":
-        if (blank := np.isnan(data.y).all(axis=(0, 1))).any():
+    def of(cls, t: ArrayLike, y: ArrayLike) -> tuple["Window", Array, Array]:
+        """The window of some training series; and those that hold a reading, in its units."""
+        t, y, clock, _ = as_irregular(t, y)
+        if (blank := np.isnan(y).all(axis=(0, 1))).any():
             raise ValueError(f"y must have some readings, but column {blank.argmax()} has none.")
-        t = data.t[was_read(data.y)[:, 0]]
+        t, y = (part[was_read(y)[:, 0]] for part in (t, y))
         longest = np.ptp(t, axis=1).max()
         if longest == 0:
             raise ValueError("t must give some series at least two different times.")
         shared = bool(np.ptp(t) < 2 * longest)
-        return cls(data.clock, t.min(), np.ptp(t) if shared else longest, shared, Units.of(data.y))
+        window = cls(clock, t.min(), np.ptp(t) if shared else longest, shared, Units.of(y))
+        return window, (t - (t.min() if shared else t[:, :1])) / window.span, window.units.standardise(y)
 
     def read(self, t: ArrayLike, y: ArrayLike) -> Collection:
         """Series in standard units."""

@@ -131,18 +131,21 @@ def curvature(params: Params, t: Array, y: Array, q: Belief) -> Array:
 def polish(params: Params, t: Array, y: Array) -> Iterator[tuple[Params, Belief]]:
     """Damped Gauss-Newton steps in the field and the decoder, without end. An EM update follows each."""
 
-    def total_misfit(params: Params, z: Array) -> Any:
-        return misfit(params, y, misses(params, y, generate(params, z, t))).sum() / len(z)
+    def gradient(z: Array) -> Array:
+        def cost(params: Params) -> Any:
+            return misfit(params, y, misses(params, y, generate(params, z, t))).sum()
+
+        return weights_of(tape.value_and_gradient(cost, params)[1])
 
     q = infer(params, t, y)
     total = np.zeros(len(weights_of(params)))
     damping = STIFFNESS
     while True:
         q = refine(params, t, y, q.m, q.precision, HEAT, 3)
-        slope = tape.value_and_gradient(total_misfit, params, points(q.m, q.precision / HEAT))[1]
+        slope = np.mean([gradient(z) for z in points(q.m, q.precision / HEAT)], axis=0)
         H = curvature(params, t, y, q)
         for _ in range(8):
-            move = -np.linalg.solve(H + damping * np.eye(len(H)), weights_of(slope) + STIFFNESS * total)
+            move = -np.linalg.solve(H + damping * np.eye(len(H)), slope + STIFFNESS * total)
             trial = refine(moved(params, move), t, y, q.m, q.precision, HEAT, 3)
             if (q.cost - trial.cost).sum() > STIFFNESS * move @ (total + move / 2):
                 params, q = moved(params, move), trial

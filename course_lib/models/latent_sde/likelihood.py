@@ -68,13 +68,12 @@ class Measured:
         self._adopt(gains, self._fitted(gains))
         if not series.decoded:  # a decoder could undo most changes of shape, and makes them slow to try
             self._choose(gains)
-        # For the bands: a σ² that the data cannot tell from zero may well be as large as its error.
-        sigma, error = np.exp(self.params.log_sigma), self.fit.sigma_error
-        self.sigma = np.sqrt(np.hypot(sigma**2, 2 * error * np.maximum(sigma, error)))
 
     @functools.cached_property
     def doubting(self) -> Any:
         """The same model on every piece, with doubt of the drift's shape. A long record leaves next to none."""
+        # A σ that the data cannot tell from zero may well be as large as its error.
+        self.sigma = np.hypot(np.exp(self.params.log_sigma), self.fit.sigma_error)
         family = self._reshaped(self.params.drift, SHAPES if self.sample is self.pieces else 0)
         return self._fitted(family, 0, self.pieces)
 

@@ -36,7 +36,7 @@ class Series(NamedTuple):
     y: Array  # (slots, N_y): the mean of each slot's standardised observations, gaps bridged by lines
     counts: Array  # (slots + 1, N_y): how many observations that is; the last row stands for no slot
     scatter: Array  # (slots + 1, N_y): their sum of squares about that mean
-    lengths: Array  # (slots, 1): the time to the next slot, or 0 in a long gap and at the end
+    lengths: Array  # (slots,): the time to the next slot, or 0 in a long gap and at the end
     padded: Array  # the rows: y and a column that marks gaps, continued past both ends
     guess: Array  # the linear map from a neighbourhood to a first guess of the state
     centre: Array
@@ -125,8 +125,8 @@ def prepare(
         raise ValueError(f"y must have at least {MIN_TIMES} different times away from long gaps.")
     if decoded:  # past the ends the encoder sees reflections, which no hidden state could make
         searched[: 2 * stride] = searched[-2 * stride :] = False
-    tallies = counts * searched, scatter * searched, SLOT / stride * (searched[1:] & searched[:-1])
-    counts, scatter, lengths = (np.vstack([part, 0 * part[0]]) for part in tallies)
+    counts, scatter = (np.pad(part * searched, ((0, 1), (0, 0))) for part in (counts, scatter))
+    lengths = SLOT / stride * np.append(searched[1:] & searched[:-1], False)
     noise = None if sigma is None else as_noise(sigma, width) / scale
     t = np.interp(every, position, t)
     layout = decoded, window, stride, SLOT / stride / step, runs
