@@ -30,10 +30,7 @@ def cubic(M: ArrayLike = M, y0: ArrayLike = (2, 0), t: ArrayLike | None = None) 
     matrix = as_matrix("M", M, (2, 2))
     start = as_vector("y0", y0, 2)
     t = np.linspace(0, 25, 1000) if t is None else as_rising_times("t", t)
-    try:
-        return Path(t, systems.path(lambda y: y**3 @ matrix, start, t, rtol=1e-10))
-    except ValueError:
-        raise ValueError("M must give a spiral that stays finite over the times t.") from None
+    return Path(t, systems.path(lambda y: y**3 @ matrix, start, t, rtol=1e-10))
 
 
 class Spirals(NamedTuple):

@@ -132,7 +132,6 @@ def held_out(y: ArrayLike, p: int, split: int, max_p: int | None = None) -> Scor
     Only steps with `max_p` predecessors are used, so that all orders up to it meet the same steps.
     """
     first = step_of(y, as_count("split", split))
-    y = _series(y)
     p = as_count("p", p, minimum=0)
     max_p = p if max_p is None else as_count("max_p", max_p, minimum=p)
     inputs, targets = lagged(y, max_p)

@@ -61,14 +61,10 @@ def _as_evidence(log_evidence: Any, states: int) -> Array:
     evidence = as_floats("log_evidence", log_evidence)
     if evidence.shape[1:] == (states,) and evidence.size and evidence.max() < np.inf:
         return evidence
-    ruled_out = evidence == -np.inf
-    evidence = as_series("log_evidence", np.where(ruled_out, 0.0, evidence), states, missing=True)
-    missing = np.isnan(evidence)
+    missing = np.isnan(as_series("log_evidence", evidence.clip(min=0), states, missing=True))
     if (missing != missing[:, :1]).any():
         raise ValueError("log_evidence has a row that is partly NaN. A gap is NaN for all states.")
-    evidence[missing] = 0.0
-    evidence[ruled_out.reshape(evidence.shape)] = -np.inf
-    return evidence
+    return np.where(missing, 0.0, evidence.reshape(missing.shape))
 
 
 @kernel

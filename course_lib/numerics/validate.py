@@ -19,9 +19,7 @@ Seed = int | np.random.Generator | None
 
 def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
     """Finite real numbers of any shape. With `missing`, NaN is allowed, and masked entries become NaN."""
-    array = (
-        value.copy() if type(value) is np.ndarray and value.dtype == np.float64 else as_floats(name, value)
-    )
+    array = as_floats(name, value)
     # The sum of squares is finite only if every entry is, and it is the cheapest way to ask.
     if not math.isfinite(np.vdot(array, array)):
         bad = np.isinf(array) if missing else ~np.isfinite(array)
@@ -35,16 +33,17 @@ def as_array(name: str, value: ArrayLike, *, missing: bool = False) -> Array:
 
 def as_floats(name: str, value: ArrayLike) -> Array:
     """Real numbers of any shape, finite or not."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value.copy()
     try:
         raw = np.asarray(_unmasked(value))
         if raw.dtype.kind in "cmM" or value is None:
             raise TypeError(f"got {'None' if value is None else raw.dtype}")
         if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # pandas' own NA
             raw = value.to_numpy(dtype=np.float64, na_value=np.nan)
-        array = np.array(raw, dtype=np.float64, order="C")
+        return np.array(raw, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers ({error}).") from None
-    return array
 
 
 def _unmasked(value: Any) -> Any:

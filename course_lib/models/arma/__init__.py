@@ -166,8 +166,7 @@ def simulate(model: Model, T: int, seed: Seed = 0) -> Array:
 
 def autocorrelation(model: Model, lags: int) -> Array:
     """The correlation of X_t and X_t+k for k = 0, …, lags: the forecast from a single value 1 above μ."""
-    a, b, _, _ = _stationary(model)
-    ahead = forecast(Model(a, b, 1.0), [1.0], as_count("lags", lags, minimum=0) + 1)
+    ahead = forecast(Model(*_stationary(model)[:3]), [1.0], as_count("lags", lags, minimum=0) + 1)
     return np.append(1.0, ahead.mean[:-1])
 
 

@@ -76,9 +76,13 @@ def climb(theta: Array, p: int, record: Record, known: Array, tolerance: float) 
         change = products[-1, :-1] - gradient
         gradient = products[-1, :-1]
         # Gauss-Newton's curvature is good far from the top, but misses what Σ log V does near the unit circle.
-        # So once the cost falls slowly, we correct the old curvature instead (Fletcher and Xu, 1987).
-        if fall > 0.3 or not _bfgs(curvature, step, change):
+        # So once the cost falls slowly, we correct the old curvature by BFGS (Fletcher and Xu, 1987).
+        expected = curvature @ step
+        if fall > 0.3 or change @ step <= 0 or expected @ step <= 0:
             curvature = products[:-1, :-1].copy()
+        else:
+            curvature += np.outer(change, change / (change @ step))
+            curvature -= np.outer(expected, expected / (expected @ step))
         for attempt in range(14):  # damp Newton's step until it lowers the cost
             step = -gradient
             solve(curvature + damping * np.eye(size), step.reshape(size, 1))
@@ -90,7 +94,7 @@ def climb(theta: Array, p: int, record: Record, known: Array, tolerance: float) 
             damping = max(damping * 3.0 * (attempt + 1), 1e-3)
         else:
             return cost, theta, True
-        promised = -np.dot(gradient, step) / 2
+        promised = -(gradient @ step) / 2
         damping *= 0.2 if fall > 0.6 * promised else 2.0 if fall < 0.2 * promised else 1.0
         theta = theta + step
         cost -= fall
@@ -112,8 +116,8 @@ def _fill_slopes(theta: Array, p: int, record: Record, rows: Array) -> bool:
     Near a unit root the first `spread` is large and rounding makes the cost rough, so nudges must be wide.
     Only a central difference stays accurate then, but it is twice the work.
     """
-    central = record.spread[0] > 100
-    nudge = min(3e-7 * record.spread[0], 1e-3) if central else 3e-7
+    central = record.spread[0] > 10
+    nudge = min(1e-6 * record.spread[0], 1e-3) if central else 3e-7
     below = np.empty(len(record.x)) if central else rows[-1]
     for i in range(len(theta)):
         nudged = theta.copy()
@@ -127,17 +131,6 @@ def _fill_slopes(theta: Array, p: int, record: Record, rows: Array) -> bool:
         for t in range(len(below)):
             rows[i, t] = (rows[i, t] - below[t]) * (0.5 / nudge if central else 1 / nudge)
     return True
-
-
-@kernel
-def _bfgs(curvature: Array, step: Array, change: Array) -> bool:
-    """Make the curvature explain the gradient's `change` over the step. False if no positive one can."""
-    expected = np.dot(curvature, step)
-    found_along = np.dot(change, step)
-    expected_along = np.dot(expected, step)
-    for i, j in np.ndindex(curvature.shape):
-        curvature[i, j] += change[i] * change[j] / found_along - expected[i] * expected[j] / expected_along
-    return found_along > 0 and expected_along > 0
 
 
 @kernel

@@ -28,12 +28,6 @@ class Summit(NamedTuple):
     converged: bool
 
 
-class Start(NamedTuple):
-    cost: float
-    theta: Array
-    bold: bool  # whether to climb from it even if it is out of reach
-
-
 class Search:
     """The best model of each order for standardised sequences `x`, which finish at `ends`."""
 
@@ -53,9 +47,9 @@ class Search:
             starts = sorted(self.starts(p, q), key=BY_COST)
             known = np.empty((len(starts), p + q + 2))
             ends: list[Summit] = []
-            for start in starts:
-                if start.bold or not ends or start.cost < ends[0].cost + REACH:
-                    end = Summit(*climb(start.theta, p, self.record, known[: len(ends)], 3e-3))
+            for cost, theta, bold in starts:
+                if bold or not ends or cost < ends[0].cost + REACH:
+                    end = Summit(*climb(theta, p, self.record, known[: len(ends)], 3e-3))
                     known[len(ends)] = end.cost, *unfolded(end.theta, p)
                     ends = sorted([*ends, end], key=BY_COST)
             best = Summit(*climb(ends[0].theta, p, self.record, known[:0], 1e-7))
@@ -65,13 +59,14 @@ class Search:
             self.found[p, q] = [best, *itertools.islice(apart, 1)]
         return self.found[p, q]
 
-    def starts(self, p: int, q: int) -> Iterator[Start]:
+    def starts(self, p: int, q: int) -> Iterator[tuple[float, Array, bool]]:
+        """Starting points: their cost, θ, and whether to climb from it even if it is out of reach."""
         # A partial correlation of zero changes nothing, so a larger model never ends below a smaller one.
         for smaller, place, only in (((p - 1, q), p - 1, p > q), ((p, q - 1), p + q - 1, p <= q)):
             if min(smaller) >= 0 and (p + q <= THOROUGH or only):
                 for rank, summit in enumerate(self.summits(*smaller)):
                     theta = np.concatenate([summit.theta[:place], [0.0], summit.theta[place:]])
-                    yield Start(self.measure(theta, p)[0], theta, q > 1 and rank == 0)
+                    yield self.measure(theta, p)[0], theta, q > 1 and rank == 0
         if p + q > THOROUGH:
             return
         width = self.width
@@ -93,7 +88,7 @@ class Search:
                 roots = [(ar, ma), (-ar, -ma)] if degree == 1 else self.pairs(theta, fewer_p, ar, ma)
                 points = [grown(theta, fewer_p, degree, u + 0j, v + 0j, 1 - width) for u, v in roots]
                 tried = sorted(((self.measure(point, p)[0], point) for point in points), key=BY_COST)
-                yield from (Start(*start, bold and rank == 0) for rank, start in enumerate(tried[:count]))
+                yield from ((*start, bold and rank == 0) for rank, start in enumerate(tried[:count]))
 
     def pairs(self, theta: Array, p: int, ar: float, ma: float) -> Iterable[tuple[complex, complex]]:
         """The six AR and MA roots, of size up to `ar` and of size `ma`, that promise to add most to θ.
