@@ -1,9 +1,10 @@
 """Trying an answer beside a referee, which finds the same result by another road."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from course_lib.checks.compare import arrays, close, numbers
@@ -17,7 +18,8 @@ from course_lib.numerics.validate import Array
 class Trials:
     """`names` lists the results, such as "m, P". The keywords are the usual arguments, in order.
 
-    The referee takes the same arguments, and its results set the shapes. Each trial changes some of the arguments.
+    The referee takes the same arguments, and its results set the shapes. It must depend on nothing that changes,
+    since its results are remembered. Each trial changes some of the arguments.
     """
 
     def __init__(
@@ -36,7 +38,8 @@ class Trials:
     def results(self, referee: Answer | None = None, /, **changed: Any) -> dict[str, tuple[Array, Array]]:
         """For each name, the answer's result and the referee's."""
         inputs = (self.usual | changed).values()
-        got, right = self.answer(*inputs), (referee or self.referee)(*inputs)
+        got = self.answer(*inputs)
+        right = _refereed(cloudpickle.dumps((referee or self.referee, list(inputs))))
         if len(self.names) == 1:
             return {self.names[0]: (numbers(got, np.shape(right)), right)}
         shapes = {name: np.shape(part) for name, part in zip(self.names, right)}
@@ -72,6 +75,13 @@ class Trials:
             hint = f"{hint} Right on this input: {', '.join(good)}."
         for name in names:
             expect(name, *results[name], self.mistake(misconception, hint, **changed), rtol, self.atol)
+
+
+@lru_cache(4096)
+def _refereed(question: bytes) -> Any:
+    """A whole class is asked the same questions, so each is worked out once."""
+    referee, inputs = cloudpickle.loads(question)
+    return referee(*inputs)
 
 
 def stand_in(name: str, function: Callable[..., Any], *constants: Any) -> Any:
