@@ -1,6 +1,7 @@
 """The Kalman smoother, EM and the hidden Markov model."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -49,8 +50,20 @@ def statsmodels_smoother(x, n, output=sm.SMOOTHER_STATE | sm.SMOOTHER_STATE_COV)
     return run
 
 
-def smoother_race(T, missing, target):
-    model, x = problem(T, missing=missing)
+def worst_of(count, race_of):
+    """Of the races on `count` random models, the one that we do worst in. Some covariances are slow to settle."""
+
+    def ratio(race):
+        times = race.run(seconds=0.02)
+        ours = times.pop("ours")
+        return min(times.values()) / ours
+
+    race = min(map(race_of, range(count)), key=ratio)
+    return replace(race, workload=f"{race.workload}, the worst of {count} models")
+
+
+def smoother_race(T, missing, target, seed=0):
+    model, x = problem(T, missing=missing, seed=seed)
     run = statsmodels_smoother(x, 4)
 
     def statsmodels():
@@ -75,8 +88,8 @@ def smoother_race(T, missing, target):
     return Race(workload, lambda: kalman.smooth(model, x)[:2], peers, target)
 
 
-def em_race(iterations=50):
-    x, start = problem(1000)[1], problem(1, seed=1)[0]
+def em_race(seed, iterations=50):
+    x, start = problem(1000, seed=seed)[1], problem(1, seed=seed + 1)[0]
     run = statsmodels_smoother(x, 4, sm.SMOOTHER_STATE | sm.SMOOTHER_STATE_COV | sm.SMOOTHER_STATE_AUTOCOV)
 
     def peer():
@@ -171,11 +184,11 @@ def hmm_race(T, K):
 
 
 def races():
-    yield smoother_race(1000, 0, target=10)
+    yield worst_of(100, partial(smoother_race, 1000, 0, 10))
     yield smoother_race(100_000, 0, target=10)
     yield smoother_race(1000, 0.1, target=2)
     yield smoother_race(100_000, 0.1, target=2)
-    yield em_race()
+    yield worst_of(30, em_race)
     yield from fit_races()
     yield hmm_race(10_000, 4)
     yield hmm_race(2000, 30)
