@@ -60,7 +60,7 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
     """Reflect the columns of `root`, which is destroyed, into a lower triangular root of the same covariance.
 
     out[i, i] is the standard deviation of variable i given those before it. Where that is at most
-    floors[i], column i is zero.
+    floors[i], column i is zero. Variables that have no floor need not end in a triangle, only in a square.
     """
     height = len(out)
     width = root.shape[1]
@@ -70,6 +70,11 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
             used += root[i, width - 1] != 0
         width -= used == 0
     for i in range(height):
+        if i == len(floors) and width == height - i:
+            for j in range(i, height):
+                for k in range(width):
+                    out[j, i + k] = root[j, k]
+            return
         # Reflecting onto the largest entry keeps small columns accurate beside huge ones.
         pivot = 0
         largest = variance = 0.0
@@ -80,7 +85,7 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
                 pivot = k
                 largest = entry
         std = math.sqrt(variance)
-        if std <= floors[i] + UNDERFLOW:
+        if std <= UNDERFLOW + (floors[i] if i < len(floors) else 0.0):
             for j in range(i, height):
                 out[j, i] = 0.0
             continue
@@ -172,11 +177,10 @@ def solve(M: Array, X: Array) -> None:
         for row in range(i + 1, n):
             if abs(M[row, i]) > abs(M[pivot, i]):
                 pivot = row
-        if pivot != i:
-            for j in range(i, n):
-                M[i, j], M[pivot, j] = M[pivot, j], M[i, j]
-            for j in range(width):
-                X[i, j], X[pivot, j] = X[pivot, j], X[i, j]
+        for j in range(n):
+            M[i, j], M[pivot, j] = M[pivot, j], M[i, j]
+        for j in range(width):
+            X[i, j], X[pivot, j] = X[pivot, j], X[i, j]
         for row in range(i + 1, n):
             factor = M[row, i] / M[i, i]
             for j in range(i + 1, n):

@@ -79,9 +79,8 @@ def iterates(problem: Problem, step: Callable[[Problem, Model, Filtered], Model]
     for iteration in itertools.count():
         yield Iterate(iteration, model, here.loglik)
         model = step(problem, model, here)
-        model = model._replace(
-            **{name: np.diag(getattr(model, name).diagonal()) for name in problem.diagonal}
-        )
+        for name in problem.diagonal:
+            model = model._replace(**{name: np.diag(getattr(model, name).diagonal())})
         before = here
         try:
             here = problem.filtered(model, smoothing=step is em_step)
@@ -98,40 +97,37 @@ def em_step(problem: Problem, model: Model, here: Filtered) -> Model:
     Each regresses the *residual* of the current model, which keeps small noise accurate beside a large signal.
     """
     A, B, _, R, m0, _ = model
-    weights = {"A": A, "B": B, "m0": m0[:, None]}
-    parts: dict[str, Any] = {name: [] for name in NOISE_OF if problem.learn & {name, NOISE_OF[name]}}
+    moments: dict[str, Any] = dict.fromkeys(NOISE_OF, 0.0)
     for trail, patterns in zip(here.trails, problem.patterns):
         m, P, lags = backward(trail, lags=True)
-        if "m0" in parts:
-            one, zeros = np.ones((1, 1)), np.zeros((len(m0), 1))
-            parts["m0"].append(_moments(weights["m0"], one, m[:1], zeros[:1], zeros, P[0]))
-        if "A" in parts:
-            parts["A"].append(_moments(A, m[:-1], m[1:], _sum(P[:-1]), _sum(lags), _sum(P[1:])))
-        for sensors, rows, x in patterns if "B" in parts else ():
+        moments["m0"] += _moments(m0[:, None], np.ones((1, 1)), m[:1], P[:0], P[:0], P[:1])
+        if problem.learn & {"A", "Q"}:
+            moments["A"] += _moments(A, m[:-1], m[1:], P[:-1], lags, P[1:])
+        for sensors, rows, x in patterns:
             # A missing reading is one more hidden variable. Its noise is a regression on the others', given by R.
-            fill, unexplained = regress(R, sensors)
-            parts["B"].append(
-                _moments(fill @ B, m[rows], x @ fill.T, _sum(P[rows]), 0 * B, len(x) * unexplained)
-            )
-    changes: dict[str, Array] = {}
-    for name, moments in parts.items():
-        W, noise = _refit(
-            weights[name], getattr(model, NOISE_OF[name]), np.add.reduce(moments), name in problem.learn
-        )
-        changes |= {name: W.reshape(getattr(model, name).shape), NOISE_OF[name]: noise}
-    return model._replace(**{name: changes[name] for name in problem.learn})
-
-
-def _sum(stack: Array) -> Array:
-    """Far quicker than stack.sum(axis=0), for small matrices."""
-    return np.einsum("tij->ij", stack)
+            fill, rest = regress(R, sensors)
+            moments["B"] += _moments(fill @ B, m[rows], x @ fill.T, P[rows], P[:0], len(x) * rest[None])
+    new = {}
+    for name, noise in NOISE_OF.items():
+        if problem.learn & {name, noise}:
+            W, C = getattr(model, name), getattr(model, noise)
+            best, new[noise] = _refit(W.reshape(len(W), -1), C, moments[name], name in problem.learn)
+            new[name] = best.reshape(W.shape)
+    return model._replace(**{name: new[name] for name in problem.learn})
 
 
 @kernel
-def _moments(W: Array, u: Array, y: Array, cov_u: Array, cov_yu: Array, cov_y: Array) -> Array:
-    """Σ E[z zᵀ] for z = (u, y − W u, 1), from the means of u and y in each row and their summed covariances."""
+def _sum(stack: Array, rows: int, columns: int) -> Array:
+    """The sum of a stack of matrices, or of none, as one product."""
+    return (np.ones(len(stack)) @ stack.reshape(len(stack), rows * columns)).reshape(rows, columns)
+
+
+@kernel
+def _moments(W: Array, u: Array, y: Array, covs_u: Array, covs_yu: Array, covs_y: Array) -> Array:
+    """Σ E[z zᵀ] for z = (u, y − W u, 1), from the means of u and y in each row, and any covariances."""
     size, n = W.shape
-    r = y - u @ W.T
+    r = (y.ravel() - (u @ W.T).ravel()).reshape(y.shape)  # flat is quicker
+    cov_u, cov_yu, cov_y = _sum(covs_u, n, n), _sum(covs_yu, size, n), _sum(covs_y, size, size)
     cov_ru = cov_yu - W @ cov_u
     total = np.zeros((n + size + 1, n + size + 1))
     copy(u.T @ u + cov_u, total[:n, :n])

@@ -11,8 +11,10 @@ import numpy as np
 from course_lib.models.kalman import step
 from course_lib.models.kalman.model import Beliefs, Roots
 from course_lib.numerics.jit import inlined, kernel
-from course_lib.numerics.small_matrices import ROUNDING, copy, multiply, squares, triangularise
+from course_lib.numerics.small_matrices import multiply, squares, triangularise
 from course_lib.numerics.validate import Array
+
+SETTLED = 1e-14  # the relative change in a root, over one step, that counts as none
 
 
 class Trail(NamedTuple):
@@ -65,10 +67,9 @@ def filtered_covs(trail: Trail) -> Array:
 def backward(trail: Trail, lags: bool) -> tuple[Array, Array, Array]:
     """Smoothed means and covariances, and with `lags` Cov(S_(t+1), S_t | x)."""
     T, n = trail.means.shape
-    P_smooth = np.empty((T, n, n))
-    lag = np.empty((T * lags, n, n))
-    _backward_covs(trail.table, trail.L, trail.GH, P_smooth, lag)
-    return backward_path(*trail[:5], np.empty((0, n))), P_smooth, lag[1:]
+    covs, lagged = np.empty((T, n, n)), np.empty((T * lags, n, n))
+    _backward_covs(trail.table, trail.L, trail.GH, covs, lagged)
+    return backward_path(*trail[:5], np.empty((0, n))), covs, lagged[1:]
 
 
 @inlined
@@ -78,7 +79,7 @@ def _replace(old: Array, new: Array, corner: int) -> bool:
     for i in range(len(old)):
         for j in range(i + 1):
             entry = new[corner + i, corner + j]
-            settled &= abs(entry - old[i, j]) <= ROUNDING * (abs(entry) + old[i, i])
+            settled &= abs(entry - old[i, j]) <= SETTLED * (abs(entry) + old[i, i])
             old[i, j] = entry
     return settled
 
@@ -98,7 +99,7 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
     left, right = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((d + 2 * n, d + 2 * n))
     needed = right if smoothing else right[: d + n]
     identity, L, slip = np.eye(n), np.zeros((n, n)), np.zeros((n, n))
-    floors, m = np.zeros(d + 2 * n), np.zeros(n)
+    floors, m = np.zeros(d + n), np.zeros(n)
     reach, v, u = np.zeros(d), np.zeros(d), np.zeros(d)
     log_scale = 0.0  # ½ log det 2πV
     newest = -1  # the number of the table in `right`
@@ -130,6 +131,7 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
                     Ls[newest, i, j] = L[i, j]
                 for j in range(2 * n if smoothing else 0):
                     GHs[newest, i, j] = right[d + n + i, d + j]
+                    right[d + n + i, d + j] = 0.0  # the next H may be a triangle
                 if not L[i, i] < 1e154:  # its square, a variance, would overflow
                     return step.OVERFLOW, t, 0
         table[t] = newest
@@ -225,7 +227,9 @@ def _backward_covs(table: Any, L: Array, GH: Array, P_smooth: Array, lags: Array
             multiply(L[k], D, LD)
             multiply(LD, LD.T, P)
             multiply(GH[k, :, :n], D, work)
-            copy(GH[k, :, n:], work[:, n:])
+            for i in range(n):
+                for j in range(n, 2 * n):
+                    work[i, j] = GH[k, i, j]
             if len(lags) and t > 0:
                 multiply(L[table[t - 1]], work[:, :n], LGD)
                 multiply(LD, LGD.T, lag)

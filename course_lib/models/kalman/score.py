@@ -15,7 +15,7 @@ import numpy as np
 from course_lib.models.kalman.learning import Filtered
 from course_lib.models.kalman.model import Model
 from course_lib.numerics.jit import kernel
-from course_lib.numerics.small_matrices import add_product, multiply, squares
+from course_lib.numerics.small_matrices import add_product, multiply
 from course_lib.numerics.validate import Array
 
 
@@ -25,21 +25,20 @@ def score(here: Filtered, weights: bool = True) -> tuple[Model, dict[str, Array]
     d, n = B.shape
     sums = [np.zeros(shape) for shape in ((n, n), (d, n), (n, n), (d, d), n, (n, n), (n, n), (d, d), (n, n))]
     for m, _, table, L, _, gains, u, *_ in here.trails:
-        P = squares(L[: table[-1] + 1]) if weights else L[:0]
-        _add_slopes(A if A.ndim == 3 else A[None], B, m, table, P, gains, u, tuple(sums))
+        _add_slopes(A if A.ndim == 3 else A[None], B, m, table, L[: len(L) * weights], gains, u, tuple(sums))
     return Model(*sums[:6]), dict(zip(("Q", "R", "P0"), sums[6:]))
 
 
 @kernel
 def _add_slopes(
-    As: Array, B: Array, m: Array, table: Any, P: Array, gains: Array, u: Array, sums: Any
+    As: Array, B: Array, m: Array, table: Any, L: Array, gains: Array, u: Array, sums: Any
 ) -> None:
     dA, dB, dQ, dR, dm0, dP0, Lam_sum, D_sum, Lam_1 = sums
     d, n = B.shape
-    lam, lam_m, e = np.zeros(n), np.zeros(n), np.zeros(d)  # lam_m = Aᵀ λ is the slope in the filtered mean
-    Lam, Lam_m, At_Lam, Lam_AP = [np.zeros((n, n)) for _ in range(4)]
+    lam, lam_m, m_s = [np.zeros(n) for _ in range(3)]  # lam_m = Aᵀ λ is the slope in the filtered mean
+    Lam, Lam_m, At_Lam, Lam_AP, P = [np.zeros((n, n)) for _ in range(5)]
     Kt, Kt_Lam, DB, doubt = [np.zeros((d, n)) for _ in range(4)]
-    W, D = np.zeros((d, d)), np.zeros((d, d))  # W = √V⁻¹
+    W, D, e = np.zeros((d, d)), np.zeros((d, d)), np.zeros(d)  # W = √V⁻¹
     settled = False
     for t in range(len(m) - 1, -1, -1):
         k = table[t]
@@ -58,12 +57,16 @@ def _add_slopes(
             add_product(A.T, Lam, At_Lam)
             add_product(A.T, At_Lam.T, Lam_m)
             multiply(Kt, Lam_m, Kt_Lam)
-            multiply(Kt_Lam, Kt.T, D)
-            add_product(W.T, W, D)  # D = Kᵀ Λ_m K + V⁻¹
+            multiply(W.T, W, D)
+            for i in range(d):  # D = V⁻¹ + Kᵀ Λ_m K
+                for j in range(d):
+                    for h in range(n):
+                        D[i, j] += Kt_Lam[i, h] * Kt[j, h]
             multiply(D, B, DB)
-            if len(P):
-                multiply(At_Lam.T, P[k], Lam_AP)
-                multiply(Kt_Lam, P[k], doubt)
+            if len(L):
+                multiply(L[k], L[k].T, P)
+                multiply(At_Lam.T, P, Lam_AP)
+                multiply(Kt_Lam, P, doubt)
             settled = True
             for i in range(n):  # Λ = Bᵀ V⁻¹ B + (I − K B)ᵀ Λ_m (I − K B), multiplied out
                 for j in range(i + 1):
@@ -88,14 +91,14 @@ def _add_slopes(
             for j in range(i + 1):
                 dR[i, j] = dR[j, i] = dR[i, j] + (e[i] * e[j] - D[i, j]) / 2
                 D_sum[i, j] = D_sum[j, i] = D_sum[i, j] + D[i, j]
-        for j in range(n if len(P) else 0):
-            m_s = m[t, j]
+        for j in range(n if len(L) else 0):
+            m_s[j] = m[t, j]
             for i in range(n):
-                m_s -= P[k, j, i] * lam_m[i]
+                m_s[j] -= P[j, i] * lam_m[i]
             for i in range(n):
-                dA[i, j] -= lam[i] * m_s + Lam_AP[i, j]
+                dA[i, j] -= lam[i] * m_s[j] + Lam_AP[i, j]
             for i in range(d):
-                dB[i, j] += e[i] * m_s - Kt[i, j] + doubt[i, j]
+                dB[i, j] += e[i] * m_s[j] - Kt[i, j] + doubt[i, j]
         for i in range(n):
             total = lam_m[i]
             for j in range(d):

@@ -75,7 +75,7 @@ def fill_floors(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, floo
     """For each reading and state, EXACT times the spread that it would have if nothing cancelled."""
     d, n = B.shape
     tiny = np.full(d + n, EXACT)
-    floors[d : d + n] = _uncancelled(A, _uncancelled(L, tiny)) + _uncancelled(root_Q, tiny)
+    floors[d:] = _uncancelled(A, _uncancelled(L, tiny)) + _uncancelled(root_Q, tiny)
     floors[:d] = _uncancelled(B, floors[d:]) + _uncancelled(root_R, tiny)
 
 
