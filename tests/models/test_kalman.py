@@ -8,8 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
 
 from course_lib.models import kalman
+from course_lib.models.kalman.model import as_roots
+from course_lib.models.kalman.passes import beliefs
 from tests.models.state_space import (
     M1,
     M2,
@@ -151,6 +154,23 @@ def test_zero_variances():
 @given(seeds, st.booleans(), st.booleans())
 def test_random_models_with_random_gaps(seed, singular, stacks):
     assert_matches_dense(*random_case(np.random.default_rng(seed), singular, stacks))
+
+
+@given(seeds)
+def test_offsets_and_sensors_that_change_equal_a_shifted_state_and_more_sensors(seed):
+    rng = np.random.default_rng(seed)
+    model, x = random_case(rng, steps=6)
+    d, n = model.B.shape
+    c, Bs, Rs = rng.normal(size=(5, n)), rng.normal(size=(6, d, n)), rng.uniform(1, 3, (6, 1, 1)) * model.R
+    got = beliefs(as_roots(model)._replace(B=Bs, root_R=np.linalg.cholesky(Rs), c=c), x, smoothing=True)
+    shift = np.zeros((6, n))
+    for t in range(5):
+        shift[t + 1] = model.A @ shift[t] + c[t]
+    own = np.where(np.eye(6)[..., None], x - np.einsum("tij,tj->ti", Bs, shift), NAN).reshape(6, -1)
+    means, cov, loglik = dense(model._replace(B=np.vstack(Bs), R=block_diag(*Rs)), own)
+    assert_allclose(got.means, means + shift, atol=1e-8)
+    assert_allclose(got.covs, cov[range(6), :, range(6)], atol=1e-8)
+    assert got.loglik == pytest.approx(loglik)
 
 
 @pytest.mark.slow

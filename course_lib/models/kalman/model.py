@@ -69,9 +69,7 @@ def as_arrays(model: Model) -> Model:
     n = A.shape[-1]
     B = np.atleast_2d(as_array("B", model.B))
     if B.ndim != 2 or B.shape[1] != n or len(B) == 0:
-        raise ValueError(
-            f"B needs a row for each sensor and a column for each of A's {n} states; got {B.shape}."
-        )
+        raise ValueError(f"B needs a row for each sensor and a column for each of {n} states; got {B.shape}.")
     Q = _square("Q", model.Q, n)
     R = _square("R", model.R, len(B))
     return Model(A, B, Q, R, as_vector("m0", model.m0, n), _square("P0", model.P0, n))

@@ -48,12 +48,6 @@ def forward(roots: Roots, x: Array, smoothing: bool, gains: bool = False) -> Tra
     return Trail(*arrays, float(log_densities.sum()), u.size - int(np.count_nonzero(np.isnan(u))))
 
 
-def unobserved(A: Array, c: Array, root_Q: Array, m0: Array, root_P0: Any) -> Trail:
-    """The filter with no sensor, which carries a Gaussian through the steps s ← A s + c + N(0, Q)."""
-    roots = Roots(A, np.zeros((0, len(m0))), root_Q, np.zeros((0, 0)), m0, root_P0, c)
-    return forward(roots, np.zeros((len(c) + 1, 0)), smoothing=False)
-
-
 def beliefs(roots: Roots, x: Array, smoothing: bool) -> Beliefs:
     trail = forward(roots, x, smoothing)
     means, covs = backward(trail, lags=False)[:2] if smoothing else (trail.means, filtered_covs(trail))
@@ -174,11 +168,9 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
                 return step.OVERFLOW, t, 0
         if exact:
             move, before = (A[k], means[t - 1]) if t > 0 else (identity, m0)
-            verdict, i = step.correct_rounding(
-                move, B[k_B], before, means[t], x[t], v, right, floors, slip, reach
-            )
-            if verdict != step.SOUND:
-                return verdict, t, i
+            found = step.correct_rounding(move, B[k_B], before, means[t], x[t], v, right, floors, slip, reach)
+            if found[0] != step.SOUND:
+                return found[0], t, found[1]
     return step.SOUND, 0, 0
 
 

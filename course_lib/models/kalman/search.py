@@ -255,8 +255,7 @@ def standard_errors(summit: Summit) -> Model:
             if abs(fall - 2) < 0.1:
                 break
             move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.45
-        variances = np.maximum(
-            variances, (flatten(chart.model(move)) - flatten(chart.model(0 * move))) ** 2 / 4
-        )
+        rise = flatten(chart.model(move)) - flatten(chart.model(chart.origin))
+        variances = np.maximum(variances, rise**2 / 4)
     loose = (slopes[~firm] ** 2).sum(axis=0) > FLAT * variances
     return unflatten(np.where(loose, np.nan, np.sqrt(variances)), chart.centre)

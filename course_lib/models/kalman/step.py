@@ -27,7 +27,7 @@ MAX_GROWTH = 1e9  # of a rounding error: seven digits are then left
 MAX_BLUR = 1e-5  # the most that rounding may be, as a share of a reading's standard deviation
 SOUND, IMPOSSIBLE, ILL_CONDITIONED, TOO_FINE, OVERFLOW = range(5)  # verdicts on a step
 FAULTS = {
-    OVERFLOW: "The state overflows at row {t}. Is A explosive, or are the units extreme?",
+    OVERFLOW: "The filter overflows at row {t} of x. Is A explosive, or are the units extreme?",
     IMPOSSIBLE: "x[{t}, {sensor}] is impossible: the model leaves that reading no variance, and predicts "
     "another value. Give R or Q some noise.",
     ILL_CONDITIONED: "The problem is ill-conditioned from x[{t}, {sensor}] on: R is singular, and the exact "
@@ -106,10 +106,8 @@ def correct_rounding(
     # Update. A reading with variance moves the error just as it moved the mean.
     for i in range(d):
         error = np.abs(errors[i]).max()
-        if (
-            error > MAX_GROWTH * max(reach[i], floors[i] / EXACT)
-            or 0 < right[i, i] * MAX_BLUR < EPSILON * error
-        ):
+        grown = error > MAX_GROWTH * max(reach[i], floors[i] / EXACT)
+        if grown or 0 < right[i, i] * MAX_BLUR < EPSILON * error:
             return ILL_CONDITIONED, i
         if right[i, i] != 0:
             for j in range(d + n - 1, i - 1, -1):  # row i goes last, and becomes zero

@@ -72,8 +72,8 @@ def sweeps(
     max_iter, d = as_count("max_iter", max_iter, minimum=0), len(problem.model.D)
     if guess not in ("filter", "prior"):
         raise ValueError(f'guess must be "filter" or "prior", got {guess!r}.')
-    if order := ORDERS.get(d) if order is None else as_count("order", order, minimum=3):
-        problem = problem._replace(rule=gauss_hermite(d, order))
+    order = ORDERS.get(d) if order is None else as_count("order", order, minimum=3)
+    problem = problem._replace(rule=gauss_hermite(d, order)) if order else problem
     problem, *path = resolved(problem) if dt is None else [problem.cut(as_positive("dt", dt))]
     q = from_path(problem, *(path or rough_path(problem))) if guess == "filter" else None
     return _iterate(problem, q or from_prior(problem), tol, max_iter)
@@ -84,10 +84,10 @@ def sample(q: "Posterior", n_paths: int = 1, seed: Seed = 0) -> Array:
     n_paths, rng = as_count("n_paths", n_paths), as_rng(seed)
     require_memory(2 * q.m.size * n_paths, f"n_paths = {n_paths:,}", "Ask for fewer paths.")
     shocks = rng.standard_normal((len(q.t), n_paths, q.m.shape[1]))
-    x = shocks @ np.linalg.cholesky(q.problem.model.D).T
+    x = np.tensordot(shocks, np.linalg.cholesky(q.problem.model.D).T, 1)
     x[0] = q.m[0] + shocks[0] @ np.linalg.cholesky(q.P[0]).T
     for k, dt in enumerate(np.diff(q.t)):
-        x[k + 1] = x[k] + dt * (q.u[k] - x[k] @ q.G[k].T) + np.sqrt(dt) * x[k + 1]
+        x[k + 1] = x[k] + dt * (q.u[k] - x[k].dot(q.G[k].T)) + np.sqrt(dt) * x[k + 1]
     return x
 
 
@@ -119,20 +119,18 @@ class Posterior:
         """The mean and covariance at any times or dates that the grid spans."""
         at = as_vector("t", self.problem.clock.read("t", t))
         if ((at < self.t[0]) | (at > self.t[-1])).any():
-            raise ValueError(
-                f"t must lie in [{self.t[0]:g}, {self.t[-1]:g}]. To go on, end y with a row of NaN."
-            )
+            raise ValueError(f"t must be in [{self.t[0]:g}, {self.t[-1]:g}]. To go on, give y a row of NaN.")
         return Moments(between(self.t, self.m, at), between(self.t, self.P, at))
 
-    @property
+    @cached_property
     def lam(self) -> Array:
         """∂C/∂m, (K + 1, d), the readings at each time included."""
-        return self._prices[0]
+        return backward(self.problem, self._placed(), 0.0)[2]
 
-    @property
+    @cached_property
     def Psi(self) -> Array:
         """∂C/∂P, (K + 1, d, d), likewise."""
-        return self._prices[1]
+        return backward(self.problem, self._placed(), 0.0)[3]
 
     @cached_property
     def check(self) -> Check:
@@ -151,10 +149,6 @@ class Posterior:
         rows = {"states": self.m.shape[1], "steps": len(self.G), "cost": self.cost}
         return summary("The linear SDE closest to the posterior", self.message, rows)
 
-    @cached_property
-    def _prices(self) -> tuple[Array, Array]:
-        return backward(self.problem, self._placed(), 0.0)[2:]
-
     def _placed(self) -> Trial:
         return placed(self.problem, self.G, self.u, self.m, np.linalg.cholesky(self.P))
 
@@ -162,9 +156,8 @@ class Posterior:
 def _iterate(problem: Problem, q: Trial, tol: float, max_iter: int) -> Iterator[Posterior]:
     omega, converged = 1.0, False
     for iteration in range(max_iter + 1):
-        yield Posterior(
-            problem.grid, q.m, squares(q.L), q.G, q.u, q.cost, iteration, omega, converged, problem
-        )
+        P = squares(q.L)
+        yield Posterior(problem.grid, q.m, P, q.G, q.u, q.cost, iteration, omega, converged, problem)
         if converged or omega == 0 or iteration == max_iter:
             return
         q, omega, converged = improve(problem, q, min(1.0, 2 * omega), tol)

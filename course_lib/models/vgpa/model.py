@@ -53,9 +53,7 @@ class Problem(NamedTuple):
         grid, places = subdivide(self.grid, dt, MAX_STEPS)
         points, d = self.rule.points.shape
         request = f"{len(grid) - 1:,} steps of {points} cubature points"
-        require_memory(
-            len(grid) * d * (8 * points + 12 * d), request, "Fit a shorter record, or lower order."
-        )
+        require_memory(len(grid) * d * (8 * points + 12 * d), request, "Use fewer times, or lower order.")
         return self._replace(grid=grid, step=places[self.step], line=None)
 
     def step_drift(self, x: Array) -> Array:
@@ -107,9 +105,8 @@ def pose(model: Model, t: ArrayLike, y: ArrayLike, start: Any) -> Problem:
     order = np.argsort(times, kind="stable")
     times, rows, grid = times[order], rows[order], np.unique(np.r_[first, times])
     readings = (clock, times, rows, *_whiteners(R, ~np.isnan(rows)))
-    problem = Problem(
-        model, _takes_time(model.drift), *readings, fifth_degree(d), grid, grid.searchsorted(times)
-    )
+    timed = _takes_time(model.drift)
+    problem = Problem(model, timed, *readings, fifth_degree(d), grid, grid.searchsorted(times))
     with np.errstate(all="ignore"):  # a wrong shape is named while it is still small
         problem.drift(np.full(d + 2, first), np.tile(mu0, (d + 2, 1)))
     return problem
@@ -145,9 +142,7 @@ def _called(name: str, function: Callable[..., Any], arguments: tuple[Array, ...
         raise ValueError(f"{name} must take an array of states, (n, {shape[1]}): {error}{advice}") from error
     values = values[:, None] if values.ndim == 1 else values
     if values.shape != (shape[0], width):
-        raise ValueError(
-            f"{name} must return {shape[0], width} for x of {shape}, got {values.shape}.{advice}"
-        )
+        raise ValueError(f"{name} must return {shape[0], width} for x {shape}, got {values.shape}.{advice}")
     return values
 
 

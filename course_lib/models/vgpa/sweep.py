@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.passes import unobserved
+from course_lib.models.kalman import passes
+from course_lib.models.kalman.model import Roots
 from course_lib.models.vgpa.model import Problem
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.small_matrices import copy, multiply, solve
@@ -40,17 +41,18 @@ def placed(problem: Problem, G: Array, u: Array, m: Array, L: Any) -> Trial:
 def forward(problem: Problem, G: Array, u: Array, m0: Array, P0: Array) -> Trial | None:
     """m, P and C = start + bending + misfit; None if they are not finite, or P is no covariance."""
     model, dt = problem.model, np.diff(problem.grid)[:, None, None]
-    noise = np.sqrt(dt) * np.linalg.cholesky(model.D)
-    try:
-        path = unobserved(np.eye(len(m0)) - dt * G, dt[:, 0] * u, noise, m0, np.linalg.cholesky(P0))
+    A, root_Q = np.eye(len(m0)) - dt * G, np.sqrt(dt) * np.linalg.cholesky(model.D)
+    try:  # the moments are those of lesson 07's filter with no sensor
+        root_P0: Any = np.linalg.cholesky(P0)
+        roots = Roots(A, np.zeros((0, len(m0))), root_Q, np.eye(0), m0, root_P0, c=dt[:, 0] * u)
+        path = passes.forward(roots, np.zeros((len(dt) + 1, 0)), smoothing=False)
     except ValueError:
         return None
     q = placed(problem, G, u, path.means, path.L)
     # The start is the KL from N(m0, P0) to the prior.
     ratio, shift = np.linalg.solve(model.Sigma0, P0), m0 - model.mu0
-    start = (
-        ratio.trace() - len(m0) - np.linalg.slogdet(ratio)[1] + shift @ np.linalg.solve(model.Sigma0, shift)
-    )
+    start = ratio.trace() - len(m0) - np.linalg.slogdet(ratio)[1]
+    start += shift @ np.linalg.solve(model.Sigma0, shift)
     costs = problem.misfit(q.expected)
     _add_bending(dt.ravel(), np.linalg.inv(model.D), G, u, q.x, q.f, costs)
     cost = float(start / 2 + (costs @ problem.rule.weights).sum() + problem.constant)
