@@ -202,6 +202,12 @@ def test_chaos_read_seldom_is_found_from_a_poor_guess_or_else_doubted():
         fit(0)
 
 
+def test_a_looser_tolerance_stops_sooner_but_near_the_top():
+    t, _, y = SYSTEMS["rotating"].draw(0)
+    exact, rough = (fitted(SYSTEMS["rotating"], 0, t, y, tolerance=nats) for nats in (1e-4, 1))
+    assert rough.converged and 0 < exact.loglik - rough.loglik < 1
+
+
 def test_exact_readings_give_the_closed_form():
     t, x, _ = SYSTEMS["ou"].draw(0)
     fit, exact = fitted(SYSTEMS["ou"], 0, t, x, sigma=0), sde.fit_ou(t, x)
@@ -428,6 +434,7 @@ def test_a_wrong_model_does_not_look_like_a_success(name, drift, options, fault)
         ({"observe": lambda x, p: x}, "pass x0"),
         ({"x0": [0, 0]}, "say what is read"),
         ({"sigma": -1}, "sigma"),
+        ({"tolerance": 0}, "tolerance"),
         ({"t": np.r_[:10, :10]}, "several runs"),
         ({"t": np.zeros(20)}, "different times"),
         ({"t": [np.arange(20)] * 2}, "2 runs"),

@@ -18,7 +18,7 @@ from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import reported
 from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.self_check import Check, check_errors
-from course_lib.numerics.validate import Array, as_count, as_vector
+from course_lib.numerics.validate import Array, as_count, as_positive, as_vector
 
 SHORT = 15  # readings for each parameter
 LOST = 5.0  # nats, by which extra noise betters a right model less than once in a thousand times
@@ -36,6 +36,7 @@ def fit(
     sigma: ArrayLike | None = None,
     path: Any = None,
     max_iter: int = 100,
+    tolerance: float = 2e-4,
     progress: bool = True,
 ) -> "Fit":
     """Fit dx = drift(t, x, p) dt + diffusion(t, x, p) dβ to readings y = observe(x, p) + N(0, sigma²).
@@ -44,10 +45,11 @@ def fit(
     `diffusion` returns the noise scale L: a number, (d,) or (n, d) for a diagonal, or (d, m) or (n, d, m).
     Without `observe`, y is the state; with it, x0 is a rough first state. Without `sigma`, it is learned.
     NaN is missing, and several runs are lists of t and of y. `path` holds rough states to start from.
+    The search ends with `tolerance` nats left to gain: by default, 0.02 standard errors from the top.
     """
     functions = {"drift": drift, "diffusion": diffusion, "observe": observe}
     problem = Problem(functions, guess, as_runs(t, y, x0, path, observe is not None), sigma)
-    search = Search(problem, as_count("max_iter", max_iter, minimum=0))
+    search = Search(problem, as_count("max_iter", max_iter, minimum=0), as_positive("tolerance", tolerance))
     for _ in reported(search.steps(warm=path is not None), "Fitting", show=progress):
         pass
     return concluded(Fit(search))

@@ -18,7 +18,6 @@ from course_lib.models.sde.problem import Problem
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array
 
-TOLERANCE = 2e-4  # nats still to gain, at which the estimate is 0.02 standard errors from the top
 CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
 FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
@@ -46,9 +45,10 @@ class Search:
     point: Point
     information: Array
 
-    def __init__(self, problem: Problem, max_iter: int) -> None:
+    def __init__(self, problem: Problem, max_iter: int, tolerance: float) -> None:
         self.problem = problem
         self.max_iter = max_iter
+        self.tolerance = tolerance
         self.nudges = np.where(problem.guess != 0, 1e-5 * np.abs(problem.guess), 1e-8)
         self.aim = NUDGE
         self.passes = 1 if problem.stride.all() else THOROUGH  # no reading pins a hidden coordinate's points
@@ -113,7 +113,7 @@ class Search:
             ranges = self.ranges() if final else self.ranges(3.0)
             gain = best_step(gradient, self.information, ranges, lowest, min(caution, 1.0))[1]
             crawling = before / 2 < gain < CLOSE  # along a ridge, which has no top worth finding
-            self.converged = gain < (TOLERANCE if final else 0.5) or crawling
+            self.converged = gain < (self.tolerance if final else 0.5) or crawling
             self.stopped = f"after {count} steps, the likelihood has {gain:.2g} nats left to gain"
             if self.converged or count == max_iter:
                 self.stopped += "" if self.converged else "; raise max_iter, or try another guess"
