@@ -49,16 +49,18 @@ def test_the_new_cell_has_the_right_gradient_and_learns_further_back():
 def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
     names = runpy.run_path(str(PROJECTS / "chemical_clock.py"))
     misses = np.abs(np.hstack(list(names["misses"].values())))
-    assert names["right_terms"] == 5 and misses.size == 40 and (misses > 2).sum() == 3 and misses.max() < 2.5
+    assert (
+        names["right_terms"] == 5 and misses.size == 40 and (misses > 1.9).sum() == 3 and misses.max() < 2.1
+    )
     assert np.allclose(list(names["noises"].values()), [0.06, 0.05], rtol=0.2)
     scores, trials = names["scores"], names["trials"]
     errors = scores.actual["forecast"]
     best = np.sqrt(names["futures"][1:].var(axis=1).mean())
     assert errors["sde.fit"] < 1.1 * best < errors["svise"] < 0.6 * errors["linear"]
-    assert scores["in 95% band"].drop("linear", level=1).round(2).between(0.91, 0.95).all()
+    assert scores["in 95% band"].drop("linear", level=1).round(2).between(0.93, 0.95).all()
     assert scores.stated["state", "linear"] < scores.actual["state", "linear"] / 2
     assert names["fits"]["linear"][0].check.message
-    assert trials["sde.fit", "right"].tolist() == [3, 3, 3, 0, 3, 3, 3]
+    assert trials["sde.fit", "right"].tolist() == [3, 3, 3, 1, 3, 3, 3]
     assert trials["svise", "right"].tolist() == [3, 2, 0, 0, 3, 2, 0]
     assert trials["sde.fit", "silent"].sum() == 0 and trials["svise", "silent"].sum() == 1
 

@@ -124,8 +124,8 @@ for name, found in noises.items():
 pd.concat(misses, axis=1).round(1)
 
 # %% [markdown]
-# Both methods recover the law, and both tell $L = 0.06$ from $\sigma = 0.05$. Of these 40 entries three lie just beyond 2, and we would
-# expect two. `svise` does not know that $x^2 y$ leaves one equation as it enters the other, so it pays with wider bars.
+# Both methods recover the law, and both tell $L = 0.06$ from $\sigma = 0.05$. Of these 40 entries three lie close to 2, none further, and we would
+# expect two beyond it. `svise` does not know that $x^2 y$ leaves one equation as it enters the other, so it pays with wider bars.
 #
 # ## From a start that no fit saw
 #
@@ -180,7 +180,7 @@ scores.round(3)
 
 # %% [markdown]
 # Knowing the form of the law, we forecast almost as well as the true law does: what is left is the process noise, which shifts the
-# clock's phase. `svise` is a little worse, and the linear model errs twice as much. The bands of both nonlinear fits hold 91 to 95%
+# clock's phase. `svise` is a little worse, and the linear model errs twice as much. The bands of both nonlinear fits hold about 94%
 # of the truth. That rests on five fits, so a few per cent either way means little. Where $x$ shoots up, a doubt about *when* becomes
 # a large doubt about *how much*, and a symmetric band can even reach below zero.
 #
@@ -223,8 +223,8 @@ trials
 # %% [markdown]
 # `svise` starts to fail at $\sigma = 0.5$, or with 30 readings, which is six or seven a cycle. At $\sigma = 1.5$, or with 15 readings, it never finds
 # the law. It usually says so, but one failure was silent: a linear oscillator explained those readings, and no rival came close.
-# `sde.fit` has only two coefficients to find. It still finds them from 15 readings, and fails between $\sigma = 1.5$ and 3, where the noise
-# is several times the signal. Three draws place these limits only roughly.
+# `sde.fit` has only two coefficients to find. It still finds them from 15 readings, and at $\sigma = 1.5$. At $\sigma = 3$, where the noise
+# is several times the signal, two of its three fits miss by over 10%, but neither is silent. Three draws place these limits only roughly.
 #
 # Its advantage is the knowledge that we gave it. On a real recording we would let `svise` propose a law, and then write that law down for `sde.fit`.
 #

@@ -158,6 +158,13 @@ def test_an_oscillator_is_found_under_noise_several_times_its_size(seed):
     assert np.abs(misses(fit, {"a": 1, "b": 2.5})).max() < 3 and fit.std_errors["a"] < 0.5
 
 
+def test_a_fit_that_extra_noise_would_better_says_so_though_its_errors_pass():
+    system = Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 60, 300, 0.5)
+    with pytest.warns(FitWarning, match="the model lacks a noise"):
+        fit = sde.fit(s.van_der_pol, lambda t, x, p: 0, {"mu": 1.3, "k": 0.7}, *system.draw(2)[::2])
+    assert fit.check.passed  # on most draws the check would catch it
+
+
 def test_a_plateau_beside_a_sharp_top_widens_the_bar():
     system = Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 40, 200, 3.0)
     fit = fitted(system, 9, *system.draw(9)[::2])  # the top is at mu = 0.06, where the curvature says ± 0.05
