@@ -46,11 +46,11 @@ linear, hidden = (min(fits.values(), key=lambda fit: fit.aic) for fits in (order
 print(linear, hidden, pd.Series({key: fit.aic for key, fit in states.items()}).unstack().round(1), sep="\n\n")
 
 # %% [markdown]
-# AIC picks ARMA(3, 2), whose extra roots lie by the unit circle and nearly cancel. Its message says that there are
-# no standard errors, so we use its forecasts and read nothing into its coefficients. The three starts with three states end on different summits.
+# AIC picks ARMA(3, 2), whose extra roots lie by the unit circle and nearly cancel. Standard errors mean little
+# there, so we use its forecasts and read nothing into its coefficients. The three starts with three states end on different summits.
 #
-# The RNN reads the day before. Its size is chosen by fitting two years and scoring the third. Then it is fitted to all three,
-# from five seeds.
+# The RNN reads the day before. Its size is chosen by fitting two years and scoring the third, and a tie to two
+# decimals goes to the smaller. Then it is fitted to all three, from five seeds.
 
 
 # %%
@@ -61,7 +61,7 @@ def validation_score(n_hidden):
 
 
 sizes = pd.Series({n_hidden: validation_score(n_hidden) for n_hidden in (2, 4, 8)})
-networks = [rnn.fit(past.shift(1), past, sizes.idxmax(), seed=seed) for seed in range(5)]
+networks = [rnn.fit(past.shift(1), past, sizes.round(2).idxmax(), seed=seed) for seed in range(5)]
 print(sizes.round(3), networks[0], sep="\n\n")
 
 # %% [markdown]
@@ -132,8 +132,8 @@ fig
 #
 # - Yesterday helps: every model beats "no memory", ARMA by 0.08 nats a day.
 # - This year cannot tell ARMA from the state-space model. They differ by less than one standard error.
-# - The RNN beats ARMA from all five seeds, by 0.02 to 0.07 nats a day, and each time by over two standard errors. The five share one test year,
-#   so they are not five confirmations. Its band narrows in summer, which the others' cannot do, and that may be the whole of its gain.
+# - The RNN beats ARMA from four seeds of five, by 0.05 to 0.06 nats a day and over two standard errors. The fifth only ties. They share one
+#   test year, so they are not four confirmations. Its band narrows in summer, which the others' cannot do, and that may be the whole of its gain.
 # - Each of the three 95% bands holds 95 to 98% of the days, and Ljung-Box finds no pattern left. But the misses are mostly above the band. Wind is
 #   skewed, and a Gaussian understates the chance of a gale.
 #

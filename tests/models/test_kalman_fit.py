@@ -289,3 +289,12 @@ def test_two_standard_errors_hold_the_truth(system, draws):
     shares = coverage(system, draws)
     assert shares.mean() >= 0.85
     assert draws < 100 or (shares.min() >= 0.85 and shares.mean() < 0.99)
+
+
+@pytest.mark.parametrize("vague", [1e12, 1e13, 1e14])
+def test_a_vague_prior_leaves_the_standard_errors_alone(vague):
+    I = np.eye(2)
+    x = kalman.simulate(kalman.Model([[0.8, 0.3], [-0.2, 0.7]], I, I, I / 4, [0, 0], I), 300).x
+    x[0, 1] = NAN  # so that the prior outlasts the first reading
+    fits = [kalman.fit(kalman.Model(I / 2, I, I, I, [0, 0], P0), x, learn=[*"AQR"]) for P0 in (1e4, vague)]
+    assert_allclose(fits[1].std_errors.A, fits[0].std_errors.A, rtol=0.03)

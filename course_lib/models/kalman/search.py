@@ -218,15 +218,21 @@ def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summ
 
 
 def _curvature(chart: Chart, progress: bool) -> tuple[Array, Array]:
-    """By differences of the gradient. It takes both sides to tell a flat ridge from a gentle curve."""
-    H = np.zeros((2, *chart.projector.shape))
-    for side, nudge in enumerate((1e-4, -1e-4)):
-        for k, axis in enumerate(reported(chart.projector, "Curvature", len(chart.origin), progress)):
-            H[side, k] = (chart.cost(nudge * axis)[1] - chart.gradient) / nudge
-        curvatures, axes = np.linalg.eigh((H + H.mT).sum(axis=0) / (2 + 2 * side))
-        if (curvatures > 0.01).all():
-            break
-    return curvatures, axes
+    """By differences of the gradient. A vague prior leaves rounding in those, which shows as asymmetry."""
+
+    def measured(nudge: float) -> Array:
+        axes = reported(chart.projector, "Curvature", len(chart.origin), progress)
+        return np.array([chart.cost(nudge * axis)[1] - chart.gradient for axis in axes]) / nudge
+
+    def asymmetry(H: Array) -> float:
+        return np.abs(H - H.T).max()
+
+    H = measured(1e-4)
+    if np.linalg.eigvalsh(H + H.T)[0] <= 0.02:  # it takes both sides to tell a flat ridge from a gentle curve
+        H = (H + measured(-1e-4)) / 2
+    if asymmetry(H) > 0.01:
+        H = min(H, (measured(0.1) + measured(-0.1)) / 2, key=asymmetry)
+    return np.linalg.eigh((H + H.T) / 2)
 
 
 def _way_up(chart: Chart, curvatures: Array, axes: Array) -> tuple[Array, float]:
