@@ -58,7 +58,7 @@ def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
     scores, trials = names["scores"], names["trials"]
     errors = scores.actual["forecast"]
     best = np.sqrt(names["futures"][1:].var(axis=1).mean())
-    assert errors["sde.fit"] < 1.1 * best < errors["svise"] < 0.6 * errors["linear"]
+    assert errors["sde.fit"] < errors["svise"] < 1.1 * best < 0.6 * errors["linear"]
     assert scores["in 95% band"].drop("linear", level=1).round(2).between(0.93, 0.95).all()
     assert scores.stated["state", "linear"] < scores.actual["state", "linear"] / 2
     assert names["fits"]["linear"][0].check.message
