@@ -283,7 +283,7 @@ fig
 # end below 0.01. They need fewer iterations, though each reads about five times as many points.
 #
 # The second recipe is what `neural_ode.fit` runs. So that it suits other data too, it
-# also rescales states and times, and spreads the starting weights more widely, and shortens the solver's steps if they prove too long.
+# also rescales states and times, spreads the starting weights more widely, and shortens the solver's steps if they prove too long.
 #
 # ## The gradient in continuous time
 #

@@ -637,7 +637,7 @@ for scale in (0.4, 0.8, 1.6):
 #
 # `sde.fit` climbs this likelihood in all the parameters, and learns the readings' noise too. Its filter is a little
 # better than ours: it averages the drift over $\mathcal N(m, P)$, where we took the tangent at $m$. The
-# curvature at the top gives the standard errors. We give it a guess, as a dict `p`. Its `x` has a row for each of many states.
+# curvature at the top gives the standard errors, which it widens where the record is short. We give it a guess, as a dict `p`. Its `x` has a row for each of many states.
 
 # %% [markdown] tags=["slide"]
 # ### Write the model down, and fit it
