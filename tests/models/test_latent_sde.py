@@ -231,8 +231,6 @@ def test_defaults_on_other_systems_with_gaps(drift, x0):
     assert rms(fit.model.drift(x) - drift(x)) < 0.12 * rms(drift(x))
     np.testing.assert_allclose(fit.model.sigma, np.nanstd(y - x, axis=0), rtol=0.12)
     assert (fit.model.D < 0.001).all()
-    if drift is systems.van_der_pol and 0.8 < covered(fit, x) <= 0.85:
-        pytest.xfail("the band holds 84%; this draw's second column has noise of mean -2.8 standard errors")
     assert 0.85 < covered(fit, x) < 0.99
 
 

@@ -18,8 +18,10 @@ from course_lib.numerics.validate import Array
 
 FORGETS = 100  # slots without a reading, after which the filter starts afresh
 STRETCHES, STRETCH = 8, 500  # a record of more readings than these hold is measured on such a sample
-SHAPES = 48  # ways in which the drift may be wrong, over all its coordinates
-MANY_STATES, MANY_SENSORS = 5, 20  # from which the gain is diagonal, and σ is the bound's
+SHAPES = 48  # ways in which training can bend the drift, over all its coordinates
+DOUBTS = 1.5  # times as many, in which the truth may bend: with 1, a band without process noise held only 90%
+TOLERANCE = 0.05  # nats left to gain, at which an estimate is a third of its error from the top
+MANY_STATES, MANY_SENSORS = 5, 10  # from which the gain is diagonal, and σ is the bound's
 
 
 class Piece(NamedTuple):
@@ -74,12 +76,13 @@ class Measured:
         """The same model on every piece, with doubt of the drift's shape. A long record leaves next to none."""
         # A σ that the data cannot tell from zero may well be as large as its error.
         self.sigma = np.hypot(np.exp(self.params.log_sigma), self.fit.sigma_error)
-        family = self._reshaped(self.params.drift, SHAPES if self.sample is self.pieces else 0)
+        freedom = 1 if self.params.decoder else DOUBTS  # a decoder has its own share of the doubt
+        family = self._reshaped(freedom if self.sample is self.pieces else 0)
         return self._fitted(family, 0, self.pieces)
 
     def _choose(self, gains: Family) -> None:
         """Try a freer drift and a simpler one. Then give back the noise that the chosen one has absorbed."""
-        free = self._reshaped(self.params.drift)
+        free = self._reshaped(1)
         spent = free.ones.size  # training has bent the network to these same readings
         inputs = np.c_[self.path, np.ones(len(self.path))]
         nearest = np.linalg.lstsq(inputs, net(self.params.drift, self.path))[0]
@@ -99,10 +102,10 @@ class Measured:
         log_sigma = self.params.log_sigma + (lift / 2 if self.sigma is None else 0)
         self.params = self.params._replace(log_D=self.params.log_D + lift, log_sigma=log_sigma)
 
-    def _reshaped(self, drift: Layers, most: int = SHAPES) -> Family:
-        """The last layer is free in its main directions: about as many as training can bend."""
-        d = self.path.shape[1]
-        count = min(max(min(most, len(self.path) // 4) // d, 1), 4**d, most)
+    def _reshaped(self, freedom: float) -> Family:
+        """The last layer is free in its main directions: `freedom` times as many as training can bend."""
+        drift, d = self.params.drift, self.path.shape[1]
+        count = round(freedom * np.clip(min(SHAPES, len(self.path) // 4) // d, 1, 4**d))
         shapes = np.linalg.svd(last_inputs(drift, self.path), full_matrices=False).Vh[:count]
         return Family(drift, shapes.T, np.ones((len(shapes), d)))
 
@@ -122,7 +125,9 @@ class Measured:
         guess = {"L": np.exp(self.params.log_D / 2) + 1e-9, "drift": family.ones}
         options: Any = {"observe": observe, "sigma": self.sigma, "path": path, "max_iter": max_iter}
         with quietly():
-            return sde.fit(drift, lambda t, x, p: p["L"], guess, t, y, progress=False, **options)
+            return sde.fit(
+                drift, lambda t, x, p: p["L"], guess, t, y, tolerance=TOLERANCE, progress=False, **options
+            )
 
 
 def last_inputs(layers: Layers, x: Array) -> Array:
