@@ -3,6 +3,7 @@
 `cost(path)` gets the states at the times t, stacked, and is written for the tape too.
 """
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -24,9 +25,14 @@ Field = Callable[[Any, Any, Any], Any]
 def gradient_through_solver(
     f: Field, params: Any, y0: ArrayLike, t: ArrayLike, cost: Callable[[Any], Any], dt: float | None = None
 ) -> tuple[float, Any]:
-    """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step."""
+    """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step.
+
+    Without `dt`, the steps are halved until that path is within 10⁻⁵ of the exact one's size.
+    """
     y0 = as_array("y0", y0)
-    grid, asked = subdivide(as_vector("t", Clock.of(t).read("t", t)), dt, ode.MAX_STEPS)
+    t = as_vector("t", Clock.of(t).read("t", t))
+    dt = _short_enough(partial(f, _as_arrays(params)), y0, t) if dt is None else dt
+    grid, asked = subdivide(t, dt, ode.MAX_STEPS)
 
     def cost_of(params: Any) -> Any:
         return cost(tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked])
@@ -81,6 +87,17 @@ def gradient_by_adjoint(
             lam, share = unflatten(adaptive.explicit(equation, t[[n, n - 1]])[1], (lam, gradient))
         gradient += share
     return value, unflatten(gradient, params)
+
+
+def _short_enough(field: ode.Field, y0: Array, t: Array) -> float | None:
+    exact = ode.solve(field, y0, t)
+    dt = float(np.abs(np.diff(t)).max(initial=0))
+    while dt:  # `solve` refuses it once the steps are too many
+        with contextlib.suppress(Diverged):
+            if np.abs(ode.solve(field, y0, t, "rk4", dt=dt) - exact).max() <= 1e-5 * np.abs(exact).max():
+                break
+        dt /= 2
+    return dt or None
 
 
 def _as_arrays(params: Any) -> Any:

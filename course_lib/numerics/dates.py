@@ -22,7 +22,7 @@ MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|
 DAY_OR_MONTH = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d"
 # How the text of a date begins: 2024-03, 2024/3/1, 2024Q1, 20240301, 1.3.2024, 1 March 2024 or Mar 1, 2024.
 DATE = (
-    rf"\d{{4}}(-(0\d|1[0-2])\b|[-/.]\d\d?[-/.]\d|-?q\d)|(19|20)\d{{6}}(t|$)|{DAY_OR_MONTH}|.*\b{MONTH}\W+\d\d"
+    rf"\d{{4}}(-(0\d|1[0-2])\b|[-/.]\d\d?[-/.]\d|-?q\d)|(19|20)\d{{6}}(t|$)|{DAY_OR_MONTH}|.*\b{MONTH}\W+\d"
 )
 
 
@@ -67,6 +67,8 @@ def _parsed(text: Any) -> Any:
         raise ValueError(
             f"{first!r} has no full year. Give the order, as in pd.to_datetime(…, format='%d/%m/%y')."
         )
+    if re.fullmatch(r"\d{4}-?q\d", first, re.IGNORECASE):
+        return pd.PeriodIndex(text, freq="Q").to_timestamp()
     zoned = pd.Timestamp(first).tz is not None  # the offset may change with the season
     return pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=zoned)
 

@@ -206,10 +206,11 @@ def build_site(folder: Path, lessons: Sequence[Lesson]) -> list[str]:
     Folder(folder).require_ours([*files, *(f"{page.stem}.html" for page in pages)])  # before the long part
 
     bodies = {"index": _body(start_page(held, _INVITATION), "index", files, {})}
+    if not (folder / "spiral.gif").exists():  # before the threads, which would race it to import IPython
+        files |= _spiral()
     fresh.reverse()  # the last lessons take longest
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         running = pool.map(lambda stem: _run(stem, sources[f"{stem}.ipynb"]), fresh)
-        files |= {} if (folder / "spiral.gif").exists() else _spiral()
         for stem, (html, pictures) in zip(fresh, tqdm(running, "Running lessons", len(fresh), leave=False)):
             bodies[stem] = html
             files |= pictures

@@ -194,3 +194,10 @@ def test_lbfgs_descends_rosenbrocks_valley_with_a_short_memory():
 def test_rmsprop_first_moves_ten_rates_whatever_the_slope():
     _, step = islice(rmsprop(lambda x: (0.0, np.array([3.0, -200.0])), np.zeros(2), 5), 2)
     np.testing.assert_allclose(step.params, [-0.01, 0.01], rtol=1e-6)
+
+
+def test_the_gradient_through_the_solver_chooses_its_own_steps():
+    _, slope = adjoint.gradient_through_solver(
+        lambda k, t, y: -k * y, 2.0, 1.0, [0, 1], lambda path: path[-1]
+    )
+    assert slope == pytest.approx(-np.exp(-2), rel=1e-3)

@@ -171,3 +171,10 @@ def test_masks_survive_in_a_list_and_a_table_of_one_column_is_a_vector():
     r = pd.DataFrame({"r": np.random.default_rng(0).normal(size=50)})
     assert as_vector("r", r).shape == (50,)
     assert_allclose(portfolio.yearly(r), portfolio.yearly(r["r"]))
+
+
+@pytest.mark.parametrize(
+    "newest_first", [["March 4, 2024", "March 2, 2024", "March 1, 2024"], ["2024Q4", "2024Q2", "2024Q1"]]
+)
+def test_one_digit_days_and_quarters_are_dates(newest_first):
+    assert_array_equal(regular(pd.Series([4.0, 2.0, 1.0], newest_first)), [1, 2, np.nan, 4])

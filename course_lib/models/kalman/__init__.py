@@ -155,7 +155,7 @@ def fit(
     summit = search.climb(problem, step.model, max_iter - step.iteration, progress)
     steps = step.iteration + summit.steps
     stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
-    stopped = f"the summit is reached after {steps} steps" if summit.converged else stopped
+    stopped = f"the summit is reached at step {steps}" if summit.converged else stopped
     model, here = summit.chart.centre, summit.chart.here
     errors = search.standard_errors(summit)
     loose = ", ".join(name for name, error in zip(Model._fields, errors) if np.isnan(error).any())

@@ -138,7 +138,7 @@ class Posterior:
 
     @property
     def message(self) -> str:
-        stopped = f"the cost settled in {self.iteration} sweeps"
+        stopped = f"the cost settled at sweep {self.iteration}"
         if not self.converged and self.omega > 0:
             stopped = f"the cost was still falling after {self.iteration} sweeps. Raise max_iter"
         elif not self.converged:
