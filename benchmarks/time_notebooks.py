@@ -29,7 +29,7 @@ def table():
     warm_all()
     yield "Lesson", "First cell, s", "Run All, s", "Limit, s", "Solutions, s", "Each check, ms"
     for lesson in LESSONS:
-        cells, limit = cell_seconds(lesson, "lesson"), 30 if lesson.number in ("10", "14", "15") else 20
+        cells, limit = cell_seconds(lesson, "lesson"), 15
         answers = solutions_of(lesson)
         checks = {
             x.name: lambda x=x, answers=answers: x.judge(answers[x.name]) for x in exercises_of(lesson.topic)
