@@ -117,6 +117,8 @@ def check_refine_brownian(answer: Answer, rng: Generator) -> str:
     _try_refining(answer, t, beta, rng.normal(size=3))
     with right_until("there is one long interval, from time 0, and the draw is large"):
         _try_refining(answer, np.array([0.0, 50.0]), beta[:2], np.array([-4.5]))
+    with right_until("the times are near 900, and close together"):
+        _try_refining(answer, 900 + t / 100, beta, rng.normal(size=3))
     inputs = {"t": t, "beta": beta, "eps": rng.normal(size=3)}
     expect_plain_zeros(answer, inputs, "beta")
     expect_any_units(answer, inputs, (2, 1), t=2, beta=1)
@@ -133,7 +135,7 @@ def _try_refining(answer: Answer, t: Array, beta: Array, eps: Array) -> None:
     if not close(drawn[::2], beta):
         hint = "It must stay the same path: keep beta at the old times."
         raise Mistake("old values moved", hint, **example)
-    K = 1 + np.minimum.outer(times, times)
+    K = 1 + np.minimum.outer(times, times) - t[0]
     weights = np.linalg.solve(K[::2, ::2], K[::2]).T
     if not close(mean, weights @ beta):
         hint = "With eps = 0 you should get the mean given both ends of each interval, and do not."

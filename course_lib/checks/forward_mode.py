@@ -62,7 +62,8 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
         return "All three paths are right. As the gate shuts, the factor tends to 1."
     refuse_slips("Your formula", written, lambda mended: same(mended.xreplace(cell), true))
     if not same(got.subs({d: 0, d_gate: 0}), true.subs({d: 0, d_gate: 0})):
-        raise Mistake("straight path wrong", "Off even when d = d_gate = 0. How much of h is simply kept?")
+        hint = "Off even when d = d_gate = 0, where the paths through g and z should both vanish."
+        raise Mistake("straight path wrong", hint)
     if not same(got.subs(d_gate, 0), true.subs(d_gate, 0)):
         hint = "Right for d = d_gate = 0, off once d ≠ 0. Only the path through g should hold d."
         raise Mistake("path through g wrong", hint)
@@ -164,6 +165,7 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
         trial.until(f"each step stretches v by {size:g}", "small stretch", d=size * rotation, drive=0 * drive)
     trial.until("the drive saturates the units", drive=drive + 4)
     trial.until("one unit runs for 205 steps", d=np.eye(1), drive=rng.normal(size=(205, 1)), v=-np.ones(1))
-    trial.until("one unit is deep in saturation", d=np.eye(1), drive=np.full((3, 1), 10.0), v=np.ones(1))
+    news = "one unit is deep in saturation"
+    trial.until(news, d=np.eye(1) / 1000, drive=np.full((3, 1), 10.0), v=np.ones(1))
     trial.vary(drive=(0,))
     return "Your exponent matches a measured nudge, and survives 1,500 steps."

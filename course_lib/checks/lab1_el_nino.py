@@ -186,7 +186,7 @@ def _try_pass(answer: Answer, first: int, k: int, window: Any, h0: Array, x: Arr
     ].T
     case, right = f"With T = {len(x)}, first = {first} and k = {k},", np.bincount(window).tolist()
     if (used := lengths.astype(int).tolist()) != right:
-        hint = f"{case} the result was updated by windows of {used} rows. They should have {right}."
+        hint = f"{case} your parameters hold the updates of windows of {used} rows, and should hold {right}."
         raise Mistake("wrong windows", hint)
     case += " the lengths are right, but"
     if not (close(x_sums, np.bincount(window, x.sum(1))) and close(y_sums, np.bincount(window, y[:, 0]))):

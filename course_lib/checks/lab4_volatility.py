@@ -69,6 +69,7 @@ def check_uneven_filter(answer: Answer, rng: Generator) -> str:
     trial("missing reading", hint, z=np.where(np.isin(np.arange(7), [0, 3, 4, 6]), np.nan, z))
     small = {"move": windy(0, 1e-6 * D), "m0": 0.0, "P0": 1e-6 * P0, "z": 1e-3 * z, "R": 1e-6 * R}
     trial.until("the readings are in units 1,000 times larger", "depends on the units", **small)
+    trial.until("the times are near 900, and close together", move=windy(100, 100), t=900 + t / 1000)
     trial.vary(m0=ANY, P0=POSITIVE, t=POSITIVE, z=ANY, R=POSITIVE)
     return "Your beliefs and likelihood are those of one dense Gaussian, with gaps too."
 

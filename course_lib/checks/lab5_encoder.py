@@ -34,7 +34,7 @@ def check_look_around(answer: Answer, rng: Generator) -> str:
     trial("neighbours wrong", "Right for one day, off for forty, with nothing missing.")
     trial.until("r holds NaN", "missing day", r=np.where(np.isin(np.arange(40), [0, 3, 4, 39]), np.nan, r))
     trial.until("a gap lasts 60 days", "missing day", r=np.r_[r, [np.nan] * 60, r])
-    trial.until("the widths are 75 and 0.3, on 320 days", r=np.r_[10 * r, np.tile(r, 7)], widths=[75, 0.3])
+    trial.until("the widths are 75 and 0.3, on 320 days", r=np.tile(r, 8), widths=[75, 0.3])
     trial.until("there is one width", widths=[2.5])
     trial.vary(r=ANY)
     return "Those are the weighted sums, from both sides and across gaps."

@@ -166,4 +166,7 @@ def check_ode_rnn_state(answer: Answer, rng: Generator) -> str:
     news = "one unit reads 20 values"
     trial.until(news, c=c[:1], d=np.eye(1), e=e[:1] / 9, t=np.arange(20) / 99, y=y[[0, 1] * 10])
     trial.vary(y=MILD, t=(10,))
+    late = stand_in("100 h after time 900, and 0 before", lambda t, h: 100 * h * (t > 900))
+    trial.referee = lambda *_: exact(field(100, 0), c, d, e, t / 200, y)
+    trial.until("the times are near 900, and close together", f=late, t=900 + t / 200)
     return "Your state jumps at each observation and flows across each gap, back to time 0."

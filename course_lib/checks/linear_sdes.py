@@ -103,7 +103,7 @@ def check_gap_mean(answer: Answer, rng: Generator) -> str:
             hint = f"Your mean should pass through a at time 0 and b at time T. It gives {got[0]:.4g} and {got[1]:.4g}."
             raise Mistake("misses the readings", hint, T=length, g=rate, a=ends[0], b=ends[1])
         if not close(got[2], expected[2]):
-            hint = "Right at both ends, off between them. Far from both readings, where does the pull take x?"
+            hint = "Right at both ends, off between them."
             raise Mistake(
                 "wrong between the readings", hint, t=times[2], T=length, g=rate, a=ends[0], b=ends[1]
             )

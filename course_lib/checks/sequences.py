@@ -142,13 +142,13 @@ def _try_diaries(answer: Answer, start: Array, table: Array, rng: Generator) -> 
         raise mistake("underflow", hint, long)
 
 
-def _least_squares(y: Array, p: int) -> float:
+def _least_squares(y: Array, p: int, intercept: int = 1) -> float:
     """The next value that adds least to the smallest sum of squares: the one on the fitted plane."""
 
     def misfit(move: Array) -> float:  # its root is the last pivot of the table's QR
         values = np.r_[y, y[-1] + move]
         rows = np.lib.stride_tricks.sliding_window_view(values, p + 1)
-        return np.linalg.qr(np.c_[np.ones(len(rows)), rows]).R[-1, -1] ** 2
+        return np.linalg.qr(np.c_[np.ones((len(rows), intercept)), rows]).R[-1, -1] ** 2
 
     return y[-1] + bowl(misfit, 1)[0][0]
 
@@ -181,11 +181,6 @@ def _try_walking(answer: Answer, y: Array, p: int, first: int, seen: str) -> Non
         if not close(forecasts(y + 3.0 * (np.arange(len(y)) >= first + k))[k], got[k]):
             hint = f"Your forecast of y[{first + k}] moved when y[{first + k}:] changed. It has peeked."
             raise Mistake("sees the future", hint, **example)
-    if not close(forecasts(y + 10), got + 10, 1e-3):
-        hint = (
-            "No peeking. But adding 10 to y does not add 10 to each forecast, as it would with an intercept."
-        )
-        raise Mistake("no intercept", hint, **example)
     right = [_least_squares(y[:t], p) for t in range(first, len(y))]
     fault = (
         "wrong for several lags" if p == 3 else "wrong fit",
@@ -196,4 +191,6 @@ def _try_walking(answer: Answer, y: Array, p: int, first: int, seen: str) -> Non
             "not refitted",
             "The first forecast is right. A later one is not that of a new fit to all of y[:t].",
         )
+    if close(got, [_least_squares(y[:t], p, intercept=0) for t in range(first, len(y))]):
+        fault = "no intercept", "No peeking. But those are the forecasts of a fit with no intercept."
     expect("the forecast", got, right, Mistake(*fault, **example), 1e-5)

@@ -91,7 +91,7 @@ def check_kronecker_drift(answer: Answer, rng: Generator) -> str:
         *tube(1).values(), "wrong in one dimension", "Already off for d = 1, where 2GP should be D − dP/dt."
     )
     for inputs in (tube(2), tube(4)):
-        hint = "Right for d = 1, but with matrices P has the wrong slope. G and P do not commute."
+        hint = "Right for d = 1, but with matrices P has the wrong slope. Order and transposes now count."
         require(*inputs.values(), "wrong slope of P", hint)
     for news, misconception, changed in variations(inputs, P=POSITIVE, dP=(1e3, -1e3), D=POSITIVE):
         require(*changed.values(), misconception, f"Right until {news}.")

@@ -71,7 +71,7 @@ check(pendulum_adjoint)
 # ## 3. A Runge-Kutta step (rebuild, practice)
 #
 # Close the lesson, and return the state after one step of the classical RK4, from `y` at time `t` to time `t + dt`.
-# The field may depend on the time.
+# The field may depend on the time, and `dt` may be negative.
 #
 # <details><summary>Hint</summary>
 #
@@ -102,7 +102,7 @@ check(runge_kutta_step)
 # answers tells you roughly how wrong Euler's is.
 #
 # Return the pair `(y_next, gap)`: Heun's state at `t + dt`, of shape `(N_y,)`, and one number, the Euclidean distance
-# between Heun's state and Euler's.
+# between Heun's state and Euler's. As in exercise 3, `dt` may be negative.
 #
 # <details><summary>Hint</summary>
 #

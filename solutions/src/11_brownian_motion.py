@@ -147,7 +147,7 @@ if passed(refine_brownian):
 # A contract is void if $x(t) = x(0) + \sigma\beta(t)$ ever reaches the level `barrier`. You hold one path, `x`, at
 # the times `t`, which may be uneven. Both have shape `(T,)`. Even if every sample is below the barrier, the path
 # may have touched it in between. Return the probability that it did so at least once, given the samples, as one
-# number. If any sample is at or above the barrier, that is 1.
+# number. If any sample is at or above the barrier, that is 1. No increment exceeds ten standard deviations.
 #
 # Use the **reflection principle**. Take a path that starts at $a$, touches the level $b$ and ends at $c$, with $a$
 # and $c$ below $b$. Mirror it in the barrier from its first touch on, and you get an equally likely path that ends

@@ -70,7 +70,8 @@ check(gap_mean)
 #
 # Without the library, find the $A$ and $Q$ for which $x(t + \Delta t) = A\,x(t) + \mathcal N(0, Q)$. `G` has shape
 # `(n, n)` and may be singular, `L` has shape `(n, m)`, and `dt` is a number. Return `(A, Q)`, both of shape
-# `(n, n)`, to four significant digits or better, even where $G\,\Delta t$ is as large as 50.
+# `(n, n)`, to four significant digits or better. Over the step, the state may turn through up to 10 radians, and one direction
+# may shrink by $e^{-50}$ while another hardly does.
 #
 # <details><summary>Hint</summary>
 #
