@@ -58,8 +58,7 @@ class Search:
         """A `warm` start, along a given path, needs no extra noise if it follows the data."""
         ready = False
         with contextlib.suppress(Diverged, ValueError):
-            # The first guess of a learned σ can be half the truth.
-            ready = warm and self._begin(0.0) < (5 if self.problem.sigma is None else 2)
+            ready = warm and self._begin(0.0) < 2
         if not ready:
             yield from self._tighten()
         self.point = self._moved(self.point.u, self._resized()._replace(slack=0.0).widened(10.0))
