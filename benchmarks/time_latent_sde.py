@@ -3,21 +3,22 @@
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import BSpline
 
 from benchmarks.harness import Race
 from course_lib.data import light_sensors, systems
 from course_lib.models import latent_sde, svise_linear
-from course_lib.models.latent_sde_costs import bumps
 
 T, _, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(501) / 10, 0.05)
+BUMPS = BSpline(0.1 * np.arange(-3, 14), np.eye(13), 3)  # those that reach a window
 
 
 def draws(series):
     """The windows, times and noise that `cost_and_gradient` draws from seed 0, ready for a peer."""
     rng = np.random.default_rng(0)
     windows = rng.integers(series.n_windows, size=16)
-    spline, times = bumps(10, 0.1)[0], 0.1 * (np.arange(10) + rng.random((16, 10)))
-    values, slopes, slots = spline(times), spline(times, nu=1), series.slots(windows, 1)
+    times = 0.1 * (np.arange(10) + rng.random((16, 10)))
+    values, slopes, slots = BUMPS(times), BUMPS(times, nu=1), series.slots(windows, 1)
     near, (y, counts, _) = series.near(slots), series.owned(slots[:, 1:-1])
     return near, near @ series.guess, values, slopes, rng.normal(size=(16, 10, 2)), y, counts
 

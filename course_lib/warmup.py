@@ -14,6 +14,7 @@ from types import ModuleType
 import numpy as np
 from tqdm import tqdm
 
+from course_lib.numerics import networks, tape
 from course_lib.numerics.progress import final
 from course_lib.numerics.results import quietly
 from course_lib.paths import PACKAGE
@@ -83,6 +84,7 @@ def _hmm(hmm: ModuleType) -> None:
 def _neural_ode(neural_ode: ModuleType) -> None:
     for fit in islice(neural_ode.train([0, 1, 2], [[1, 0], [0, 1], [-1, 0]]), 10):
         fit.predict([1, 0], [0, 1])
+    tape.value_and_gradient(networks.apply, networks.init((1, 2, 1), np.random.default_rng(0)), [1.0])
 
 
 def _sde(sde: ModuleType, fokker_planck: ModuleType) -> None:
@@ -100,6 +102,12 @@ def _svise(svise: ModuleType, dictionary: ModuleType) -> None:
     final(svise.train(range(8), [8, 6, 5, 3, 3, 2, 2, 1], 0.5, dictionary.polynomials("x", 1)))
 
 
+def _latent_sde(latent_sde: ModuleType) -> None:
+    series = latent_sde.prepare(np.arange(30), np.sin(np.arange(30)))
+    latent_sde.cost_and_gradient(latent_sde.init(series), series, np.random.default_rng(0))
+
+
 WARMUPS: dict[str, Callable[..., None]] = {
-    warmup.__name__[1:]: warmup for warmup in (_rnn, _arma, _kalman, _hmm, _neural_ode, _sde, _vgpa, _svise)
+    warmup.__name__[1:]: warmup
+    for warmup in (_rnn, _arma, _kalman, _hmm, _neural_ode, _sde, _vgpa, _svise, _latent_sde)
 }

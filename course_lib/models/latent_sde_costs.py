@@ -3,14 +3,15 @@
 The prior is dx = f(x) dt + L dβ, with a network for f and a diagonal D. The code runs on the tape or off it.
 """
 
-import functools
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.interpolate import BSpline
 
+from course_lib.models.latent_sde_draws import draw
 from course_lib.numerics import tape
+from course_lib.numerics.jit import kernel
 from course_lib.numerics.networks import apply as net
 from course_lib.numerics.validate import Array
 
@@ -33,39 +34,40 @@ class Params(NamedTuple):
 
 def encode(params: Params, series: "Series", slots: Any) -> tuple[Any, Any]:
     """Coefficients of m and log s at these slots. m is a fixed linear guess, plus a small learned correction."""
-    near = series.near(slots)
+    coef = _coefficients(params, series, slots)
     d = series.guess.shape[1]
+    return coef[..., :d], coef[..., d:]
+
+
+def _coefficients(params: Params, series: "Series", slots: Any) -> Any:
+    """Those of m and of log s, side by side."""
+    near = series.near(slots)
     output = net(params.encoder, near)
-    return near @ series.guess + 0.2 * output[..., :d], np.log(0.04) + output[..., d:]
+    guess = near.reshape(slots.size, -1).dot(series.guess)
+    coef, slopes = _corrected(guess, tape.value(output).reshape(len(guess), 2 * guess.shape[1]))
+    return tape.record(coef.reshape(output.shape), (output, lambda g: g * slopes.reshape(g.shape)))
 
 
-@functools.cache
-def bumps(window: int, dt: float) -> tuple[BSpline, Array]:
-    """The cubic bumps that reach a window, as a function of the time since its start; and at its slots."""
-    spline = BSpline(dt * np.arange(-3, window + 4), np.eye(window + 3), 3)
-    return spline, spline(dt * np.arange(window + 1))
+@kernel
+def _corrected(guess: Array, output: Array) -> tuple[Array, Array]:
+    """Each coefficient, and its slope in the encoder's output."""
+    n, d = guess.shape
+    coef, slopes = np.empty(output.shape), np.empty(output.shape)
+    for j in range(d):
+        for k in range(n):
+            coef[k, j], slopes[k, j] = guess[k, j] + 0.2 * output[k, j], 0.2
+            coef[k, d + j], slopes[k, d + j] = math.log(0.04) + output[k, d + j], 1.0
+    return coef, slopes
 
 
 def amortised_cost(params: Params, series: "Series", windows: Any, rng: Generator) -> Any:
     """An unbiased estimate of C, if the windows are drawn uniformly. Nothing is solved.
 
-    In each strip between two slots we draw one time and one ε, and find ℓ = ½ rᵀ D⁻¹ r from
-
-        x = m + s ε        g = dm/dt + (ds/dt − D / 2s) ε        r = f(x) − g
+    In each strip between two slots we draw one x, where q's drift is g, and find ℓ = ½ rᵀ D⁻¹ r from r = f(x) − g.
     """
     slots = series.slots(windows, beyond=1)
-    coef_m, coef_log_s = encode(params, series, slots)
-    spline, at_slots = bumps(series.window, series.dt)
-    times = series.dt * (np.arange(series.window) + rng.random((len(windows), series.window)))
-    values, slopes = spline(times), spline(times, nu=1)
-    log_s = values @ coef_log_s
-    eps = rng.normal(size=log_s.shape)
-    spread = tape.exp(log_s) * eps
-    g = slopes @ coef_m + (slopes @ coef_log_s) * spread - tape.exp(params.log_D - log_s) * (eps / 2)
-    r = net(params.drift, values @ coef_m + spread) - g
-
-    m = at_slots @ coef_m
-    s = tape.exp(at_slots @ coef_log_s)
+    x, g, m, s = draw(_coefficients(params, series, slots), params.log_D, series.dt, rng)
+    r = net(params.drift, x) - g
     if series.decoded:  # the misfit has no closed form, so it takes one more draw
         return _cost(params, series, slots[:, 1:-1], r, m + s * rng.normal(size=m.shape))
     return _cost(params, series, slots[:, 1:-1], r, m, s)
@@ -97,29 +99,58 @@ def estimate(params: Params, series: "Series", windows: Any, rng: Generator) -> 
     return _cost(params, series, slots, r, x)
 
 
-def _cost(params: Params, series: "Series", slots: Any, r: Any, m: Any, s: Any = 0.0) -> Any:
-    """C, scaled up from some windows: the state is m ± s at their slots, and r is drawn evenly in between.
-
-    It is one operation on the tape, with a rule for each of its five inputs.
-    """
+def _cost(params: Params, series: "Series", slots: Any, r: Any, m: Any, s: Any = None) -> Any:
+    """C, scaled up from some windows: the state is m ± s at their slots, and r is drawn evenly in between."""
     log_sigma = params.log_sigma if series.sigma is None else np.log(series.sigma)
-    inputs = r, net(params.decoder, m) if series.decoded else m, s, params.log_D, log_sigma
-    r, shown, s, log_D, log_sigma = map(tape.value, inputs)
+    shown = net(params.decoder, m) if series.decoded else m
+    inputs = r, params.log_D, shown, np.zeros(shown.shape) if s is None else s, log_sigma
+    r, log_D, shown, s, log_sigma = map(tape.value, inputs)
     y, counts, scatter = series.owned(slots)
-    draws = r.shape[1] // series.window
-    dt = series.lengths.take(slots[:, :-1, None], mode="clip").repeat(draws, 1) / draws
-    pull = dt * np.exp(-log_D) * r
-    miss = shown - y
-    precision = series.weight * np.exp(-2 * log_sigma)
-    squares = precision * (counts * (miss * miss + s * s) + scatter)
-    log_norm = 2 * log_sigma + np.log(2 * np.pi * series.scale**2)  # the density is in the units of y
+    if shown.shape != y.shape:
+        raise ValueError(f"params describe {shown.shape[2]} columns of y, but the series has {y.shape[2]}.")
+    log_D, log_sigma = np.full(r.shape[2], log_D), np.full(y.shape[2], log_sigma)  # kernels check no sizes
     share = series.n_windows / len(slots)
-    C = share * (np.vdot(pull, r) + (squares + series.weight * log_norm * counts).sum()) / 2
+    path, *path_slopes = _path_cost(r, log_D, series.lengths.take(slots, mode="clip"), share)
+    misfit, *slopes = _misfit(shown, s, log_sigma, y, counts, scatter, series.scale, share * series.weight)
+    C = np.float64(path + misfit)
+    return tape.record_jointly(C, inputs, lambda g: [g * slope for slope in path_slopes + slopes])
 
-    def shares(g: Array) -> list[Array]:
-        g = g * share
-        weights = g * precision * counts
-        noises = -g / 2 * pull * r, g * (series.weight * counts - squares)
-        return [g * pull, weights * miss, weights * s, *noises]
 
-    return tape.record_jointly(C, inputs, shares)
+@kernel
+def _path_cost(r: Array, log_D: Array, lengths: Array, weight: float) -> tuple[float, Array, Array]:
+    """The weighted integral of ½ rᵀ D⁻¹ r over strips of these lengths, and its slopes in r and log D."""
+    draws = r.shape[1] // (lengths.shape[1] - 1)  # in each strip
+    dr, dlog_D = np.empty(r.shape), np.zeros(len(log_D))
+    C = 0.0
+    for j in range(len(log_D)):
+        precision = weight * math.exp(-log_D[j]) / draws
+        for k in range(r.shape[1]):
+            strip = k // draws
+            for w in range(len(r)):
+                dr[w, k, j] = precision * lengths[w, strip] * r[w, k, j]
+                dlog_D[j] -= dr[w, k, j] * r[w, k, j] / 2
+        C -= dlog_D[j]
+    return C, dr, dlog_D
+
+
+@kernel
+def _misfit(
+    m: Array, s: Array, log_sigma: Array, y: Array, counts: Array, scatter: Array, scale: Array, weight: float
+) -> tuple[float, Array, Array, Array]:
+    """The weighted mean of −log p(y | x) over x = m ± s, and its slopes in m, s and log σ."""
+    dm, ds, dlog_sigma = np.empty(m.shape), np.empty(m.shape), np.zeros(len(scale))
+    C = 0.0
+    for j in range(len(scale)):
+        precision = weight * math.exp(-2 * log_sigma[j])
+        squares = count = 0.0
+        for w in range(m.shape[0]):
+            for k in range(m.shape[1]):
+                n, miss = counts[w, k, j], m[w, k, j] - y[w, k, j]
+                squares += precision * (n * (miss * miss + s[w, k, j] * s[w, k, j]) + scatter[w, k, j])
+                count += weight * n
+                dm[w, k, j] = precision * n * miss
+                ds[w, k, j] = precision * n * s[w, k, j]
+        log_norm = log_sigma[j] + math.log(math.sqrt(2 * math.pi) * scale[j])  # in the units of y
+        C += squares / 2 + count * log_norm
+        dlog_sigma[j] = count - squares
+    return C, dm, ds, dlog_sigma

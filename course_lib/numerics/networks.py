@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.numerics import tape
+from course_lib.numerics.jit import kernel
 from course_lib.numerics.validate import Array, as_count
 
 Layers = list[tuple[Array, Array]]
@@ -33,21 +34,32 @@ def apply(layers: Sequence[tuple[Any, Any]], x: Any) -> Any:
     points = np.asarray(tape.value(x))
     h = [points.reshape(-1, points.shape[-1])]  # what each layer reads, and then the output
     for W, bias in weights:
-        p = h[-1] @ W
+        p = h[-1].dot(W)
         p += bias
         h.append(np.tanh(p, out=p) if len(h) < len(weights) else p)
 
     def back_propagate(g: Array) -> Iterator[Array]:
         g = g.reshape(h[-1].shape)
-        ones = np.ones(len(g))  # a product with these is quicker than a sum down the rows
+        dbias = np.ones(len(g)).dot(g)  # quicker than a sum down the rows
         for k in reversed(range(len(weights))):
-            yield h[k].T @ g
-            yield ones @ g
+            yield h[k].T.dot(g)
+            yield dbias
             if k:
-                g = g @ weights[k][0].T
-                g *= 1 - h[k] * h[k]
+                g = g.dot(weights[k][0].T)
+                dbias = _through_tanh(g, h[k])
         if isinstance(x, tape.Node):
-            yield (g @ weights[0][0].T).reshape(x.shape)
+            yield g.dot(weights[0][0].T).reshape(x.shape)
 
     y = h[-1].reshape(*points.shape[:-1], h[-1].shape[1])
     return tape.record_jointly(y, [*chain(*reversed(layers)), x], back_propagate)
+
+
+@kernel
+def _through_tanh(g: Array, h: Array) -> Array:
+    """Turn dC/dh into dC/dp in place, where h = tanh p. Return its sum down the rows, the bias's share."""
+    total = np.zeros(g.shape[1])
+    for n in range(g.shape[0]):
+        for j in range(g.shape[1]):
+            g[n, j] *= 1 - h[n, j] * h[n, j]
+            total[j] += g[n, j]
+    return total

@@ -172,6 +172,20 @@ def record_jointly(result: Any, inputs: Sequence[Any], rule: Rule) -> Any:
     return record(result, *[(x, partial(share, k)) for k, x in enumerate(inputs) if type(x) is Node])
 
 
+def record_several(results: Sequence[Any], inputs: Sequence[Any], rule: Callable[..., Any]) -> list[Any]:
+    """`record_jointly` for several results. The rule is handed dC/d(result) for each of them."""
+    gradients = [np.zeros(result.shape) for result in results]
+    hub = record_jointly(
+        np.zeros(()), inputs, lambda _: rule(*gradients)
+    )  # the sweep meets it after them all
+
+    def keep(k: int, g: Any) -> Any:
+        gradients[k] = g
+        return hub.value
+
+    return [record(result, (hub, partial(keep, k))) for k, result in enumerate(results)]
+
+
 def stack(parts: Sequence[Any], axis: int = 0) -> Any:
     result = np.stack([value(part) for part in parts], axis)
     return record_jointly(result, parts, lambda g: np.moveaxis(g, axis, 0))

@@ -3,14 +3,17 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import BSpline
 
 from course_lib.data import light_sensors, systems
 from course_lib.models import latent_sde, linear_sde
 from course_lib.models.latent_sde_costs import estimate
+from course_lib.models.latent_sde_draws import draw
 from course_lib.numerics import tape
 from course_lib.numerics.results import FitWarning, quietly
 from course_lib.numerics.trees import flatten, unflatten
 from tests.models.sde_systems import SYSTEMS
+from tests.support import assert_trees_close, complex_step
 
 T, X, Y = systems.observe(systems.lotka_volterra, [0.9, 0.2], np.arange(64) / 10, 0.05)
 
@@ -33,6 +36,38 @@ def test_gradients_match_nudges(method, n_latent):
     for nudge in 1e-6 * np.random.default_rng(1).normal(size=(3, len(theta))):
         rise = cost(unflatten(theta + nudge, params)) - cost(unflatten(theta - nudge, params))
         assert gradient @ nudge == pytest.approx(rise / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize(("strips", "d"), [(1, 1), (5, 3)])
+@pytest.mark.parametrize("k", range(4))  # one result at a time, so that the others get no gradient
+def test_draws_and_their_slopes_match_scipys_splines(strips, d, k):
+    rng = np.random.default_rng(0)
+    times, eps = 0.3 * (np.arange(strips) + rng.random((2, strips))), rng.normal(size=(2, strips, d))
+    bumps = BSpline(0.3 * np.arange(-3, strips + 4), np.eye(strips + 3), 3)
+    params = rng.normal(size=(2, strips + 3, 2 * d)), rng.normal(size=d)
+
+    def by_scipy(coef, log_D):
+        m, log_s = np.split(bumps(times) @ coef, 2, -1)
+        dm, dlog_s = np.split(bumps(times, nu=1) @ coef, 2, -1)
+        s, (mean, log_std) = np.exp(log_s), np.split(bumps(0.3 * np.arange(strips + 1)) @ coef, 2, -1)
+        return [m + s * eps, dm + (s * dlog_s - np.exp(log_D) / (2 * s)) * eps, mean, np.exp(log_std)]
+
+    def ours(params):
+        return draw(*params, 0.3, np.random.default_rng(0))[k]
+
+    assert_trees_close(ours(params), by_scipy(*params)[k])
+    gradient = tape.value_and_gradient(lambda p: (ours(p) ** 3).sum(), params)[1]
+    assert_trees_close(gradient, complex_step(lambda p: (by_scipy(*p)[k] ** 3).sum(), params))
+
+
+@pytest.mark.parametrize("method", latent_sde.METHODS)
+@pytest.mark.parametrize("part", ["encoder", "log_D", "log_sigma", "decoder"])
+def test_parameters_of_the_wrong_size_are_refused(method, part):
+    series = latent_sde.prepare(T, Y, n_latent=2)
+    params = latent_sde.init(series, method)
+    wrong = np.zeros(3) if "log" in part else [*getattr(params, part)[:-1], (np.ones((32, 3)), np.ones(3))]
+    with pytest.raises(ValueError, match="shape|columns"):
+        estimate(params._replace(**{part: wrong}), series, np.arange(3), np.random.default_rng(0))
 
 
 @given(st.integers(20, 64), st.integers(1, 70))
