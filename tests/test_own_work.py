@@ -150,3 +150,14 @@ def test_a_step_of_a_lab_may_not_overwrite_its_argument():
 
     verdict = check(whole_sweep)
     assert verdict.misconception == "argument overwritten" and "number 2" in verdict.message
+
+
+def test_in_a_set_an_overwritten_argument_draws_only_a_note():
+    honest = solutions_of(find_assignment("09"))["runge_kutta_step"]
+
+    def runge_kutta_step(f, t, y, dt):
+        y[:] = honest(f, t, y, dt)
+        return y
+
+    verdict = check(runge_kutta_step)
+    assert verdict and "overwrites its argument number 3" in verdict.note

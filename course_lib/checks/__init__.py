@@ -6,10 +6,10 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from course_lib.assignments import PRIVATE, PUBLIC, assignments, find_assignment, own_assignment
 from course_lib.checks.exercise import Answer, Exercise, leaned_on, with_note_on_globals
+from course_lib.checks.own_work import Rules
 from course_lib.checks.verdict import Verdict
 
 
@@ -43,12 +43,19 @@ def check_in_notebook(answer: Answer) -> Verdict:
 def _judged(name: str, answer: Answer) -> Verdict:
     exercise = find_exercise(name)
 
-    def watched(*args: Any, **kwargs: Any) -> Any:
-        return exercise.rules.call(answer, args, kwargs)
+    def judged(rules: Rules, seed: int | None) -> Verdict:
+        return exercise.judge(lambda *args, **kwargs: rules.call(answer, args, kwargs), seed)
 
-    verdict = exercise.judge(watched)
-    if verdict and not (fresh := exercise.judge(watched, seed=None)):  # the grader has secret seeds
-        verdict = fresh._replace(message=f"Right on the usual inputs, but not on fresh ones. {fresh.message}")
+    verdict = judged(exercise.rules, 0)
+    if verdict:  # the grader has secret seeds
+        fresh = judged(exercise.rules._replace(keeps_arguments=True), None)
+        if fresh.misconception == "argument overwritten" and not exercise.rules.keeps_arguments:
+            verdict = verdict._replace(note=f"It costs no marks here, but take care. {fresh.message}")
+            fresh = judged(exercise.rules, None)
+        if not fresh:
+            verdict = fresh._replace(
+                message=f"Right on the usual inputs, but not on fresh ones. {fresh.message}"
+            )
     return with_note_on_globals(verdict, leaned_on(answer))
 
 

@@ -33,9 +33,9 @@ def _covariance(a: float, b: float, sigma2: float, T: int) -> Array:
 
 
 def _try_other_models(trial: Trials, **factors: Any) -> None:
+    trial.vary(sigma2=POSITIVE, **factors)
     for a, b in ((0.99, 0.5), (-0.99, -0.3), (0.0, -1.0), (0.5, 1.0), (0.5, -0.5), (0.3, 0.0), (0.2, 4.0)):
         trial.until(f"a = {a} and b = {b}", a=a, b=b)
-    trial.vary(sigma2=POSITIVE, **factors)
 
 
 def _model(rng: Generator) -> tuple[float, float, float]:

@@ -130,10 +130,10 @@ def check_feedback_state_slope(answer: Answer, rng: Generator) -> str:
 @exercise("Back-propagation through time", "rebuild", library=GRADIENTS, exact=True)
 def check_bptt_gradient(answer: Answer, rng: Generator) -> str:
     trial = _diagnose(answer, rng)
+    trial.vary(params=MILD, x=MILD, y=ANY)
     for news, inputs in other_networks(rng):
         trial.until(news, **inputs)
     expect_any_units(answer, trial.usual, (1, 1, 2, 2, 2), params=(1, 1, 0, 0, 0), y=1)
-    trial.vary(params=MILD, x=MILD, y=ANY)
     return "Your gradient matches the measured slopes, through time too."
 
 
@@ -154,10 +154,10 @@ def check_input_slopes(answer: Answer, rng: Generator) -> str:
     trial("wrong before the last step", "dC_dx is right for T = 1, off for T = 5.", "dC_dx")
     hint = "dC_dh0 is off. h_0 has one child, p_1: what does the edge between them carry?"
     trial("wrong first state", hint)
+    trial.vary(params=MILD, h0=MILD, x=MILD, y=ANY)
     for news, inputs in other_networks(rng, 60):
         trial.until(news, **inputs, h0=np.full_like(inputs["params"].c, 0.1))
     expect_any_units(answer, trial.usual, (2, 2), params=(1, 1, 0, 0, 0), y=1)
-    trial.vary(params=MILD, h0=MILD, x=MILD, y=ANY)
     return "Both match the measured slopes. Data and parameters are all alike to the sweep."
 
 
@@ -182,11 +182,11 @@ def check_leaky_gradient(answer: Answer, rng: Generator) -> str:
     params, x, y = network(rng, 4).values()
     trial = Trials(result, f"{_GRADIENT}, dC_dalpha", measured, params=params, alpha=0.3, x=x, y=y)
     trial("wrong slope for alpha", "How does each h_t move with alpha, for fixed h_(t-1) and p_t?")
+    trial.vary(params=MILD, x=MILD, y=ANY)
     for alpha in (1.0, 0.999, 0.001):
         trial.until(f"alpha is {alpha:g}", alpha=alpha)
     for news, inputs in other_networks(rng):
         trial.until(news, **inputs)
-    trial.vary(params=MILD, x=MILD, y=ANY)
     return "All three children of the state are there, and the network can learn its own time scale."
 
 
@@ -225,7 +225,7 @@ def check_free_run_gradient(answer: Answer, rng: Generator) -> str:
         _require_transposed(trial)
         hint = "Right for T = 1, off for T = 4, where p_(t+1) reads both h_t and ŷ_t."
         trial("wrong path through time", hint)
+    trial.vary(params=MILD, x1=MILD, y=ANY)
     for news, inputs in other_networks(rng):
         trial.until(news, params=inputs["params"], x1=inputs["x"][0], y=inputs["y"])
-    trial.vary(params=MILD, x1=MILD, y=ANY)
     return "The gradient follows the loop through the outputs as well as the one through the state."

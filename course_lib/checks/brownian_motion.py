@@ -104,10 +104,10 @@ def check_euler_maruyama_paths(answer: Answer, rng: Generator) -> str:
     trial("not the left end", hint)
     hint = "Right for x0 = 1.5, off for x0 = 1. An array made from an integer rounds all that you put in it."
     trial("integer array", hint, x0=1)
+    trial.vary(x0=ANY, t=(1e-3, 5), eps=MILD)
     trial.until("L is negative", L=stand_in("-2", lambda t, x: 0 * x - 2))
     trial.until("one path takes one step", t=t[:2], eps=eps[:1, :1])
     expect_any_units(answer, trial.usual | {"f": zero, "L": two}, 1, x0=1, t=2)
-    trial.vary(x0=ANY, t=(1e-3, 5), eps=MILD)
     return "Your paths have the right drift and covariance, and look only at the left end."
 
 

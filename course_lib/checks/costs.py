@@ -85,11 +85,11 @@ def check_sharpe_of_weights(answer: Answer, rng: Generator) -> str:
         "Only the slope with κ > 0 is off. w_t is in two trades: which return pays for each, with what sign?"
     )
     trial("second child missed", hint)
+    trial.vary(w=(1e-3, 1e3, -1), y=ANY, kappa=(0.01, 10))
     trial.until("the portfolio gains steadily", y=y + 5 / w)
     trial.until("the portfolio loses steadily", y=y - 5 / w)
     trial.until("there is one asset", w=w.reshape(-1, 1), y=y.reshape(-1, 1))
     expect_any_units(answer, trial.usual, (0, 0), y=1, kappa=1)
-    trial.vary(w=(1e-3, 1e3, -1), y=ANY, kappa=(0.01, 10))
     return "The cost is right, and its gradient matches the measured slopes."
 
 
@@ -151,17 +151,20 @@ def check_momentum_input(answer: Answer, rng: Generator) -> str:
             hint = f"Right until one asset's returns all equal {peg}. Its input should be 0, and the other's unchanged."
             hint += " In floating point, the standard deviation of equal numbers need not be 0." * bool(peg)
             raise trial.mistake("no variance", hint, y=pegged)
+    trial.vary(y=(0,))
     trial.until("a peg begins and ends", "no variance", y=np.vstack([y[:3], 0 * y[:7] + 0.1, y[3:6]]))
     many = rng.normal(size=(5, 600))[[0, 1, 2, 3, 4, 4, 4, 4]]  # so many, since this fault strikes one in 100
     if (last := numbers(answer(many, 3), many.shape)[-1]).any():
         hint = "Right until a peg follows some moves. A running standard deviation may keep a trace of them."
         raise Mistake("no variance", hint, y=many[:, last != 0][:, :1], window=3)
+    if not numbers(answer(steady := 500 + 1e-3 * y, window), y.shape)[window:].all():
+        hint = "Right until the returns differ by only a few parts in a million. They are not equal, yet you give 0."
+        raise trial.mistake("nearly equal taken for equal", hint, y=steady)
     trial.until("the mean is far larger than the spread", y=y + [100, -100])
     trial.until("there is one asset, and the window is 11", y=y.reshape(-1, 1), window=11)
     for size in (1, 2, 12, 15):
         trial.until(f"the window is {size}, and T is 12", window=size)
     expect_any_units(answer, trial.usual, 0, y=np.array([1, 0]))
-    trial.vary(y=(0,))
     return "Your input is right, and no change to the future moves it."
 
 

@@ -110,11 +110,11 @@ def check_solve_rules(answer: Answer, rng: Generator) -> str:
     trial("transpose missing", hint, "dC_du")
     hint = "For dC_dW, nudge W[j, k] in W v = u. Which row does that disturb, by how much?"
     trial("wrong rule for W", hint)
+    trial.vary(W=(1e-4, 1e3, -1), v=ANY, g=ANY)
     trial.until("n is 1", W=W[:1, :1], v=v[:1], g=g[:1])
     news = "W has zeros on its diagonal"
     trial.until(news, W=np.roll(np.diag([2.0, -1, 3, 1]), 1, 0), v=np.r_[v, 1], g=np.r_[g, 2])
     trial.until("one equation is in tiny units", "depends on the units", W=W * [[1e-8], [1], [1]])
-    trial.vary(W=(1e-4, 1e3, -1), v=ANY, g=ANY)
     return "Both rules match the measured slopes. The tape can now pass through a linear solve."
 
 
@@ -131,8 +131,8 @@ def check_curvature_along(answer: Answer, rng: Generator) -> str:
     trial("wrong at a perfect fit", hint, y=h)
     hint = "Right for a perfect fit, off once h ≠ y, where the rate of 1 − h² counts too."
     trial("curvature of tanh wrong", hint)
+    trial.vary(W=(0, 0.01, 3, -1), x=(0, 0.01, 3, -1), y=ANY, V=ANY)
     trial.until("some entries of V are 0", "zero treated specially", V=V * [0, 1, 1])
     trial.until("m and n are 1", W=W[:1, :1], x=x[:1], y=-h[:1], V=V[:1, :1])
     trial.until("m is 3 and n is 2", W=W.T, x=x[:2], y=-x, V=V.T)
-    trial.vary(W=(0, 0.01, 3, -1), x=(0, 0.01, 3, -1), y=ANY, V=ANY)
     return "That is the Hessian times V, and you never built the Hessian."

@@ -85,9 +85,9 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
     hint = "Right for d = 0. How does the last step's M enter this one's?"
     trial("influence not carried", hint, params=params._replace(d=params.d + params.d.T))
     trial("d transposed", "Right for a symmetric d only. Going forwards, which index of d is summed?")
+    trial.vary(params=MILD, x=MILD, y=ANY)
     for news, inputs in other_networks(rng):
         trial.until(news, **inputs)
-    trial.vary(params=MILD, x=MILD, y=ANY)
     return "Your gradient matches the measured slopes."
 
 
@@ -110,11 +110,11 @@ def check_outputs_along(answer: Answer, rng: Generator) -> str:
     hint = "Right until d itself moves. Which state does that change multiply?"
     trial("direct term of d wrong", hint, direction=moving("d"))
     trial("shares not added", "Each part is right alone. Their effects should simply add.")
+    trial.vary(params=MILD, x=MILD)
     for news, inputs in other_networks(rng):
         direction = tuple(rng.normal(size=part.shape) for part in inputs["params"])
         trial.until(news, params=inputs["params"], direction=direction, x=inputs["x"])
     expect_any_units(answer, trial.usual, 2, direction=(2,) * 5)
-    trial.vary(params=MILD, x=MILD)
     return "Every output moves as you say. Going backwards would take a pass for each entry of the answer."
 
 
@@ -134,9 +134,9 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
         trial("shares of the backward pass", hint)
     hint = "Right for d = 0, off once a unit hears its own past, so that d_j has also shaped h_(t-1)."
     trial("influence not carried", hint)
+    trial.vary(params=MILD, x=MILD, y=ANY)
     for news, inputs in other_networks(rng):
         trial.until(news, **inputs | {"params": inputs["params"]._replace(d=inputs["params"].d[0])})
-    trial.vary(params=MILD, x=MILD, y=ANY)
     return "Every row is the measured slope of its own step's cost."
 
 
@@ -161,11 +161,11 @@ def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
         if not close(answer(*(trial.usual | long).values()), np.log(radius)):
             hint = "Right for a few steps, but not for 1,501, where the length of v leaves floating point's range."
             raise trial.mistake("overflow or underflow", hint, **long)
+    trial.vary(drive=(0,))
     for size in (1e-4, 1e3):
         trial.until(f"each step stretches v by {size:g}", "small stretch", d=size * rotation, drive=0 * drive)
     trial.until("the drive saturates the units", drive=drive + 4)
     trial.until("one unit runs for 205 steps", d=np.eye(1), drive=rng.normal(size=(205, 1)), v=-np.ones(1))
     news = "one unit is deep in saturation"
     trial.until(news, d=np.eye(1) / 1000, drive=np.full((3, 1), 10.0), v=np.ones(1))
-    trial.vary(drive=(0,))
     return "Your exponent matches a measured nudge, and survives 1,500 steps."

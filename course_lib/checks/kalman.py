@@ -118,13 +118,13 @@ def check_filter_by_hand(answer: Answer, rng: Generator) -> str:
     trial("likelihood", "Each reading should add log N(v; 0, V) to log p, constants included.")
     hint = "Right without gaps, off with them. A gap has no update, but it has a row and a prediction."
     trial("gaps", hint, x=gappy)
+    trial.vary(x=ANY)
     trial.until("the last reading is missing", "gaps", x=gappy[::-1])
     for news, other in _other_models(rng):
         trial.until(news, model=other, x=rng.normal(size=(5, len(other[1]))))
     small = tuple(part * 1e-2**power for part, power in zip(_model(rng, 2, 4), _POWERS))
     trial.until("four sensors read small numbers, so that det V is tiny", model=small, x=np.zeros((3, 4)))
     expect_any_units(answer, trial.usual, (1, 2), model=_POWERS, x=1)  # of the beliefs; log p has no power
-    trial.vary(x=ANY)
     return "Your beliefs and your likelihood match dense Gaussian conditioning, gaps included."
 
 

@@ -46,9 +46,9 @@ def _as_stated(weights: tuple[Array, ...], h: Array, x: Array) -> Array:
 def check_surprise_cell(answer: Answer, rng: Generator) -> str:
     trial = Trials(answer, "the new state", _as_stated, **_cell(rng))
     _try_routes(trial)
+    trial.vary(weights=(*MILD, 12), h=(0, 3, -1), x=ANY)
     for N_h, N_x in ((1, 1), (2, 5)):
         trial.until(f"N_h = {N_h} and N_x = {N_x}", **_cell(rng, N_h, N_x))
-    trial.vary(weights=(*MILD, 12), h=(0, 3, -1), x=ANY)
     return "That is the cell."
 
 
@@ -66,9 +66,9 @@ def check_surprise_cell_back(answer: Answer, rng: Generator) -> str:
     )
     _try_routes(trial, "dC_du, dC_dw, dC_dc, dC_de, dC_dd")  # in the order of the backward pass
     _try_routes(trial, suffix=", for h")
+    trial.vary(weights=MILD, h=(0, 3, -1), x=MILD, lam=ANY)
     for N_h, N_x in ((1, 1), (2, 5)):
         trial.until(f"N_h = {N_h} and N_x = {N_x}", **_cell(rng, N_h, N_x), lam=rng.normal(size=N_h))
-    trial.vary(weights=MILD, h=(0, 3, -1), x=MILD, lam=ANY)
     return "All six slopes are the measured ones, along every route."
 
 
@@ -108,9 +108,9 @@ def check_window_gradient(answer: Answer, rng: Generator) -> str:
     trial("steps not added", hint, params=(a, b, 0 * U, V, c))
     hint = "Right for a cell that ignores its old state, off for T = 5 with one that reads it."
     trial("future wrong", hint)
+    trial.vary(params=MILD, h0=MILD, x=MILD, y=ANY)
     slow, (x, y) = (a[:1], b[:1, :1], np.eye(1), 0.01 * V[:1, :1], 0 * c[:1]), rng.normal(size=(2, 120, 1))
     trial.until("one unit with a long memory runs for 120 steps", params=slow, h0=0.1 * h0[:1], x=x, y=y)
-    trial.vary(params=MILD, h0=MILD, x=MILD, y=ANY)
     return "Your gradient is the measured one, for a cell and a cost that you have never seen."
 
 

@@ -116,9 +116,9 @@ def check_season_inputs(answer: Answer, rng: Generator) -> str:
     trial = Trials(answer, "u", turns, times=1960 + rng.uniform(0, 3, 5), H=1)
     trial("first wave wrong", "Off for H = 1.")
     trial("later waves wrong", "Right for H = 1, off for H = 3.", H=3)
+    trial.vary(times=(0, -1))
     trial.until("H is 0", "no waves", H=0)
     trial.until("H is 13, and there is one time", times=np.array([0.3]), H=13)
-    trial.vary(times=(0, -1))
     return "Those are the rows of the regression."
 
 

@@ -37,9 +37,10 @@ def _try_law(trial: Trials) -> None:
     hint = "Right when room and plenty are huge, off for a small room."
     trial("crowding wrong", hint, theta=theta + plenty)
     trial("appetite wrong", "Right when plenty is huge, off when it is small.")
-    trial.until("the counts are in the hundreds", z=z + 5, theta=theta + np.c_[[0, 6, -4, 6, -4, 0]])
-    trial.until("the counts are tiny", z=z - 7, theta=theta - np.c_[[0, 7, -7, 7, -7, 0]])
     trial.vary(z=(*MILD, 12), theta=(*MILD, 8))
+    for shift in (5, -7, 60, -60):
+        other = theta + shift * np.c_[[0, 1, -1, 1, -1, 0]]
+        trial.until(f"the counts are in other units, so that z is near {shift}", z=z + shift, theta=other)
 
 
 @exercise("The law, in logarithms", "extend", marks=2)
@@ -68,13 +69,22 @@ def check_pelt_pullback(answer: Answer, rng: Generator) -> str:
     if close(rows(**trial.usual)[2:] * np.exp(trial.usual["theta"]), measured(**trial.usual)[2:]):
         raise Mistake("not in logarithms", "Those are the slopes in the six rates, not in their logarithms.")
     _try_law(trial)
-    trial.until("there is one guess", **_guesses(rng, 1), lam=rng.normal(size=(2, 1)))
     trial.vary(lam=ANY)
+    trial.until("there is one guess", **_guesses(rng, 1), lam=rng.normal(size=(2, 1)))
     return "All eight slopes are the measured ones."
 
 
 @exercise("Back across one gap", "extend", marks=3, library="models.adjoint models.neural_ode")
 def check_across_gap(answer: Answer, rng: Generator) -> str:
+    one = np.ones((1, 1))
+    pullback = stand_in("(z * lam, lam)", lambda z, theta, lam: (z * lam, 1.0 * lam))
+    usual = {"pullback": pullback, "z_at": stand_in("1", lambda t: one), "theta": one, "lam": one}
+    usual |= {"early": 1.0, "late": 1.7, "dt": 0.01}
+    rough = Trials(
+        answer, "lam_early, share", lambda *_: (np.exp(0.7) * one, np.expm1(0.7) * one), 0.02, **usual
+    )
+    rough("wrong adjoint", "Off even for J = 1, where λ(t) should be exp(late − t).", "lam_early")
+    rough("wrong share", "Off for J = 1 and ∂f/∂θ = 1, where the share is the integral of λ over the gap.")
     _try_a_gap(answer, rng, (3, 4, 2), early=1.5, speed=1)
     with right_until("the field is so quick that only the given dt can follow it"):
         _try_a_gap(answer, rng, (3, 4, 2), early=1.5, speed=1000)
@@ -82,12 +92,9 @@ def check_across_gap(answer: Answer, rng: Generator) -> str:
         _try_a_gap(answer, rng, (1, 1, 1), early=0.0, speed=1)
     with right_until("lam is in the thousands"):
         _try_a_gap(answer, rng, (2, 2, 2), early=1900.0, speed=0.1, size=1e3)
-    one = np.ones((1, 1))
-    given: dict[str, Any] = {"pullback": lambda z, theta, lam: (lam, 0 * theta), "z_at": lambda t: one}
-    given |= {"theta": one, "lam": one, "early": 0.0, "late": 0.7, "dt": 0.5}
     hint = "Right for short steps. But with a gap of 0.7 and dt = 0.5, your error is above that of two RK4 steps."
-    if Trials(answer, "lam_early, share", lambda *_: (np.exp(0.7) * one, 0 * one), 4e-4, **given).off():
-        raise Mistake("step longer than dt", hint, **given)
+    if not close(*rough.results(dt=0.5)["lam_early"], 4e-4):
+        raise rough.mistake("step longer than dt", hint, dt=0.5)
     return "The adjoint and the share are the measured slopes of the exact solution."
 
 
@@ -122,8 +129,9 @@ def _try_a_gap(
     if fine < coarse / 3:
         hint = f"With dt four times shorter, your error falls {coarse / fine:.0f}-fold."
         raise trial.mistake("low order", f"{hint} It would fall 256-fold if RK4 covered the whole gap.")
-    trial("wrong adjoint", "With a field of our own, the adjoint at the early time is off.", "lam_early")
-    trial("wrong share", "With a field of our own, the share is off.")
+    hint = "Right for a constant J. The adjoint is off for a curved field, whose J changes along the path."
+    trial("wrong adjoint", hint, "lam_early")
+    trial("wrong share", "Right for a constant J. The share is off for a curved field.")
 
 
 def _path(theta: Array, z0: Array, t: Array) -> Array:
@@ -159,14 +167,15 @@ def check_record_gradient(answer: Answer, rng: Generator) -> str:
     trial("noise wrong", "Right for two times with sigma = 1, off for another sigma.", t=t[:2], y=y[:2])
     trial("gaps not chained", "Right for two times, off for five uneven ones.")
     trial("missing reading", "Right when nothing is missing, off with NaN in y.", y=y + gaps)
+    trial.vary(z0=ANY, y=ANY, log_sigma=(*MILD, 10))
     news = "the first and last rows are all NaN"
     trial.until(news, "missing reading", y=y + np.c_[[np.nan, 0, 0, 0, np.nan]])
     trial.until("one entry is never read", "missing reading", y=y + [0, np.nan, 0])
     single = {"theta": theta[:, :1], "z0": z0[:1, :1], "log_sigma": log_sigma[:1, :1]}
     news = "one guess has one state, and 60 times"
     trial.until(news, **single, t=np.arange(60) / 30, y=rng.normal(size=(60, 1)))
-    trial.until("every sigma is in the hundreds", log_sigma=log_sigma + 6)
-    trial.vary(z0=ANY, y=ANY, log_sigma=(*MILD, 10))
+    for shift in (6, 60, -60):
+        trial.until(f"every log_sigma is near {shift}", log_sigma=log_sigma + shift)
     return "The cost is the record's, and its three slopes are the measured ones."
 
 
@@ -196,10 +205,10 @@ def check_slanting_gradient(answer: Answer, rng: Generator) -> str:
         trial("slopes above the diagonal", hint, "dC_dW")
     trial("one draw wrong", "Right for a cost of zero, off for another cost with one draw.", eps=eps[:, :1])
     trial("draws not averaged", "Right for one draw, off for five.")
-    trial.until("there is one unknown", m=m[:1], W=W[:1, :1], eps=eps[:1])
-    for shift in (-12, 12):
-        trial.until(f"the diagonal of W is near {shift}", W=W + shift * np.eye(3), m=0 * m)
     trial.vary(m=ANY, W=MILD, eps=MILD)
+    trial.until("there is one unknown", m=m[:1], W=W[:1, :1], eps=eps[:1])
+    for shift in (-60, 60):
+        trial.until(f"the diagonal of W is near {shift}", W=W + shift * np.eye(3), m=0 * m)
     return "That is the estimate of the bound, with its measured slopes."
 
 

@@ -33,9 +33,9 @@ def check_coast(answer: Answer, rng: Generator) -> str:
     )
     trial("wrong mean", "The mean does not solve its moment equation.", "mean")
     trial("wrong variance", "The variance does not solve its moment equation.")
+    trial.vary(m=ANY, P=(0, *POSITIVE), gap=(0, 1e-3, 5000), rate=POSITIVE, level=ANY, D=(0, *POSITIVE))
     trial.until("the state is known, and the gap and D are small", P=0.0, gap=0.01, D=0.001)
     trial.until("the rate is small and the gap long", rate=1e-4, gap=5000.0)
-    trial.vary(m=ANY, P=(0, *POSITIVE), gap=(0, 1e-3, 5000), rate=POSITIVE, level=ANY, D=(0, *POSITIVE))
     return "The mean and the variance solve the moment equations, over short gaps and long."
 
 
@@ -67,10 +67,10 @@ def check_uneven_filter(answer: Answer, rng: Generator) -> str:
     trial("wrong R", "Right for one R, off when each reading has its own.")
     hint = "Right when nothing is missing, off with NaN in z."
     trial("missing reading", hint, z=np.where(np.isin(np.arange(7), [0, 3, 4, 6]), np.nan, z))
+    trial.vary(m0=ANY, P0=POSITIVE, t=POSITIVE, z=ANY, R=POSITIVE)
     small = {"move": windy(0, 1e-6 * D), "m0": 0.0, "P0": 1e-6 * P0, "z": 1e-3 * z, "R": 1e-6 * R}
     trial.until("the readings are in units 1,000 times larger", "depends on the units", **small)
     trial.until("the times are near 900, and close together", move=windy(100, 100), t=900 + t / 1000)
-    trial.vary(m0=ANY, P0=POSITIVE, t=POSITIVE, z=ANY, R=POSITIVE)
     return "Your beliefs and likelihood are those of one dense Gaussian, with gaps too."
 
 

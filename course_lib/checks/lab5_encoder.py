@@ -32,11 +32,11 @@ def check_look_around(answer: Answer, rng: Generator) -> str:
     trial = Trials(answer, "the feature", _by_all_pairs, r=r, widths=[1, 3, 10])
     trial("own day wrong", "Already off for one day, where each sum has a single term.", r=r[:1])
     trial("neighbours wrong", "Right for one day, off for forty, with nothing missing.")
+    trial.vary(r=ANY)
     trial.until("r holds NaN", "missing day", r=np.where(np.isin(np.arange(40), [0, 3, 4, 39]), np.nan, r))
     trial.until("a gap lasts 60 days", "missing day", r=np.r_[r, [np.nan] * 60, r])
     trial.until("the widths are 75 and 0.3, on 320 days", r=np.tile(r, 8), widths=[75, 0.3])
     trial.until("there is one width", widths=[2.5])
-    trial.vary(r=ANY)
     return "Those are the weighted sums, from both sides and across gaps."
 
 
@@ -47,10 +47,10 @@ def _network(rng: Generator, N: int = 5, N_h: int = 3, K: int = 4) -> dict[str, 
 
 
 def _try_extremes(trial: Trials, **factors: Any) -> None:
-    a, *rest = trial.usual["params"]
-    for shift in (-12, 12):
-        trial.until(f"log s is near {shift}", params=(a + [0, shift], *rest))
     trial.vary(params=MILD, features=(*MILD, 20), **factors)
+    a, *rest = trial.usual["params"]
+    for shift in (-12, 60):
+        trial.until(f"log s is near {shift}", params=(a + [0, shift], *rest))
 
 
 def _marginals(params: tuple[Array, ...], features: Array) -> tuple[Array, Array]:
@@ -132,10 +132,11 @@ def check_window_cost(answer: Answer, rng: Generator) -> str:
     hint = "Right with no returns, off once the days after the anchor have them."
     trial("misfit wrong", hint, r=np.r_[gap, r[1:]])
     trial("anchor charged", "Right while r[0] is missing. But r[0] should not matter.")
+    trial.vary(m=(0, 8), s=(0.01, 3), r=(30,), Q=(100,))
     trial.until("one return is 0 and one is missing", "missing day", r=np.r_[r[0], 0, gap, r[3]])
     trial.until("A is 0.993 and Q is 0.001, which ties the days closely", A=0.993, Q=0.001, s=s / 9 + 2)
     trial.until("m is near -12, and the returns are small", m=m - 12, r=r / 300, A=1.0)
-    trial.vary(m=(0, 8), s=(0.01, 3), r=(30,), Q=(100,))
+    trial.until("m is near -60", m=m - 60)
     return "The cost is the chain's KL plus the misfit, and your slopes are the measured ones."
 
 

@@ -92,8 +92,8 @@ def check_one_draw_elbo(answer: Answer, rng: Generator) -> str:
     hint = "Right when q is the prior. When it is not, the bound should fall by the exact KL."
     trial("wrong charge", hint, generate=linear(0 * B))
     trial("wrong draw", "Right while the path ignores z0. How do you make z0 from m, s and eps?")
-    trial.until("z0 has one entry", m=m[:1], s=s[:1], eps=eps[:1], generate=linear(B[:, :1, :1]), y=y[:, :1])
     trial.vary(m=ANY, s=POSITIVE, eps=MILD, y=ANY, noise=POSITIVE)
+    trial.until("z0 has one entry", m=m[:1], s=s[:1], eps=eps[:1], generate=linear(B[:, :1, :1]), y=y[:, :1])
     return "When q is the exact posterior, your bound touches the log-likelihood."
 
 
@@ -124,8 +124,8 @@ def check_importance_bound(answer: Answer, rng: Generator) -> str:
             seen = f"is near {top}" if width == 1 else "differs by thousands from draw to draw"
             hint = f"Right for a short series, but not when loglik {seen}. What is exp(±5000) on a computer?"
             raise trial.mistake("underflow", hint, loglik=loglik)
-    trial.until("z has one entry, and K is 150", m=m[:1], s=s[:1], eps=rng.normal(size=(150, 1)))
     trial.vary(m=ANY, s=POSITIVE, eps=MILD)
+    trial.until("z has one entry, and K is 150", m=m[:1], s=s[:1], eps=rng.normal(size=(150, 1)))
     return "Your estimate averages the right weights, and survives a long series."
 
 
@@ -161,11 +161,11 @@ def check_ode_rnn_state(answer: Answer, rng: Generator) -> str:
     hint = "Right for one observation, off for more. Between which two times does each flow run?"
     trial("wrong gap", hint, f=pulled)
     trial("wrong clock", "Right unless f depends on t. Which times does the solver see?")
+    trial.vary(y=MILD, t=(10,))
     trial.until("the first time is 0", t=t - t[0])
     trial.until("the gaps are tiny, and f is quick", f=field(500, 0), t=t / 1000)
     news = "one unit reads 20 values"
     trial.until(news, c=c[:1], d=np.eye(1), e=e[:1] / 9, t=np.arange(20) / 99, y=y[[0, 1] * 10])
-    trial.vary(y=MILD, t=(10,))
     late = stand_in("100 h after time 900, and 0 before", lambda t, h: 100 * h * (t > 900))
     trial.referee = lambda *_: exact(field(100, 0), c, d, e, t / 200, y)
     trial.until("the times are near 900, and close together", f=late, t=900 + t / 200)

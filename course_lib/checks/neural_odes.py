@@ -97,11 +97,11 @@ def _try_steps(answer: Answer, names: str, referee: Answer, order: int, rng: Gen
     hint = "Right for linear fields and for powers of t, but off for this curved field, which reads both y and t."
     trial("another method", f"{hint} Other methods of order {order} exist, and yours may be one.", only)
     trial("wrong gap", "The gap is not the Euclidean distance between your state and Euler's.")
+    trial.vary(t=ANY, y=ANY, dt=(0.01, 10))
     trial.until("dt is negative", "backward step", dt=-0.5)
     for n in (1, 5):
         news = f"y has shape ({n},)"
         trial.until(news, f=stand_in("t - y", _field, -np.eye(n), 0, 1, 1), y=rng.normal(size=n))
-    trial.vary(t=ANY, y=ANY, dt=(0.01, 10))
     return trial
 
 
@@ -213,6 +213,6 @@ def check_step_length_slopes(answer: Answer, rng: Generator) -> str:
     hint = "Right only when J is symmetric. Going back, which index is summed?"
     trial("not transposed", hint, **field(lopsided, 0))
     trial("Jacobian at the wrong state", "Right only for linear f. Where does step n take J?")
-    trial.until("one state takes 60 steps", **field(-np.eye(1), 0.3), y0=y0[:1], dt=np.tile(dt, 15) / 20)
     trial.vary(y0=ANY, dt=(0, 1e-3, 3))
+    trial.until("one state takes 60 steps", **field(-np.eye(1), 0.3), y0=y0[:1], dt=np.tile(dt, 15) / 20)
     return "Your slopes match the measured ones."

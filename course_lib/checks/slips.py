@@ -27,9 +27,7 @@ def expect(
         return
     got, right = np.asarray(got, dtype=float), np.asarray(right, dtype=float)
     if close(got, right, 5e-4, 0):  # too near for the fault that the experiment looks for
-        otherwise.hint = (
-            "Right to three digits, but no further. Does your code add a small number, or approximate?"
-        )
+        otherwise.hint = "Off by under 0.05%. Does your code add a small number, clip, or approximate?"
     for mended, target, misconception, fault in _array_slips(got, right):
         if np.abs(target).max() > 1e3 * atol and close(mended, target, rtol, atol):
             # Entries in the wrong places are the whole story. For a wrong size, the experiment tells where to look.

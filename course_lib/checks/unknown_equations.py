@@ -126,10 +126,10 @@ def check_shared_coefficients(answer: Answer, rng: Generator) -> str:
     trial("weights", "Right until the weights leave 1. How do they enter each sum?", D=I)
     trial("scale of D", "Right until D leaves I. How does D enter each sum?", D=np.diag([0.4, 2.5]))
     trial("correlated noise", "All is well for a diagonal D, but not for a full one.")
+    trial.vary(weights=(0, *POSITIVE), Xi=MILD, g=ANY, D=POSITIVE, alpha=POSITIVE)
     trial.until("there is one equation and one term", **points(4, 1, 1))
     trial.until("there are more terms than numbers to fit", **points(1, 3, 4))
     expect_any_units(answer, trial.usual, (-1, -2), Xi=2, g=1, D=2, alpha=2)
-    trial.vary(weights=(0, *POSITIVE), Xi=MILD, g=ANY, D=POSITIVE, alpha=POSITIVE)
     return "The cost is level at your mean, and your covariance inverts its curvature."
 
 
@@ -150,10 +150,12 @@ def check_doubtful_forecast(answer: Answer, rng: Generator) -> str:
 
     for x0 in (rng.normal(size=(5, 2)), rng.normal(0, 1e4, (1, 2)), rng.normal(size=(2, 2))):
         x = run(curved, certain, still, x0)
-        rates = curved(x[:-1].reshape(-1, 2)) @ mu.T
-        if not (close(x[0], x0, 1e-4) and close(np.diff(x, axis=0).reshape(-1, 2) / dt, rates, 1e-3)):
-            hint = "With no doubt and no noise, your paths are not Euler's, starting at this x0."
-            raise Mistake("wrong Euler step", hint, x0=x0, mu=mu)
+        hint = "With no doubt and no noise, your paths should be Euler's, starting at x0."
+        expect("x[0]", x[0], x0, Mistake("wrong Euler step", hint, x0=x0), 1e-4)
+        speeds, rates = np.diff(x, axis=0).reshape(-1, 2) / dt, curved(x[:-1].reshape(-1, 2)) @ mu.T
+        if close(speeds, rates, 0.02):
+            hint = "With no doubt and no noise, your speeds are a little off. Does your code add a small variance?"
+        expect("the speed", speeds, rates, Mistake("wrong Euler step", hint, x0=x0, mu=mu), 1e-3)
 
     origin, D = np.zeros((n, 2)), np.array([0.25, 0.5])
     spread = np.cov(run(constant, certain, D, origin)[-1].T)

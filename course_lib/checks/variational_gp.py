@@ -124,7 +124,7 @@ def check_count_jumps(answer: Answer, rng: Generator) -> str:
         m, b, root = rng.normal(0, 0.5, d), rng.uniform(0.3, 0.9, d), rng.normal(0, 0.3, (d, d))
         return {"m": m, "P": root @ root.T + 0.3 * np.eye(d), "b": b, "y": int(rng.integers(2, 6))}
 
-    trial = Trials(answer, "the jump of λ, the jump of Ψ", _measured_jumps, 1e-5, **reading(3))
+    trial = Trials(answer, "the jump of λ, the jump of Ψ", _measured_jumps, 1e-5, 0, **reading(3))
     if "the jump of λ" not in trial.off(partial(_measured_jumps, spread=0)):
         hint = "That is the slope for a state known to equal m. The mean of an exponential grows with P."
         raise trial.mistake("rate taken at the mean", hint)
@@ -134,9 +134,9 @@ def check_count_jumps(answer: Answer, rng: Generator) -> str:
         hint = "Which terms of the average change with one entry P[i, j], and how fast?"
         trial("wrong jump of Ψ", hint, **inputs)
     trial("wrong jump of λ", "Right until the count is 0. Silence is a reading too.", y=0)
-    for shift in (-8, 15):
-        trial.until(f"the rate is near exp({shift})", m=np.full(3, shift / trial.usual["b"].sum()))
     trial.vary(m=(0,), P=(1e-3, 4), y=(100,), b=(0, -1))
+    for shift in (-60, 60):
+        trial.until(f"the rate is near exp({shift})", m=np.full(3, shift / trial.usual["b"].sum()), y=0)
     return "Both jumps match the measured slopes of the averaged cost."
 
 
@@ -156,7 +156,7 @@ def check_best_well(answer: Answer, rng: Generator) -> str:
         raise trial.mistake("means only", "You fit at the means alone. Average over each Gaussian.")
     hint = "Right for a tiny P only, so some average over a Gaussian of mean m and variance P is off."
     trial("wrong average", hint)
+    trial.vary(m=MILD, P=(0.01, 10), G=ANY, u=ANY)
     trial.until("there is one time step", m=m[:1], P=P[:1], G=G[:1], u=u[:1])
     trial.until("the state is ten times smaller", m=m / 10, P=P / 100)
-    trial.vary(m=MILD, P=(0.01, 10), G=ANY, u=ANY)
     return "The cost has no slope at your θ."

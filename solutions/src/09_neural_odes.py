@@ -130,7 +130,7 @@ check(heun_with_gap)
 # with the field already inside it. The gap is roughly proportional to `dt` squared. Go from `y0` at time 0 to time `T`:
 #
 # - accept a step only if its gap is at most `tol`, and otherwise try a shorter one from the same place;
-# - lengthen the steps again where the path is easy, so that you take no more than twice as many as are needed;
+# - lengthen the steps again where the path is easy, so that if a hundred or more are needed, you take no more than twice as many;
 # - end exactly at `T`.
 #
 # Return `(times, states)`, of shapes `(n,)` and `(n, N_y)`: the start, and the end of every accepted step.
