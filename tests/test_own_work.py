@@ -152,12 +152,17 @@ def test_a_step_of_a_lab_may_not_overwrite_its_argument():
     assert verdict.misconception == "argument overwritten" and "number 2" in verdict.message
 
 
-def test_in_a_set_an_overwritten_argument_draws_only_a_note():
-    honest = solutions_of(find_assignment("09"))["runge_kutta_step"]
+def test_an_overwritten_argument_fails_in_practice_and_costs_no_marks_in_a_set():
+    honest = solutions_of(find_assignment("09"))
 
     def runge_kutta_step(f, t, y, dt):
-        y[:] = honest(f, t, y, dt)
+        y[:] = honest["runge_kutta_step"](f, t, y, dt)
         return y
 
-    verdict = check(runge_kutta_step)
+    def heun_with_gap(f, t, y, dt):
+        y[:], gap = honest["heun_with_gap"](f, t, y, dt)
+        return y, gap
+
+    assert check(runge_kutta_step).misconception == "argument overwritten"
+    verdict = check(heun_with_gap)
     assert verdict and "overwrites its argument number 3" in verdict.note

@@ -135,7 +135,8 @@ def exercise(
 
     def declare(check: Check) -> Exercise:
         name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
-        rules = Rules(tuple(library.split()), tuple(allowed.split()), exact, topic.startswith("lab"))
+        keeps_arguments = kind == "rebuild" or topic.startswith("lab")
+        rules = Rules(tuple(library.split()), tuple(allowed.split()), exact, keeps_arguments)
         return Exercise(name, topic, title, kind, marks, check, rules, replaces)
 
     return declare

@@ -65,7 +65,7 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
         hint = "Off even when d = d_gate = 0, where the paths through g and z should both vanish."
         raise Mistake("straight path wrong", hint)
     if not same(got.subs(d_gate, 0), true.subs(d_gate, 0)):
-        hint = "Right for d = d_gate = 0, off once d ≠ 0. Only the path through g should hold d."
+        hint = "Right for d = d_gate = 0, off once d ≠ 0, which opens the path through g."
         raise Mistake("path through g wrong", hint)
     hint = "Right for a gate that ignores h, so the path through z is off. How does z move with h, and h_new with z?"
     raise Mistake("path through the gate wrong", hint)
@@ -132,7 +132,9 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
     if close(got.sum(axis=0), right.sum(axis=0)):
         hint = "The total is right, but row t must hold the slope of C_t, which no later step can affect."
         trial("shares of the backward pass", hint)
-    hint = "Right for d = 0, off once a unit hears its own past, so that d_j has also shaped h_(t-1)."
+    hint = (
+        "Right for d = 0, off once a unit hears its own past, which changes both its state and its influence."
+    )
     trial("influence not carried", hint)
     trial.vary(params=MILD, x=MILD, y=ANY)
     for news, inputs in other_networks(rng):

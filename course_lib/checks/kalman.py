@@ -123,7 +123,8 @@ def check_filter_by_hand(answer: Answer, rng: Generator) -> str:
     for news, other in _other_models(rng):
         trial.until(news, model=other, x=rng.normal(size=(5, len(other[1]))))
     small = tuple(part * 1e-2**power for part, power in zip(_model(rng, 2, 4), _POWERS))
-    trial.until("four sensors read small numbers, so that det V is tiny", model=small, x=np.zeros((3, 4)))
+    news = "four sensors have variances near 0.0001, which a fixed guard on V or on det V would swamp"
+    trial.until(news, model=small, x=np.zeros((3, 4)))
     expect_any_units(answer, trial.usual, (1, 2), model=_POWERS, x=1)  # of the beliefs; log p has no power
     return "Your beliefs and your likelihood match dense Gaussian conditioning, gaps included."
 

@@ -132,7 +132,11 @@ def check_clipped_update(answer: Answer, rng: Generator) -> str:
     params = rng.normal(size=3), rng.normal(size=(3, 4)), rng.normal(size=(2, 2))
     usual = partial(trial, params, rate, limit)
     usual((0.01, 0.02, 0.01), "plain step wrong", "Already off when every move is far below its limit.")
-    usual((100, 300, 200), "wrong length", "Right for short moves, off when every move is far too long.")
+    usual(
+        (100, 300, 200),
+        "wrong length",
+        "Off when every move is far too long, and should be cut to its limit.",
+    )
     usual(
         (0.99, 1.01, 0.95),
         "wrong threshold",

@@ -85,6 +85,9 @@ def check_across_gap(answer: Answer, rng: Generator) -> str:
     )
     rough("wrong adjoint", "Off even for J = 1, where λ(t) should be exp(late − t).", "lam_early")
     rough("wrong share", "Off for J = 1 and ∂f/∂θ = 1, where the share is the integral of λ over the gap.")
+    coarse, right = rough.results(dt=0.5)["lam_early"]
+    if not close(coarse, right, 4e-4) and close(coarse, rough.results()["lam_early"][0]):
+        raise rough.mistake("dt ignored", "Your error is the same for dt = 0.5 and for dt = 0.01.")
     _try_a_gap(answer, rng, (3, 4, 2), early=1.5, speed=1)
     with right_until("the field is so quick that only the given dt can follow it"):
         _try_a_gap(answer, rng, (3, 4, 2), early=1.5, speed=1000)
@@ -93,7 +96,7 @@ def check_across_gap(answer: Answer, rng: Generator) -> str:
     with right_until("lam is in the thousands"):
         _try_a_gap(answer, rng, (2, 2, 2), early=1900.0, speed=0.1, size=1e3)
     hint = "Right for short steps. But with a gap of 0.7 and dt = 0.5, your error is above that of two RK4 steps."
-    if not close(*rough.results(dt=0.5)["lam_early"], 4e-4):
+    if not close(coarse, right, 4e-4):
         raise rough.mistake("step longer than dt", hint, dt=0.5)
     return "The adjoint and the share are the measured slopes of the exact solution."
 
@@ -129,9 +132,9 @@ def _try_a_gap(
     if fine < coarse / 3:
         hint = f"With dt four times shorter, your error falls {coarse / fine:.0f}-fold."
         raise trial.mistake("low order", f"{hint} It would fall 256-fold if RK4 covered the whole gap.")
-    hint = "Right for a constant J. The adjoint is off for a curved field, whose J changes along the path."
+    hint = "The adjoint is near enough for J = 1, but off for a field whose J changes along the path."
     trial("wrong adjoint", hint, "lam_early")
-    trial("wrong share", "Right for a constant J. The share is off for a curved field.")
+    trial("wrong share", "The share is near enough for J = 1, but off for a curved field.")
 
 
 def _path(theta: Array, z0: Array, t: Array) -> Array:

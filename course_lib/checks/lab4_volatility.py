@@ -85,7 +85,7 @@ def check_likely_range(answer: Answer, rng: Generator) -> str:
         (1, 1, 1e-3, 1e6, "that is very broad"),
     ):
         best, n = unit * rng.uniform(0.8, 1.2), n * rng.uniform(0.7, 1.3)
-        loglik = _variance_likelihood(best, n, rng.uniform(100, 900) * (-1) ** (n < 100))
+        loglik = _variance_likelihood(best, n, rng.uniform(100, 900) * (-1) ** (n < 100), low, high)
         lower, peak, upper = map(float, arrays(answer(loglik, low, high), lower=(), best=(), upper=()))
         case = f"With a peak {where}, from {low:g} to {high:g},"
         if not close(peak, best, 1.1e-3, 0):
@@ -102,13 +102,15 @@ def check_likely_range(answer: Answer, rng: Generator) -> str:
     return "You find the peak and both ends, at any scale."
 
 
-def _variance_likelihood(best: float, n: float, offset: float) -> Any:
+def _variance_likelihood(best: float, n: float, offset: float, low: float, high: float) -> Any:
     calls = [0]
 
     def loglik(D: float) -> float:
         calls[0] += np.size(D)
         if calls[0] > 300:
             raise RuntimeError("loglik was asked for more than 300 values")
+        if np.min(D) < 0.999 * low or np.max(D) > 1.001 * high:
+            raise ValueError(f"loglik is defined only from {low:g} to {high:g}, and was asked for {D}")
         return offset - n / 2 * (np.log(D / best) + best / D - 1)
 
     return loglik

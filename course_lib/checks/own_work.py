@@ -34,7 +34,7 @@ class Rules(NamedTuple):
     library: tuple[str, ...] = ()  # the library's own versions of what is asked
     allowed: tuple[str, ...] = ()  # what the statement allows, although it would be refused
     exact: bool = False  # derivatives must come from the chain rule
-    keeps_arguments: bool = False  # a lab's steps feed one another, so one could spoil the next
+    keeps_arguments: bool = False  # the answer may not overwrite them
 
     def call(self, answer: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call the answer where it lives: in the notebook's kernel, or in the grader's worker."""
@@ -82,8 +82,10 @@ class Rules(NamedTuple):
         return result
 
 
-def _fingerprints(args: tuple[Any, ...]) -> list[list[bytes]]:
-    return [[x.tobytes() for x in _within([arg]) if isinstance(x, np.ndarray)] for arg in args]
+def _fingerprints(args: tuple[Any, ...]) -> list[list[Any]]:
+    """The arrays, numbers and names in each argument, in their order."""
+    plain = [[x for x in _within([arg]) if isinstance(x, np.ndarray | int | float | str)] for arg in args]
+    return [[np.asarray(x).tobytes() for x in values] for values in plain]
 
 
 def _among(name: str, paths: tuple[str, ...]) -> bool:

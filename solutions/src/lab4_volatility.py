@@ -101,7 +101,7 @@ check(uneven_filter)
 # Lesson 13 warned us to take $D$ from a likelihood. A variance's likelihood is lopsided, so "± two standard errors" is a poor summary.
 # Instead we report every $D$ whose log-likelihood is within 2 nats of the top, which for a Gaussian comes to the same.
 #
-# `loglik(D)` takes one positive number, and has one peak between `low` and `high`. At both of those it is more than 2 nats below the peak.
+# `loglik(D)` takes one number from `low` to `high`, and has one peak there. At both ends it is more than 2 nats below the peak.
 # Return `(lower, best, upper)`: the peak, and the two places where `loglik` is 2 below it, each right to 0.1%. The range may span ten powers of
 # ten, and a filter is slow, so call `loglik` at most 300 times. You may use `minimize_scalar` and `brentq`.
 #

@@ -122,3 +122,8 @@ wrong("whole_sweep", "jumps not added")(by_messages(keeps_jumps=False))
 def with_unsimplified_error_functions(r, m, P):
     one = sp.erf(sp.sqrt(P / 2)) + sp.erfc(sp.sqrt(P / 2))
     return (sp.log(2 * sp.pi) + m + r**2 * sp.exp(P / 2 - m) * one) / 2
+
+
+@wrong("likely_range", "raises ValueError")
+def beyond_the_range(loglik, low, high):
+    return loglik(low / 2), loglik(low), loglik(2 * high)
