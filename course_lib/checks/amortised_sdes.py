@@ -116,7 +116,8 @@ def check_sampled_integral(answer: Answer, rng: Generator) -> str:
     trial("wrong at the mean", hint, **point | {"eps": 0 * point["eps"]})
     hint = "Right for ε = 0, off otherwise. Both x and g hold a term in ε."
     trial("wrong away from the mean", hint, **point)
-    trial("wrong for several states", "Right for one state. ℓ adds over the states.", **drawn(1, 1, 2))
+    hint = "Right for one state, off for two, each with its own entry of D."
+    trial("wrong for several states", hint, **drawn(1, 1, 2))
     trial("wrong scale", "Right for one point. What stretch of time does each stand for?")
     expect_any_units(answer, trial.usual | {"f": np.negative}, 0, D=2, m=1, s=1, dm_dt=1, ds_dt=1)
     trial.vary(D=POSITIVE, m=ANY, s=POSITIVE, dm_dt=ANY, ds_dt=ANY, eps=MILD, tau=POSITIVE)
@@ -125,8 +126,8 @@ def check_sampled_integral(answer: Answer, rng: Generator) -> str:
 
 @exercise("Drawing the windows that matter", "extend", marks=3)
 def check_window_odds(answer: Answer, rng: Generator) -> str:
-    for n, span in ((3, 50), (8, 50), (1, 1), (300, 1e8)):
-        squares = rng.permutation(np.geomspace(1, span, n) * rng.uniform(0.8, 1.2, n)).round(2)
+    for n, span in ((3, 50), (8, 50), (4, 1), (1, 1), (300, 1e8)):
+        squares = rng.permutation(np.geomspace(1, span, n) * rng.uniform(0.8, 1.2, n)).round()
         p, w = arrays(answer(squares), p=(n,), w=(n,))
         if (p <= 0).any() or not close(p.sum(), 1):
             raise Mistake("not probabilities", "p must be positive and add up to 1.", mean_squares=squares)

@@ -27,14 +27,14 @@ def _echoes(a: float, b: float, T: int) -> Array:
 
 
 def _covariance(a: float, b: float, sigma2: float, T: int) -> Array:
-    past = np.sum(((a + b) * a ** np.arange(2000)) ** 2)  # the echoes that make up the first state
+    past = np.sum(((a + b) * a ** np.arange(20_000)) ** 2)  # the echoes that make up the first state
     echoes = _echoes(a, b, T)
     return sigma2 * echoes * np.r_[past, np.ones(T)] @ echoes.T
 
 
 def _try_other_models(trial: Trials, **factors: Any) -> None:
     trial.vary(sigma2=POSITIVE, **factors)
-    for a, b in ((0.99, 0.5), (-0.99, -0.3), (0.0, -1.0), (0.5, 1.0), (0.5, -0.5), (0.3, 0.0), (0.2, 4.0)):
+    for a, b in ((0.999, 0.5), (-0.999, -0.3), (0.0, -1.0), (0.5, 1.0), (0.5, -0.5), (0.3, 0.0), (0.2, 4.0)):
         trial.until(f"a = {a} and b = {b}", a=a, b=b)
 
 

@@ -113,6 +113,7 @@ def check_sortino(answer: Answer, rng: Generator) -> str:
     trial.until("the target is negative", r=np.r_[r, -target / 2], target=-target)
     trial.until("every return is below the target", target=3.0)
     trial.until("there is just one small loss", r=np.r_[abs(r), -0.01])
+    trial.until("two losses are equal", r=np.r_[r, r.min()])
     trial.until("a return equals the target", "zero treated specially", r=np.r_[0, r, 0])
     expect_any_units(answer, {"r": r, "target": target}, (0, -1), r=1, target=1)
     return "The ratio and its gradient are right. On a good day the slope is positive: windfalls are welcome."
@@ -160,6 +161,7 @@ def check_momentum_input(answer: Answer, rng: Generator) -> str:
     if not numbers(answer(steady := 500 + 1e-3 * y, window), y.shape)[window:].all():
         hint = "Right until the returns differ by only a few parts in a million. They are not equal, yet you give 0."
         raise trial.mistake("nearly equal taken for equal", hint, y=steady)
+    trial.until("a window begins and ends with the same return", y=y[[0, 0, 1] * 4], window=4)
     trial.until("the mean is far larger than the spread", y=y + [100, -100])
     trial.until("there is one asset, and the window is 11", y=y.reshape(-1, 1), window=11)
     for size in (1, 2, 12, 15):
@@ -201,10 +203,12 @@ def _try_level(answer: Answer, y: Array, below: int, rng: Generator) -> dict[str
     if abs(slope.sum()) > 1e-9:
         hint = f"{below} of {y.size} targets lie below this ŷ, so the slopes should sum to 0, not {slope.sum():.3g}."
         raise Mistake("wrong quantile", hint, **example)
-    example["y_hat"] = y_hat = rng.normal(size=y.shape)
+    example["y_hat"] = y_hat = y + rng.normal(size=y.shape) * rng.permuted(np.resize([1, 1e-3], y.shape))
     C, slope = arrays(answer(*example.values()), C=(), dC_dy_hat=y.shape)
     prices = np.where(y_hat > y, high[0], low[0])
-    hint = "Your prices balance. But at another ŷ, they do not give your slope, or your C summed over all entries."
+    hint = (
+        "Your prices balance. But at another ŷ, with large and tiny misses, they do not give your slope or C."
+    )
     expect("the slope", slope, prices, Mistake("cost and slope disagree", hint, **example))
     expect("C", C, np.abs(prices * (y_hat - y)).sum(), Mistake("cost and slope disagree", hint, **example))
     return example

@@ -66,6 +66,8 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
     if local := wrong_on("xyzpC", ["xp", "yp", "yz", "yC", "pC"], yp=-2.0):
         hint = "Right until the graph has two inputs, x and y, and an edge with a negative slope."
         raise Mistake("wrong outside the usual cases", hint, local=local)
+    if local := wrong_on("xphC", ["xp", "xh", "pC", "hC"], xp=2.0, xh=2.0, pC=2.0, hC=2.0):
+        raise Mistake("equal shares merged", "Right until two children owe x the same share.", local=local)
     for fixed in ({"ph": 0.0}, {"xp": -1e8, "ph": 1e-8}):
         if local := wrong_on("xphC", ["xp", "ph", "hC"], **fixed):
             hint = f"Right so far, but off on a chain in which one edge carries {fixed['ph']:g}."

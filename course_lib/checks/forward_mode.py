@@ -65,7 +65,7 @@ def check_gate_factor(answer: Answer, rng: Generator) -> str:
         hint = "Off even when d = d_gate = 0, where the paths through g and z should both vanish."
         raise Mistake("straight path wrong", hint)
     if not same(got.subs(d_gate, 0), true.subs(d_gate, 0)):
-        hint = "Right for d = d_gate = 0, off once d ≠ 0, which opens the path through g."
+        hint = "Right for d = d_gate = 0, off once d ≠ 0. Look at each term that holds d, or should."
         raise Mistake("path through g wrong", hint)
     hint = "Right for a gate that ignores h, so the path through z is off. How does z move with h, and h_new with z?"
     raise Mistake("path through the gate wrong", hint)

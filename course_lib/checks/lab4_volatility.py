@@ -168,7 +168,8 @@ def _try_chains(trial: Trials, drawn: Answer) -> None:
     trial.until("c is in the hundreds", prior=(A, 300 * c, Q))
     for factor in (1e-4, 1e3):
         trial.until(f"Q is multiplied by {factor:g}", prior=(A, c, factor * Q))
-    trial.until("the misfit has a slope in m, but none in P", "zero treated specially", **drawn(4, 0, -3))
+    news = "the misfit is linear in m, so that it takes both signs and has no slope in P"
+    trial.until(news, "zero treated specially", **drawn(4, 0, -3))
     trial.until("the misfit is very steep", **drawn(4, 1e3))
     trial.until("there are 80 states", **drawn(80, 0.001))
 

@@ -111,7 +111,7 @@ def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
 def _measured_jumps(m: Array, P: Array, b: Array, y: int, spread: float = 1.0) -> tuple[Array, Array]:
     eps, w = np.polynomial.hermite_e.hermegauss(60)
 
-    def cost(moments: tuple[Array, Array]) -> float:
+    def cost(moments: tuple[Array, Array]) -> Any:
         z = b @ moments[0] + spread * np.sqrt(b @ moments[1] @ b) * eps
         return w @ (np.exp(z) - y * z) / w.sum()
 

@@ -39,7 +39,7 @@ def difference(a: ArrayLike, b: ArrayLike) -> Difference:
     if n < FEWEST:
         raise ValueError(f"a and b have only {n} scored steps in common; at least {FEWEST} are needed.")
     e = d - d.mean()
-    rho = min(e[1:] @ e[:-1] / (e @ e or 1.0) * (1 + 3 / n) + 1 / n, 1 - 1 / n)  # less its known bias
+    rho = min(float(e[1:] @ e[:-1] / (e @ e or 1.0)) * (1 + 3 / n) + 1 / n, 1 - 1 / n)  # less its known bias
     waves = max(int(0.4 * n ** (2 / 3)), 4)
     power = np.mean(dct(e[1:] - rho * e[:-1], norm="ortho")[1 : waves + 1] ** 2) / (1 - rho) ** 2
     widening = stdtrit(waves, 0.975) / ndtri(0.975)  # so that two errors hold 95%, though the power is rough
@@ -70,7 +70,7 @@ def table(x: ArrayLike, predictions: Mapping[str, tuple[ArrayLike, ArrayLike]], 
             "± error": error,
             "in 95% band": np.mean(np.abs(z[shared]) < ndtri(0.975)),
             "error size": np.sqrt(np.mean(z[shared] ** 2)),
-            "Ljung-Box p": ljung_box(z, min(10, shared.sum() // 5))[-1],
+            "Ljung-Box p": ljung_box(z, min(10, int(shared.sum()) // 5))[-1],
         }
     return pd.DataFrame(lines).T.rename_axis(columns=f"{shared.sum()} steps")
 

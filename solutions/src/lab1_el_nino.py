@@ -252,7 +252,7 @@ if passed(surprise_cell) and all(
 #
 # `errors` has shape `(T,)`, and its row `t` is the error of the forecast for month `t`. That forecast was made at the end of month `t - lead`, so its old errors are those of
 # all the months up to and including that one. Return `(lower, upper)`, each of shape `(T - start,)`: the intervals for the rows from `start` on. You may assume that
-# there are always enough old errors for $k \ge 1$.
+# there are always enough old errors for $k \ge 1$, and you may ignore rounding in finding $k$.
 #
 # <details><summary>Hint</summary>
 #

@@ -108,7 +108,8 @@ def cross(
         going = (h > np.minimum(1e-9 * gaps[busy], left / 2)) & np.isfinite(k1.sum(axis=(1, 2)))
         if not going.all():
             ends[busy[left == 0]] = state[left == 0]
-            busy, t, left, h, state, P, k1 = (part[going] for part in (busy, t, left, h, state, P, k1))
+            carried: tuple[Any, ...] = busy, t, left, h, state, P, k1
+            busy, t, left, h, state, P, k1 = (part[going] for part in carried)
     return ends, reached, steps
 
 

@@ -72,7 +72,7 @@ class Search:
 
     def _from_all(self, allowed: Law, label: str) -> Steps:
         """Fit all the terms at once. That can find a path to which no chain of short laws would lead."""
-        if 0 < len(allowed) <= min(MOST_AT_ONCE, (self.problem.grid.counts > 0).sum()):
+        if 0 < len(allowed) <= min(MOST_AT_ONCE, int((self.problem.grid.counts > 0).sum())):
             guess = self.start._replace(law=allowed, mu=np.zeros(len(allowed)))
             for k, point in enumerate(self._descend(guess, relevance=True)):
                 guess = point.guess
