@@ -212,7 +212,7 @@ def _calendars(dates: Any, pairs: Any) -> Any:
         days = wall.to_numpy().astype("M8[D]")
         months = days.astype("M8[M]")
         since = (days - months).astype(int)
-        until = ((months + 1) - days).astype(int)
+        until = (months + np.timedelta64(1, "M") - days).astype(int)
         if np.diff(months)[pairs].all() and min(np.ptp(since), np.ptp(until)) < 7:
             end, day = (1, -until.min()) if np.ptp(until) < np.ptp(since) else (0, min(since.min(), 27))
             yield months.astype(float), lambda k: placed((k + end).astype("M8[M]").astype("M8[D]") + day)
