@@ -40,9 +40,9 @@ def check_forecast_score(answer: Answer, rng: Generator) -> str:
         hint += " A wider bell would always win. What should vagueness cost?"
         raise trial.mistake("vagueness is free", hint)
     trial("wrong area", hint)
-    trial.vary(y=ANY, m=ANY, sigma=POSITIVE)
     news = "the miss is 50 sigmas, where the density itself is too small for floating point"
     trial.until(news, y=m + 50 * sigma)
+    trial.vary(y=ANY, m=ANY, sigma=POSITIVE)
     trial.until("the bell is tall and narrow", y=1e-3, m=0.0, sigma=1e-3)
     return "Your bell has the right centre, the right width, and an area of 1."
 
