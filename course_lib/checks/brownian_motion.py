@@ -55,17 +55,17 @@ def check_ito_drift(answer: Answer, rng: Generator) -> str:
     k = sp.Rational(int(rng.integers(120, 220)), 101)
     s = k * _beta + c * _t
     ranges = {_t: (0.1, 0.4), _beta: (0.1, 0.4)}
+    if not same(formula(answer(f := c - x**3, k, x), x), f):
+        hint = "With a constant L, it cannot matter where L is evaluated. Yet your drift differs from f."
+        raise Mistake("changes a constant L", hint, f=f, L=k)
     # Stratonovich keeps the ordinary chain rule, so x = g(s) solves dx = c g′ dt + k g′ ∘ dβ.
-    paths = s, sp.exp(s), sp.sinh(s), sp.tan(s), sp.exp(-s), 1 / (1 + sp.exp(-s - 1))
-    for path, slope in zip(paths, (sp.S.One, x, sp.sqrt(1 + x**2), 1 + x**2, -x, x * (1 - x))):
+    paths = sp.exp(s), sp.sinh(s), sp.tan(s), sp.exp(-s), 1 / (1 + sp.exp(-s - 1))
+    for path, slope in zip(paths, (x, sp.sqrt(1 + x**2), 1 + x**2, -x, x * (1 - x))):
         f, L = c * slope, k * slope
         got, drift = formula(answer(f, L, x), x).subs(x, path), _coefficients(path)[0]
         if same(got, drift, ranges):
             continue
         plain = f.subs(x, path)
-        if path == s:
-            hint = "With a constant L, it cannot matter where L is evaluated. Yet your drift differs from f."
-            raise Mistake("changes a constant L", hint, f=f, L=L)
         if same(got, plain, ranges):
             hint = "L in mid-step has seen half the kick. That adds a drift."
             raise Mistake("no correction", hint, f=f, L=L)

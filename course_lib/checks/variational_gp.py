@@ -103,7 +103,7 @@ def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
     trial("wrong for one step", hint, **chain(1, 1))
     hint = "Right for one step, off for four, where row k needs the finished row k + 1 and the G of step k."
     trial("wrong through time", hint, **chain(4, 1))
-    trial("missing transpose", "Right in one dimension, off in two. Which side gets Aᵀ going backwards?")
+    trial("missing transpose", "Right in one dimension, off in two, where I, order and transposes count.")
     trial.vary(G=MILD, dt=(0.01, 10), own_m=ANY, own_P=ANY)
     return "λ and Ψ match the measured slopes, in one dimension and in two."
 

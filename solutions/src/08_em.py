@@ -93,7 +93,7 @@ check(dynamics_step)
 # %% [markdown]
 # ## 4. An M-step that must rotate (extend, 3 marks)
 #
-# To model a cycle, take $n = 2$ and insist that the state turns and shrinks, with the same noise in every direction:
+# To model a cycle, take $n = 2$ and insist that the state turns, and shrinks or grows, with the same noise in every direction:
 #
 # $$A = \begin{bmatrix} a & -b \\ b & a \end{bmatrix}, \qquad Q = \sigma^2 I .$$
 #

@@ -250,7 +250,7 @@ if passed(surprise_cell) and all(
 # new one falls below the $k$-th smallest of the old ones depends only on $k$ and $n$, whatever their distribution. Work it out. Take the largest $k$ for which that chance is
 # at most `tail`. Our interval runs from the $k$-th smallest old error to the $k$-th largest, with no interpolation. It need not be symmetric.
 #
-# `errors` has shape `(T,)`, and its row `t` is the error of the forecast for month `t`. That forecast was made at the end of month `t - lead`, so its old errors are those of
+# `errors` has shape `(T,)` and no ties, and its row `t` is the error of the forecast for month `t`. That forecast was made at the end of month `t - lead`, so its old errors are those of
 # all the months up to and including that one. Return `(lower, upper)`, each of shape `(T - start,)`: the intervals for the rows from `start` on. You may assume that
 # there are always enough old errors for $k \ge 1$, and you may ignore rounding in finding $k$.
 #
