@@ -179,13 +179,17 @@ def check_quantile_cost(answer: Answer, rng: Generator) -> str:
         ((1, 1000), 999, "the level is 0.999"),
     ):
         with right_until(news):
-            inputs = _try_level(answer, rng.normal(size=shape), int(below), rng)
+            _try_level(answer, rng.normal(size=shape), int(below), rng)
+    y_hat, y = rng.choice([-1, 1], (2, 6, 2)) * (
+        rng.uniform(1, 2, (6, 2)) + [[[0]], [[0.5]]]
+    )  # far from the kink
+    inputs = {"y_hat": y_hat, "y": y, "level": 0.3}
     expect_plain_zeros(answer, inputs, "y_hat", "y")
     expect_any_units(answer, inputs, (2, 0), y_hat=2, y=2)
     return "Your cost is level exactly at the quantile, and its slope is right."
 
 
-def _try_level(answer: Answer, y: Array, below: int, rng: Generator) -> dict[str, Any]:
+def _try_level(answer: Answer, y: Array, below: int, rng: Generator) -> None:
     y_hat = np.full(y.shape, np.sort(y, axis=None)[below - 1 : below + 1].mean())
     example = {"y_hat": y_hat, "y": y, "level": below / y.size}
     slope = arrays(answer(*example.values()), C=(), dC_dy_hat=y.shape)[1]
@@ -206,9 +210,7 @@ def _try_level(answer: Answer, y: Array, below: int, rng: Generator) -> dict[str
     example["y_hat"] = y_hat = y + rng.normal(size=y.shape) * rng.permuted(np.resize([1, 1e-3], y.shape))
     C, slope = arrays(answer(*example.values()), C=(), dC_dy_hat=y.shape)
     prices = np.where(y_hat > y, high[0], low[0])
-    hint = (
-        "Your prices balance. But at another ŷ, with large and tiny misses, they do not give your slope or C."
-    )
+    hint = "Your prices balance. But at another ŷ, with large and tiny misses, they do not give your slope."
     expect("the slope", slope, prices, Mistake("cost and slope disagree", hint, **example))
+    hint = "Your slope is right. But C is not the price times the miss, summed over all entries."
     expect("C", C, np.abs(prices * (y_hat - y)).sum(), Mistake("cost and slope disagree", hint, **example))
-    return example

@@ -20,7 +20,7 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 Kind = Literal["derive", "rebuild", "extend"]
 _BROKEN_RULES = {"NotOwnWork": "not the answer's own work", "Overwrote": "argument overwritten"}
 _ADVICE = {
-    "must have different signs": "The root does not lie between the two ends that you gave.",
+    "must have different signs": "(The root does not lie between the two ends that you gave.)",
     r"for \^|bitwise_xor|expecting bool or Boolean": "In Python a power is written **, not ^.",
     "has no callable|Cannot convert expression to float": "On symbols, use SymPy's functions: sp.exp, sp.sqrt.",
 }
