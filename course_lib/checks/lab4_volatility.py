@@ -15,6 +15,7 @@ from course_lib.checks.formulas import formula
 from course_lib.checks.slips import refuse_slips
 from course_lib.checks.trials import Trials, stand_in
 from course_lib.checks.verdict import Mistake
+from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
 
 TITLE = "How nervous is the market?"
@@ -119,14 +120,14 @@ def _variance_likelihood(best: float, n: float, offset: float, low: float, high:
 @exercise("The honest misfit", "derive", marks=2)
 def check_return_misfit(answer: Answer, rng: Generator) -> str:
     symbols = [*sp.symbols("r m", real=True), sp.Symbol("P", positive=True)]
-    got, (eps, w) = formula(answer(*symbols), *symbols), np.polynomial.hermite_e.hermegauss(40)
+    got, (eps, w) = formula(answer(*symbols), *symbols), gauss_hermite(1, 40)
     cases = rng.uniform([-2, -1, 0.3], [2, 1, 1.5], (4, 3))
 
     def gaps(expression: sp.Expr, spread: float = 1.0) -> Array:
         """How far it is from the average by quadrature, with the cases' variances multiplied by `spread`."""
         at = cases * [1, 1, spread]
-        x = at[:, 1:2] + np.sqrt(at[:, 2:]) * eps
-        right = (np.log(2 * np.pi * np.exp(x)) + at[:, :1] ** 2 / np.exp(x)) / 2 @ w / w.sum()
+        x = at[:, 1:2] + np.sqrt(at[:, 2:]) * eps.T
+        right = (np.log(2 * np.pi * np.exp(x)) + at[:, :1] ** 2 / np.exp(x)) / 2 @ w
         return np.array([complex(expression.evalf(subs=dict(zip(symbols, case)))) for case in at]) - right
 
     if np.abs(gaps(got)).max() < 1e-7:

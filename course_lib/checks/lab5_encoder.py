@@ -14,6 +14,7 @@ from course_lib.checks.formulas import formula, value_at
 from course_lib.checks.slips import expect, refuse_slips
 from course_lib.checks.trials import Trials
 from course_lib.checks.verdict import Mistake
+from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.validate import Array
 
 TITLE = "One glance at a new currency"
@@ -110,12 +111,12 @@ def check_best_correlation(answer: Answer, rng: Generator) -> str:
 
 def _window(m: Array, s: Array, r: Array, A: float, Q: float) -> tuple[Any, ...]:
     pairs = [slice(n, n + 2) for n in range(len(m) - 1)]
-    best, (eps, w) = [_searched(m[n], s[n], A, Q) for n in pairs], np.polynomial.hermite_e.hermegauss(30)
+    best, (eps, w) = [_searched(m[n], s[n], A, Q) for n in pairs], gauss_hermite(1, 30)
 
     def cost(marginals: tuple[Array, Array]) -> float:
         m, s = marginals
-        x = m[:, None] + s[:, None] * eps
-        misfit = (np.log(2 * np.pi * np.exp(x)) + r[:, None] ** 2 / np.exp(x)) / 2 @ w / w.sum()
+        x = m[:, None] + s[:, None] * eps.T
+        misfit = (np.log(2 * np.pi * np.exp(x)) + r[:, None] ** 2 / np.exp(x)) / 2 @ w
         return sum(_step(rho, m[n], s[n], A, Q) for rho, n in zip(best, pairs)) + np.nansum(misfit[1:])
 
     return cost((m, s)), *slopes(cost, (m, s))

@@ -67,7 +67,8 @@ class Rules(NamedTuple):
             for kernel in _kernels_named(frame, values):  # compiled, so a call of one leaves no trace
                 consider(kernel.__module__, kernel.__qualname__, frame)
 
-        before, lent = sys.gettrace(), _fingerprints(args)
+        kept = args if self.keeps_arguments else ()
+        before, lent = sys.gettrace(), _fingerprints(kept)
         sys.settrace(entered)
         try:
             result = answer(*args, **kwargs)
@@ -75,8 +76,8 @@ class Rules(NamedTuple):
             sys.settrace(before)
             if faults:
                 raise NotOwnWork(faults[0])
-        for number, (old, new) in enumerate(zip(lent, _fingerprints(args)), 1):
-            if self.keeps_arguments and old != new:
+        for number, (old, new) in enumerate(zip(lent, _fingerprints(kept)), 1):
+            if old != new:
                 hint = f"Your function overwrites its argument number {number}, which the caller still needs."
                 raise Overwrote(f"{hint} On an array, `x += …` and `x[k] = …` do that. Use a copy.")
         return result

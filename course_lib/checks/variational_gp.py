@@ -109,11 +109,11 @@ def check_moment_multipliers(answer: Answer, rng: Generator) -> str:
 
 
 def _measured_jumps(m: Array, P: Array, b: Array, y: int, spread: float = 1.0) -> tuple[Array, Array]:
-    eps, w = np.polynomial.hermite_e.hermegauss(60)
+    eps, w = gauss_hermite(1, 60)
 
     def cost(moments: tuple[Array, Array]) -> Any:
-        z = b @ moments[0] + spread * np.sqrt(b @ moments[1] @ b) * eps
-        return w @ (np.exp(z) - y * z) / w.sum()
+        z = b @ moments[0] + spread * np.sqrt(b @ moments[1] @ b) * eps[:, 0]
+        return w @ (np.exp(z) - y * z)
 
     return slopes(cost, (m, P), EXACT)
 
