@@ -11,11 +11,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from course_lib.assignments import find_assignment
 from course_lib.numerics.trees import flatten, map_leaves, unflatten
 from course_lib.publish.notebooks import BEGIN, from_source
 from course_lib.syllabus import LESSONS, find_lesson
 
 ROOT = Path(__file__).resolve().parent.parent
+PROJECTS = ROOT / "solutions" / "projects"
 WRITTEN = [lesson for lesson in LESSONS if (ROOT / "notebooks" / "src" / f"{lesson.name}.py").exists()]
 each_lesson = pytest.mark.parametrize("lesson", WRITTEN, ids=lambda lesson: lesson.name)
 
@@ -170,20 +172,28 @@ def printed(text):
     return Printed(value / 100, margin / 100) if text.endswith("%") else Printed(value, margin)
 
 
+def cells_of(key):
+    """The source cells of a lesson ("03"), its exercises ("set 03"), a lab ("lab1") or a model project."""
+    if key.isdigit():
+        path = ROOT / "notebooks" / "src" / f"{find_lesson(key).name}.py"
+    elif key.startswith(("set ", "lab")):
+        path = ROOT / "solutions" / "src" / f"{find_assignment(key.removeprefix('set ')).name}.py"
+    else:
+        path = PROJECTS / f"{key}.py"
+    return re.split(r"^# %%", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
+
+
 @functools.cache
 def prose_of(key):
-    """A lesson's text cells as they stand in its source, with every run of white space as one space."""
-    source = (ROOT / "notebooks" / "src" / f"{find_lesson(key).name}.py").read_text(encoding="utf-8")
-    cells = [
-        cell for cell in re.split(r"^# %%", source, flags=re.MULTILINE) if cell.startswith(" [markdown]")
-    ]
+    """A page's text cells as they stand in its source, with every run of white space as one space."""
+    cells = [cell for cell in cells_of(key) if cell.startswith(" [markdown]")]
     return " ".join(word for cell in cells for line in cell.splitlines()[1:] for word in line[1:].split())
 
 
 def said(key, phrase):
-    """The number at the {} of a phrase that the lesson's prose holds exactly once; a tuple if there are several."""
+    """The number at the {} of a phrase that the page's prose holds exactly once; a tuple if there are several."""
     found = list(re.finditer(NUMBER.join(map(re.escape, phrase.split("{}"))), prose_of(key)))
-    assert len(found) == 1, f"lesson {key} says {phrase!r} {len(found)} times"
+    assert len(found) == 1, f"{key} says {phrase!r} {len(found)} times"
     numbers = tuple(map(printed, found[0].groups()))
     return numbers[0] if len(numbers) == 1 else numbers
 
@@ -195,5 +205,5 @@ def given(key, phrase):
 
 
 def reader(key):
-    """`said` and `given` for one lesson."""
+    """`said` and `given` for one page."""
     return functools.partial(said, key), functools.partial(given, key)
