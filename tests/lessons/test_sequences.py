@@ -20,6 +20,9 @@ def lesson():
 
 def test_log_conditionals_with_the_first_p_sum_to_the_dense_density(lesson):
     assert len(lesson.rest) + 2 == lesson.T == said("$T = {}$ dimensions")
+    assert (
+        said("For {} centuries") == lesson.T / 100 and said("about {} examples").about(rel=0.05) == lesson.T
+    )
     assert said("one density in {} dimensions") == lesson.T and said("### {} small forecasts") == lesson.T
     assert lesson.first + lesson.second + lesson.rest.sum() == pytest.approx(lesson.joint, abs=1e-8)
     exact = arma.loglik(arma.Model(lesson.a, [], lesson.sigma2, lesson.mu), Y)
@@ -28,14 +31,15 @@ def test_log_conditionals_with_the_first_p_sum_to_the_dense_density(lesson):
 
 def test_orders_are_compared_on_the_same_points(lesson):
     explorer = explore.order()
-    for p in (0, 2, 25):
+    top, split = given("cannot forecast the first {},"), given("We fit to the first {} years")
+    for p in (0, 2, top):
         explorer.controls["p"].value = p
-        c, a, sigma2 = lesson.fit(Y[25 - p : 100], p)
-        means = [c + a @ Y[t - p : t][::-1] for t in range(25, 309)]
-        scores = lesson.forecast_score(Y[25:], np.array(means), np.sqrt(sigma2))
-        assert (
-            f"{scores[:75].mean():.2f} on the training steps, and {scores[75:].mean():.2f}" in explorer.text
+        c, a, sigma2 = lesson.fit(Y[top - p : split], p)
+        means = [c + a @ Y[t - p : t][::-1] for t in range(top, len(Y))]
+        early, late = np.split(
+            lesson.forecast_score(Y[top:], np.array(means), np.sqrt(sigma2)), [split - top]
         )
+        assert f"{early.mean():.2f} on the training steps, and {late.mean():.2f}" in explorer.text
 
 
 def test_the_best_setting_of_the_sliders(lesson):
@@ -55,13 +59,15 @@ def test_the_best_setting_of_the_sliders(lesson):
 def test_a_change_of_units_lifts_the_score_above_zero(lesson):
     means = Y[239:-1] + given("at a momentum of {}") * (Y[239:-1] - Y[238:-2])
     spread, score = said("your spread is {}. Your score is now ${}$")
-    assert spread == given("and a spread of {}.") / 1000
-    assert lesson.log_bell(Y[240:] / 1000, means / 1000, spread.value).mean() == score
+    unit = given(r"every score rose by $\log {}$")
+    assert spread == given("and a spread of {}.") / unit
+    assert lesson.log_bell(Y[240:] / unit, means / unit, spread.value).mean() == score
 
 
 def test_the_map_uses_the_titles_of_the_syllabus(lesson):
     texts = {text.get_text() for text in lesson.course_map().axes[0].texts}
     assert {f"{each.number}  {each.title}" for each in LESSONS} <= texts
+    assert len(LESSONS) - 1 == said("the next {} lessons")
 
 
 def test_two_years_leave_a_pattern_and_nine_do_not(lesson):
@@ -90,8 +96,9 @@ def test_what_the_order_explorer_shows():
     assert (few[1].argmax(), many[1].argmax()) == said("reaches its best at {} or {},")
     best, beaten_by = given("AR({}) has the best training score, yet forecasts worse than AR({})")
     assert few[0].argmax() == best and few[1, best] < few[1, beaten_by]
-    assert few[1, 2] - few[1, 0] > 0.9 * (few[1].max() - few[1, 0])
-    assert 0.5 < (many[0, 25] - many[1, 25]) / (few[0, 25] - few[1, 25]) < 0.6
+    gains = few[1] - few[1, 0]
+    assert np.argmax(gains > 0.9 * gains.max()) == said("The first {} years of memory bring most")
+    assert 0.5 < (many[0, top] - many[1, top]) / (few[0, top] - few[1, top]) < 0.6
     long, short = given("AR({}) now stands clear of AR({})")
     assert many[1, long] - many[1, short] > 0.2 > few[1, long] - few[1, short]
 
