@@ -22,11 +22,12 @@ def test_the_sweep_in_the_lesson_is_calculus(lesson):
     y_hat, h, p, w = (float(dC[u]) for u in (lesson.y_hat, lesson.h, lesson.p, lesson.w))
     step, learned = said(r"At step {} you learn that $\partial C/\partial \hat y = {}$")
     assert y_hat == learned == numbers_at(explore.sweep(lesson.neuron, lesson.inputs), step=step.value)[-1]
-    assert (y_hat, 3, h) == said(r"one term: ${} \times {} \approx {}$")
+    assert (y_hat, lesson.inputs[lesson.b], h) == said(r"one term: ${} \times {} \approx {}$")
     shares = said(r"it gets ${} \times {}$, through the bypass it gets ${} \times 1$, and the sum is {}.")
     assert (h, 1 - np.tanh(1) ** 2, y_hat, p) == shares
     assert w == said("The slope is about {}.") and w == said("There is our {} again")
-    central = (lesson.neuron_cost(0.5 + 1e-5) - lesson.neuron_cost(0.5 - 1e-5)) / 2e-5
+    start, nudge = given("We raised $w$ from {} by"), 10.0 ** given(r"near $\delta = 10^{{}}$")
+    central = (lesson.neuron_cost(start + nudge) - lesson.neuron_cost(start - nudge)) / (2 * nudge)
     assert central == pytest.approx(float(dC[lesson.w]), rel=1e-9)
 
 
@@ -64,7 +65,7 @@ def test_the_two_tapes_agree(lesson):
 def test_the_fit_to_carbon_dioxide(lesson):
     years, error = said("follows {} years of measurements to about {} ppm")
     assert 10 * np.sqrt(2 * lesson.history[-1].cost) == error.about(abs=0.1)
-    assert np.ptp(lesson.years) == years
+    assert np.ptp(lesson.years) == years and len(lesson.theta) == said("### {} parameters, and no")
     assert lesson.theta[4] == said("in April, at {} on the slider").about(abs=0.1)
 
 
@@ -87,3 +88,27 @@ def test_a_graph_of_the_students_own_can_be_drawn_and_stepped_through(expression
     for step in range(explorer.controls["step"].max + 1):
         explorer.controls["step"].value = step
         assert explorer.error is None
+
+
+def test_a_second_for_each_parameter_comes_to_days():
+    seconds, days = given("the answer is a {} seconds, or {} and a half days")
+    assert seconds / 86_400 == pytest.approx(days + 0.5, abs=0.1)
+
+
+def test_the_choices_for_a_node_with_two_children():
+    slope, dC_dv, dC_dw = given(
+        r"$v = {}u$ and $w = u + v$. The sweep has found $\partial C/\partial v = {}$ and $\partial C/\partial w = {}$"
+    )
+    assert dC_dv * slope + dC_dw == said("[x] {} It is")
+    assert (dC_dv, slope, dC_dw) == said(r"It is ${} \times {} + {} \times 1$")
+    assert dC_dv * slope == said("[ ] {} That is the share")
+    assert (dC_dv * slope + dC_dw * (1 + slope), 1 + slope, dC_dv) == said(
+        "[ ] {} That puts {} on the edge to $w$. The path through $v$ is already inside the {}."
+    )
+
+
+def test_the_shares_of_a_shared_weight_add():
+    uses, share = given("used at {} steps, and each use sends it a share of {}.")
+    assert (uses * share, uses) == said("[x] {} The weight has a {} children")
+    assert share == said("[ ] {}, the mean") and uses == said("nothing divides by {}.")
+    assert (share, uses) == said("${}^{{}}$, by the chain rule")
