@@ -19,8 +19,9 @@ def lesson():
 
 def test_derived_equations_equal_the_kernel_and_complex_steps(lesson):
     assert len(lesson.backward_equations.equations) == said("The {} backward equations")
-    assert len(lesson.complex_step) == 26
-    assert len(lesson.gradients) == 3
+    assert len(lesson.params) == said("The other {} share one pattern")
+    assert len(lesson.backward_equations.equations) - len(lesson.params) == said("The first {} are our")
+    assert len(lesson.gradients) == said("All {} agree with")
     for gradient in lesson.gradients.values():
         np.testing.assert_allclose(flatten(gradient), lesson.complex_step, atol=1e-13)
 
@@ -34,6 +35,8 @@ def test_sixty_is_followed_by_more_on_the_way_up_and_fewer_on_the_way_down():
 def test_the_error_reaches_e_only_through_the_recurrent_term():
     explorer = explore.flow_back()
     assert explorer.text.count("0.102") == 2
+    last = explorer.controls["back"].max + 1
+    assert last == said("the only error at step {}.") and last == said("The error stays at step {},")
     for name, value in (("back", 4), ("cut", True)):
         start, explorer.controls[name].value = explorer.controls[name].value, value
         assert "so far: 0.000. Measured by nudging e: 0.102" in explorer.text
@@ -71,6 +74,7 @@ def test_hidden_units_against_held_out_error():
 
 
 def test_two_units_match_a_window_of_nine(lesson):
+    assert len(lesson.scaled) == said("On {} noisy points").about(rel=0.05)
     ours = lesson.held_out_error(lesson.forecasts[lesson.split - 1 :, 0])
     assert lesson.split - 1 == said("on {} years of sunspots") and lesson.split - 1 == said(
         "for {} training years"
@@ -89,6 +93,7 @@ def test_the_adder_adds(lesson):
     assert all(lesson.add(m, n) == m + n for m in range(17) for n in range(17))
     assert lesson.add(3**500, 7**300) == 3**500 + 7**300
     assert [(3**500).bit_length(), (7**300).bit_length()] == said("about {} binary digits").about(rel=0.06)
+    assert len(lesson.adder.c) == said("### {} units add numbers")
     assert len(lesson.parity.c) == said("{} units keep track of")
     assert len(lesson.bits) == said("for {} steps, without a slip")
 
@@ -115,3 +120,11 @@ def test_the_typed_cell_learns_the_echo(lesson):
 
 def test_a_complex_step_through_a_norm_sees_nothing():
     assert np.imag(np.linalg.norm([3 + 1e-20j, 4])) == np.imag(abs(3 + 1e-20j)) == 0
+
+
+@pytest.mark.parametrize("total", range(4))
+def test_the_adders_table_is_what_its_units_do(lesson, total):
+    digits, carry = [total > 0, total > 1], 2.0 * (total > 2) - 1
+    (h,), ((output,),) = rnn.forward(lesson.adder, np.array([digits], float), [0, carry, 0])
+    start = "|:-:| | 0 |" if total == 0 else f"| | {total} |"
+    assert (*h, (1 + h[1]) / 2, output) == said(start + " {} |" * 5)
