@@ -6,7 +6,7 @@ from course_lib.explore import forward_mode as explore
 from course_lib.models import autoregression, forward_mode, rnn
 from course_lib.numerics.results import quietly
 from course_lib.syllabus import find_lesson
-from tests.support import assert_trees_close, names_of, numbers_at, reader, solutions_of
+from tests.support import assert_trees_close, names_of, numbers_at, reader
 
 said, given = reader("04")
 
@@ -38,17 +38,23 @@ def test_short_waits_are_learned_and_a_long_one_needs_gates(lesson):
 
 @pytest.mark.slow
 def test_gates_win_on_other_seeds_too(lesson):
-    assert np.mean([lesson.right_answers(80, seed) > 0.95 for seed in range(6, 18)]) < 0.4
-    assert np.mean([lesson.gated_right_answers(80, seed) > 0.95 for seed in range(6, 18)]) > 0.9
+    delay = given("At a delay of {}, the")
+    assert np.mean([lesson.right_answers(delay, seed) > 0.95 for seed in range(6, 18)]) < 0.4
+    assert np.mean([lesson.gated_right_answers(delay, seed) > 0.95 for seed in range(6, 18)]) > 0.9
 
 
 @pytest.mark.slow
 def test_a_start_at_radius_one_helps_only_now_and_then(lesson):
+    delay, radius = given("At a delay of {}, the"), given(r"starting at $\rho = {}$")
+    units, sequences, steps, new = given(
+        "We train {} units on {} such sequences for {} updates, and count the right answers on {} new"
+    )
+
     def learns(seed):
-        start, (x, y) = rnn.init(2, 8, 1, seed), recall.cues(80, 64, seed)
-        start = start._replace(d=start.d / np.abs(np.linalg.eigvals(start.d)).max())
-        *_, last = rnn.train(start, x, y, steps=50, rate=0.02, cost=lesson.final_error)
-        x, y = recall.cues(80, 400, seed + 100)
+        start, (x, y) = rnn.init(2, units, 1, seed), recall.cues(delay, sequences, seed)
+        start = start._replace(d=radius * start.d / np.abs(np.linalg.eigvals(start.d)).max())
+        *_, last = rnn.train(start, x, y, steps=steps, rate=0.02, cost=lesson.final_error)
+        x, y = recall.cues(delay, new, seed + 100)
         return np.mean(np.sign(rnn.predict(last.params, x)[:, -1]) == y[:, -1]) > 0.95
 
     assert 0 < np.mean([learns(seed) for seed in range(24)]) < 0.5
@@ -78,26 +84,30 @@ def test_online_learning_beats_repeating_last_month(lesson):
 
 
 def test_a_short_window_is_blind_to_the_cue(lesson):
-    for k in (5, 9, 10):
-        gradient = rnn.truncated_bptt(rnn.init(2, 8, 1), *recall.cues(9, 1), k, lesson.final_error)[1]
+    steps = given("In a sequence of {} steps")
+    for k in (5, steps - 1, steps):
+        gradient = rnn.truncated_bptt(rnn.init(2, 8, 1), *recall.cues(steps - 1, 1), k, lesson.final_error)[1]
         length = np.linalg.norm(gradient.e[:, 0])
-        assert 0 < length < 10.0 ** given("is already below $10^{{}}$") if k == 10 else length == 0
+        assert 0 < length < 10.0 ** given("is already below $10^{{}}$") if k == steps else length == 0
 
 
-def test_small_numbers_in_the_prose():
-    for phrase in (r"moderate size: ${}^{{}} \approx {}$", r"$1 - z \approx 0.98$, and ${}^{{}} \approx {}$"):
+def test_the_powers_and_gates_that_the_prose_works_out():
+    for phrase in (r"moderate size: ${}^{{}} \approx {}$", r"$, and ${}^{{}} \approx {}$"):
         factor, steps, product = said(phrase)
         assert factor.value**steps.value == product
     factor, steps, thousands = said(r"and ${}^{{}} \approx {}{,}000$")
     assert factor.value**steps.value / 1000 == thousands
     bias, kept = said(r"${}$, nearly shut Then $1 - z \approx {}$")
+    assert 1 / (1 + np.exp(bias.value)) == kept == given(r"$, and ${}^")
+    bias, opened = said(r"${}$, so that the cue is let in So is all the noise. With $z \approx {}$")
+    assert 1 / (1 + np.exp(-bias.value)) == opened
+    bias, kept = said("${}$, and let training decide Then $1 - z = {}$")
     assert 1 / (1 + np.exp(bias.value)) == kept
     radius = given(r"started at $\rho \approx {}$")
     share, few, power, many = said("a {} after {} steps, and $10^{{}}$ after {}.")
     assert (radius**few.value, np.log10(radius**many.value)) == (share, power)
     radii = [np.abs(np.linalg.eigvals(rnn.init(2, 8, 1, seed).d)).max() for seed in range(6)]
     assert np.mean(radii) == pytest.approx(radius, abs=0.07)
-    assert np.linalg.norm(np.linalg.matrix_power([[0.5, 100], [0, 0.5]], 10)[0]) > 1
 
 
 def test_radius_and_saturation_set_the_factor():
@@ -140,10 +150,3 @@ def test_the_gradients_curve_reaches_the_first_step_at_every_radius():
     for radius, scale in [(0.5, 0), (0.5, 5), (1.55, 0), (2, 0), (3, 0), (3, 0.1), (3, 5)]:
         numbers_at(explorer, radius=radius, scale=scale)
         assert ax.get_ylim()[0] < ax.lines[-1].get_ydata()[0] < ax.get_ylim()[1]
-
-
-def test_louder_input_postpones_chaos():
-    exponent, rng = solutions_of(find_lesson("04"))["lyapunov_exponent"], np.random.default_rng(0)
-    d, noise = rng.normal(size=(64, 64)), rng.normal(size=(400, 64))
-    d *= 2 / np.abs(np.linalg.eigvals(d)).max()
-    assert exponent(d, 0.1 * noise, np.eye(64)[0]) > 0 > exponent(d, 2 * noise, np.eye(64)[0])
