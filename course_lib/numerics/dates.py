@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from course_lib.numerics.limits import require_memory
+from course_lib.numerics.numbered import SLACK, as_clock
 
-SLACK = 0.2  # of a step, by which a gap may miss a whole number of steps: a holiday moves a weekly reading
 RARE = 0.2  # a shortest gap that is this much rarer than the commonest is a stray reading, not the step
 MISSING = ("nan", "NaT", "<NA>", "")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
@@ -73,17 +73,26 @@ def _parsed(text: Any) -> Any:
     return pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=zoned)
 
 
-def _index(x: Any, name: str = "x") -> Any:
-    """The index of x if it holds times, or whole numbers named "year"."""
+def _index(x: Any, name: str = "x", warn: bool = False) -> Any:
+    """The index of x as dates or as numbers that count time, if it is either."""
     if not hasattr(x, "reindex") or len(x) == 0:
         return None
-    years = x.index.dtype.kind in "iu" and str(x.index.name).strip().lower() == "year"
-    return x.index if years else as_dates(name, x.index)
+    if (dates := as_dates(name, x.index)) is not None:
+        return dates
+    clock, sign = as_clock(x.index)
+    if sign and warn:
+        warnings.warn(
+            f"The index of {name} {sign}, but its rows are taken as consecutive steps, oldest first. If it is a "
+            f"clock, or dropna() has left gaps, give it dates or say {name}.rename_axis('step'). If the rows are "
+            f"right as they are, say {name}.reset_index(drop=True).",
+            stacklevel=2,
+        )
+    return clock
 
 
 def in_order(x: Any, name: str = "x") -> Any:
     """x from its oldest row to its newest, with no rows added."""
-    dates = _index(x, name)
+    dates = _index(x, name, warn=True)
     if dates is None:
         return x
     if dates.hasnans:
@@ -164,7 +173,8 @@ def _grids(sequences: list[Any], name: str) -> Iterator[Any]:
     faults = []
     for ticks, to_dates in _calendars(dates, pairs):
         gaps = np.diff(ticks)[pairs]
-        step = np.median(gaps[gaps < 1.45 * gaps.min()]) if gaps.min() > 0 else np.nan
+        usual = np.mean if dates.dtype.kind == "f" else np.median  # 1/12 is written as 0.08 or 0.09
+        step = usual(gaps[gaps < 1.45 * gaps.min()]) if gaps.min() > 0 else np.nan
         steps = np.rint(gaps / step)
         wrong = ~(np.abs(gaps / step - steps) <= SLACK)
         if not wrong.any() and np.sum(steps == 1) < RARE * np.unique(steps, return_counts=True)[1].max():
@@ -178,7 +188,8 @@ def _grids(sequences: list[Any], name: str) -> Iterator[Any]:
         )
         for x, index, own in zip(sequences, indexes, np.split(ticks, ends)):
             rows = np.r_[0, np.rint(np.diff(own) / step).cumsum()].astype(int)
-            absent = np.rint(np.interp(np.delete(np.arange(rows[-1] + 1), rows), rows, own)).astype(np.int64)
+            absent = np.interp(np.delete(np.arange(rows[-1] + 1), rows), rows, own)
+            absent = absent if dates.dtype.kind == "f" else np.rint(absent).astype(np.int64)
             grid = index.union(to_dates(absent)).rename(index.name) if len(absent) else index
             yield grid.to_period(x.index.freq) if isinstance(x.index, pd.PeriodIndex) else grid
         return
@@ -196,7 +207,7 @@ def _calendars(dates: Any, pairs: Any) -> Any:
     """Ways to count these dates, the likeliest first: their ticks, and a function from ticks back to dates."""
     import pandas as pd
 
-    if dates.dtype.kind in "iu":
+    if dates.dtype.kind in "iuf":
         yield dates.to_numpy(float), pd.Index
         return
 

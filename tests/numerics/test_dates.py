@@ -1,5 +1,7 @@
 """A dated series means the same as the array with its rows in order and NaN in its gaps."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +52,31 @@ INDEXES = {
     "durations": DAYS - DAYS[0],
     "years": pd.Index(range(1900, 1900 + N), name="Year"),
 }
+MONTHS, WORKDAYS, HOURS = INDEXES["MS"], INDEXES["B"], INDEXES["h"]
+
+
+def counted(dates, origin, unit):
+    return np.asarray((dates - pd.Timestamp(origin)) / pd.Timedelta(1, unit))
+
+
+NUMBERS = {
+    "serial days": counted(DAYS, "1899-12-30", "D").astype(int),
+    "serial workdays": counted(WORKDAYS, "1899-12-30", "D"),
+    "serial months": counted(MONTHS, "1899-12-30", "D").astype(int),
+    "serial hours": counted(HOURS, "1899-12-30", "D").round(5),
+    "plain years": np.arange(1900, 1900 + N),
+    "years as text": np.arange(1900, 1900 + N).astype(str),
+    "decimal years": (1990 + np.arange(N) / 12).round(2),
+    "decimal years in mid-month": (1990 + counted(MONTHS, "2021-02-14", "D") / 365.25).round(4),
+    "yyyymm": MONTHS.strftime("%Y%m").astype(int),
+    "yyyymmdd": WORKDAYS.strftime("%Y%m%d").astype(int),
+    "yyyymmdd as floats": DAYS.strftime("%Y%m%d").astype(float),
+    "yyyymmddhh": HOURS.strftime("%Y%m%d%H").astype(int),
+    "Unix seconds": counted(HOURS, "1970", "s").astype(int),
+    "Unix milliseconds": counted(MONTHS, "1970", "ms").astype(int),
+    "Unix nanoseconds": counted(INDEXES["250ms"], "1970", "ns").astype(int),
+}
+INDEXES |= {f"{kind}, named": pd.Index(numbers, name="Date") for kind, numbers in NUMBERS.items()}
 
 
 @pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
@@ -60,6 +87,79 @@ def test_shuffled_rows_are_sorted_and_absent_ones_become_gaps(index):
     for share in (0.02, 0.3, 0.6):
         kept = np.r_[True, rng.random(N - 2) > share, True]
         assert_array_equal(as_steps("x", x[kept].sample(frac=1, random_state=0))[:, 0], x.where(kept))
+
+
+@pytest.mark.parametrize("kind", NUMBERS)
+@pytest.mark.filterwarnings("error")
+def test_a_clock_with_no_name_is_read_rightly_or_else_doubted(kind):
+    rng = np.random.default_rng(2)
+    x = pd.Series(rng.normal(size=N), NUMBERS[kind])
+    assert_array_equal(regular(x), x)
+    for share, order in itertools.product((0, 0.03, 0.2, 0.6, 0.8), (1, -1)):
+        kept = np.r_[True, rng.random(N - 2) >= share, True]
+        try:
+            assert_array_equal(regular(x[kept].iloc[::order]), x.where(kept))
+        except UserWarning:
+            assert share > 0.5 or (order < 0 and kind.startswith(("serial", "plain", "years")))
+
+
+@pytest.mark.parametrize("name", ["t", "step", "Time (s)", "week"])
+@pytest.mark.parametrize("step", [1, 5, 0.1])
+def test_any_numbers_count_time_under_a_name_that_says_so(name, step):
+    x = pd.Series([6.0, 3, 2, 1, 0], pd.Index(step * np.array([6, 3, 2, 1, 0]), name=name))
+    assert_array_equal(regular(x), [0, 1, 2, 3, np.nan, np.nan, 6])
+    assert_allclose(regular(x).index, step * np.arange(7))
+
+
+@pytest.mark.parametrize("every", [1, 3])
+@pytest.mark.parametrize("share", [0.03, 0.3, 0.6])
+def test_the_row_numbers_left_by_dropna_are_doubted_and_the_advice_works(every, share):
+    x = pd.Series(np.arange(N, dtype=float), every * np.arange(N))
+    x = x.where(np.r_[True, np.random.default_rng(3).random(N - 2) > share, True])
+    with pytest.warns(UserWarning, match=r"skips from .*dropna.*rename_axis\('step'\)"):
+        assert_array_equal(regular(x.dropna()), x.dropna())
+    assert_array_equal(regular(x.dropna().rename_axis("step")), x)
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [100 * year + week for year in (2023, 2024) for week in range(1, 53)],
+        [10 * year + quarter for year in (2023, 2024) for quarter in range(1, 5)],
+        [year + month / 100 for year in (2023, 2024) for month in range(1, 13)],
+        [100 * hour + minute for hour in (9, 10) for minute in range(60)],
+    ],
+)
+def test_the_jumps_of_a_code_are_no_gaps(codes):
+    x = pd.Series(1.0, pd.Index(codes, name="time"))
+    with pytest.warns(UserWarning, match="like a code"):
+        assert regular(x) is x
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("first", [0, 1800, 45_000])
+def test_the_rows_of_one_series_in_a_longer_table_stay_as_they_are(first):
+    rows = first + np.arange(N)
+    for index in (
+        rows,
+        first + 2 * np.arange(N),
+        pd.Index(np.arange(N) % 12, name="month"),
+        np.r_[rows, rows],
+    ):
+        x = pd.Series(1.0, index)
+        assert regular(x) is x
+    x = pd.Series(np.arange(N), rows)
+    assert_array_equal(np.subtract(*map(np.asarray, aligned(x.iloc[1:], x.iloc[:-1]))), 1)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sites", [3, 5, 30])
+def test_so_do_those_of_a_sorted_table_and_of_one_where_other_series_have_holes(sites):
+    rng = np.random.default_rng(4)
+    site = np.tile(np.arange(sites), 500)
+    table = pd.Series(site[(site == 0) | (rng.random(len(site)) > 0.1)])
+    for x in (table[table == 0], table.iloc[::-1], table.sample(frac=1, random_state=0)):
+        assert regular(x) is x
 
 
 @pytest.mark.parametrize(
@@ -115,7 +215,7 @@ def test_the_bundled_series_keep_their_rows_and_market_holidays_are_gaps():
 
 def test_a_stated_frequency_and_an_index_that_is_no_date_are_left_alone():
     offices = pd.date_range("2021-03-01", periods=N, freq="bh")
-    for index in (offices, pd.date_range("2021", periods=N, freq="SMS"), np.arange(N)[::-1] ** 2):
+    for index in (offices, pd.date_range("2021", periods=N, freq="SMS"), np.arange(N)[::-1]):
         assert len(regular(pd.Series(1.0, index))) == N
 
 
