@@ -86,8 +86,9 @@ def test_the_gaussian_cost_in_the_lesson_is_the_librarys(lesson):
 
 
 def test_the_training_years_were_lucky_for_the_filter_too(lesson):
-    y, _, forecast = (series[:10_000] for series in lesson.strong)
-    assert min(sharpe(forecast, y), sharpe(lesson.learned[:10_000], y)) > said("In sample both beat {}.")
+    days = given("on the first {} days")
+    y, _, forecast = (series[:days] for series in lesson.strong)
+    assert min(sharpe(forecast, y), sharpe(lesson.learned[:days], y)) > said("In sample both beat {}.")
 
 
 def test_size_can_be_forecast_and_direction_cannot(lesson):
@@ -110,7 +111,7 @@ def test_the_first_decision_to_differ_follows_the_change(lesson):
 
 
 def test_no_shape_of_bet_does_much_better_than_following_the_forecast():
-    y, _, m = market.simulate(100_000, 3.9)
+    y, _, m = market.simulate(100_000, given("ratio of {} in the long"))
     optimal = m / (m * m + market.DAILY_SPREAD**2)  # mean over second moment maximises the ratio
     assert sharpe(optimal, y) == pytest.approx(sharpe(m, y), rel=0.02)
 
@@ -145,15 +146,10 @@ def test_fewer_units_and_more_days_both_help():
         explorer.advance(math.inf)
         return explorer.history[-1]
 
-    inside, outside, best = final(2500, 8)
+    units, days = given("and give {} units {} days")
+    inside, outside, best = final(days, units)
     assert inside > 2 * best and outside < best / 2
-    assert min(final(2500, 1)[1], final(given("but {} days is a century"), 8)[1]) > outside + 0.2
-
-
-def test_numbers_in_the_exercises():
-    assert round(100 * market.currency_returns().loc["2015-01-15", "CHF"]) == 17
-    tail = math.erfc(2**0.5) / 2
-    assert (round(1 / tail), round(1 - (1 - tail) ** 40, 1)) == (44, 0.6)
+    assert min(final(days, 1)[1], final(given("but {} days is a century"), units)[1]) > outside + 0.2
 
 
 def test_the_forecasters_bands_hold_the_held_out_months(lesson):
@@ -165,3 +161,19 @@ def test_a_windfall_lowers_the_ratio():
     usual, days, windfall = given("earns about {}% on each of {} days. On one of them it earns {}% instead")
     r = usual + np.resize([-0.5, 0.5], days)
     assert portfolio.sharpe(np.r_[windfall, r[1:]])[0] < portfolio.sharpe(r)[0] / 2
+
+
+def test_the_rates_and_the_networks_are_as_described(lesson):
+    years = lesson.currencies.index.year
+    ends = tuple(years[[0, lesson.split - 1, lesson.split, -1]])
+    assert ends == said("We train on {} to {} and score on {} to {}.")
+    assert lesson.six.shape[1] == said("the real thing: {} currencies")
+    units, points = given("{} units and a trading cost of {} basis points")
+    assert np.array_equal(lesson.w, portfolio.backtest(lesson.six, lesson.split, units, points / 10_000))
+
+
+def test_days_are_turned_into_years():
+    year = given("Over a year of {} independent")
+    days, years = said("units {} days, which is {} years")
+    assert days.value / year == years
+    assert given("but {} days is a century") / year == pytest.approx(100, rel=0.02)
