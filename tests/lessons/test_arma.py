@@ -89,6 +89,7 @@ def test_the_examples_of_roots_and_of_an_echo():
 def test_standard_errors_and_the_flattery_that_aic_takes_back(lesson):
     assert lesson.scatter == pytest.approx(lesson.claimed, rel=0.1)
     each, parameters = given("flatters a fit by about {}."), given("with {} parameters: $a$")
+    assert len(lesson.known) == parameters
     assert lesson.flattery == pytest.approx(each * parameters, abs=0.5)
     assert sum(not fit.check.passed for fit in lesson.refits) <= 4
 
@@ -113,13 +114,14 @@ def test_what_the_order_explorer_shows(lesson):
     assert fits[cycle].aic - fits[sharper].aic == said("AIC falls by about {} more").about(abs=2)
     assert fits[close].aic - fits[best].aic < little / 2
     left = arma.sample_autocorrelation(arma.residuals(fits[cycle].model, lesson.sunspots), last)
-    assert (left[first:] > 2 / np.sqrt(309)).all()
+    assert list(np.flatnonzero(left > 2 / np.sqrt(len(lesson.sunspots)))[-3:]) == [*range(first, last + 1)]
+    assert cycle[0] == said("[x] $p = {}$")
     peak = {order: arma.spectrum(fits[order].model, np.linspace(0.05, 0.15, 99)).max() for order in fits}
     assert peak[sharper] > 1.5 * peak[cycle]
     assert (arma.forecast(fits[0, 3].model, lesson.sunspots, 9).mean[3:] == fits[0, 3].model.mean).all()
 
 
-def test_where_it_breaks(lesson):
+def test_arma_invents_negative_sunspots_and_misses_their_uneven_noise(lesson):
     def unevenness(x):
         model = arma.fit(x, p=4, q=2).model
         errors, quiet = arma.residuals(model, x), arma.predict(model, x).mean < np.median(x)
@@ -128,3 +130,22 @@ def test_where_it_breaks(lesson):
     assert lesson.invented.min() < 0
     assert unevenness(lesson.sunspots) > 1.3
     assert 1 / 1.25 < unevenness(np.sqrt(lesson.sunspots)) < 1.25
+
+
+def test_the_covariance_of_a_long_record_would_fill_terabytes():
+    steps, size = said(r"for a {} steps $\Sigma$ alone would fill {} terabytes")
+    assert steps.value**2 * np.dtype(float).itemsize / 1e12 == size
+
+
+def test_a_root_swings_once_in_a_turn():
+    angle, steps = said("at a {} of a turn, the path swings once in {} steps")
+    size, f = given("The AR roots have size {} and"), np.linspace(0, 0.5, 501)
+    model = arma.Model([2 * size * np.cos(2 * np.pi * angle.value), -(size**2)], [], 1.0)
+    assert 1 / f[arma.spectrum(model, f).argmax()] == steps.about(rel=0.1)
+
+
+def test_the_band_holds_the_autocorrelations_of_plain_noise():
+    share, width = said(r"about {} of their autocorrelations lie within $\pm {}/\sqrt T$")
+    noises = np.random.default_rng(0).normal(size=(100, 900))
+    found = np.array([arma.sample_autocorrelation(x, 30)[1:] for x in noises])
+    assert np.mean(abs(found) < width.value / np.sqrt(900)) == share.about(abs=0.015)
