@@ -10,6 +10,7 @@ from course_lib.checks.compare import slopes
 from course_lib.explore import kalman as explore
 from course_lib.models import arma, kalman
 from course_lib.syllabus import find_lesson
+from tests import support
 from tests.support import drawn_in, names_of, reader
 
 said, given = reader("07")
@@ -64,7 +65,7 @@ def test_the_smoothed_covariance_says_how_hindsight_moves_with_the_prediction(le
     assert_allclose(moves @ P, lesson.smoothed.covs[30], atol=1e-8)
 
 
-def test_the_boat(lesson):
+def test_the_smoother_bridges_the_outage_and_a_wild_fix_shows_in_its_innovation(lesson):
     filtered, smoothed = lesson.filtered, lesson.smoothed
     assert np.isnan(lesson.fixes[:, 0]).sum() == said("For {} seconds it reports nothing")
     assert filtered.covs[:, 0, 0].argmax() == 39 and smoothed.covs[:, 0, 0].argmax() == 32
@@ -78,6 +79,7 @@ def test_the_boat(lesson):
     ).about(abs=0.015)
     assert lesson.surprises[12] > said("at that step it exceeded {}.")
     assert lesson.glitchy[12, 1] - lesson.fixes[12, 1] == said("be out by {} metres")
+    assert len(lesson.boat.A) == said("the boat's has {} entries")
     assert len(lesson.boat.B) == said("should average {} here")
     assert_allclose(lesson.fooled.covs, filtered.covs[:25])
 
@@ -93,7 +95,8 @@ def test_the_second_reading_is_the_first_to_reveal_the_velocity():
 def test_the_ratio_slider_refits_the_nile():
     nile, ratios = data.nile().to_numpy(), np.geomspace(0.05, 0.2, 1001)
     best = max((explore.fit_level(nile, ratio) for ratio in ratios), key=lambda fit: fit[1])[0]
-    assert_allclose([best.Q, best.R], [1469.1, 15099], rtol=1e-3)
+    assert_allclose([best.Q, best.R], support.given("08", "report {} and {}."), rtol=1e-3)
+    assert len(nile) == said("*given all {} years*")
     filtered, smoothed = (run(best, nile).means[:, 0] for run in (kalman.filter, kalman.smooth))
     assert said("prefers a ratio near {}.").about(rel=0.05) == best.Q / best.R
     before = given("the dry years begin in {},") - 1 - 1871
@@ -123,13 +126,14 @@ def test_the_smoother_needs_no_inverse_of_a_singular_prediction(lesson):
         assert_allclose(ours, library, atol=1e-8)
 
 
-def test_the_smoother_sees_one_change_in_1899(lesson):
+def test_the_smoother_sees_one_change_and_the_filter_several(lesson):
     assert ((lesson.afterwards[:, 1] > 0.5) == (data.nile().index >= given("sees one change, in {}."))).all()
     assert np.count_nonzero(np.diff(lesson.at_the_time[:, 1] > 0.5)) > 1
 
 
 def test_a_vague_prior_breaks_the_textbook_update(lesson):
     assert [step["m"].item() for step in lesson.kalman_filter(lesson.vague, lesson.readings)] == [1, 1, 1]
+    assert (len(lesson.readings), lesson.vague.R) == said("a constant {} times with $R = {}$")
     assert tuple(lesson.readings[:, 0]) == said("and get {}, {} and {}.")
     running = kalman.filter(lesson.vague, lesson.readings).means[:, 0]
     assert running == pytest.approx(given("the running mean: {}, then {}, then {}."))
