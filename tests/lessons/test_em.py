@@ -93,10 +93,11 @@ def test_the_quick_way_reaches_the_top_and_doubts_q():
     assert 0.8 < fit.std_errors.Q / fit.model.Q < 1
 
 
-def test_the_contest(lesson):
-    table = lesson.compare.table(lesson.sun, lesson.contest, split=200)
-    states = table.loc["3 states"]
-    assert given("by over {} standard errors") * states["± error"] < states.gain < table.gain["AR(9)"]
+def test_three_states_beat_a_short_window_and_lose_to_a_long_one(lesson):
+    table = lesson.compare.table(lesson.sun, lesson.contest, split=given("We fit to the first {} years"))
+    n, beaten, errors = given("{} states beat AR({}) by over {} standard errors")
+    states, ahead = table.loc[f"{n} states"], table.loc[f"AR({given('But AR({}) gains more')})"]
+    assert table.index[0] == f"AR({beaten})" and errors * states["± error"] < states.gain < ahead.gain
     assert states["in 95% band"] == said("*in 95% band* is near {},").about(abs=0.03)
     assert states["error size"] == said("*error size* is near {}.").about(abs=0.15)
     assert list(table.index[table["Ljung-Box p"] > 0.05]) == [f"AR({given('Only AR({}) passes')})"]
@@ -123,13 +124,16 @@ def test_em_against_gradient_ascent():
     faster, factor, wild = given("At {} it is about {} as fast, and at {} it bounces")
     assert_allclose([pace(ascent(level)) / em, pace(ascent(faster)) / em], [1, factor], rtol=0.1)
     assert top - max(ascent(wild)[60:]) > 1
-    assert top - kalman.em(bottom_right(), NILE, learn=("Q", "R"), max_iter=100).logliks[-1] > 5
+    rounds = given("a {} rounds leave EM far")
+    assert top - kalman.em(bottom_right(), NILE, learn=("Q", "R"), max_iter=rounds).logliks[-1] > 5
     assert kalman.em(LEVEL._replace(R=0), NILE, learn=("Q", "R")).model.R == 0
 
 
 def test_two_fits_differ_only_by_a_change_of_basis(lesson):
     first, second = lesson.fits
     assert first.loglik == pytest.approx(second.loglik, abs=1e-3)
+    assert sum(map(len, lesson.sequences)) == said("A {} steps are too few")
+    assert lesson.truth.B.T.shape == said("with {} states and {} sensors")
     assert np.abs(first.model.A - second.model.A).max() > 0.2
     for fit in lesson.fits:
         assert_allclose(np.sort(np.linalg.eigvals(fit.model.A)), 0.95 * np.exp([-0.5j, 0.5j]), atol=0.02)
@@ -138,7 +142,7 @@ def test_two_fits_differ_only_by_a_change_of_basis(lesson):
     assert np.std(lesson.undone[0] - states) < 0.3 * np.std(states)
 
 
-def test_the_solar_cycle():
+def test_two_states_find_the_solar_cycle_and_a_third_may_rest_on_a_shelf():
     x = data.sunspots().to_numpy()
     x, learn = (x - x.mean()) / x.std(), ("A", "B", "Q", "R")
     finds, (stays, rounds) = (
@@ -150,12 +154,13 @@ def test_the_solar_cycle():
     assert 2 * np.pi / np.angle(np.linalg.eigvals(two.model.A)).max() == said("a period near {} years")
     assert_allclose([lucky.logliks[40], stuck.logliks[-1]], two.logliks[-1], atol=2)
     assert lucky.logliks[-1] - two.logliks[-1] == said("and gains about {}.").about(abs=2)
-    assert np.linalg.eigvals(lucky.model.A).real.max() > 0.9
+    assert np.linalg.eigvals(lucky.model.A).real.max() == said("an eigenvalue near {},").about(abs=0.1)
 
 
-def test_where_it_breaks(lesson):
+def test_em_stops_on_two_hills_and_collapses_on_too_few_data(lesson):
     assert all(end.converged and not end.check.passed for end in lesson.ends)
     assert {round(end.model.A.item()) for end in lesson.ends} == {-1, 1}
+    assert len({round(end.logliks[-1]) for end in lesson.ends}) == said("starts, {} answers")
     assert np.ptp([end.logliks[-1] for end in lesson.ends]) > said("differ by more than {} in")
     assert not lesson.greedy.converged and np.linalg.eigvalsh(lesson.greedy.model.R)[0] < 1e-8
 
@@ -165,3 +170,11 @@ def test_the_explorers_take_a_series_with_gaps():
     learner = explore.learner(series)
     learner.advance(0.02)
     assert explore.climb(series).error is None and learner.error is None
+
+
+def test_the_sampled_paths_agree_with_the_lag_one_formula(lesson):
+    first, second = np.subtract(given("for the years {} and {}."), lesson.years[0])
+    assert kalman.filter(lesson.plausible, NILE).covs[first, 0, 0] == lesson.P
+    assert np.cov(lesson.paths[second], lesson.paths[first])[0, 1] == pytest.approx(
+        lesson.P_smooth * lesson.J, rel=0.08
+    )
