@@ -21,7 +21,7 @@ def last_number(explorer):
     return float(explorer.text.split()[-1].rstrip("."))
 
 
-def test_the_measured_orders(lesson):
+def test_each_solver_has_its_stated_order(lesson):
     assert lesson.orders["Euler"] == pytest.approx(1, abs=0.15)
     assert lesson.orders["RK4"] == pytest.approx(np.log2(given("divides RK4's by {}.")), abs=0.15)
     assert lesson.orders["adaptive"] == said("a method of order {}")
@@ -32,6 +32,9 @@ def test_the_demos_recipe_and_then_a_better_one(lesson):
         assert demo[-1, 0] == said("Repeat {} times") > ours[-1, 0]
         assert 0.1 < demo[-1, 1] < 1
         assert ours[-1, 1] <= said("Growing windows end below {}.")
+    windows, points = given("Draw {} random windows of {} points")
+    assert next(neural_ode.train_demo(lesson.t, lesson.y)).window == points
+    assert len(lesson.t) / (windows * points) == said("about {} times as many points")
     assert np.hypot(*lesson.y[-1]) == said("has a radius of about {}.")
 
 
@@ -70,11 +73,15 @@ def test_a_strong_pull_cannot_be_rewound():
     safe, lost = given("At $k = {}$ we solve forwards, then backwards, and get home safely. At $k = {}$")
     assert abs(numbers_at(explorer, k=safe)[-1]) < 0.01
     assert abs(numbers_at(explorer, k=lost)[-1]) > 0.5
+    span, factor, power = said(
+        "Over the {} units of time, an error at the end is multiplied by $e^{{}k} = e^{{}}$"
+    )
+    assert span == factor.value and span.value * lost == power
 
 
 def test_the_remembered_path_gives_the_true_slope(lesson):
-    slope = said("is $0.02/e = {}$")
-    assert slope == [0.02 / np.e, lesson.adjoint.gradient_by_adjoint(*lesson.problem)[1]]
+    early, slope = said("is ${}/e = {}$")
+    assert slope == [early.value / np.e, lesson.adjoint.gradient_by_adjoint(*lesson.problem)[1]]
 
 
 def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
@@ -87,10 +94,12 @@ def test_without_the_hint_the_law_is_learned_near_the_path_only(lesson):
 
 
 def test_the_pelts_are_fitted_far_better_than_they_are_forecast(lesson):
+    n, more = given("logarithms on {} years, and forecast {} more")
+    assert len(lesson.years) == n + more
     for fit in lesson.fits:
-        assert (flatten(fit.params).size, lesson.counts[:15].size) == said("With {} weights for {} numbers")
+        assert (flatten(fit.params).size, lesson.counts[:n].size) == said("With {} weights for {} numbers")
         miss = np.abs(fit.predict(lesson.counts[0], lesson.years) - lesson.counts)
-        assert miss[15:].mean() > 3 * miss[:15].mean()
+        assert miss[n:].mean() > 3 * miss[:n].mean()
 
 
 def test_the_spiral_trains_from_random_weights_and_replays():
@@ -101,7 +110,7 @@ def test_the_spiral_trains_from_random_weights_and_replays():
     trainer.scrub.value = 0
     assert (bytes(trainer.image.value), last_number(trainer)) == untrained
     first, later = given("series with windows of {} points"), given("with windows of {}, {} and {} points")
-    assert [round(share * 1000) for share, _ in neural_ode.STAGES] == [first, *later]
+    assert [round(share * len(spirals.cubic().t)) for share, _ in neural_ode.STAGES] == [first, *later]
 
 
 def test_early_on_the_shape_is_right_and_the_timing_late():
@@ -119,3 +128,14 @@ def test_the_spiral_explorer_takes_a_path_of_ones_own(lesson):
     trainer.advance(np.inf)
     assert trainer.error is None
     assert last_number(trainer) < 5
+
+
+def test_the_spiral_is_as_described(lesson):
+    *M, y1, y2 = given(r"\begin{pmatrix} {} & {} \\ {} & {} \end{pmatrix}, \qquad y(0) = ({}, {})")
+    np.testing.assert_allclose([*np.ravel(spirals.M), *lesson.y[0]], [*M, y1, y2])
+    assert len(lesson.t) == said("must cross a {} steps")
+
+
+def test_a_step_of_rk4_does_several_times_the_work_of_eulers(lesson):
+    euler, rk4 = (lesson.work_and_error(method, dt=0.5)[0] for method in ("euler", "rk4"))
+    assert rk4 / euler == said("has done {} times the work")
