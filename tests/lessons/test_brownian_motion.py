@@ -31,12 +31,13 @@ def caption_numbers(explorer, **values):
     return {name: float(value) for name, value in re.findall(r"(\w+) (-?\d+\.?\d*)", explorer.text)}
 
 
-def test_the_orders_that_the_lesson_measures(lesson):
+def test_the_measured_orders_are_the_stated_ones(lesson):
     claim = r"strong order $\frac12$ and Milstein {}. Both have weak order {}."
     milstein, weak = given(claim)
     errors = [*lesson.strong.values(), *lesson.weak.values()]
     orders = [-np.polyfit(np.log(lesson.counts), np.log(error), 1)[0] for error in errors]
-    assert orders == pytest.approx([0.5, milstein, weak, weak], abs=0.15)
+    accuracy, steps = given("{} times the accuracy costs a {} times the steps")
+    assert orders == pytest.approx([np.log(accuracy) / np.log(steps), milstein, weak, weak], abs=0.15)
 
 
 def test_the_balls_of_the_opening_picture():
@@ -87,7 +88,7 @@ def test_noise_sinks_the_median_of_a_price_but_not_its_mean():
     paths = explore.paths()
     low, high = given(r"raise $\sigma$ from {} to {}.")
     mu, still = given(r"The explorer has $\mu = {}$, so its median stands still at $\sigma = {}$")
-    mean = given("The mean stays near $e^{0.5} = {}$")
+    mean = given("The mean stays near $e^{{}} = {}$")[1]
     assert np.exp(mu) == pytest.approx(mean, abs=0.005)
     assert mu == still**2 / 2 and still == said(r"beyond $\sigma = {}$ most paths")
     for sigma in (low, still, high):
@@ -117,6 +118,7 @@ def test_the_density_leaks_over_the_ridge_to_its_balance():
     p = fokker_planck.density(double_well, lambda t, x: 0.8, -1, np.linspace(0, 40, 2001), grid)
     balance = np.exp(-((grid**2 - 1) ** 2) / 0.64)
     np.testing.assert_allclose(p[-1], balance / np.trapezoid(balance, grid), atol=0.005)
+    assert p[-1, grid > 0].sum() / p[-1].sum() == said("each spends {} its time")
 
 
 def test_the_score_steers_noise_into_the_two_clusters():
@@ -131,7 +133,7 @@ def test_the_score_steers_noise_into_the_two_clusters():
 
 def test_the_euro_obeys_the_square_root_law_but_has_heavy_tails():
     log_price = np.log(data.exchange_rates()["USD"])
-    totals = [(log_price.iloc[::days].diff() ** 2).sum() for days in (1, 5, 21)]
+    totals = [(log_price.iloc[::days].diff() ** 2).sum() for days in (1, 5, given("A month has {} trading"))]
     assert max(totals) < 1.15 * min(totals)
     daily = log_price.diff().dropna()
     assert (daily**2).groupby(daily.index.year).sum().idxmax() == said("most sharply in {},")
@@ -150,3 +152,14 @@ def test_a_long_step_blows_up_and_a_short_one_does_not():
     with pytest.raises(Diverged, match="at t = "):
         sde.simulate(*arguments)
     assert np.abs(sde.simulate(*arguments, substeps=10)).max() < 3
+
+
+def test_shorter_steps_take_smaller_kicks():
+    shorter = given("We make the steps {} times as short")
+    assert (shorter, 1 / shorter) == said("{} times as many kicks, each with a {} of the variance")
+    assert shorter == said("[ ] Divide it by {}.") and np.sqrt(shorter) == 2  # "Halve it"
+
+
+def test_fair_kicks_leave_less():
+    up, down, left = said("Up by {} and down by {} leaves {}.")
+    assert (1 + up.value) * (1 - down.value) == left.about(rel=1e-9)
