@@ -70,12 +70,12 @@ def test_the_lessons_smoother_answers_in_the_order_asked(lesson):
 
 def test_the_double_well_is_learned_and_a_line_is_caught(lesson):
     well, line, t, y = lesson.well, lesson.line, lesson.t_ball, lesson.y_ball
-    by_hand = [lesson.loglik(2, 2, L, 0.04, t, y) for L in (0.4, 0.8, 1.6)]
-    assert by_hand[1] > max(by_hand[::2]) + 50
-    library = sde.extended_filter(lesson.double_well, 0.8, 0.04, y[0], 0.04, t[1:], y[1:])
-    assert by_hand[1] == pytest.approx(library.loglik, abs=1)
     count, sigma = given("one ball {} times, with errors of standard deviation {},")
     a, L = given("The truth is $a = b = {}$ and $L = {}$")
+    by_hand = [lesson.loglik(a, a, scale, sigma**2, t, y) for scale in (L / 2, L, 2 * L)]
+    assert by_hand[1] > max(by_hand[::2]) + 50
+    library = sde.extended_filter(lesson.double_well, L, sigma**2, y[0], sigma**2, t[1:], y[1:])
+    assert by_hand[1] == pytest.approx(library.loglik, abs=1)
     within = given("Each estimate is within {} standard errors")
     assert len(t) == count
     for name, truth in {"a": a, "b": a, "L": L}.items():
@@ -88,7 +88,8 @@ def test_the_double_well_is_learned_and_a_line_is_caught(lesson):
 def test_noise_that_grows_with_the_rate_fits_the_bills_better(lesson):
     bills = lesson.bills
     assert (bills.loglik - lesson.fit.loglik, bills.params["gamma"]) == said(r"by {}, with $\gamma$ near {}.")
-    assert abs(bills.params["g"]) < bills.std_errors["g"] and "correlated" in bills.message
+    within = given("is now within {} standard error of zero")
+    assert abs(bills.params["g"]) < within * bills.std_errors["g"] and "correlated" in bills.message
     assert np.sum(np.abs(bills.check.correlations) > 2 / np.sqrt(len(RATE))) >= 3
 
 
@@ -153,3 +154,18 @@ def test_no_length_pulls_the_routes_apart():
         dense, filtered, gap = numbers_at(explorer, length=length)
         assert explorer.controls["length"].value == pytest.approx(length)
         assert dense == filtered and gap < 1e-9
+
+
+def test_the_readings_and_the_models_are_as_described(lesson):
+    assert np.sqrt(lesson.ou.R) == said("noise of standard deviation {} in the readings")
+    assert np.diff(lesson.clock[~np.isnan(lesson.seen)]) == said("every {} unit of time")
+    assert tuple(len(sde.matern(nu, 1.0).G) for nu in (0.5, 1.5, 2.5)) == said(
+        "a state of {}, {} or {} entries"
+    )
+
+
+def test_the_sizes_that_the_prose_works_out():
+    steps, doublings = said("A {} Euler steps in {} doublings")
+    assert 2**doublings.value == steps.about(rel=0.05)
+    readings, size = said(r"For a {}, $\Sigma$ alone would fill {} GB")
+    assert readings.value**2 * np.dtype(float).itemsize / 1e9 == size
