@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from course_lib import check
-from course_lib.assignments import find_assignment
+from course_lib.assignments import find_assignment, own_assignment
 from course_lib.checks import find_exercise
 from tests.support import solutions_of
 
@@ -150,6 +150,18 @@ def test_a_step_of_a_lab_may_not_overwrite_its_argument():
 
     verdict = check(whole_sweep)
     assert verdict.misconception == "argument overwritten" and "number 2" in verdict.message
+
+
+@pytest.mark.parametrize("name", ["midterm", "lab_exam"])
+def test_the_name_of_an_instructors_folder_does_not_change_its_rules(name, tmp_path):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "public_checks.py").write_text(
+        "from course_lib.checks.exercise import exercise\n"
+        "@exercise('Anything', 'extend', marks=1)\n"
+        "def check_anything(answer, rng): return 'Fine.'\n"
+    )
+    (declared,) = own_assignment(tmp_path / name).exercises
+    assert not declared.rules.keeps_arguments
 
 
 def test_an_overwritten_argument_fails_in_practice_and_costs_no_marks_in_a_set():

@@ -51,17 +51,22 @@ def other_networks(rng: Generator, long: int = 150) -> Iterator[tuple[str, dict[
     yield f"one unit with a long memory runs for {long} steps", network(rng, long, 1, 1, 1) | {"params": slow}
 
 
-def _run(params: Params, x: Array, alpha: Any = 1.0, h0: Any = 0.0, frozen: Array | None = None) -> Array:
-    """The states h_0 to h_T. With `frozen` states, no nudge passes through d to the next step."""
-    h = [h0 + np.zeros(len(params.c))]
-    for t, drive in enumerate(params.c + x @ params.e.T):
+def states(d: Array, drive: Array, alpha: Any = 1.0, h0: Any = 0.0, frozen: Array | None = None) -> Array:
+    """h_0 to h_T, where drive_t = c + e x_t. With `frozen` states, no nudge passes through d to the next step."""
+    h = [h0 + np.zeros(len(d))]
+    for t, drive_t in enumerate(drive):
         heard = h[t] if frozen is None else frozen[t]
-        h.append((1 - alpha) * h[t] + alpha * np.tanh(drive + params.d @ heard))
+        h.append((1 - alpha) * h[t] + alpha * np.tanh(drive_t + d @ heard))
     return np.array(h)
 
 
+def outputs(params: Params, x: Array, *how: Any) -> Array:
+    a, b, c, d, e = params
+    return a + states(d, c + x @ e.T, *how)[1:] @ b.T
+
+
 def _cost(params: Params, x: Array, y: Array, *how: Any) -> Any:
-    return ((params.a + _run(params, x, *how)[1:] @ params.b.T - y) ** 2).sum() / 2
+    return ((outputs(params, x, *how) - y) ** 2).sum() / 2
 
 
 def _diagnose(gradient: Answer, rng: Generator, alpha: float = 1.0) -> Trials:
@@ -87,7 +92,7 @@ def _diagnose(gradient: Answer, rng: Generator, alpha: float = 1.0) -> Trials:
     trial("steps not summed", hint, params=forgetful)
     if not trial.off():
         return trial
-    if not trial.off(partial(measured, frozen=_run(params, x, alpha))):
+    if not trial.off(partial(measured, frozen=states(params.d, params.c + x @ params.e.T, alpha))):
         hint = "Right for T = 1 and for d = 0, but the recurrent term is missing: h_t gets nothing from p_(t+1). "
         hint += "Either it is not in your sum, or your loop reaches step t before it has dC/dp_(t+1)."
         raise trial.mistake("recurrent term dropped", hint)

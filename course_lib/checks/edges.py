@@ -15,6 +15,9 @@ Factors = tuple[float, ...]
 ANY = (0, 1e-3, 1e3, -1)
 MILD = (0, 0.01, 5, -1)  # for what goes into an exponential
 POSITIVE = (1e-3, 1e3)
+UNUSUAL = (
+    "wrong outside the usual cases"  # the misconception of an answer that only an edge shows to be wrong
+)
 _NEWS: dict[float, str] = {0: "holds an exact 0", -1: "changes sign"}
 
 # A guard of 1e-12 on a variance, or of 1e-8 on a spread, does no harm in these units, and passes.
@@ -28,7 +31,7 @@ def variations(inputs: dict[str, Any], **factors: Factors) -> Iterator[tuple[str
     for name, chosen in factors.items():
         for factor in chosen:
             news = _NEWS.get(factor, f"is multiplied by {factor:g}")
-            misconception = "wrong outside the usual cases" if factor else "zero treated specially"
+            misconception = UNUSUAL if factor else "zero treated specially"
             yield f"{name} {news}", misconception, inputs | {name: _times(inputs[name], factor)}
 
 
@@ -52,6 +55,7 @@ def expect_any_units(answer: Answer, inputs: dict[str, Any], result: Any, /, **p
             value = _scaled(inputs[name], power, unit)
             scaled[name] = inputs[name]._make(value) if hasattr(inputs[name], "_make") else value
         got = _scaled(answer(*scaled.values()), result, 1 / unit)
+        # Asked last, since the test for nudging repeats the latest call and needs ordinary numbers.
         right = _scaled(answer(*inputs.values()), result, 1.0)
         pairs = zip(got, right) if isinstance(result, tuple) else [(got, right)]
         if not all(close(*pair, TOLERANCE) for pair in pairs):

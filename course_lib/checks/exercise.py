@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from course_lib.assignments import LABS
 from course_lib.checks.own_work import MEASURED, NotOwnWork, Rules, jitter
 from course_lib.checks.verdict import Mistake, Verdict
 
@@ -135,7 +136,7 @@ def exercise(
 
     def declare(check: Check) -> Exercise:
         name, topic = check.__name__.removeprefix("check_"), check.__module__.rpartition(".")[2]
-        keeps_arguments = kind == "rebuild" or topic.startswith("lab")
+        keeps_arguments = kind == "rebuild" or any(lab.name == topic for lab in LABS)
         rules = Rules(tuple(library.split()), tuple(allowed.split()), exact, keeps_arguments)
         return Exercise(name, topic, title, kind, marks, check, rules, replaces)
 

@@ -5,7 +5,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import EXACT, close, numbers, slopes
-from course_lib.checks.edges import ANY
+from course_lib.checks.edges import ANY, UNUSUAL
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same
 from course_lib.checks.slips import refuse_slips
@@ -65,7 +65,7 @@ def check_reverse_sweep(answer: Answer, rng: Generator) -> str:
         raise Mistake("node used too early", hint, local=local)
     if local := wrong_on("xyzpC", ["xp", "yp", "yz", "yC", "pC"], yp=-2.0):
         hint = "Right until the graph has two inputs, x and y, and an edge with a negative slope."
-        raise Mistake("wrong outside the usual cases", hint, local=local)
+        raise Mistake(UNUSUAL, hint, local=local)
     if local := wrong_on("xphC", ["xp", "xh", "pC", "hC"], xp=2.0, xh=2.0, pC=2.0, hC=2.0):
         raise Mistake("equal shares merged", "Right until two children owe x the same share.", local=local)
     for fixed in ({"ph": 0.0}, {"xp": -1e8, "ph": 1e-8}):

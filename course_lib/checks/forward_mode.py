@@ -1,12 +1,10 @@
 """Checks for lesson 04. Each compares an answer with slopes measured on a plain forward pass."""
 
-from typing import Any
-
 import numpy as np
 import sympy as sp
 from numpy.random import Generator
 
-from course_lib.checks.bptt import GRADIENTS, Params, network, other_networks, random_params
+from course_lib.checks.bptt import GRADIENTS, Params, network, other_networks, outputs, random_params, states
 from course_lib.checks.compare import EXACT, close, slopes
 from course_lib.checks.edges import ANY, MILD, expect_any_units
 from course_lib.checks.exercise import Answer, exercise
@@ -17,20 +15,8 @@ from course_lib.checks.verdict import Mistake
 from course_lib.numerics.validate import Array
 
 
-def _states(d: Array, drive: Array, h0: Any) -> Array:
-    h = [h0]
-    for u_t in drive:
-        h.append(np.tanh(d @ h[-1] + u_t))
-    return np.array(h[1:])
-
-
-def _outputs(params: Params, x: Array) -> Array:
-    a, b, c, d, e = params
-    return a + _states(d, c + x @ e.T, 0 * c) @ b.T
-
-
 def _step_costs(params: Params, x: Array, y: Array) -> Array:
-    return 0.5 * ((_outputs(params, x) - y) ** 2).sum(axis=1)
+    return 0.5 * ((outputs(params, x) - y) ** 2).sum(axis=1)
 
 
 @exercise("The influence of an input weight", "derive", marks=1)
@@ -94,7 +80,7 @@ def check_rtrl_for_d(answer: Answer, rng: Generator) -> str:
 @exercise("One direction is cheap", "extend", marks=3, library=GRADIENTS, exact=True)
 def check_outputs_along(answer: Answer, rng: Generator) -> str:
     def measured(params: Params, direction: Params, x: Array) -> Array:
-        return _outputs(Params(*(p + EXACT * v for p, v in zip(params, direction))), x).imag / EXACT.imag
+        return outputs(Params(*(p + EXACT * v for p, v in zip(params, direction))), x).imag / EXACT.imag
 
     def moving(names: str) -> tuple[Array, ...]:
         return tuple(part * (name in names) for name, part in zip("abcde", anywhere))
@@ -145,7 +131,7 @@ def check_diagonal_shares(answer: Answer, rng: Generator) -> str:
 @exercise("The edge of chaos", "extend", marks=2)
 def check_lyapunov_exponent(answer: Answer, rng: Generator) -> str:
     def measured(d: Array, drive: Array, v: Array) -> float:
-        return np.log(np.linalg.norm(_states(d, drive, EXACT * v)[-1].imag / EXACT.imag)) / len(drive)
+        return np.log(np.linalg.norm(states(d, drive, h0=EXACT * v)[-1].imag / EXACT.imag)) / len(drive)
 
     d, rotation = rng.normal(0, 0.7, (3, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
     drive = rng.normal(0, 0.5, (4, 3))

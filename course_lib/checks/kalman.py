@@ -10,7 +10,7 @@ import sympy as sp
 from numpy.random import Generator
 
 from course_lib.checks.compare import log_density, numbers
-from course_lib.checks.edges import ANY, expect_any_units
+from course_lib.checks.edges import ANY, UNUSUAL, expect_any_units
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.formulas import formula, same, value_at
 from course_lib.checks.slips import refuse_slips
@@ -167,7 +167,7 @@ def check_gated_filter(answer: Answer, rng: Generator) -> str:
     x = gate(near, "size of the surprise", f"Right for wild readings, off for close calls. {hint}")
     for (news, other), bound in zip(_other_models(rng), (0.2, 50, 4, 4, 1e3, 0.5)):
         seen = f"Right until {news}, with a limit of {bound:g}. {hint}"
-        _try_gate(answer, other, bound, rng, [calm, *near[:4]], "wrong outside the usual cases", seen)
+        _try_gate(answer, other, bound, rng, [calm, *near[:4]], UNUSUAL, seen)
     level = tuple(map(np.array, ([[1.0]], [[1.0]], [[1.0]], [[1.0]], [0.0], [[3.0]])))
     kept = Trials(
         answer, "means, covs", lambda model, x, _: _beliefs(model, x), model=model, x=x, limit=np.inf
@@ -198,8 +198,8 @@ def check_likeliest_path(answer: Answer, rng: Generator) -> str:
     hint = "Right for T = 1, but for T = 5 a likelier path exists. Try T = 2 by hand, and then T = 3."
     best(5, 3, "not the best path", hint, symmetric=True)
     best(5, 3, "transposed moves", "Right when M is symmetric, and only then. M[j, k] goes from j to k.")
-    best(2, 7, "wrong outside the usual cases", "Right until there are seven states and two steps.")
-    best(9, 2, "wrong outside the usual cases", "Right until some probabilities are tiny.", power=3)
+    best(2, 7, UNUSUAL, "Right until there are seven states and two steps.")
+    best(9, 2, UNUSUAL, "Right until some probabilities are tiny.", power=3)
     # Evidence so strong that no transition could outweigh it.
     planted, M = rng.integers(4, size=1000), rng.dirichlet(np.full(4, 30), 4)
     e = np.where(planted[:, None] == np.arange(4), 1e-2, 1e-6)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from course_lib.checks.compare import EXACT, arrays, close, numbers, parts, slopes
-from course_lib.checks.edges import ANY, MILD, right_until
+from course_lib.checks.edges import ANY, MILD, UNUSUAL, right_until
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.slips import expect
 from course_lib.checks.trials import Trials
@@ -143,16 +143,13 @@ def check_clipped_update(answer: Answer, rng: Generator) -> str:
         "Right far from the limits, off when some moves are just inside.",
     )
     usual((0, 1e6, 0.5), "zero gradient", "Off when one gradient is zero, and another is huge.")
-    odd, outside = (
-        (np.zeros(2), 1e3 * params[1], rng.normal(size=(2, 2, 2)), np.ones(1)),
-        "wrong outside the usual cases",
-    )
+    odd = np.zeros(2), 1e3 * params[1], rng.normal(size=(2, 2, 2)), np.ones(1)
     hint = (
         "Right until there are four arrays: of zeros, of large numbers, with three axes, and with one entry."
     )
-    trial(odd, rate, limit, (2, 2, 0.5, 2), outside, hint)
-    trial(params, 5.0, 1e-2, (2, 0.01, 0.9), outside, "Right until the rate is 5 and the limit 0.01.")
-    trial(params, 1e-3, 3.0, (2, 0.5, 0.9), outside, "Right until the rate is 0.001 and the limit 3.")
+    trial(odd, rate, limit, (2, 2, 0.5, 2), UNUSUAL, hint)
+    trial(params, 5.0, 1e-2, (2, 0.01, 0.9), UNUSUAL, "Right until the rate is 5 and the limit 0.01.")
+    trial(params, 1e-3, 3.0, (2, 0.5, 0.9), UNUSUAL, "Right until the rate is 0.001 and the limit 3.")
     return "Each array goes downhill, and no further than its own limit."
 
 
@@ -185,9 +182,8 @@ def _try_pass(answer: Answer, first: int, k: int, window: Any, h0: Array, x: Arr
     params, total = parts(
         answer(gradient_of, update, (np.zeros((1, 5)),), h0, x, y, first, k), "params", "total"
     )
-    lengths, x_sums, y_sums, updates, states = np.asarray(parts(params, "the array that update returned")[0])[
-        1:
-    ].T
+    (notes,) = parts(params, "the array that update returned")
+    lengths, x_sums, y_sums, updates, states = np.asarray(notes)[1:].T
     case, right = f"With T = {len(x)}, first = {first} and k = {k},", np.bincount(window).tolist()
     if (used := lengths.astype(int).tolist()) != right:
         hint = f"{case} your parameters hold the updates of windows of {used} rows, and should hold {right}."

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.linalg import block_diag
 
 from course_lib.checks.compare import arrays, close, divergence, log_density, numbers, slopes
-from course_lib.checks.edges import variations
+from course_lib.checks.edges import UNUSUAL, variations
 from course_lib.checks.exercise import Answer, exercise
 from course_lib.checks.slips import expect
 from course_lib.checks.trials import Trials
@@ -234,5 +234,5 @@ def check_tied_noises(answer: Answer, rng: Generator) -> str:
     )
     for news, series in _other_series(rng):
         groups = [1, 0, 1][: series.u.shape[1]]
-        _try_ties(answer, series, groups, "wrong outside the usual cases", f"Right until {news}. Then")
+        _try_ties(answer, series, groups, UNUSUAL, f"Right until {news}. Then")
     return "The bound is flat in every variance that is free to move."

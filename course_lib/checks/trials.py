@@ -8,7 +8,7 @@ import cloudpickle
 import numpy as np
 
 from course_lib.checks.compare import arrays, close, numbers
-from course_lib.checks.edges import Factors, right_until, variations
+from course_lib.checks.edges import UNUSUAL, Factors, right_until, variations
 from course_lib.checks.exercise import Answer
 from course_lib.checks.slips import expect
 from course_lib.checks.verdict import Mistake
@@ -57,9 +57,7 @@ class Trials:
         """Require the referee's results, or `only` some of them."""
         self._require(misconception, hint, only.split(", ") if only else self.names, self.rtol, changed)
 
-    def until(
-        self, news: str, misconception: str = "wrong outside the usual cases", /, **changed: Any
-    ) -> None:
+    def until(self, news: str, misconception: str = UNUSUAL, /, **changed: Any) -> None:
         """A trial after the usual ones. It has room for a harmless guard, such as adding 1e-12."""
         with right_until(news):
             self._require(misconception, "", self.names, max(self.rtol, 1e-4), changed)
