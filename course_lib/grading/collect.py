@@ -141,11 +141,15 @@ def _choose(assignment: str, candidates: list[_Seen]) -> Work:
     left = [f for f in left if not (f.script and (f.parts[:-1], f.origin.file[:-2]) in notebooks)]
     chosen, origin = left[0], left[0].origin
     work = _work(left, assignment, file=_listed(left), attempt=origin.attempt)
-    authors, own = {file.origin.author for file in candidates} - {""}, personal(origin.student.name)
+    authors, own = {file.origin.authors[0] for file in candidates} - {""}, personal(origin.student.name)
     signed = own and any(author in own or own in author for author in authors)
+    named = [
+        {*file.origin.authors} - {""} for file in left
+    ]  # copies are one's own if one bears all the names
+    copied = len({file.digest for file in left}) == 1 and any(x - max(named, key=len) for x in named)
     if faults := [f"{file.parts[-1]}: " * (len(left) > 1) + file.fault for file in left if file.fault]:
         work.doubt = " ".join(faults[:5])
-    elif len(authors) > 1 and not signed and len({file.digest for file in candidates}) > 1:
+    elif copied or (len(authors) > 1 and not signed and len({file.digest for file in candidates}) > 1):
         work.file, work.doubt = _listed(candidates), SEVERAL
     elif len({file.digest for file in left}) > 1:
         work.doubt = f"{len(left)} different files answer this assignment. Give the one to be marked alone."

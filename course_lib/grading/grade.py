@@ -15,7 +15,7 @@ from course_lib.grading.gradebook import Gradebook
 from course_lib.grading.intake import migrate, require_ours, take_in
 from course_lib.grading.mark import Conditions
 from course_lib.grading.pages import write_pages
-from course_lib.grading.record import NAME, Record, Work
+from course_lib.grading.record import NAME, SEVERAL, Record, Work
 from course_lib.grading.rows import Row, note_changes, rows_of, write_sheets
 from course_lib.grading.sheets import plain
 
@@ -61,7 +61,7 @@ def grade(
         works: list[Work] = []
         migrate(record, lines)
         if source:
-            names = [*groups, *(work.student.name for work in record.works)]
+            names = [*groups, *(work.student.name for work in record.works if work.doubt != SEVERAL)]
             names += [name for kind, name in (book.index if book else ()) if kind in ("username", "group")]
             works, week = collect(source, record, tuple(known.values()), {*map(plain, names)} - {""}, week)
             works = take_in(works, week, record, groups)

@@ -55,11 +55,13 @@ def _who(student: Student, week: str, record: Record, shared: bool, is_group: bo
 
 
 def _is_same(old: Work, new: Work, is_last: bool, record: Record) -> bool:
+    bare = {(re.sub(r"[^;]*/", "", x.file), x.attempt) for x in (old, new)}  # a copy may rename the folders
+    namesake = old.file == new.file or len(bare) == 1
     if not (old.digest and new.digest):
-        alike = old.file == new.file and not (old.digest or new.digest or old.counts)
+        alike = namesake and not (old.digest or new.digest or old.counts)
         old.stamp = old.stamp or new.stamp * alike  # a migrated work has none
         return alike and old.stamp == new.stamp
-    if (old.doubt and not new.doubt) or not (old.file == new.file or is_last or new.doubt):
+    if (old.doubt and not new.doubt) or not (namesake or is_last or new.doubt):
         return False
     if old.marks.startswith("migrated") and record.submission(old)[:2] == record.submission(new)[:2]:
         old.digest = new.digest  # which brings its written answers

@@ -53,7 +53,7 @@ class Origin(NamedTuple):
     late: bool = False
     reply: str = ""  # the name under which the platform takes feedback on it
     loose: bool = False  # nothing but the file's own name says that it is a student's
-    author: str = ""  # what may be a person's name, on the file or folder that lies within the student's
+    authors: Parts = ("",)  # what may be a person's name, on each folder and file within the student's
 
 
 def personal(name: str) -> str:
@@ -83,8 +83,8 @@ def origins(paths: list[Parts], answers: list[str], known: Collection[str] = ())
         name = re.sub(rf"(?i)^{_TITLE}[ _-]+|[ _-]+{_TITLE}$", "", stem)
         numbers = re.findall(r"(?i)attempt[ _-]?(\d+)", "/".join(rest))
         student = Student(name if personal(name) and not re.fullmatch(r"\w|\d\d", name) else stem)
-        author = personal(rest[0]) if rest else ""
-        found = Origin(student, parts[-1], attempt=int([*numbers, 0][0]), loose=not rest, author=author)
+        authors = tuple(map(personal, rest or [""]))
+        found = Origin(student, parts[-1], attempt=int([*numbers, 0][0]), loose=not rest, authors=authors)
         return found if first else None
 
     return list(map(origin, paths))

@@ -31,7 +31,7 @@ class Row:
 def rows_of(record: Record, lines: dict[int, list[Line]], maxima: Maxima) -> list[Row]:
     places: dict[tuple[str, str], list[tuple[Work, list[Line]]]] = defaultdict(list)
     for index, work in enumerate(record.works):
-        if lines[index] or ((work.file or work.doubt) and not _claimed(record.works, index)):
+        if lines[index] or ((work.file or work.doubt) and not _claimed(work, record)):
             if (unknown := places.get((work.who, ""))) and work.file in ("", unknown[-1][0].file):
                 del places[work.who, ""]  # it has been given an assignment since
             places[work.who, work.assignment].append((work, lines[index]))
@@ -39,12 +39,14 @@ def rows_of(record: Record, lines: dict[int, list[Line]], maxima: Maxima) -> lis
     return sorted(rows, key=lambda row: (row.assignment, row.name.casefold()))
 
 
-def _claimed(works: list[Work], index: int) -> bool:
+def _claimed(work: Work, record: Record) -> bool:
     """Whether a file of nobody's, or a folder of several people's, has since been given under their names."""
-    work = works[index]
-    if work.doubt not in (NAMELESS, SEVERAL):
-        return False
-    later = [x for x in works[index + 1 :] if x.assignment == work.assignment and x.doubt != work.doubt]
+    if work.doubt not in (NAMELESS, SEVERAL):  # earlier versions marked one of a folder's copies as its own
+        folders = [x for x in record.works_of(work.who, work.assignment) if x.doubt == SEVERAL]
+        copied = any("copy or an export" in note for note in work.notes)
+        return copied and any(work.file in x.file and _claimed(x, record) for x in folders)
+    later = record.works[record.works.index(work) + 1 :]
+    later = [x for x in later if x.assignment == work.assignment and x.doubt != work.doubt]
     if work.doubt == NAMELESS:
         return any(other.digest == work.digest for other in later)
     endings = tuple(f"/{other.file}" for other in later)

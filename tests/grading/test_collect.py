@@ -94,7 +94,9 @@ def collected(request, tmp_path):
             [f"{s}.ipynb" for s in ("Mon/ada", "Mon/bo", "Tue/cy", "Tue/di")],
             [(s, "") for s in ("ada", "bo", "cy", "di")],
         ),
-        (["ada/one.ipynb", "ada/two.ipynb", "bo/x.ipynb"], [("ada", ""), ("bo", "")]),
+        (["ada/x.ipynb", "ada/code/x.ipynb", "ada/final.ipynb", "bo/x.ipynb"], [("ada", ""), ("bo", "")]),
+        (["ada_1_9001_one.ipynb", "ada_1_9002_two.ipynb", "bo_2_9003_x.ipynb"], [("ada", "1"), ("bo", "2")]),
+        ([f"{d}/{s}.ipynb" for d in ("first", "again") for s in ("ada", "bo")], [("ada", ""), ("bo", "")]),
         (["hw_1_20231234.ipynb", "hw_1_20231235.ipynb"], [("20231234", ""), ("20231235", "")]),
         (["hw_1_2026_ada.ipynb", "hw_1_2027_bo.ipynb"], [("2026_ada", ""), ("2027_bo", "")]),
         (
@@ -135,12 +137,18 @@ def test_a_loose_folder_that_is_named_for_a_class_holds_students(collected, besi
     assert [(entry.student.name, entry.doubt) for entry in entries] == [("ada", ""), ("bo", ""), ("cy", "")]
 
 
-@pytest.mark.parametrize("second", [DRAFT, BLANK], ids=["worked", "blank"])
+@pytest.mark.parametrize("second", [DRAFT, BLANK, WORK], ids=["worked", "blank", "identical"])
 def test_any_other_folder_of_several_names_needs_attention_unless_they_are_known(collected, second):
     files = {"ada/x.ipynb": WORK, "Room 4/bo.ipynb": WORK, "Room 4/cy.ipynb": second}
     _, room = collected(files)
     assert not room.digest and "several students" in room.doubt and "cy.ipynb" in room.file
     assert [entry.student.name for entry in collected(files, {"bo", "cy"})] == ["ada", "bo", "cy"]
+
+
+@pytest.mark.parametrize("path", ["Bonus/{}.ipynb", "Room 4/{}/work.ipynb", "Room 4/in/{}.ipynb"])
+def test_identical_notebooks_under_different_names_are_not_one_students(collected, path):
+    _, room = collected(dict.fromkeys(["ada.ipynb", path.format("bo"), path.format("cy")], WORK))
+    assert not room.digest and "several students" in room.doubt
 
 
 def test_nested_zips_are_opened_and_litter_is_left(collected):

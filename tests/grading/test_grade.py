@@ -1,5 +1,6 @@
 """A class, from the download to the marks."""
 
+import contextlib
 import os
 import pickle
 import re
@@ -24,6 +25,7 @@ from course_lib.grading import batch, confine
 from course_lib.grading.grade import grade
 from course_lib.grading.mark import mark_file
 from course_lib.grading.pages import groups_alike
+from course_lib.grading.record import Record
 from course_lib.syllabus import find_lesson
 from tests.grading.support import (
     CONFINED,
@@ -216,12 +218,35 @@ def test_a_nameless_file_leaves_no_row_once_it_is_given_under_a_name(tmp_path):
     assert scores(result) == {("ada", "02"): FIRST.marks, ("zoe", "02"): FIRST.marks}
 
 
-def test_a_folder_of_several_students_leaves_no_row_once_it_is_graded_alone(tmp_path):
-    room = {"bo.ipynb": worth(2), "cy.ipynb": worth(4)}
+@pytest.mark.parametrize("cy", [4, 2], ids=["different", "identical"])
+def test_a_folder_of_several_students_leaves_no_row_once_it_is_graded_alone(tmp_path, cy):
+    room = {"bo.ipynb": worth(2), "cy.ipynb": worth(cy)}
     download = {f"Room 4/{name}": room[name] for name in room} | {"ada.ipynb": worth(2)}
-    assert scores(graded(tmp_path, download)) == {("ada", "02"): 2, ("Room 4", "02"): "?"}
+    wrapped = {f"week 2 (1)/{path}": download[path] for path in download}
+    renamed = {path.replace("Room 4", "Room 4 copy"): download[path] for path in download}
+    for files in (download, download, wrapped):
+        assert scores(graded(tmp_path, files)) == {("ada", "02"): 2, ("Room 4", "02"): "?"}
+    for files in (room, room, download, wrapped, renamed):
+        result = graded(tmp_path, files)
+        assert scores(result) == {("ada", "02"): 2, ("bo", "02"): 2, ("cy", "02"): cy} and not result.changes
+    graded(tmp_path, {"bo.ipynb": worth(10)})
+    for files in (room, download, wrapped, renamed):
+        assert scores(graded(tmp_path, files)) == {("ada", "02"): 2, ("bo", "02"): 10, ("cy", "02"): cy}
+
+
+def test_a_mark_that_an_earlier_version_gave_to_such_a_folder_stands_until_its_students_have_theirs(tmp_path):
+    room = dict.fromkeys(["bo.ipynb", "cy.ipynb"], worth(2))
+    download = {f"Room 4/{name}": room[name] for name in room} | {"ada.ipynb": worth(2)}
+    graded(tmp_path, {path: download[path] for path in ("ada.ipynb", "Room 4/bo.ipynb")})
+    with contextlib.closing(Record(tmp_path / "out")) as record:
+        record.works[1].notes = [
+            "Not marked, being an earlier attempt, a copy or an export: Room 4/cy.ipynb."
+        ]
+        record.save()
+    assert scores(graded(tmp_path)) == {("ada", "02"): 2, ("Room 4", "02"): 2}
+    assert scores(graded(tmp_path, download)) == {("ada", "02"): 2, ("Room 4", "02"): "2?"}
     for files in (room, download):
-        assert scores(graded(tmp_path, files)) == {("ada", "02"): 2, ("bo", "02"): 2, ("cy", "02"): 4}
+        assert scores(graded(tmp_path, files)) == {("ada", "02"): 2, ("bo", "02"): 2, ("cy", "02"): 2}
 
 
 def test_a_folder_that_names_nobody_has_a_row_for_each_week_that_it_answers(tmp_path):
