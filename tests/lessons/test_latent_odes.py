@@ -28,6 +28,7 @@ def test_the_spirals_are_as_described(lesson):
     assert lesson.training.t.shape == (said("each of our {} series"), said("glimpsed each of them {} times"))
     noise = lesson.training.y - lesson.training.truth(lesson.training.t)
     assert rms(noise) == said("noise of standard deviation {}, and every series")
+    assert np.ceil(lesson.training.t.max()) == said("an observation after $t = {}$")
     assert np.abs(lesson.training.phase).max() == said("within {} a radian")
     assert np.mean(lesson.training.sense < 0) == said("{} turn clockwise")
 
@@ -52,7 +53,7 @@ def test_it_beats_the_noise_and_extrapolates_better_than_an_rnn(lesson):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1])
-def test_the_same_from_other_seeds(seed):
+def test_it_beats_the_noise_and_an_rnn_from_another_seed(seed):
     by_rnn = gap_rnn.fit(TRAINING.t, TRAINING.y, seed=seed).forecast(HELD_OUT.t, HELD_OUT.y, FUTURE)
     assert_it_beats_the_noise_and_an_rnn(latent_ode.fit(TRAINING.t, TRAINING.y, seed=seed), by_rnn)
 
@@ -91,11 +92,11 @@ def test_the_fan_takes_series_of_ones_own():
     assert "truth" not in explorer.text and "Not converged" in explorer.text
 
 
-@pytest.mark.parametrize("bend", [0, 0.2, 1])
+@pytest.mark.parametrize("bend", [0, 0.2, 0.3, 0.35, 1])
 def test_only_the_chain_rule_survives_a_bend(bend):
     explorer = explore.decoder()
     explorer.controls["bend"].value = bend
-    assert ("is 0.00." in explorer.text) == (bend == 0)
+    assert ("is 0.00." in explorer.text) == (bend == given("[x] Only at $b = {}$"))
     explorer.controls["rule"].value = "Jacobian × f"
     assert "is 0.00." in explorer.text
     upper_half = explorer.figure.axes[1].lines[0].get_ydata()[1:200]
