@@ -12,7 +12,7 @@ from course_lib.models.vgpa.sweep import forward
 from course_lib.numerics.cubature import gauss_hermite
 from course_lib.numerics.progress import final
 from course_lib.syllabus import find_lesson
-from tests.support import drawn_in, names_of, numbers_at, reader, solutions_of
+from tests.support import drawn_in, names_of, numbers_at, reader
 
 said, given = reader("13")
 
@@ -46,8 +46,8 @@ def test_every_error_halves_in_two_dimensions():
     np.testing.assert_allclose(table[:-1] / table[1:], 2, atol=0.15)
 
 
-def compared(R, n=16):
-    model, (t, y) = explore.WELL._replace(R=R), double_well.readings(n)
+def compared(R, n=None):
+    model, (t, y) = explore.WELL._replace(R=R), double_well.readings(n or given("we glimpse it {} times"))
     q = final(vgpa.sweeps(model, t, y, 0.01, 0, order=5, guess="prior"))
     exact, late = grid_smoother.smooth(model, t, y, np.linspace(-3.5, 3.5, 141), 0.01, 0), q.t >= 0.5
     error = np.sqrt(np.mean((q.m[late, 0] - exact.mean[late]) ** 2))
@@ -55,7 +55,7 @@ def compared(R, n=16):
 
 
 def test_the_double_well_is_close_to_the_exact_posterior():
-    q, exact, error, ratio = compared(0.04)
+    q, exact, error, ratio = compared(given("and $R = {}$, from"))
     assert q.converged and q.iteration <= 15
     assert (q.cost, exact.loglik) == pytest.approx((7.400, -4.993), abs=1e-3)
     claim = "typically {} from the exact one, and the standard deviation is typically {} too small"
@@ -74,10 +74,11 @@ def test_the_gaussian_picks_one_valley():
 
 
 def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
-    q, exact, _, _ = compared(4, n=given("Cut the readings to {} as well"))
+    R, n = given(r"At $\sqrt R = {}$ the exact posterior") ** 2, given("Cut the readings to {} as well")
+    q, exact, _, _ = compared(R, n)
     assert q.converged and abs(q.m).max() < 0.2
     assert exact.density[400, 70] < 0.15 * exact.density[400].max()
-    chain = pose(explore.WELL._replace(R=4), *double_well.readings(4), 0).cut(0.01)
+    chain = pose(explore.WELL._replace(R=R), *double_well.readings(n), 0).cut(0.01)
     G = np.full((800, 1, 1), 7.0)
     in_a_valley = forward(chain._replace(rule=gauss_hermite(1)), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
     assert in_a_valley.cost < q.cost - 5
@@ -111,18 +112,18 @@ def test_sympy_finds_the_slopes_of_the_density(lesson):
 
 def test_the_curvature_in_the_mean_is_twice_psi(lesson):
     def to_come(m0):
-        return lesson.free_energy(m0, 1, np.ones(800), np.zeros(800)) - m0**2 / 2
+        return lesson.free_energy(m0, 1, np.ones(lesson.K), np.zeros(lesson.K)) - m0**2 / 2
 
     curvature = (to_come(1e-3) - 2 * to_come(0) + to_come(-1e-3)) / 1e-6
     assert curvature == pytest.approx(2 * lesson.Psi[0], rel=1e-4)
 
 
 def test_at_the_old_prices_the_cost_falls_and_then_bounces(lesson):
-    G, u, costs = np.ones(800), np.zeros(800), []
+    G, u, costs = np.ones(lesson.K), np.zeros(lesson.K), []
     for _ in range(13):
         m, P = lesson.forward(0, 1, G, u)
         prices = lesson.jumps(m)
-        for k in reversed(range(800)):
+        for k in reversed(range(lesson.K)):
             prices[k] += lesson.step_back(m[k], P[k], G[k], u[k], *prices[k + 1])
         G, u, _ = np.transpose(list(map(lesson.best_spring, m, P, G, u, *prices[1:].T)))
         costs.append(lesson.free_energy(0, 1, G, u))
@@ -141,11 +142,6 @@ def test_the_hidden_hares_boom_before_the_lynx(lesson):
     for decade in (q.t < 1909, q.t > 1909):
         hare_peak, lynx_peak = q.t[decade][q.m[decade].argmax(0)]
         assert 0.5 < lynx_peak - hare_peak < 2.5
-
-
-def test_the_two_variances_of_the_written_question():
-    assert float(solutions_of(find_lesson("13"))["closest_variance"](1, 1)) == pytest.approx(0.34, abs=0.005)
-    assert math.sqrt(2) * math.gamma(3 / 4) / math.gamma(1 / 4) == pytest.approx(0.48, abs=0.005)
 
 
 @pytest.mark.parametrize("build", [explore.sweeps, explore.breaking_point])
@@ -176,6 +172,7 @@ def test_the_bound_peaks_at_under_half_of_the_true_diffusion_until_the_cusps_fad
     count, truth = said("We take {} precise readings, with a true $D = {}$")
     likelihood, bound = numbers_at(shown)[-2:]
     assert count == explore.N_READINGS and likelihood == truth.about(rel=0.15)
+    assert truth == given("[x] Well below {}.")
     assert bound / truth.value < said("the bound at less than {} of it")
     likelihood, bound = numbers_at(shown, sigma=given(r"Raise $\sqrt R$ to {},"))[-2:]
     assert 0.9 < bound / likelihood < 1
@@ -197,3 +194,8 @@ def test_covering_both_valleys_costs_hundreds_of_times_more():
     valley, _, both = (float(ax.get_title("left").split()[-1]) for ax in axes)
     said("the bending is hundreds of times higher")
     assert 200 < both / valley < 1000
+
+
+def test_the_well_is_deeper_than_lesson_elevens(lesson):
+    x = np.linspace(0.1, 0.9, 5)
+    assert lesson.f(x) / (2 * x * (1 - x * x)) == said("dug {} as deep")
