@@ -83,7 +83,7 @@ def at():
     return names_of(find_lesson("14"))
 
 
-def test_the_numbers_of_the_derivation(at):
+def test_the_smallest_case_the_tube_and_the_regression_are_as_derived(at):
     assert 1 + 1 + given("with $R = {}$. For") == said("so its variance is {}.")
     assert float(at.whole.subs(at.best)) == pytest.approx(2.266, abs=1e-3)
     assert float(at.path_cost.subs({at.mu_: 2, at.v_: 0})) == pytest.approx(0.967, abs=1e-3)
@@ -106,7 +106,7 @@ def test_gauss_newton_has_the_right_slopes_and_beats_taking_turns(at):
     assert abs(at.together - at.true_theta).max() < 0.25
 
 
-def test_the_numbers_of_the_experiments(at):
+def test_each_experiment_finds_the_law_that_the_prose_reports(at):
     assert (abs(at.naive - at.true_theta)[1, at.true_theta[1] != 0] > 0.15).all()
     np.testing.assert_array_equal(at.fit.theta != 0, at.true_theta != 0)
     assert np.count_nonzero(at.fit.theta) == said("These are the {} true terms")
@@ -141,3 +141,17 @@ def test_on_the_recorded_noisy_hopf_system_everyone_fails_and_we_warn():
     assert (fits.groupby("method").error.median() > 0.5).all()
     ours = fits.query("method == 'svise'")
     assert ours.warned.mean() > 0.9 and ours.error.median() > AUTHORS["Hopf", "noisy"][1] > 0.5
+
+
+def test_the_price_of_a_term_is_its_odds():
+    price, odds = said("odds of $e^{-{}}$, or about 1 to {}.")
+    assert np.exp(price.value) == odds
+    assert np.sqrt(2 * price.value) == said("A term needs about {} standard errors").about(abs=0.6)
+
+
+def test_the_splines_and_the_pendulum_are_as_described(at):
+    assert np.count_nonzero(at.bumps, axis=1) == said("Any time meets only {} bumps")
+    intervals = at.bumps.shape[1] - 3
+    assert len(at.nodes) / intervals == said("by {} weighted times in each interval")
+    assert -systems.pendulum(np.array([0.0, 1.0]))[1] == said(r"$dy/dt = -\sin x - {}\,y$")
+    assert np.ptp(at.pelts.index) / 10 == said("only {} cycles from")  # of ten years
