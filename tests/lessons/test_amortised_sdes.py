@@ -60,7 +60,7 @@ def test_the_state_the_drift_and_the_forecast_are_near_the_truth(lesson):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [3, 4])
-def test_the_same_from_other_seeds(seed):
+def test_the_fit_is_near_the_truth_from_other_seeds(seed):
     t, x, y = orbit(seed)
     assert_near_the_truth(latent_sde.fit(t[:501], y[:501], 0.05, seed=seed, progress=False), t, x)
 
@@ -72,6 +72,8 @@ def test_the_encoder_and_the_windows_are_as_described(lesson):
     assert len(seen) == said("reads the {} nearest observations")
     np.testing.assert_allclose(seen, series.y[100 - after : 101 + after])
     assert series.window == said("each with {} observations")
+    assert 1 / series.window == said("from every {} of the window")
+    assert (series.window,) * 2 == said(r"\frac{\tau}{{}} \sum_{j=1}^{{}}")
     assert (series.n_windows, series.window * series.dt) == said(r"$N_w = {}$ windows, with $\tau = {}$")
     assert len(lesson.nodes) / (len(lesson.t) - 1) == said("we use {} times in each interval")
     assert len(gauss_hermite(2)[1]) == np.prod(given(r"${} \times {}$ Gauss-Hermite"))
@@ -173,7 +175,8 @@ def test_the_bound_shrinks_the_noise_and_the_filter_restores_it(lesson):
     step, sigma, start, end = said(r"every {} with $\sigma = {}$, and lose the readings from $t = {}$ to {}.")
     lost = lesson.ticks[np.isnan(lesson.glimpses)]
     assert (lesson.ticks[1], lesson.wells.model.sigma, lost[0], lost[-1]) == (step, sigma, start, end)
-    assert lesson.wells.bound.D < D / 2 and pytest.approx(L * L, rel=0.1) == lesson.wells.model.D
+    assert lesson.wells.bound.D < D / 2 and pytest.approx(D, rel=0.1) == lesson.wells.model.D
+    assert pytest.approx(D) == L * L
     held = abs(lesson.wells.m[:, 0] - lesson.particle) < 2 * lesson.wells.s[:, 0]
     assert held.mean() == pytest.approx(0.95, abs=0.02)
 
@@ -185,10 +188,10 @@ def test_the_symmetric_drift_slows_the_rotation(lesson):
     assert lesson.rates.loc["best G"].mean() == pytest.approx(rate, abs=0.07)
 
 
-def test_the_spin_explorer():
+def test_a_q_that_cannot_turn_huddles_and_one_that_can_is_exact():
     explorer = hidden_spin()
     explorer.controls["w"].value = given("and raise $w$ to {}.")
-    assert "variance is 0.16 " in explorer.text
+    assert "variance is 0.16 " in explorer.text and given("[x] Less than {}.") == said("has variance {} and")
     explorer.controls["spin"].value = given("Set both spins to {},")
     variance = given("The prior has variance {} and")
     assert f"variance is {variance:.2f} " in explorer.text and "costs 0.00" in explorer.text
