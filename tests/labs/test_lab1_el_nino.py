@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 from course_lib.assignments import find_assignment
-from tests.support import worked_through
+from tests.support import reader, worked_through
+
+said, given = reader("lab1")
 
 
 @pytest.fixture(scope="module")
@@ -13,18 +16,28 @@ def lab():
 
 
 def test_a_networks_own_intervals_hold_on_the_training_years_alone(lab):
-    assert (lab.dates[lab.n_train].year, lab.dates[lab.n_known].year, len(lab.truth)) == (1980, 1990, 252)
+    years = lab.dates[[lab.n_train, lab.n_known]].year
+    assert tuple(years) == said("since {}, and test it from {} on")
+    assert years[0] - lab.dates[0].year == said("on the first {} years")
+    promise, width = said(r"own {} interval is $m \pm {}\,s$")
+    assert norm.ppf((1 + promise.value) / 2) == width
     assert lab.truth.mean() > lab.y[: lab.n_train].mean() + 0.3
     for m, s in lab.networks.values():
-        inside = abs(lab.y - m) <= 1.645 * s
-        assert inside[: lab.n_train].mean() == pytest.approx(0.9, abs=0.015)
-        assert inside[lab.n_known :].mean() == pytest.approx(0.8, abs=0.02)
+        inside = abs(lab.y - m) <= width.value * s
+        assert inside[: lab.n_train].mean() == promise.about(abs=0.015)
+        assert (
+            inside[lab.n_known :].mean()
+            == said("they hold about {}.").about(abs=0.02)
+            == given("held from about {} to")
+        )
 
 
 def test_calibration_brings_every_forecaster_near_its_promise(lab):
     for name, forecast in (lab.rivals | lab.networks).items():
         held = np.mean(lab.outside(*lab.calibrated(*forecast)) == 0)
-        assert held == pytest.approx(0.88 if name in lab.networks else 0.9, abs=0.02)
+        stated = said("to about {}, close to") if name in lab.networks else said("The promise was {}.")
+        assert held == stated.about(abs=0.02)
+        assert 10 * held == said("about {} months in ten")
 
 
 def test_the_networks_beat_the_calendar_and_not_the_regression(lab):
@@ -34,19 +47,21 @@ def test_the_networks_beat_the_calendar_and_not_the_regression(lab):
         return np.array([error, np.mean(upper - lower), lab.interval_scores(lower, upper).mean()])
 
     usual, regression = (measured(*forecast) for forecast in lab.rivals.values())
-    assert (usual[0], regression[0]) == pytest.approx((1.2, 0.9), abs=0.03)
+    ours, calendar = (error.about(abs=0.03) for error in said("to about {} °C, against {} °C"))
+    assert (usual[0], regression[0]) == (calendar, ours)
     for forecast in lab.networks.values():
         network = measured(*forecast)
-        assert network[0] == pytest.approx(0.9, abs=0.03)
+        assert network[0] == ours
         assert (regression < network).all() and (network < usual).all()
 
 
-def test_the_forecast_meets_its_ceiling_in_1997(lab):
-    in_1997 = lab.dates.year == 1997
-    assert lab.y[: lab.n_train].max() < 3 and lab.y[in_1997].max() > 4
-    assert lab.m[in_1997].max() == pytest.approx(2, abs=0.2)
+def test_the_forecast_meets_its_ceiling_in_the_great_el_nino(lab):
+    year, ceiling, peak = said("So in {} the forecast stops near {} °C, while the sea goes on past {}.")
+    then = lab.dates.year == year.value
+    assert lab.y[: lab.n_train].max() < said("was even {} °C too warm") and lab.y[then].max() > peak
+    assert lab.m[then].max() == ceiling.about(abs=0.2)
     run = np.convolve(lab.missed, np.ones(6), "valid") == 6
-    assert set(lab.dates[lab.n_known :][:-5][run].year) == {1997}
+    assert set(lab.dates[lab.n_known :][:-5][run].year) == {given("the El Niño of {},")}
 
 
 def test_the_interval_keeps_its_promise_on_independent_lopsided_errors(lab):
