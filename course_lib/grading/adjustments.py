@@ -52,7 +52,10 @@ def read_adjustments(record: Record) -> tuple[list[Line], Maxima]:
     lines, maxima = [], defaultdict[str, dict[str, float]](dict)
     for place, cell in rows:
         try:
-            adjustment, score, most = (_marks(cell, name) for name in ("adjustment", "score", "out of"))
+            numbers = {name: number(cell[name]) for name in ("adjustment", "score", "out of")}
+            for name in (name for name in numbers if cell[name] and numbers[name] is None):
+                raise ValueError(f"the {name} {cell[name]!r} is not a number. Write it like 2, -1 or 0.5.")
+            adjustment, score, most = numbers.values()
             week, question = name_of(cell["assignment"], record, projects), key(cell["question"]).upper()
             if adjustment and (score is not None or question):
                 raise ValueError("give an adjustment or a score, not both; and for a question, a score.")
@@ -91,12 +94,6 @@ def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[str, dict[str,
             raise ValueError(f"{place} has more cells than the header. Put a {sheet.delimiter!r} in quotes.")
         if any(sheet.cell(row, name) for name in columns[2:]) and list(map(key, row)) != sheet.columns:
             yield place, {name: sheet.cell(row, name) for name in columns}
-
-
-def _marks(cell: dict[str, str], column: str) -> float | None:
-    if cell[column] and number(cell[column]) is None:
-        raise ValueError(f"the {column} {cell[column]!r} is not a number. Write it like 2, -1 or 0.5.")
-    return number(cell[column])
 
 
 def bind(lines: list[Line], record: Record) -> dict[int, list[Line]]:

@@ -54,8 +54,9 @@ def mark_works(works: list[Work], task: Assignment, record: Record, terms: Condi
                 record.put(key, outcome)
     for work, key in keys.items():
         if key not in causes:
-            marks = Marks.restored(record.get(key))
-            work.marks, work.marked, work.total = key, marks.score, marks.max_score
+            work.marks = key
+            marks = record.marks(work)
+            work.marked, work.total = marks.score, marks.max_score
             lost = [r.verdict.name for r in marks.results if r.verdict.misconception == NOT_FOUND]
             work.missing = [f"Not found: {', '.join(lost)}."] * bool(lost)
             failures = [result.verdict for result in marks.results if result.public_only]

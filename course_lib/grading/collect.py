@@ -11,7 +11,7 @@ from course_lib.grading.files import File, Parts, decoded, files_in
 from course_lib.grading.names import Origin, Student, origins, personal
 from course_lib.grading.record import NAMELESS, SEVERAL, Record, Work
 from course_lib.grading.sheets import plain
-from course_lib.grading.submission import Submission, Unmarkable, Unrelated, read_submissions
+from course_lib.grading.submission import Unmarkable, Unrelated, read_submissions
 
 _PAPERWORK = (".csv", ".tsv", ".xls", ".xlsx", ".md", ".txt", "index.html")
 
@@ -20,6 +20,7 @@ class _Seen(NamedTuple):
     """What is held of a file once it has been read. Its content waits in the record, and takes no memory."""
 
     parts: Parts
+    path: str
     stamp: int
     assignment: str = ""
     digest: str = ""
@@ -28,13 +29,6 @@ class _Seen(NamedTuple):
     unrelated: str = ""
     script: str = ""  # the digest of its text, if it could be imported
     origin: Origin = Origin(Student(""), "")
-
-    @property
-    def path(self) -> str:
-        return "/".join(filter(None, self.parts))
-
-    def holding(self, one: Submission, record: Record) -> "_Seen":
-        return self._replace(assignment=one.assignment, digest=record.keep(one), untouched=one.untouched)
 
 
 def collect(
@@ -66,12 +60,13 @@ def collect(
 
 def _look_at(file: File, record: Record, known: tuple[Assignment, ...]) -> list[_Seen]:
     name = file.parts[-1].lower()
-    seen, cause = _Seen(file.parts, file.stamp), file.fault
+    seen, cause = _Seen(file.parts, "/".join(filter(None, file.parts)), file.stamp), file.fault
     if file.data is not None and (name.endswith((".ipynb", ".py", ".py.txt")) or b'"cells"' in file.data):
         if name.endswith(".py") and len(file.data) <= limits.CODE:
-            seen = seen._replace(script=record.keep(decoded(file.data)[0]))
+            seen = seen._replace(script=record.keep(decoded(file.data).unicode_markup))
         try:
-            return [seen.holding(found, record) for found in read_submissions(name, file.data, known)]
+            found = read_submissions(name, file.data, known)
+            return [seen._replace(assignment=one.assignment, digest=record.keep(one)) for one in found]
         except Unrelated as reason:
             return [seen._replace(unrelated=str(reason))]
         except Unmarkable as reason:
@@ -93,11 +88,11 @@ def _with_modules(files: list[_Seen], record: Record) -> list[_Seen]:
             package = other.parts[len(home) : -1] if other.parts[: len(home)] == home else ()
             name = other.origin.file.removesuffix(".py")
             scripts[name] = scripts["/".join([*package, name])] = other.script
-        found = Submission.restored(record.get(file.digest)).with_modules(
+        found = record.submission(file).with_modules(
             lambda name: {path: record.get(scripts[path]) for path in scripts if path.split("/")[0] == name}
         )
         imported.update(f"{Path(name).name}.py" for name in found.modules)
-        return file.holding(found, record)
+        return file._replace(digest=record.keep(found), untouched=found.untouched)
 
     files = [joined(file) if file.digest else file for file in files]
     return [file for file in files if file.origin.file not in imported] or files
@@ -133,9 +128,7 @@ def _works(files: list[_Seen], usual: list[str], week: str) -> Iterator[Work]:
 def _choose(assignment: str, candidates: list[_Seen]) -> Work:
     """Worked on rather than blank; the last attempt; a notebook rather than its export. Never a guess."""
     left = [file for file in candidates if not file.untouched] or candidates
-    latest: dict[str, int] = defaultdict(int)
-    for file in left:
-        latest[file.origin.series] = max(latest[file.origin.series], file.origin.attempt)
+    latest = dict(sorted((file.origin.series, file.origin.attempt) for file in left))
     left = [file for file in left if file.origin.attempt in (0, latest[file.origin.series])]
     notebooks = {(f.parts[:-1], f.origin.file.removesuffix("ipynb")) for f in left if f.digest}
     left = [f for f in left if not (f.script and (f.parts[:-1], f.origin.file[:-2]) in notebooks)]

@@ -76,7 +76,7 @@ class Gradebook:
                 filled = [self._enter(n, row, column, replace, name in asked) for n, row in claims.items()]
                 self._say(f"{name} goes in the column {title!r}. Cells filled: {sum(filled)}.")
         quoting = csv.QUOTE_ALL if "[total pts" in str(sheet.columns) else csv.QUOTE_MINIMAL  # Blackboard
-        return sheet_bytes(sheet.rows, sheet.encoding, delimiter=sheet.delimiter, quoting=quoting)
+        return sheet.bom + sheet_bytes(sheet.rows, sheet.encoding, delimiter=sheet.delimiter, quoting=quoting)
 
     def _claims(self, rows: list[Row]) -> tuple[dict[int, Row], list[str]]:
         """The row for each line of the sheet, and who did not match. One's own row goes before a group's."""

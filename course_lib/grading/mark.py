@@ -44,10 +44,6 @@ class Marks(NamedTuple):
     results: list[Result]  # one for each exercise, in order
     problems: list[str]  # cells that failed or were skipped
 
-    @classmethod
-    def restored(cls, saved: list[Any]) -> "Marks":
-        return cls(saved[0], [Result(*r)._replace(verdict=Verdict(*r[3])) for r in saved[1]], saved[2])
-
     @property
     def score(self) -> int:
         return sum(result.score for result in self.results)
@@ -81,7 +77,7 @@ def read_file(path: Path, known: tuple[Assignment, ...]) -> list[Submission]:
         home = path.parent.resolve()
         files = [*home.glob(f"{name[:200]}.py"), *sorted(home.glob(f"{name[:200]}/**/*.py"))]
         usable = [f for f in files if f.resolve() == f and f.is_file() and f.stat().st_size <= limits.CODE]
-        return {f.relative_to(home).as_posix()[:-3]: decoded(f.read_bytes())[0] for f in usable}
+        return {f.relative_to(home).as_posix()[:-3]: decoded(f.read_bytes()).unicode_markup for f in usable}
 
     if path.stat().st_size > limits.FILE:
         raise Unmarkable(f"The file is larger than {limits.FILE // limits.MB} MB. Clear its outputs.")

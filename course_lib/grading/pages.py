@@ -9,8 +9,7 @@ import warnings
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import chain
-from pathlib import Path
+from itertools import chain, count
 from typing import Any
 
 import jinja2
@@ -20,7 +19,7 @@ from course_lib.grading.record import Record, digest_of
 from course_lib.grading.rows import Row
 from course_lib.grading.submission import Submission, read_submissions
 
-_LOADER = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+_LOADER = jinja2.PackageLoader("course_lib.grading")
 _TEMPLATES = jinja2.Environment(loader=_LOADER, autoescape=True, trim_blocks=True, lstrip_blocks=True)
 _TEMPLATES.filters |= {"g": "{:g}".format, "mean": statistics.mean, "median": statistics.median}
 _TEMPLATES.filters |= {"counted": Counter, "bin": lambda score, step, most: min(score, most) // step * step}
@@ -87,10 +86,8 @@ def _answer(passage: str, original: str) -> str:
 def _file_name(label: str, taken: set[str]) -> str:
     """Safe on every file system, and unlike any other even where case is ignored."""
     stem = re.sub(r'[\s<>:"/\\|?*()\x00-\x1f]+', "_", label).strip("._")[:50] or "student"
-    name, copy = stem, 1
-    while name.casefold() in taken or re.fullmatch(r"(?i)con|prn|aux|nul|com\d|lpt\d", name):
-        copy += 1
-        name = f"{stem}_{copy}"
+    names = (x for x in chain([stem], (f"{stem}_{n}" for n in count(2))) if x.casefold() not in taken)
+    name = next(x for x in names if not re.fullmatch(r"(?i)con|prn|aux|nul|com\d|lpt\d", x))
     taken.add(name.casefold())
     return f"{name}.html"
 

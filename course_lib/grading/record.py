@@ -11,10 +11,11 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from course_lib.grading.mark import Marks
+from course_lib.checks.verdict import Verdict
+from course_lib.grading.mark import Marks, Result
 from course_lib.grading.names import Student
 from course_lib.grading.sheets import key
-from course_lib.grading.submission import Submission
+from course_lib.grading.submission import Cell, Submission
 
 NAME = "record.sqlite"
 _SET_UP = """PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;
@@ -96,11 +97,13 @@ class Record:
         self.put(digest := prefix + digest_of(value), value)
         return digest
 
-    def submission(self, work: Work) -> Submission:
-        return Submission.restored(self.get(work.digest) or [work.assignment, []])
+    def submission(self, work: Any) -> Submission:  # a Work, or a file that is not yet one
+        assignment, cells, *rest = self.get(work.digest) or [work.assignment, []]
+        return Submission(assignment, [Cell(*cell) for cell in cells], *rest)
 
     def marks(self, work: Work) -> Marks:
-        return Marks.restored(self.get(work.marks) or [work.assignment, [], []])
+        assignment, results, problems = self.get(work.marks) or [work.assignment, [], []]
+        return Marks(assignment, [Result(*r)._replace(verdict=Verdict(*r[3])) for r in results], problems)
 
     def add(self, work: Work) -> Work:
         self.works.append(work)

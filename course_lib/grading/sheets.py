@@ -1,9 +1,7 @@
 """Delimited text as spreadsheets save it, and as they open it."""
 
-import codecs
 import contextlib
 import csv
-import functools
 import io
 import itertools
 import re
@@ -23,6 +21,7 @@ class Sheet:
     columns: list[str]  # its keys
     delimiter: str
     encoding: str
+    bom: bytes  # the byte-order mark, if it had one
 
     def cell(self, row: list[str], column: str) -> str:
         index = self.columns.index(column) if column in self.columns else len(row)
@@ -34,19 +33,18 @@ def read_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{path} is a workbook. Save it as CSV, and give that file.")
-    text, encoding = decoded(data)
-    encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else re.sub("(?<=utf-16).*", "", encoding)
+    text = decoded(data)
+    lines, bom = io.StringIO(text.unicode_markup, newline="").readlines(), data.removesuffix(text.markup)
     for delimiter, padded in itertools.product(",;\t|", (False, True)):
-        reader = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=padded)
-        lines = io.StringIO(text, newline="").readlines()
         try:
-            rows = list(reader(lines))
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=padded))
         except csv.Error as error:
             raise ValueError(f"{path} is not a CSV file, or a quote is not closed ({error}).") from None
         for index, row in enumerate(rows):
             if is_header(list(map(key, row))) and not any(name.startswith(" ") for name in row if not padded):
-                sheet = Sheet(rows, index, list(map(key, row)), delimiter, encoding)
-                return _with_quotes_closed(sheet, path, reader(lines, strict=True))
+                sheet = Sheet(rows, index, list(map(key, row)), delimiter, text.original_encoding, bom)
+                strictly = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
+                return _with_quotes_closed(sheet, path, strictly)
     raise ValueError(f"{path} has no row that names its columns. Expected {expected}.")
 
 

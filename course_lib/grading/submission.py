@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from course_lib.assignments import Assignment
 from course_lib.grading import limits
@@ -52,10 +52,6 @@ class Submission(NamedTuple):
     words: dict[str, str] = {}  # under each written question's letter, the question and all that follows it
     untouched: bool = False  # every answer is still its stub
 
-    @classmethod
-    def restored(cls, saved: list[Any]) -> "Submission":
-        return cls(saved[0], [Cell(*cell) for cell in saved[1]], *saved[2:])
-
     def sources(self) -> list[str]:
         return [*self.modules.values(), *(cell.source for cell in self.cells)]
 
@@ -77,7 +73,7 @@ class Submission(NamedTuple):
 
 def read_submissions(name: str, data: bytes, known: tuple[Assignment, ...]) -> list[Submission]:
     """A notebook or its export as a script, once for each assignment that it answers, the likeliest first."""
-    text = decoded(data)[0]
+    text = decoded(data).unicode_markup
     if not text.strip():
         raise (Unrelated if name.lower().endswith(".py") else Unmarkable)("The file is empty.")
     if text.lstrip().startswith("{") or name.lower().endswith(".ipynb"):

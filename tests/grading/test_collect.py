@@ -158,8 +158,10 @@ def test_nested_zips_are_opened_and_litter_is_left(collected):
     assert (entry.student.name, entry.file, entry.notes) == ("ada", "ada.zip/hw/more.zip/x.ipynb", [])
 
 
-def test_a_name_in_utf8_without_the_flag_is_read_as_utf8(tmp_path):
-    (tmp_path / "in.zip").write_bytes(zipped({"ZoXX/x.ipynb": WORK}).replace(b"ZoXX", "Zoë".encode()))
+@pytest.mark.parametrize("name", ["Zoë".encode(), "Zoë".encode("cp437")])
+def test_a_name_in_a_zip_is_read_without_the_flag_for_utf8(tmp_path, name):
+    blank = "X" * len(name) + "/x.ipynb"
+    (tmp_path / "in.zip").write_bytes(zipped({blank: WORK}).replace(blank.encode(), name + b"/x.ipynb"))
     assert works_in(tmp_path / "in.zip")[0].student.name == "Zoë"
 
 
