@@ -1,5 +1,6 @@
 """ODEs and neural ODEs."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -98,8 +99,6 @@ def torch_demo(t, y):
 
 
 def races():
-    from scipy.integrate import solve_ivp
-
     t, y = spirals.cubic()
     params, batch = neural_ode.init(2), one_batch(t, y)
     yield Race(
@@ -116,11 +115,32 @@ def races():
         target=2,
         agree=lambda ours, theirs: ours <= min(0.01, theirs),
     )
-    yield Race(
-        "Spiral: adaptive solve (ours also looks for pulses)",
-        lambda: ode.solve(cubic, y[0], t),
-        {"solve_ivp": lambda: solve_ivp(cubic, (0, 25), y[0], "DOP853", t, rtol=1e-9, atol=2e-12).y.T},
-    )
+    yield solving("Spiral: adaptive solve", cubic, y[0], t, target=2)
+    yield solving("Forced oscillator: adaptive solve, 500 times", forced, [1.0, 0.0], np.linspace(0, 50, 500))
+    yield solving("The same, written with math.cos", forced_by_math, [1.0, 0.0], np.linspace(0, 50, 500))
+    yield solving("Square wave: adaptive solve, 20 jumps", square_wave, [1.0], np.linspace(0, 50, 500))
+    yield solving("Decay: adaptive solve, 11 times", lambda t, y: -y, [1.0], np.linspace(0, 1, 11))
+
+
+def solving(workload, f, y0, t, target=None):
+    """The peer has our method and tolerances, and does not look for pulses."""
+    from scipy.integrate import solve_ivp
+
+    options = {"method": "DOP853", "t_eval": t, "rtol": 1e-9, "atol": 1e-12 * np.abs(y0).max()}
+    peers = {"solve_ivp": lambda: solve_ivp(f, (t[0], t[-1]), y0, **options).y.T}
+    return Race(workload, lambda: ode.solve(f, y0, t), peers, target)
+
+
+def forced(t, y):
+    return [y[1], -y[0] - 0.1 * y[1] + np.cos(1.3 * t)]
+
+
+def forced_by_math(t, y):
+    return [y[1], -y[0] - 0.1 * y[1] + math.cos(1.3 * t)]
+
+
+def square_wave(t, y):
+    return (t % 5 < 2) - y
 
 
 def cubic(t, y):

@@ -80,10 +80,9 @@ def gradient_by_adjoint(
                 raise Diverged(f"Solved backwards to t = {t[n - 1]:.4g}, y is wrong by {miss.max():.2g}.")
         else:
             y_at = adaptive.interpolant(field, path[n - 1], times)
+        start = flatten((lam + jumps[n], 0 * gradient))
         with np.errstate(all="ignore"):
-            equation = ode.Equation(
-                partial(slope, y_at), flatten((lam + jumps[n], 0 * gradient)), times[::-1]
-            )
+            equation = ode.Equation(partial(slope, y_at), start, times[::-1], ode.reads(field))
             lam, share = unflatten(adaptive.explicit(equation, t[[n, n - 1]])[1], (lam, gradient))
         gradient += share
     return value, unflatten(gradient, params)

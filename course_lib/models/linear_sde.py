@@ -84,27 +84,24 @@ def moments(G: Any, u: Any, L: Any, m0: ArrayLike, P0: ArrayLike, t: ArrayLike) 
         A, c, Q = _transitions(*_coefficients(G, u, L, len(m0)), t - t[0], t)
         return Moments(A @ m0 + c, A @ P0 @ A.mT + Q)
 
-    def coefficients(now: float) -> tuple[Array, Array, Array]:
+    def at(now: float) -> tuple[Any, Any, Any]:
         G_t, u_t, L_t = (part(now) if callable(part) else part for part in (G, u, L))
-        return _coefficients(G_t, u_t, L_t, len(m0))
+        return G_t, u_t, L_t
 
-    # The solver has one tolerance for all entries, so we move to units in which m and P are about 1.
-    G0, u0, D0 = coefficients(t[0])
+    def slopes(now: float, state: Array) -> Array:
+        """The state holds m − m0 in its first row, and P below. The solver checks what comes of the coefficients."""
+        G, u, L = map(np.asarray, at(now))
+        G = G.reshape(P0.shape)
+        GP = G @ state[1:]
+        D = L @ L.T if L.ndim == 2 else L * L * np.eye(len(m0))
+        return np.vstack([u.ravel() - G @ (m0 + state[0]), D - GP - GP.T])
+
+    G0, u0, D0 = _coefficients(*at(t[0]), len(m0))
     spread = np.sqrt(P0.diagonal() + D0.diagonal() * np.ptp(t))
     spread = np.where(spread > 0, spread, spread.max() or np.abs(u0 - G0 @ m0).max() * np.ptp(t) or 1.0)
-    # The solver's state holds m in its first row, and P below.
-    origin = np.vstack([m0 - spread, 0 * P0])
-    units = np.vstack([spread, np.outer(spread, spread)])
-
-    def slopes(now: float, scaled: Array) -> Array:
-        state = origin + units * scaled
-        G, u, D = coefficients(now)
-        GP = G @ state[1:]
-        return np.vstack([u - G @ state[0], D - GP - GP.T]) / units
-
-    scaled = ode.solve(slopes, np.vstack([spread, P0]) / units, t, rtol=ode.RTOL, atol=ode.RTOL / 1000)
-    states = origin + units * scaled
-    return Moments(states[:, 0], states[:, 1:])
+    atol = ode.RTOL * np.vstack([spread, np.outer(spread, spread) / 1000])
+    states = ode.solve(slopes, np.vstack([0 * m0, P0]), t, atol=atol)
+    return Moments(m0 + states[:, 0], states[:, 1:])
 
 
 def discretise(G: ArrayLike, u: ArrayLike, L: ArrayLike, dt: ArrayLike) -> Transition:

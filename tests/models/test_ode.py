@@ -1,12 +1,17 @@
+import bisect
+import functools
+import math
 import re
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import interp1d
 from scipy.linalg import expm
 
-from course_lib.models import ode
+from course_lib.models import adjoint, linear_sde, ode
+from course_lib.models.ode import dop853
 from course_lib.numerics.optimise import Diverged
 
 each_method = pytest.mark.parametrize(
@@ -191,3 +196,151 @@ def test_the_field_may_return_one_array_again_and_again():
 def test_an_overflow_is_not_taken_for_stiffness():
     with pytest.raises(Diverged, match="blows up"):
         ode.solve(lambda t, y: y, 1e290, [0, 100])
+
+
+@functools.cache
+def forests(order):
+    """Every multiset of rooted trees with this many nodes in all. A tree is the forest below its root."""
+    if order == 0:
+        return {()}
+    splits = ((forests(k), forests(order - 1 - k)) for k in range(order))
+    return {tuple(sorted((tree, *rest))) for trees, rests in splits for tree in trees for rest in rests}
+
+
+def butcher(tree):
+    """A tree's elementary weight at each stage, its number of nodes, and its density."""
+    weight, nodes, density = np.ones(16), 1, 1
+    for child in map(butcher, tree):
+        weight, nodes, density = weight * (dop853.A @ child[0]), nodes + child[1], density * child[2]
+    return weight, nodes, density * nodes
+
+
+def test_the_tableau_meets_the_order_conditions():
+    np.testing.assert_allclose(dop853.A.sum(axis=1), dop853.PLACES, atol=1e-14)
+    assert [len(forests(k)) for k in range(8)] == [1, 1, 2, 4, 9, 20, 48, 115]
+    for order in range(1, 9):
+        weights, _, densities = map(np.array, zip(*map(butcher, forests(order - 1))))
+        np.testing.assert_allclose(weights @ dop853.A[dop853.END], 1 / densities, atol=1e-13)
+        assert (abs(weights @ dop853.ERRORS.T).max(axis=0) < 1e-13).tolist() == [order <= 5, order <= 3]
+        if order < 8:
+            expected = np.outer(1 / densities, np.arange(8) == order)
+            np.testing.assert_allclose(weights @ dop853.POWERS.T, expected, atol=1e-11)
+
+
+def by_a_loop(t, a, w):
+    while t > 1:
+        t -= 1
+    return 1 / w if a % 1 <= t < a % 1 + w else 0
+
+
+# Each has an area of 1 at time a, and a width of w. A daily one has that on every day.
+ONCE = {
+    "chain": lambda t, a, w: (a < t < a + w) / w,
+    "where": lambda t, a, w: np.where((t > a) & (t < a + w), 1 / w, 0),
+    "abs": lambda t, a, w: (abs(t - a) < w / 2) / w,
+    "heaviside": lambda t, a, w: (np.heaviside(t - a, 0) - np.heaviside(t - a - w, 0)) / w,
+    "array": lambda t, a, w: np.sum((t > np.array([a, 99])) & (t < np.array([a, 99]) + w)) / w,
+    "half a sine": lambda t, a, w: math.sin((t - a) * math.pi / w) * math.pi / 2 / w if a < t < a + w else 0,
+    "tent": lambda t, a, w: max(0, 1 - abs(t - a) / w) / w,
+    "clip": lambda t, a, w: np.clip(1 - abs(t - a) / w, 0, None) / w,
+    "gaussian": lambda t, a, w: math.exp(-(((t - a) / w) ** 2)) / w / math.pi**0.5,
+    "tanh": lambda t, a, w: (np.tanh(9 * (t - a) / w) - np.tanh(9 * (t - a - w) / w)) / 2 / w,
+    "interp": lambda t, a, w: np.interp(t, [0, a, a + w, a + 2 * w, 9], [0, 0, 1 / w, 0, 0]),
+    "bisect": lambda t, a, w: [0, 1 / w, 0][bisect.bisect([a, a + w], t)],
+    "searchsorted": lambda t, a, w: np.array([0, 1 / w, 0])[np.searchsorted([a, a + w], t)],
+}
+DAILY = {
+    "remainder": lambda t, a, w: (a % 1 < t % 1 < a % 1 + w) / w,
+    "divmod": lambda t, a, w: (divmod(t - a, 1)[1] < w) / w,
+    "floor": lambda t, a, w: (a % 1 < t - math.floor(t) < a % 1 + w) / w,
+    "int": lambda t, a, w: (a % 1 < t - int(t) < a % 1 + w) / w,
+    "round": lambda t, a, w: (abs(t - a - round(t - a)) < w / 2) / w,
+    "loop": by_a_loop,
+}
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
+@pytest.mark.parametrize("name", ONCE | DAILY)
+def test_a_dose_of_seconds_in_a_week_arrives_however_it_is_written(name, seed):
+    rng = np.random.default_rng([seed, *name.encode()])
+    a, w = rng.integers(7) + rng.uniform(0.05, 0.95), 10 ** rng.uniform(0, 2.1) / 86400
+    unit, order = rng.choice([1e-12, 1, 1e6]), rng.choice([1, -1])
+    y = ode.solve(lambda t, y: unit * (ONCE | DAILY)[name](t, a, w), 0, np.arange(8)[::order])
+    assert order * y[-1] / unit == pytest.approx(1 if name in ONCE else 7, rel=1e-6)
+
+
+def dose(t):
+    return 720 * (3.3 < t < 3.3 + 1 / 720)
+
+
+def into_zeros(t, y):
+    slope = np.zeros(len(y))
+    slope -= y
+    slope += dose(t)
+    return slope
+
+
+@pytest.mark.parametrize("method", ["adaptive", "stiff"])
+@pytest.mark.parametrize(
+    ("f", "size"),
+    [(into_zeros, 2), (lambda t, y: np.linalg.solve(-np.eye(2), y) + dose(t), 2), (into_zeros, 120)],
+)
+def test_a_dose_arrives_where_the_state_cannot_be_traced(f, size, method):
+    y = ode.solve(f, np.zeros(size), [0, 7], method, rtol=1e-8)
+    np.testing.assert_allclose(y[1], 720 * np.exp(-3.7) * np.expm1(1 / 720), rtol=1e-6)
+
+
+def test_the_adjoint_and_the_moments_feel_a_dose_of_two_minutes():
+    left = 720 * np.exp(-3.7) * np.expm1(1 / 720)
+    problem = lambda k, t, y: k * dose(t) - y, 0.0, 0.0, [0, 7], lambda path: path[1]
+    assert adjoint.gradient_by_adjoint(*problem)[1] == pytest.approx(left)
+    assert linear_sde.moments(1, dose, 1, 0, 0, [0, 7]).means[1, 0] == pytest.approx(left)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "stiff"])
+def test_a_dose_of_a_second_that_waits_for_the_state(method):
+    y = ode.solve(lambda t, y: [1, 1e5 * (y[0] > 3 and 0.3 < t % 1 < 0.30001)], [0, 0], [0, 7], method)
+    assert y[1, 1] == pytest.approx(4)
+
+
+def test_a_table_of_minutes():
+    table = np.zeros(7 * 1440 + 1)
+    table[4321:4323] = 720
+    assert ode.solve(lambda t, y: table[int(t * 1440)], 0, [0, 7])[1] == pytest.approx(1)
+
+
+def test_what_cannot_be_traced_is_still_searched():
+    table = interp1d([0, 3.3, 3.31, 3.32, 7], [0, 0, 100, 0, 0])
+    cached = functools.cache(lambda t: float(table(t)))
+    for f in (lambda t, y: table(t), lambda t, y: cached(t), lambda t, y: 100 * (3.3 < float(t) < 3.31)):
+        assert ode.solve(f, 0, [0, 7])[1] == pytest.approx(1, rel=1e-5)
+
+
+def test_a_forced_oscillator_takes_few_calls_and_may_keep_what_it_is_handed():
+    times, highest = [], [0.0]
+
+    def f(t, y):
+        times.append(t)
+        highest[0] = max(highest[0], t + 1)
+        return [y[1], 3 * np.cos(2 * t) - y[0]]
+
+    t = np.linspace(0, 20, 500)
+    np.testing.assert_allclose(ode.solve(f, [0, 0], t)[:, 0], np.cos(t) - np.cos(2 * t), atol=1e-7)
+    assert np.array(times, float).max() + 1 == float(highest[0]) == pytest.approx(21)
+    times.clear()
+    ode.solve(lambda t, y: times.append(t) or [y[1], 3 * np.cos(2 * t) - y[0]], [0, 0], t)
+    assert len(times) < 2000
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, KeyError])
+def test_the_field_may_solve_an_equation_of_its_own_or_raise(error):
+    nested = ode.solve(lambda t, y: -np.e * ode.solve(decay, y, [0, 1])[1], 1, np.linspace(0, 1, 40))
+    assert nested[-1] == pytest.approx(np.exp(-1))
+
+    def f(t, y):
+        if 0.5 < t < 0.50001:
+            raise error
+        return -y
+
+    with pytest.raises(error):
+        ode.solve(f, 1, [0, 1])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.ode import adaptive
 from course_lib.models.ode.equation import MAX_STEPS, RTOL, Equation, Field, blown_up, guarded
+from course_lib.models.ode.tracing import reads
 from course_lib.numerics.clock import Clock, subdivide
 from course_lib.numerics.validate import Array, as_array, as_count, as_scalar, as_vector
 
@@ -56,8 +57,9 @@ def solve(
 
     The times may rise or fall; dates count as days since the earliest. "adaptive" (explicit, of order 8) and
     "stiff" (implicit) choose steps whose errors are within atol + rtol |y|, where atol defaults to rtol / 1000
-    of each entry's own size. They notice any pulse in f that lasts over half a gap of t and, if f reads the
-    time, any that lasts over a thousandth of the whole span.
+    of each entry's own size. They land where f switches with time, and notice any other pulse that lasts over
+    half a gap of t or, if f reads the time, over a thousandth of the whole span. To find them, f is also
+    called with stand-ins for t and y, which hold many points at once.
     "euler" and "rk4" take one step between two times, or equal steps no longer than `dt`.
     `max_steps` limits the extra steps. Raises Diverged, naming the time, on a blow-up.
     """
@@ -76,7 +78,7 @@ def solve(
     with np.errstate(all="ignore"):  # an overflow is reported with its time
         if method in FIXED:
             return _fixed(FIXED[method], guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
-        equation = Equation(f, y0, adaptive.search_grid(f, t)[0], rtol, atol)
+        equation = Equation(f, y0, adaptive.search_grid(f, t)[0], reads(f), rtol, atol)
         return ADAPTIVE[method](equation, t, max_steps).reshape(len(t), *y0.shape)
 
 

@@ -1,9 +1,7 @@
-"""Adaptive solving that does not step over a pulse: one that lasts over half a gap of the search grid is seen."""
+"""Adaptive solving that does not step over a pulse: its steps are compared with what `Equation.search` finds."""
 
 import bisect
-import dis
 import functools
-import inspect
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
@@ -13,31 +11,24 @@ import scipy
 
 from course_lib.models.ode import dop853
 from course_lib.models.ode.equation import MAX_STEPS, Equation, Field, blown_up
+from course_lib.models.ode.tracing import reads
 from course_lib.numerics.clock import subdivide
 from course_lib.numerics.validate import Array
 
 
 def search_grid(f: Field, t: Array) -> tuple[Array, np.ndarray]:
     """The times t, with more between them if f reads the time; and where in that grid the times t are."""
+    if t[-1] == t[0] or not reads(f):
+        return t, np.arange(len(t))
     pieces = min(max(50 * (len(t) - 1), 500), 5000)
-    return subdivide(t, abs(t[-1] - t[0]) / pieces if t[-1] != t[0] and _reads(f, 0) else None, pieces)
-
-
-def _reads(f: Any, argument: int) -> bool:
-    """False only for a plain function whose code never mentions this argument."""
-    if isinstance(f, functools.partial):
-        return _reads(f.func, argument + len(f.args))
-    if not inspect.isfunction(f) or f.__code__.co_argcount <= argument:
-        return True
-    named = [op.argval if isinstance(op.argval, tuple) else [op.argval] for op in dis.get_instructions(f)]
-    return any(name in names for names in named for name in (f.__code__.co_varnames[argument], "locals"))
+    return subdivide(t, abs(t[-1] - t[0]) / pieces, pieces)
 
 
 def explicit(equation: Equation, t: Array, max_steps: int = MAX_STEPS) -> Array:
     """The flat states at the times t, read off the interpolants."""
     rising = equation.sign * t
     path = np.tile(equation.y0, (len(t), 1))
-    for curve, y in _stretches(equation, rising, max_steps, everywhere=False):
+    for curve, y in _stretches(equation, rising, max_steps, equation.timed):
         first, last = rising.searchsorted(curve.x[[0, -1]])
         path[first:last] = curve(rising[first:last])
         path[last : rising.searchsorted(curve.x[-1], "right")] = y
@@ -47,7 +38,7 @@ def explicit(equation: Equation, t: Array, max_steps: int = MAX_STEPS) -> Array:
 def interpolant(f: Field, y0: Array, grid: Array) -> Callable[[float], Array]:
     """The solution over this search grid, as a function of one time."""
     with np.errstate(all="ignore"):
-        equation = Equation(f, y0, grid)
+        equation = Equation(f, y0, grid, reads(f))
         curves = [curve for curve, _ in _stretches(equation, equation.grid[[0, -1]], MAX_STEPS, True)]
     starts = [curve.x[0] for curve in curves[1:]]
 
@@ -64,55 +55,69 @@ def _stretches(equation: Equation, t: Array, max_steps: int, everywhere: bool) -
     A long step samples f at a few times only. So each run is compared with f at the probes that it passed, and
     a step that disagrees with one is taken again, only as far as that probe.
     """
-    probes, y0 = equation.probes.tolist(), equation.y0
-    pace = equation.rtol * np.max(abs(equation.slope0) / equation.tolerance(y0, y0))
-    h = max(0.01 * min(equation.span, 1 / pace), equation.shortest_step(t[0]))
-    last = dop853.Step(t[0], y0, h, np.zeros((16, len(y0))))
-    reach = most = min(
-        max(2**17 // len(y0), 8), 512
-    )  # of a run, in probes; and in steps, to bound its memory
+    probes, y0 = equation.probes, equation.y0
+    pace = equation.rtol * (abs(equation.slope0) / equation.tolerance(y0, y0)).max()
+    h = max(0.1 * min(equation.span, 1 / pace), equation.shortest_step(t[0]))
+    last = dop853.Step(float(t[0]), y0, float(h), np.zeros((16, len(y0))))
+    reach = most = max(2**17 // len(y0), 8)  # of a run, in probes; and in steps, to bound its memory
+    missed = np.inf
+    switches = equation.switches(equation.grid, y0)
+    if len(switches) > 5000:  # a fine table, whose entries a step may span
+        switches = switches[:0]
     idle = 0  # steps since the last of the times t
 
     def is_read(start: float, end: float) -> bool:
-        return everywhere or probes[bisect.bisect(probes, start)] < end
+        return everywhere or probes[probes.searchsorted(start, "right")] < end
 
     while last.time < t[-1]:
         if idle >= max_steps:
             raise blown_up(equation.sign * last.time, f"It is stuck after {idle} steps. Try method='stiff'.")
-        stop = equation.probes[min(bisect.bisect(probes, last.time) + reach, len(probes)) - 1]
-        taken = [last, *islice(dop853.steps(equation, last, stop, is_read), min(most, max_steps - idle))]
+        ahead = probes[probes.searchsorted(last.time, "right") :][:reach]
+        stop = min(missed, ahead[-1])
+        stops = [*switches[switches < stop].tolist(), float(stop)]
+        steps = dop853.steps(equation, last, stops, is_read)
+        taken = [last, *islice(steps, min(most, 128, max_steps - idle))]
         curve = dop853.interpolant(taken)
-        missed = _disagreements(equation, curve, np.array([step.y for step in taken]))
+        times = np.concatenate([[last.time], ahead[ahead < taken[-1].time], [taken[-1].time]])
+        missed = _first_disagreement(equation, curve, times, np.array([step.y for step in taken]))
         reach = min(2 * reach, most)
-        if len(missed):
-            taken = [step for step in taken if step.time < missed[0]]
-            reach = bisect.bisect(probes, missed[0]) - bisect.bisect(probes, taken[-1].time)
+        if missed < np.inf:
+            taken = [step for step in taken if step.time < missed]
+            reach = int(ahead.searchsorted(missed) - ahead.searchsorted(taken[-1].time)) + 1
         if taken[1:]:
             last = taken[-1]
-            idle = 0 if np.ptp(t.searchsorted([taken[0].time, last.time], "right")) else idle + len(taken) - 1
-            yield dop853.interpolant(taken) if len(missed) else curve, last.y
+            before, after = t.searchsorted([taken[0].time, last.time], "right")
+            idle = 0 if after > before else idle + len(taken) - 1
+            yield dop853.interpolant(taken) if missed < np.inf else curve, last.y
 
 
-def _disagreements(equation: Equation, curve: Any, states: Array) -> Array:
-    """The probes inside these steps at which the interpolant's slope is not f, by enough to matter."""
-    first, last = equation.probes.searchsorted(curve.x[0], "right"), equation.probes.searchsorted(curve.x[-1])
-    times = equation.probes[first:last]
-    step = curve.x.searchsorted(times, "right") - 1
-    widths = equation.probes[first + 1 : last + 1] - equation.probes[first - 1 : last - 1]
-    widths = np.minimum(widths, np.diff(curve.x)[step])
-    drift = abs(equation.slopes(times, curve(times)) - curve(times, 1)) * widths[:, None]
-    agrees = (drift <= 100 * equation.tolerance(states[step], states[step + 1])).all(axis=1)
-    return times[~agrees & (times > curve.x[step])]
+def _first_disagreement(equation: Equation, curve: Any, times: Array, states: Array) -> float:
+    """The first time inside these steps at which the interpolant's slope is not f, by enough to matter."""
+    times, slopes = equation.search(times, curve)
+    inside = times[1:-1]
+    step = curve.x.searchsorted(inside, "right") - 1
+    widths = np.minimum(times[2:] - times[:-2], (curve.x[1:] - curve.x[:-1])[step])
+    drift = abs(slopes[1:-1] - curve(inside, 1)) * widths[:, None]
+    agrees = drift <= 100 * equation.tolerance(states[:-1], states[1:]).take(step, axis=0)
+    if agrees.all():
+        return np.inf
+    return inside[~agrees.all(axis=1) & (inside > curve.x[step])].min(initial=np.inf)
 
 
 def stiff(equation: Equation, t: Array, max_steps: int = MAX_STEPS) -> Array:
-    """The same by SciPy's Radau. No step crosses a time of the grid, and its stages are under half a step apart."""
+    """The same by SciPy's Radau. Its stages are under half a step apart, and no step crosses a switch or the grid."""
     rising = equation.sign * t
     path = np.tile(equation.y0, (len(t), 1))
     start = functools.partial(scipy.integrate.Radau, equation.f, rtol=equation.rtol, atol=equation.atol)
     solver = start(rising[0], equation.y0, rising[-1])
     idle = 0
-    for stop in equation.grid:
+
+    def stops() -> Iterator[float]:
+        for first in range(0, len(equation.grid), 20):
+            times = equation.grid[first : first + 21]
+            yield from np.union1d(times, equation.switches(times, solver.y))
+
+    for stop in stops():
         while (time := solver.t) < stop:
             solver.t_bound, solver.status, y = stop, "running", solver.y
             solver.step()

@@ -1,10 +1,10 @@
-"""Dormand and Prince's explicit method of order 8, with SciPy's coefficients.
+"""Dormand and Prince's explicit method of order 8.
 
 SciPy's own loop spends several times as long on each stage as a small field takes. Here the state and the
 slopes are the rows of one array, so that the point of each stage is a single product.
 """
 
-import functools
+import bisect
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,8 +13,10 @@ import numpy as np
 import scipy
 
 from course_lib.models.ode.equation import Equation
+from course_lib.models.ode.tableau import ERRORS, PLACES, POWERS, A
 from course_lib.numerics.validate import Array
 
+BACK = 1 - PLACES
 END = 12  # the stage at the step's end. The three after it serve only the interpolant.
 
 
@@ -25,26 +27,8 @@ class Step(NamedTuple):
     slopes: Array  # (16, N): one for each stage
 
 
-@functools.cache
-def _tableau() -> tuple[Array, Array, Array, Array]:
-    """The stages' places, and the weights of the slopes in their points, two errors and the interpolant."""
-    method = scipy.integrate.DOP853
-    A = np.vstack([np.pad(np.vstack([method.A, method.B]), ((0, 0), (0, 4))), method.A_EXTRA])
-    first, last = np.eye(16)[[0, END]]
-    terms = np.vstack([A[END], first - A[END], 2 * A[END] - first - last, method.D])
-    x = np.polynomial.Polynomial([0, 1])
-    factors = [np.pad((x ** (k // 2 + 1) * (1 - x) ** ((k + 1) // 2)).coef, (0, 6 - k)) for k in range(7)]
-    return (
-        np.r_[method.C, 1, method.C_EXTRA],
-        A,
-        np.array([method.E5, method.E3]),
-        np.transpose(factors) @ terms,
-    )
-
-
-def steps(equation: Equation, start: Step, stop: float, is_read: Callable[..., bool]) -> Iterator[Step]:
-    """The steps from `start` to `stop`. Only one whose inside `is_read(from, to)` gets a true interpolant."""
-    places, A, E, _ = _tableau()
+def steps(equation: Equation, start: Step, stops: list[float], is_read: Callable) -> Iterator[Step]:
+    """Steps that land on each stop. Only one whose inside `is_read(from, to)` gets a true interpolant."""
     f = equation.unguarded
     time, y, h, _ = start
     rows = np.zeros((17, len(y)))
@@ -53,18 +37,19 @@ def steps(equation: Equation, start: Step, stop: float, is_read: Callable[..., b
     stages = [(weights[s, : s + 1].dot, rows[: s + 1], k[s]) for s in range(16)]
     rows[0], k[0] = y, equation.f(time, y)
     growth = 10.0
-    while time < stop:
+    while time < stops[-1]:
+        stop = stops[bisect.bisect(stops, time)]
         end = min(time + h, stop)
         np.multiply(A, end - time, out=weights[:, 1:])
-        times = time + (end - time) * places
+        times = end - (end - time) * BACK  # so that rounding cannot carry one past a stop
         for (point, known, slope), when in zip(stages[1:END], times[1:END]):
             slope[...] = f(when, point(known))
         new = weights[END, : END + 1].dot(rows[: END + 1])
         k[END] = equation.f(end, new)
-        errors = E.dot(k[: END + 1]) * ((end - time) / equation.tolerance(y, new))  # of orders 5 and 3
+        errors = ERRORS[:, : END + 1].dot(k[: END + 1]) * ((end - time) / equation.tolerance(y, new))
         (fifth, _), (_, third) = errors.dot(errors.T).tolist()
         error = fifth / math.sqrt((fifth + 0.01 * third) * len(y) + 1e-300)
-        factor = 0.9 * (error + 1e-300) ** -0.125
+        factor = 0.8 * (error + 1e-300) ** -0.125  # with the usual 0.9, up to a third of the steps fail
         if error < 1 and math.isfinite(new.sum()):
             if is_read(time, end):
                 for (point, known, slope), when in zip(stages[END + 1 :], times[END + 1 :]):
@@ -87,7 +72,7 @@ def interpolant(taken: list[Step]) -> Any:
     """A polynomial of degree 7 for each step after the first, which only says where they start."""
     times, y, _, slopes = map(np.array, zip(*taken))
     k = slopes[1:]
-    lengths = np.diff(times)[:, None, None] ** np.arange(-1, 7)[:, None]
-    powers = _tableau()[3] @ (k - k[:, :1]) / lengths  # differences, so that a constant slope is exact
+    lengths = (times[1:] - times[:-1])[:, None, None] ** np.arange(-1, 7)[:, None]
+    powers = POWERS @ (k - k[:, :1]) / lengths  # differences, so that a constant slope is exact
     powers[:, 0], powers[:, 1] = y[:-1], k[:, 0]
-    return scipy.interpolate.PPoly(powers.swapaxes(0, 1)[::-1], times)
+    return scipy.interpolate.PPoly.construct_fast(powers.swapaxes(0, 1)[::-1].copy(), times)

@@ -1,11 +1,12 @@
 """An equation as the adaptive solvers see it: a flat state, a time that rises, and a tolerance for each entry."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from course_lib.models.ode.tracing import sweep
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
 
@@ -15,35 +16,78 @@ Field = Callable[[Any, Any], Any]
 
 
 class Equation:
-    """The solvers look at f at the times of `grid` and midway between them: those are the `probes`."""
+    """The solvers look at f at the times of `grid` and midway between them: those are the `probes`.
 
-    def __init__(self, f: Field, y0: Array, grid: Array, rtol: float = RTOL, atol: ArrayLike | None = None):
+    f is `timed` if it may read the time.
+    """
+
+    def __init__(self, f: Field, y0: Array, grid: Array, timed: bool, rtol: float = RTOL, atol: Any = None):
         self.sign = 1 if grid[-1] >= grid[0] else -1
+        self.given, self.shape, self.timed = f, y0.shape, timed
+        self.traceable = y0.size <= 100  # whether to trace the state, and not the time alone
         checked = guarded(f, y0.shape)
         self.f = checked if self.sign > 0 else lambda time, y: -checked(-time, y)
         self.unguarded = f if self.sign > 0 and y0.ndim == 1 else self.f  # for callers that copy anyway
         self.y0 = y0.ravel()
         self.grid = self.sign * grid
-        self.probes = np.unique(np.concatenate([self.grid, (self.grid[1:] + self.grid[:-1]) / 2]))
+        self.probes = _with_middles(self.grid)
         self.span = self.grid[-1] - self.grid[0]
         self.slope0 = self.f(self.grid[0], self.y0)
         if not np.isfinite(self.slope0).all():
             raise blown_up(grid[0], "f(t, y0) holds NaN or infinity.")
         self.rtol = max(as_positive("rtol", rtol), 2e-14)  # rounding allows no less
-        atol = 1e-3 * self.rtol * self._sizes().reshape(y0.shape) if atol is None else as_array("atol", atol)
-        if atol.shape not in ((), y0.shape) or (atol <= 0).any():
+        if atol is None:
+            self.atol = 1e-3 * self.rtol * self._sizes()
+        elif (atol := as_array("atol", atol)).shape in ((), y0.shape) and (atol > 0).all():
+            self.atol = np.full(y0.shape, atol).ravel()
+        else:
             raise ValueError(f"atol must be one positive number, or one for each entry of y0, {y0.shape}.")
-        self.atol = np.broadcast_to(atol, y0.shape).ravel()
 
     def tolerance(self, before: Array, after: Array) -> Array:
         return self.atol + self.rtol * np.maximum(abs(before), abs(after))
 
-    def slopes(self, times: Array, states: Array) -> Array:
+    def switches(self, times: Array, y: Array) -> Array:
+        """Both sides of each place among these times at which f switches, while the state is held at y."""
+        return self._closed_in(times, lambda at: self._trace(at, y, False)[1])
+
+    def search(self, times: Array, path: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """These times, with more at and between the places where f switches; and f along the path there."""
+        slopes, branches = self._sweep(times, path)
+        if len(found := self._closed_in(times, lambda at: self._sweep(at, path)[1], branches)):
+            times = np.union1d(times, _with_middles(found))
+            slopes = self._sweep(times, path)[0]
+        return times, self._slopes(times, path(times)) if slopes is None else slopes
+
+    def _closed_in(self, times: Array, branches_at: Callable[[Array], Array], branches: Any = None) -> Array:
+        """Cut up each gap over which the branch changes, again and again, until its ends are neighbours."""
+        rows = times[None]
+        while self.timed:
+            branches = (branches_at(rows.ravel()) if branches is None else branches).reshape(rows.shape)
+            if not (changes := abs(branches[:, 1:] - branches[:, :-1]) > 0).any():
+                break
+            left, right = (ends[changes][: 9 + 2**16 // len(self.y0)] for ends in (rows[:, :-1], rows[:, 1:]))
+            if (right - left <= np.spacing(np.maximum(abs(left), 1e-4 * self.span))).all():
+                return np.union1d(left, right)
+            rows, branches = np.linspace(left, right, 9 + 500 // len(left), axis=1), None
+        return times[:0]
+
+    def _sweep(self, times: Array, path: Callable[[Array], Array]) -> tuple[Any, Any]:
+        if self.traceable and (self.timed or len(times) > 50):
+            slopes, branches = self._trace(times, path(times), True)
+            if branches is not None:
+                return None if slopes is None else self.sign * slopes, branches
+            self.traceable = False
+        return self._trace(times, path(times[:1]), False) if self.timed else (None, None)
+
+    def _trace(self, times: Array, states: Array, whole: bool) -> tuple[Any, Any]:
+        return sweep(self.given, self.sign * times, states.reshape(-1, *self.shape), whole)
+
+    def _slopes(self, times: Array, states: Array) -> Array:
         """f at each time and row of `states`, which it may overwrite."""
         return np.fromiter(map(self.unguarded, times, states), (float, self.y0.shape), len(times))
 
     def shortest_step(self, time: float) -> float:
-        return 10 * np.spacing(max(abs(time), 1e-20 * self.span))
+        return 10 * math.ulp(max(abs(time), 1e-20 * self.span))
 
     def across_a_jump(self, time: float, y: Array) -> tuple[float, Array, Array]:
         """No step meets the tolerance. If f merely jumps here, the time, state and slope a tiny Euler step on."""
@@ -61,18 +105,25 @@ class Equation:
         if (abs(self.slope0[y0 == 0]) * self.span >= 1).all():
             return np.where(y0 == 0, 1.0, sizes)
         speed, fastest = np.zeros((2, len(y0)))
-        for times in np.array_split(self.probes, 1 + len(self.probes) * len(y0) // 2**20):  # to save memory
-            speeds = np.nan_to_num(abs(self.slopes(times, np.tile(y0, (len(times), 1)))), posinf=0)
+        reach = 2**20 // len(y0) + 1  # to save memory
+        for first in range(0, len(self.probes), reach):
+            times = self.probes[first : first + reach + 1]
+            times, slopes = self.search(times, lambda at: np.tile(y0, (len(at), 1)))
+            speeds = np.nan_to_num(abs(slopes), posinf=0)
             fastest = np.where(speeds.max(axis=0) > speed, times[speeds.argmax(axis=0)], fastest)
             speed = np.maximum(speed, speeds.max(axis=0))
         moves = speed * self.span
         # So small a slope may be only rounding, which does not recur when y0 moves a little.
         suspect = (y0 == 0) & (moves > 0) & (moves < 1e-8 * max(moves.max(), sizes.max()))
         for time in np.unique(fastest[suspect]):
-            again = self.slopes(np.full(40, time), np.outer(1 + 1e-9 * np.arange(40) ** 0.5, y0))
+            again = self._slopes(np.full(40, time), np.outer(1 + 1e-9 * np.arange(40) ** 0.5, y0))
             moves[suspect & (fastest == time) & ~(np.ptp(again, axis=0) <= 1e-3 * speed)] = 0
         sizes = np.where(y0 == 0, np.minimum(moves, 1), sizes)
         return np.where(sizes > 0, sizes, sizes[sizes > 0].min(initial=1))
+
+
+def _with_middles(times: Array) -> Array:
+    return np.union1d(times, (times[1:] + times[:-1]) / 2)
 
 
 def guarded(f: Field, shape: tuple[int, ...]) -> Field:
