@@ -16,8 +16,9 @@ from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import as_array, as_count
 from course_lib.symbolic.printer import Printer, at, is_finite
 from course_lib.symbolic.system import PRIVATE, System, base_of, indices_of, schedule, substituted
-from course_lib.symbolic.typeset import SLOPE, is_slope
+from course_lib.symbolic.typeset import SLOPE
 
+Terms = dict[sp.Expr, list[sp.Expr]]  # for each left side, what adds up to it
 SCOPE = {"np": np, "scipy": scipy, "at": at, "sigmoid": scipy.special.expit}  # all that the code needs
 RESERVED = {*SCOPE, *keyword.kwlist, "numpy", "abs", "len", "range", "reversed"}
 
@@ -39,10 +40,13 @@ class Program:
         self.system = system
         self.backward = backward
         self.parameters = [u for u in backward if u in system.given]
-        self.terms = {left: [right] for left, right in system.equations.values()}
-        for u, (left, shares) in backward.items():
-            shares = [substituted(share, {}) for share in shares]
-            self.terms[left] = shares if u in system.given else list(map(self._prepared, shares))
+        self.terms: Terms = {}
+        self.passes = [
+            self._add_pass({left: [right] for left, right in system.equations.values()}),
+            self._add_pass(
+                {left: [substituted(s, {}) for s in shares] for left, shares in backward.values()}
+            ),
+        ]
         self.shapes: dict[Any, list[Any]] = {
             u: [axis[0].upper if axis else None for axis in axes] for u, axes in system.given.items()
         }
@@ -58,21 +62,34 @@ class Program:
         self._names: dict[Any, str] = {}
         self._checked: Any = None
 
-    def _prepared(self, share: sp.Expr) -> sp.Expr:
-        """A costly local derivative becomes an array, which is computed before any loop."""
-        factors = sp.Mul.make_args(share.function if isinstance(share, sp.Sum) else share)
-        slope = next(filter(is_slope, factors), sp.S.One)
-        own = [i for index in indices_of(slope) for i in index.atoms(sp.Idx) if i.lower == 1]
-        local = sp.Mul(*[f for f in factors if f != slope and _running(f) <= set(own) and is_finite(f)])
-        is_costly = local.has(sp.Function) or len(local.atoms(sp.Add, sp.Mul)) > 2
-        if not (is_costly and 0 < len(set(own)) == len(own) == len(slope.indices)):
-            return share
-        entry = sp.IndexedBase(f"local{PRIVATE}{1 + sum(PRIVATE in base_of(v).name for v in self.terms)}")[
-            tuple(own)
-        ]
-        self.terms[entry] = [local]
-        rest = sp.Mul(entry, *[f for f in factors if f not in sp.Mul.make_args(local)])
-        return sp.Sum(rest, *share.limits) if isinstance(share, sp.Sum) else rest
+    def _add_pass(self, terms: Terms) -> list[sp.Expr]:
+        """Its left sides, with those of the arrays that spare its loops some work."""
+        start = len(self.terms)
+        self.terms |= terms
+        for lefts, direction in self._scheduled(list(terms)):
+            for left in lefts if direction else []:
+                hoist = functools.partial(self._hoisted, left, list(map(base_of, lefts)))
+                self.terms[left] = [
+                    term.replace(lambda e: e.is_Add or e.is_Mul, hoist) for term in terms[left]
+                ]
+        return list(self.terms)[start:]
+
+    def _hoisted(self, left: sp.Expr, loop: list[Any], whole: sp.Expr) -> sp.Expr:
+        """The terms or factors that need not wait for the loop become one array, if they are costly."""
+        running = {i for part in whole.args if part.has(*loop) for i in _running(part) if i.lower == 1}
+        ready = [p for p in whole.args if not p.has(*loop) and _running(p) <= running and is_finite(p)]
+        value = whole.func(*ready)
+        own = sorted(_running(value), key=lambda i: (i != left.indices[0], i.name))  # time first
+        if not (own and (value.has(sp.Function, sp.Sum) or len(value.atoms(sp.Add, sp.Mul)) > 2)):
+            return whole
+        kind = ("drive" if whole.is_Add else "local") + PRIVATE
+        entry = sp.IndexedBase(f"{kind}{1 + sum(kind in base_of(v).name for v in self.terms)}")[tuple(own)]
+        self.terms[entry] = [value]
+        return whole.func(entry, *[part for part in whole.args if part not in ready])
+
+    def _scheduled(self, lefts: list[sp.Expr]) -> list[tuple[list[sp.Expr], int]]:
+        equations = {base_of(left): (left, sp.Tuple(*self.terms[left])) for left in lefts}
+        return [([equations[u][0] for u in arrays], direction) for arrays, direction in schedule(equations)]
 
     @functools.cached_property
     def code(self) -> Code:
@@ -121,10 +138,10 @@ class Program:
 
     def _text(self, result: str) -> Code:
         header = f"def cost_and_gradient({', '.join(map(self._name, self.arguments))}):"
-        lefts, n = list(self.terms), len(self.system.equations)
-        lines = ["# Forwards. Row 0 is entry 1, and at(u, row) is 0 outside u.", *self._sweep(lefts[:n])]
-        lines += ["# Backwards", *self._sweep(lefts[n : len(lefts) - len(self.parameters)])]
-        lines += [self._statement(self.backward[u][0], False) for u in self.parameters]
+        lines = ["# Forwards. Row 0 is entry 1, and at(u, row) is 0 outside u.", *self._sweep(self.passes[0])]
+        gradient = [self.backward[u][0] for u in self.parameters]
+        lines += ["# Backwards", *self._sweep([left for left in self.passes[1] if left not in gradient])]
+        lines += [self._statement(left, False) for left in gradient]
         used = set(re.findall(r"\w+", " ".join(lines)))
         sizes = [
             f"{self._name(n)} = " + (f"{self._name(u)}.shape[{axis}]" if axis else f"len({self._name(u)})")
@@ -135,15 +152,13 @@ class Program:
 
     def _sweep(self, lefts: list[sp.Expr]) -> Iterator[str]:
         """Only the arrays that feed one another through time need a loop."""
-        equations = {base_of(left): (left, sp.Tuple(*self.terms[left])) for left in lefts}
-        for arrays, direction in schedule(equations):
+        for group, direction in self._scheduled(lefts):
             if direction:
-                time = equations[arrays[0]][0].indices[0]
+                time = group[0].indices[0]
                 steps = f"range({Printer(self._name, {}).tensor(time.upper).code[1:-1]})"
-                yield from (f"{self._name(u)} = {self._zeros(u)}" for u in arrays)
+                yield from (f"{self._name(left.base)} = {self._zeros(left.base)}" for left in group)
                 yield f"for {self._name(time)} in {steps if direction > 0 else f'reversed({steps})'}:"
-            for u in arrays:
-                yield "    " * abs(direction) + self._statement(equations[u][0], direction != 0)
+            yield from ("    " * abs(direction) + self._statement(left, direction != 0) for left in group)
 
     def _statement(self, left: sp.Expr, in_loop: bool) -> str:
         own = indices_of(left)

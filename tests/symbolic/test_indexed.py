@@ -192,6 +192,14 @@ OTHERS = {
     "a sum that shadows j": cell(sp.tanh(p[t, j] * sp.Sum(h[t - 1, j] * c[j], j) + p[t, j])),
     "nested sums": cell(sp.tanh(p[t, j] + sp.Sum(sp.sin(sp.Sum(d[j, k] * h[t - 1, j], j)) * d[k, j], k))),
     "relu": cell(sp.Max(p[t, j], 0)),
+    "a pole outside a sum's range": cell(sp.tanh(p[t, j] + sp.Sum(h[t - 1, k] / (k - 1), (k, 2, k.upper)))),
+    "a learned leak": cell(sigmoid(c[j] * alpha) * h[t - 1, j] + sp.exp(-alpha) * sp.tanh(p[t, j])),
+    "a gate inside a sum": cell(
+        sp.tanh(sp.Sum(sp.sin(d[j, k]) * sp.cos(g[t - 1, k]) * (h[t - 1, k] + sp.sin(g[t + 1, j])), k))
+    ),
+    "a drive inside a short sum": cell(
+        sp.tanh(p[t, j] + sp.Sum(sp.sin(h[t - s, j] + sp.exp(g[t - s, j])), (s, 1, T - 3)))
+    ),
     "neighbours": cell(sp.tanh(p[t, j] + h[t - 1, j + 1])),
     "an index as a number": cell(sp.tanh(p[t, j]) / t),
     "the last step only": [*plain, output, sp.Eq(C, sp.Sum((y_hat[T, i] - y[i]) ** 2 * sp.Sum(u[t], t), i))],
@@ -219,7 +227,10 @@ def test_the_code_matches_complex_steps(name):
     assert_right(OTHERS[name])
 
 
-@pytest.mark.parametrize("name", ["to the last step but three", "ratios of neighbours", "sums of constants"])
+@pytest.mark.parametrize(
+    "name",
+    ["to the last step but three", "a drive inside a short sum", "ratios of neighbours", "sums of constants"],
+)
 @pytest.mark.parametrize("steps", [1, 2])
 def test_a_sum_may_be_empty(name, steps):
     assert_right(OTHERS[name], sizes=SIZES | {"T": steps})
@@ -229,6 +240,7 @@ def test_the_code_reads_like_the_lessons_and_runs_on_its_own():
     code = derive([*plain, *ending], [a, b, c, d, e]).code
     assert len(code.splitlines()) <= 26
     assert "dC_dh[t] = dC_dy_hat[t] @ b + at(dC_dp, t + 1) @ d\n" in code
+    assert "drive_1 = c + x @ e.T\n" in code and "p[t] = drive_1[t] + d @ at(h, t - 1)\n" in code
     assert "dC_db = dC_dy_hat.T @ h\n" in code
     exec(f"import numpy as np\nfrom course_lib.symbolic import at\n{code}", scope := {})
     params, (x_, y_) = rnn.init(2, 3, 2), np.random.default_rng(0).normal(size=(2, 9, 2))
