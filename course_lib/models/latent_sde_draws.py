@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from course_lib.numerics import tape
-from course_lib.numerics.jit import kernel
+from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.validate import Array
 
 AT_SLOT = (1 / 6, 4 / 6, 1 / 6)  # the heights of the three bumps that reach a slot
@@ -25,32 +25,23 @@ def draw(coef: Any, log_D: Any, dt: float, rng: Generator) -> list[Any]:
     `coef` has shape (windows, strips + 3, 2d): the coefficients of m, and then those of log s.
     """
     windows, size, width = coef.shape
-    values, slopes = _bumps(rng.random((windows, size - 3)), dt)
+    u = rng.random((windows, size - 3))
     eps = rng.normal(size=(windows, size - 3, width // 2))
     D = np.exp(np.full(width // 2, tape.value(log_D)))
-    x, g, m, s, kept = _forward(tape.value(coef), D, values, slopes, eps)
-    return tape.record_several((x, g, m, s), (coef, log_D), partial(_backward, values, slopes, s, kept))
+    x, g, m, s, kept = _forward(tape.value(coef), D, u, dt, eps)
+    return tape.record_several((x, g, m, s), (coef, log_D), partial(_backward, u, dt, s, kept))
 
 
-@kernel
-def _bumps(u: Array, dt: float) -> tuple[Array, Array]:
+@inlined
+def _bumps(u: float, dt: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The heights and slopes of the four bumps that reach a time, a fraction u of the way along its strip."""
-    values = np.empty((*u.shape, 4))
-    slopes = np.empty((*u.shape, 4))
-    for w in range(u.shape[0]):
-        for k in range(u.shape[1]):
-            for outer, inner, v, dv_dt in ((3, 1, u[w, k], 1 / dt), (0, 2, 1 - u[w, k], -1 / dt)):  # mirrored
-                values[w, k, outer] = v * v * v / 6
-                values[w, k, inner] = 2 / 3 + v * v * (v / 2 - 1)
-                slopes[w, k, outer] = v * v / 2 * dv_dt
-                slopes[w, k, inner] = v * (1.5 * v - 2) * dv_dt
-    return values, slopes
+    v = 1 - u
+    values = v * v * v / 6, 2 / 3 + u * u * (u / 2 - 1), 2 / 3 + v * v * (v / 2 - 1), u * u * u / 6
+    return values, (-v * v / 2 / dt, u * (1.5 * u - 2) / dt, v * (2 - 1.5 * v) / dt, u * u / 2 / dt)
 
 
 @kernel
-def _forward(
-    coef: Array, D: Array, values: Array, slopes: Array, eps: Array
-) -> tuple[Array, Array, Array, Array, Array]:
+def _forward(coef: Array, D: Array, u: Array, dt: float, eps: Array) -> tuple[Array, ...]:
     """x, g, m, s, and the three terms that the way back needs."""
     windows, strips, d = eps.shape
     x, g = np.empty(eps.shape), np.empty(eps.shape)
@@ -59,12 +50,13 @@ def _forward(
     for w in range(windows):
         for j in range(d):
             for k in range(strips):
+                values, slopes = _bumps(u[w, k], dt)
                 mean = dm_dt = log_s = dlog_s_dt = 0.0
                 for i in range(4):
-                    mean += values[w, k, i] * coef[w, k + i, j]
-                    dm_dt += slopes[w, k, i] * coef[w, k + i, j]
-                    log_s += values[w, k, i] * coef[w, k + i, d + j]
-                    dlog_s_dt += slopes[w, k, i] * coef[w, k + i, d + j]
+                    mean += values[i] * coef[w, k + i, j]
+                    dm_dt += slopes[i] * coef[w, k + i, j]
+                    log_s += values[i] * coef[w, k + i, d + j]
+                    dlog_s_dt += slopes[i] * coef[w, k + i, d + j]
                 std = math.exp(log_s)
                 spread = std * eps[w, k, j]
                 growth = dlog_s_dt * spread  # ε ds/dt
@@ -84,7 +76,7 @@ def _forward(
 
 @kernel
 def _backward(
-    values: Array, slopes: Array, s: Array, kept: Array, dx: Array, dg: Array, dm: Array, ds: Array
+    u: Array, dt: float, s: Array, kept: Array, dx: Array, dg: Array, dm: Array, ds: Array
 ) -> tuple[Array, Array]:
     """From dC/dx, dC/dg, dC/dm and dC/ds to the shares of the coefficients and of log D."""
     windows, strips, d = dx.shape
@@ -93,13 +85,14 @@ def _backward(
     for w in range(windows):
         for j in range(d):
             for k in range(strips):
+                values, slopes = _bumps(u[w, k], dt)
                 spread, growth, pull = kept[w, k, j, 0], kept[w, k, j, 1], kept[w, k, j, 2]
                 by_x, by_g = dx[w, k, j], dg[w, k, j]
                 by_log_s = by_x * spread + by_g * (growth + pull)
                 dlog_D[j] -= by_g * pull
                 for i in range(4):
-                    dcoef[w, k + i, j] += values[w, k, i] * by_x + slopes[w, k, i] * by_g
-                    dcoef[w, k + i, d + j] += values[w, k, i] * by_log_s + slopes[w, k, i] * by_g * spread
+                    dcoef[w, k + i, j] += values[i] * by_x + slopes[i] * by_g
+                    dcoef[w, k + i, d + j] += values[i] * by_log_s + slopes[i] * by_g * spread
             for k in range(strips + 1):
                 for i in range(3):
                     dcoef[w, k + i, j] += AT_SLOT[i] * dm[w, k, j]

@@ -7,21 +7,21 @@ import numpy as np
 
 from course_lib.numerics.validate import Array
 
+NUMBER = float, int, np.number
+
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same structure, with `function` applied to each array. A list of numbers is one array."""
-    if not isinstance(tree, (dict, tuple, list)) or (isinstance(tree, list) and _only_numbers(tree)):
-        return function(tree)
+    if isinstance(tree, tuple) or (isinstance(tree, list) and not _only_numbers(tree)):
+        branches = [function(b) if type(b) is np.ndarray else map_leaves(function, b) for b in tree]
+        return tree._make(branches) if hasattr(tree, "_make") else type(tree)(branches)
     if isinstance(tree, dict):
         return {key: map_leaves(function, branch) for key, branch in tree.items()}
-    branches = [map_leaves(function, branch) for branch in tree]
-    return tree._make(branches) if hasattr(tree, "_make") else type(tree)(branches)
+    return function(tree)
 
 
 def _only_numbers(tree: Any) -> bool:
-    return (
-        all(map(_only_numbers, tree)) if isinstance(tree, list) else isinstance(tree, (float, int, np.number))
-    )
+    return all(map(_only_numbers, tree)) if isinstance(tree, list) else isinstance(tree, NUMBER)
 
 
 def flatten(tree: Any) -> Array:

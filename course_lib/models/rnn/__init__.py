@@ -80,11 +80,10 @@ def backward(params: Params, x: ArrayLike, dC_dy_hat: ArrayLike, h0: ArrayLike |
     """The gradient, and dC/dh_t at every step, of any cost whose dC/dŷ on this one sequence is given."""
     params, u, y_hat = _one_sequence(params, x, h0)
     dC_dy_hat = as_targets(dC_dy_hat, len(y_hat), len(params.a), "dC_dy_hat")
-    at_y = dC_dy_hat.reshape(y_hat.shape)
-    dC_dp = sweep_back(params.b, params.d, u[1:], at_y, 0 * params.c[None])
     dC_dh = dC_dy_hat @ params.b
-    dC_dh[:-1] += dC_dp[1:] @ params.d
-    return Backward(unstacked(*backward_pass(params, u, at_y)), dC_dh)
+    sweep_back(params.d, u[1:], dC_dp := dC_dh[:, None].copy(), 0 * params.c[None])
+    dC_dh[:-1] += dC_dp[1:, 0] @ params.d
+    return Backward(unstacked(*backward_pass(params, u, dC_dy_hat[:, None])), dC_dh)
 
 
 def _one_sequence(params: Params, x: ArrayLike, h0: ArrayLike | None) -> tuple[Params, Array, Array]:

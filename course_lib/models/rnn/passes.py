@@ -49,9 +49,7 @@ def as_params(params: Any) -> Params:
 
 def forward_pass(params: Params, x: Array, h0: Array | float = 0.0) -> tuple[Array, Array]:
     """The T + 1 rows u, which hold h_0 to h_T, and ŷ."""
-    h = np.empty((x.shape[1], len(params.c)))
-    h[...] = h0
-    return _sweep_forward(*params, np.ascontiguousarray(x), h)
+    return _sweep_forward(*params, np.ascontiguousarray(x), np.full((x.shape[1], len(params.c)), h0))
 
 
 def backward_pass(params: Params, u: Array, dC_dy_hat: Array) -> tuple[Array, Array]:
@@ -65,16 +63,10 @@ def backward_pass(params: Params, u: Array, dC_dy_hat: Array) -> tuple[Array, Ar
     length = 1 + STRETCH // future.size
     to_p: Any = 0.0
     for start in reversed(range(0, T, length)):
-        dC_dp = sweep_back(params.b, params.d, u[start + 1 :], dC_dy_hat[start : start + length], future)
+        dC_dp = dC_dy_hat[start : start + length].reshape(-1, N_y).dot(params.b)  # the share of the child ŷ_t
+        sweep_back(params.d, u[start + 1 :], dC_dp.reshape(-1, *future.shape), future)
         to_p += dC_dp.T.dot(rows[start * S : start * S + len(dC_dp)])
     return dC_dy_hat.reshape(-1, N_y).T.dot(rows[S:]), to_p
-
-
-def sweep_back(b: Array, d: Array, h: Array, dC_dy_hat: Array, future: Array) -> Array:
-    """dC/dp, a row for each step of each sequence. `future` is what p_(t+1) sends to h_t, and is updated."""
-    dC_dp = dC_dy_hat.reshape(-1, len(b)).dot(b)  # so far, only the share of the child ŷ_t
-    _sweep_back(d, h, dC_dp.reshape(-1, *future.shape), future)
-    return dC_dp
 
 
 def unstacked(to_y: Array, to_p: Array) -> Params:
@@ -89,7 +81,7 @@ def _sweep_forward(
 ) -> tuple[Array, Array]:
     T, S, N_x = x.shape
     N = len(c)
-    w_T = _stacked(d, e, c)
+    w_T = np.vstack((d.T, e.T, c[None]))
     u = np.empty((T + 1, S, N + N_x + 1))
     entries = h.reshape(S * N)
     large = S > FEW or S * w_T.size > SMALL
@@ -105,12 +97,13 @@ def _sweep_forward(
         else:
             _multiply(u, t, w_T, h)
         tanh_inplace(entries)
-    y_hat = u[1:].reshape(T * S, -1) @ _stacked(b, np.zeros((len(a), N_x)), a)
+    y_hat = u[1:].reshape(T * S, -1) @ np.vstack((b.T, np.zeros((N_x, len(a))), a[None]))
     return u, y_hat.reshape(T, S, -1)
 
 
 @kernel
-def _sweep_back(d: Array, h: Array, dC_dp: Array, future: Array) -> None:
+def sweep_back(d: Array, h: Array, dC_dp: Array, future: Array) -> None:
+    """Turn ŷ's share of dC/dh into dC/dp. `future` is what p_(t+1) sends to h_t, and is updated too."""
     T, S, N = dC_dp.shape
     large = S > FEW or S * d.size > SMALL
     for t in range(T - 1, -1, -1):
@@ -121,18 +114,6 @@ def _sweep_back(d: Array, h: Array, dC_dp: Array, future: Array) -> None:
             np.dot(dC_dp[t], d, future)
         else:
             _multiply(dC_dp, t, d, future)
-
-
-@kernel
-def _stacked(d: Array, e: Array, c: Array) -> Array:
-    """[d e c], transposed."""
-    N = d.shape[1]
-    w_T = np.empty((N + e.shape[1] + 1, len(c)))
-    for j in range(len(c)):
-        for k in range(len(w_T) - 1):
-            w_T[k, j] = d[j, k] if k < N else e[j, k - N]
-        w_T[-1, j] = c[j]
-    return w_T
 
 
 @inlined
