@@ -104,7 +104,7 @@ class Equation:
         y0, sizes = self.y0, abs(self.y0)
         if (abs(self.slope0[y0 == 0]) * self.span >= 1).all():
             return np.where(y0 == 0, 1.0, sizes)
-        speed, fastest = np.zeros((2, len(y0)))
+        moves, speed, fastest = np.zeros((3, len(y0)))
         reach = 2**20 // len(y0) + 1  # to save memory
         for first in range(0, len(self.probes), reach):
             times = self.probes[first : first + reach + 1]
@@ -112,7 +112,7 @@ class Equation:
             speeds = np.nan_to_num(abs(slopes), posinf=0)
             fastest = np.where(speeds.max(axis=0) > speed, times[speeds.argmax(axis=0)], fastest)
             speed = np.maximum(speed, speeds.max(axis=0))
-        moves = speed * self.span
+            moves += np.trapezoid(speeds, times, axis=0)
         # So small a slope may be only rounding, which does not recur when y0 moves a little.
         suspect = (y0 == 0) & (moves > 0) & (moves < 1e-8 * max(moves.max(), sizes.max()))
         for time in np.unique(fastest[suspect]):
