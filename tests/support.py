@@ -101,6 +101,9 @@ def numbers_at(explorer, **values):
     """Move the controls, and read the numbers in the caption."""
     for name, value in values.items():
         explorer.controls[name].value = value
+        assert explorer.controls[name].value == pytest.approx(value), (
+            f"the control {name} cannot reach {value}"
+        )
     assert explorer.error is None
     return [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", explorer.text)]
 

@@ -4,6 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
+from scipy.signal import find_peaks
 from scipy.stats import norm
 
 from course_lib.numerics.trees import flatten
@@ -103,6 +104,10 @@ def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
     assert scores.stated["state", "linear"] / scores.actual["state", "linear"] < said("less than {} as wide")
     assert names["fits"]["linear"][0].check.message
     draws = given("with {} draws each")
+    readings, fewest, most = given("with {} readings, which is {} or {} a cycle")
+    x = names["states"][:, 0]
+    period = np.median(np.diff(names["t"][find_peaks(x, prominence=1)[0]]))
+    assert fewest <= readings * period / np.ptp(names["t"]) <= most
 
     def first_trials(method, holds):
         """The least noise, and the most readings, at which the count of right fits is such."""

@@ -94,7 +94,8 @@ def test_the_exact_posterior_misses_the_trough_too_and_is_wider_than_q(lab):
 
 def test_ten_times_the_hares_obey_the_same_law(lab):
     z, theta = lab.draws[6:8], lab.draws[:6]
-    more = given("the true $U$ is {} times ours")
+    share, more = given("only a {} of the hares, so that the true $U$ is {} times ours")
+    assert share * more == 1 and len(theta) == said("write down {} rates")
     up, down = given("Multiply `room` and `plenty` by {}, and divide `gain` by {}.")
     scaled = lab.pelt_field(z + np.log([[more], [1]]), theta + np.log([1, up, 1, up, 1 / down, 1])[:, None])
     assert scaled == pytest.approx(lab.pelt_field(z, theta))

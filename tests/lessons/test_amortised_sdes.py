@@ -121,11 +121,14 @@ def test_fewer_windows_scatter_more(series):
     params, rng = latent_sde.init(series), np.random.default_rng(0)
 
     def scatter(n):
-        return np.std([amortised_cost(params, series, rng.integers(50, size=n), rng) for _ in range(500)])
+        return np.std(
+            [amortised_cost(params, series, rng.integers(series.n_windows, size=n), rng) for _ in range(500)]
+        )
 
     few, many = given("A step draws {} window, and not {}.")
     assert scatter(few) / scatter(many) == said("[x] They scatter {} times").about(rel=0.15)
-    assert scatter(4) / scatter(4 * given("{} times the windows halves")) == pytest.approx(2, abs=0.3)
+    more = given("{} times the windows halves")
+    assert np.sqrt(more) == 2 == pytest.approx(scatter(4) / scatter(4 * more), abs=0.3)
 
 
 def test_with_equal_work_the_amortised_drift_is_soon_ahead(lesson):

@@ -149,3 +149,10 @@ def test_the_band_holds_the_autocorrelations_of_plain_noise():
     noises = np.random.default_rng(0).normal(size=(100, 900))
     found = np.array([arma.sample_autocorrelation(x, 30)[1:] for x in noises])
     assert np.mean(abs(found) < width.value / np.sqrt(900)) == share.about(abs=0.015)
+
+
+def test_the_sliders_reach_the_roots_that_the_prose_asks_for():
+    controls = explore.roots().controls
+    assert (controls["ar_size"].max, controls["ma_size"].max) == said(
+        "Move the AR size to {}, and the MA size to {}."
+    )

@@ -10,7 +10,7 @@ from course_lib.explore import brownian_motion as explore
 from course_lib.models import fokker_planck, sde
 from course_lib.numerics.optimise import Diverged
 from course_lib.syllabus import find_lesson
-from tests.support import drawn_in, names_of, reader
+from tests.support import drawn_in, ends_of, names_of, reader
 
 said, given = reader("11")
 
@@ -37,7 +37,8 @@ def test_the_measured_orders_are_the_stated_ones(lesson):
     errors = [*lesson.strong.values(), *lesson.weak.values()]
     orders = [-np.polyfit(np.log(lesson.counts), np.log(error), 1)[0] for error in errors]
     accuracy, steps = given("{} times the accuracy costs a {} times the steps")
-    assert orders == pytest.approx([np.log(accuracy) / np.log(steps), milstein, weak, weak], abs=0.15)
+    assert accuracy**2 == steps
+    assert orders == pytest.approx([0.5, milstein, weak, weak], abs=0.15)
 
 
 def test_the_balls_of_the_opening_picture():
@@ -80,6 +81,7 @@ def test_quadratic_variation_has_mean_t_and_variance_2_t_dt():
 
 def test_slopes_grow_tenfold_when_time_is_stretched_a_hundredfold():
     zoom, (time, height) = explore.zoom(), given("Stretch time by {} and height by only {},")
+    assert ends_of(zoom.controls["magnification"])[1] == said("by 10, 100 and {}.")
     slopes = [caption_numbers(zoom, magnification=factor)["of"] for factor in (1, time)]
     assert slopes[1] / slopes[0] == pytest.approx(time / height, rel=0.15)
 
@@ -88,8 +90,9 @@ def test_noise_sinks_the_median_of_a_price_but_not_its_mean():
     paths = explore.paths()
     low, high = given(r"raise $\sigma$ from {} to {}.")
     mu, still = given(r"The explorer has $\mu = {}$, so its median stands still at $\sigma = {}$")
-    mean = given("The mean stays near $e^{{}} = {}$")[1]
-    assert np.exp(mu) == pytest.approx(mean, abs=0.005)
+    power, mean = given("The mean stays near $e^{{}} = {}$")
+    assert (low, high) == pytest.approx(ends_of(paths.controls["sigma"]))
+    assert power == mu and np.exp(mu) == pytest.approx(mean, abs=0.005)
     assert mu == still**2 / 2 and still == said(r"beyond $\sigma = {}$ most paths")
     for sigma in (low, still, high):
         shown = caption_numbers(paths, equation="geometric Brownian", sigma=sigma)

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
@@ -104,6 +105,8 @@ def test_size_can_be_forecast_and_direction_cannot(lesson):
     calm = log_std[dates.year == 2019].mean()
     assert log_std[(dates.year == spring) & (dates.month == 3)].mean() > calm + 0.2
     assert log_std[dates.year == later].mean() > calm + 0.2
+    shown = pd.Series(log_std, dates)["2019":"2023"]
+    assert shown[: str(later - 1)].resample("ME").mean().idxmax().year == spring
 
 
 def test_the_first_decision_to_differ_follows_the_change(lesson):
@@ -153,7 +156,7 @@ def test_fewer_units_and_more_days_both_help():
 
 
 def test_the_forecasters_bands_hold_the_held_out_months(lesson):
-    assert lesson.forecaster.converged
+    assert lesson.forecaster.converged and len(lesson.forecaster.networks) == said("averages {} networks")
     assert 0.9 < np.mean(abs(lesson.ahead.residuals(lesson.sea)[lesson.later]) < 2) < 0.99
 
 
@@ -177,3 +180,10 @@ def test_days_are_turned_into_years():
     days, years = said("units {} days, which is {} years")
     assert days.value / year == years
     assert given("but {} days is a century") / year == pytest.approx(100, rel=0.02)
+
+
+def test_the_softmax_survives_outputs_that_overflow():
+    large, small = given(r"$\exp({})$ overflows, and $\exp({})$ rounds to zero")
+    with np.errstate(over="ignore"):
+        assert (np.exp(large), np.exp(small)) == (np.inf, 0)
+    assert np.exp(costs.log_softmax([[large, large], [small, small]])) == pytest.approx(0.5)

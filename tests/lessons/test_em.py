@@ -123,7 +123,7 @@ def test_em_against_gradient_ascent():
     level = given(r"At $\eta \times T = {}$ gradient ascent ends with the same slope")
     faster, factor, wild = given("At {} it is about {} as fast, and at {} it bounces")
     assert_allclose([pace(ascent(level)) / em, pace(ascent(faster)) / em], [1, factor], rtol=0.1)
-    assert top - max(ascent(wild)[60:]) > 1
+    assert top - max(ascent(wild)[60:]) > 1 and wild == explore.climb().controls["rate"].max
     rounds = given("a {} rounds leave EM far")
     assert top - kalman.em(bottom_right(), NILE, learn=("Q", "R"), max_iter=rounds).logliks[-1] > 5
     assert kalman.em(LEVEL._replace(R=0), NILE, learn=("Q", "R")).model.R == 0
@@ -136,7 +136,9 @@ def test_two_fits_differ_only_by_a_change_of_basis(lesson):
     assert lesson.truth.B.T.shape == said("with {} states and {} sensors")
     assert np.abs(first.model.A - second.model.A).max() > 0.2
     for fit in lesson.fits:
-        assert_allclose(np.sort(np.linalg.eigvals(fit.model.A)), 0.95 * np.exp([-0.5j, 0.5j]), atol=0.02)
+        assert_allclose(
+            np.sort(np.linalg.eigvals(fit.model.A)), np.sort(np.linalg.eigvals(lesson.truth.A)), atol=0.02
+        )
     assert_allclose(*lesson.undone, atol=0.05)
     states = lesson.runs[0].states
     assert np.std(lesson.undone[0] - states) < 0.3 * np.std(states)

@@ -112,3 +112,17 @@ def test_the_shares_of_a_shared_weight_add():
     assert (uses * share, uses) == said("[x] {} The weight has a {} children")
     assert share == said("[ ] {}, the mean") and uses == said("nothing divides by {}.")
     assert (share, uses) == said("${}^{{}}$, by the chain rule")
+
+
+def test_twice_the_ladder_doubles_the_sweep_and_quadruples_the_nudging(lesson):
+    _, nudging, sweep, _ = np.divide(lesson.count_operations(41), lesson.count_operations(21))
+    assert (sweep, nudging) == (
+        said("[x] about {} as much"),
+        said("[ ] about {} times as much. That is nudging"),
+    )
+
+
+def test_a_shared_weight_has_a_child_at_each_use(lesson):
+    assert (len(lesson.shared.children[lesson.d]),) * 2 == said(
+        "a node with {} children, so its derivative has {} terms"
+    )

@@ -64,13 +64,12 @@ def test_the_slopes_of_the_counts():
     def price(N_h, T):
         return np.array(list(forward_mode.prices(1, N_h, 1, T).values()), dtype=float)
 
-    np.testing.assert_allclose(
-        np.log2(price(64, 50) / price(32, 50))[:, 0], given("slopes close to {} and {}."), atol=0.1
-    )
+    T, (units, factor) = given("network ($T = {}$)"), said("At {} units RTRL does about {} times")
+    slopes = np.log2(price(units.value, T) / price(units.value // 2, T))[:, 0]
+    np.testing.assert_allclose(slopes, given("slopes close to {} and {}."), atol=0.1)
     np.testing.assert_allclose(np.log2(price(2000, 50) / price(1000, 50)), [[2, 2], [4, 3]], atol=0.05)
     np.testing.assert_allclose(np.log10(price(8, 10_000) / price(8, 1000)), [[1, 1], [1, 0]], atol=0.01)
-    units, factor = said("At {} units RTRL does about {} times")
-    by_bptt, by_rtrl = price(units.value, 50)[:, 0]
+    by_bptt, by_rtrl = price(units.value, T)[:, 0]
     assert by_rtrl / by_bptt == factor.about(abs=50)
     assert np.diff(price(8, 64)[:, 1]) > 0 > np.diff(price(8, 100)[:, 1])
 
@@ -112,7 +111,7 @@ def test_the_powers_and_gates_that_the_prose_works_out():
 
 def test_radius_and_saturation_set_the_factor():
     explorer = explore.gradient_flow()
-    for radius in (0.5, 1.0, 1.5):
+    for radius in (0.5, given(r"Only $\rho \approx {}$ keeps it level"), 1.5):
         assert numbers_at(explorer, radius=radius)[0] == pytest.approx(radius, rel=0.03)
     radius, scale = given(r"Set $\rho = {}$, and raise the input scale from 0 to {}.")
     factor, slope_of_tanh = numbers_at(explorer, radius=radius, scale=scale)

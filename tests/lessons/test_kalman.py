@@ -11,7 +11,7 @@ from course_lib.explore import kalman as explore
 from course_lib.models import arma, kalman
 from course_lib.syllabus import find_lesson
 from tests import support
-from tests.support import drawn_in, names_of, reader
+from tests.support import drawn_in, ends_of, names_of, reader
 
 said, given = reader("07")
 
@@ -79,6 +79,7 @@ def test_the_smoother_bridges_the_outage_and_a_wild_fix_shows_in_its_innovation(
     ).about(abs=0.015)
     assert lesson.surprises[12] > said("at that step it exceeded {}.")
     assert lesson.glitchy[12, 1] - lesson.fixes[12, 1] == said("be out by {} metres")
+    assert len(lesson.boat) == said("learns all {} parameters")
     assert len(lesson.boat.A) == said("the boat's has {} entries")
     assert len(lesson.boat.B) == said("should average {} here")
     assert_allclose(lesson.fooled.covs, filtered.covs[:25])
@@ -102,7 +103,9 @@ def test_the_ratio_slider_refits_the_nile():
     before = given("the dry years begin in {},") - 1 - 1871
     assert filtered[before] > 1100 > 1010 > smoothed[before]
     explorer = explore.level()
-    explorer.controls["ratio"].value = best.Q / best.R
+    ratio = explorer.controls["ratio"]
+    assert ends_of(ratio) == pytest.approx(given("Try the ratios {}, {} and"))
+    ratio.value = best.Q / best.R
     assert f"R = {best.R:.5g}" in explorer.text
 
 

@@ -11,7 +11,7 @@ from tests.support import names_of, reader
 
 said, given = reader("10")
 
-TRAINING, HELD_OUT = spirals.noisy(500), spirals.noisy(200, seed=1)
+HELD_OUT = spirals.noisy(200, seed=1)
 PAST, FUTURE = np.linspace(0, 1, 21), np.linspace(1.05, 2, 20)
 
 
@@ -54,8 +54,9 @@ def test_it_beats_the_noise_and_extrapolates_better_than_an_rnn(lesson):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1])
 def test_it_beats_the_noise_and_an_rnn_from_another_seed(seed):
-    by_rnn = gap_rnn.fit(TRAINING.t, TRAINING.y, seed=seed).forecast(HELD_OUT.t, HELD_OUT.y, FUTURE)
-    assert_it_beats_the_noise_and_an_rnn(latent_ode.fit(TRAINING.t, TRAINING.y, seed=seed), by_rnn)
+    t, y, *_ = spirals.noisy(given("each of our {} series"))
+    by_rnn = gap_rnn.fit(t, y, seed=seed).forecast(HELD_OUT.t, HELD_OUT.y, FUTURE)
+    assert_it_beats_the_noise_and_an_rnn(latent_ode.fit(t, y, seed=seed), by_rnn)
 
 
 def test_the_encoders_paths_are_nearer_the_truth_than_the_observations(lesson):
@@ -66,7 +67,7 @@ def test_the_encoders_paths_are_nearer_the_truth_than_the_observations(lesson):
 
 def test_the_encoders_fan_widens_with_fewer_points_but_not_enough(lesson):
     def width_and_miss(count):
-        points = np.linspace(0, 20, 2 * count + 1)[1::2].astype(int)
+        points = np.linspace(0, HELD_OUT.t.shape[1], 2 * count + 1)[1::2].astype(int)
         paths = lesson.linear.sample(HELD_OUT.t[:, points], HELD_OUT.y[:, points], PAST, 20, refine=False)
         return rms(paths.std(0)), rms(paths.mean(0) - HELD_OUT.truth(PAST))
 
@@ -85,7 +86,7 @@ def test_refining_by_hand_agrees_and_cures_the_encoder(lesson):
 
 
 def test_the_fan_takes_series_of_ones_own():
-    t, y = TRAINING.t[:3], TRAINING.y[:3, :, 0]
+    t, y = HELD_OUT.t[:3], HELD_OUT.y[:3, :, 0]
     with quietly():
         explorer = explore.fan(latent_ode.fit(t, y, steps=2, progress=False), t, y)
     assert explorer.error is None

@@ -169,3 +169,9 @@ def test_the_sizes_that_the_prose_works_out():
     assert 2**doublings.value == steps.about(rel=0.05)
     readings, size = said(r"For a {}, $\Sigma$ alone would fill {} GB")
     assert readings.value**2 * np.dtype(float).itemsize / 1e9 == size
+
+
+def test_the_clouds_sliders_reach_what_the_question_asks():
+    controls = explore.cloud().controls
+    reach = controls["sigma"].min, controls["sigma"].max, controls["time"].max
+    assert reach == said(r"Raise $\sigma$ from {} to {}, and run the time on to {}.")

@@ -60,8 +60,9 @@ def test_the_tape_and_the_library_agree(lesson):
 
 
 def test_the_adjoint_is_the_limit_of_bptt(lesson):
-    end = 1 / (1 + 19 * np.exp(-5))
-    assert lesson.integral[0] == pytest.approx(5 * end * (1 - end), rel=1e-6)
+    T = given("with $C = y({})$. Then")
+    end = 1 / (1 + 19 * np.exp(-T))
+    assert lesson.integral[0] == pytest.approx(T * end * (1 - end), rel=1e-6)
     assert lesson.euler_bptt(10_000)[2] == pytest.approx(lesson.integral[0], rel=1e-3)
     assert lesson.lam.argmax() == 0
     gaps = np.array(list(lesson.gaps.values()))

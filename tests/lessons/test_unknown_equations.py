@@ -1,8 +1,11 @@
 """The claims and numbers of lesson 14."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import brentq
 
 from course_lib import data
 from course_lib.data import systems
@@ -146,7 +149,10 @@ def test_on_the_recorded_noisy_hopf_system_everyone_fails_and_we_warn():
 def test_the_price_of_a_term_is_its_odds():
     price, odds = said("odds of $e^{-{}}$, or about 1 to {}.")
     assert np.exp(price.value) == odds
-    assert np.sqrt(2 * price.value) == said("A term needs about {} standard errors").about(abs=0.6)
+    # With its prior's precision at rest, a term of z standard errors gains (z² − 1 − log z²) / 2.
+    z = brentq(lambda z: (z * z - 1 - np.log(z * z)) / 2 - price.value, 1, 10)
+    assert z == said("A term needs about {} standard errors")
+    assert inspect.signature(svise.train).parameters["price"].default == price
 
 
 def test_the_splines_and_the_pendulum_are_as_described(at):

@@ -48,8 +48,9 @@ def test_every_error_halves_in_two_dimensions():
 
 def compared(R, n=None):
     model, (t, y) = explore.WELL._replace(R=R), double_well.readings(n or given("we glimpse it {} times"))
-    q = final(vgpa.sweeps(model, t, y, 0.01, 0, order=5, guess="prior"))
-    exact, late = grid_smoother.smooth(model, t, y, np.linspace(-3.5, 3.5, 141), 0.01, 0), q.t >= 0.5
+    dt, order = given(r"steps of $\Delta t = {}$"), given("over the same {} points")
+    q = final(vgpa.sweeps(model, t, y, dt, 0, order=order, guess="prior"))
+    exact, late = grid_smoother.smooth(model, t, y, np.linspace(-3.5, 3.5, 141), dt, 0), q.t >= 0.5
     error = np.sqrt(np.mean((q.m[late, 0] - exact.mean[late]) ** 2))
     return q, exact, error, np.median(q.std[late, 0] / exact.std[late])
 
@@ -78,14 +79,14 @@ def test_with_four_noisy_readings_the_ridge_is_a_local_minimum():
     q, exact, _, _ = compared(R, n)
     assert q.converged and abs(q.m).max() < 0.2
     assert exact.density[400, 70] < 0.15 * exact.density[400].max()
-    chain = pose(explore.WELL._replace(R=R), *double_well.readings(n), 0).cut(0.01)
-    G = np.full((800, 1, 1), 7.0)
+    chain = pose(explore.WELL._replace(R=R), *double_well.readings(n), 0).cut(q.t[1])
+    G = np.full_like(q.G, 7.0)
     in_a_valley = forward(chain._replace(rule=gauss_hermite(1)), G, -G[:, 0], -np.ones(1), np.eye(1) / 10)
     assert in_a_valley.cost < q.cost - 5
 
 
 def test_the_first_sweep_is_timid_and_four_do_most_of_the_work(lesson):
-    states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, 0.01, 0, guess="prior"))
+    states = list(vgpa.sweeps(lesson.model, lesson.t_obs, lesson.y, lesson.dt, 0, guess="prior"))
     assert abs(states[1].m).max() < 0.6
     assert states[given("after {} sweeps there is little")].cost - states[-1].cost < 0.3
 
