@@ -190,6 +190,8 @@ def races():
     yield smoother_race(100_000, 0.1, target=2)
     yield worst_of(30, em_race)
     yield from fit_races()
+    yield hmm_race(100, 2)
+    yield hmm_race(100, 4)
     yield hmm_race(10_000, 4)
     yield hmm_race(2000, 30)
 

@@ -52,6 +52,24 @@ def test_faint_states_and_forbidden_moves_lose_nothing(seed, contrast, rare):
     assert_allclose(got.smoothed, [np.bincount(states, softmax(logs)) for states in paths.T], 1e-9, 1e-27)
 
 
+@pytest.mark.parametrize("K", [4, 5, hmm.FEW, hmm.FEW + 1])
+def test_many_states_equal_the_recursions_in_logarithms(K):
+    rng = np.random.default_rng(K)
+    model = hmm.Model(rng.dirichlet(np.ones(K)), rng.dirichlet(np.ones(K), K) * np.tri(K))
+    model = model._replace(transition=model.transition / model.transition.sum(axis=1, keepdims=True))
+    evidence = rng.normal(size=(30, K)) * rng.choice([1, 500], (30, 1))
+    with np.errstate(divide="ignore"):
+        moves = np.log(model.transition)
+    alpha, lam = [np.log(model.initial) + evidence[0]], [np.zeros(K)]
+    for t in range(1, 30):
+        alpha.append(logsumexp(alpha[-1][:, None] + moves, axis=0) + evidence[t])
+        lam.insert(0, logsumexp(moves + evidence[-t] + lam[0], axis=1))
+    got = hmm.forward_backward(model, evidence)
+    assert got.loglik == pytest.approx(logsumexp(alpha[-1]), abs=1e-9)
+    assert_allclose(got.filtered, softmax(alpha, axis=1), atol=1e-10)
+    assert_allclose(got.smoothed, softmax(np.add(alpha, lam), axis=1), atol=1e-10)
+
+
 def test_a_long_series_does_not_underflow():
     evidence = np.random.default_rng(0).normal(-50, 5, (20_000, 2))
     got = hmm.forward_backward(hmm.Model([0.5, 0.5], np.full((2, 2), 0.5)), evidence)
@@ -67,6 +85,9 @@ def test_a_long_series_does_not_underflow():
         (STUCK, [[0, np.nan]], "partly NaN"),
         (STUCK, [[0, np.inf]], "^log_evidence must be finite"),
         (STUCK, [[0, 0, 0]], "^log_evidence must have shape"),
+        (STUCK._replace(initial=[1, np.nan]), [[0, 0]], "^initial must be finite"),
+        (STUCK._replace(transition=np.eye(3)), [[0, 0]], "^transition must be a matrix"),
+        (STUCK, np.zeros((0, 2)), "^log_evidence is empty"),
         (STUCK._replace(initial=[2, -1]), [[0, 0]], "^initial"),
         (STUCK._replace(transition=[[0.9, 0.3], [0.1, 0.7]]), [[0, 0]], "row of transition"),
     ],
