@@ -57,52 +57,45 @@ def squares(roots: Array) -> Array:
 
 @kernel
 def triangularise(root: Array, floors: Array, out: Array) -> None:
-    """Reflect the columns of `root`, which is destroyed, into a lower triangular root of the same covariance.
+    """Rotate the columns of `root`, which is destroyed, into a lower triangular root of the same covariance.
 
-    out[i, i] is the standard deviation of variable i given those before it. Where that is at most
-    floors[i], column i is zero. Variables that have no floor need not end in a triangle, only in a square.
+    out[i, i] is the standard deviation of variable i given those before it. Where that is at most floors[i],
+    if there is one, column i is zero. Givens's rotations, from the right, spare the zeros that lags and seasons
+    leave in `root`: with those the work is O(n²), and not O(n³).
     """
-    height = len(out)
-    width = root.shape[1]
-    used = 0  # a singular noise leaves columns of zeros at the end
-    while width > 0 and used == 0:
-        for i in range(height):
-            used += root[i, width - 1] != 0
-        width -= used == 0
+    height, width = np.uint64(len(root)), np.uint64(root.shape[1])  # unsigned indices are the quicker
+    one = np.uint64(1)
     for i in range(height):
-        if i == len(floors) and width == height - i:
-            for j in range(i, height):
-                for k in range(width):
-                    out[j, i + k] = root[j, k]
-            return
-        # Reflecting onto the largest entry keeps small columns accurate beside huge ones.
-        pivot = 0
-        largest = variance = 0.0
-        for k in range(width):
-            entry = root[i, k] * root[i, k]
-            variance += entry
-            if entry > largest:
-                pivot = k
-                largest = entry
-        std = math.sqrt(variance)
-        if std <= UNDERFLOW + (floors[i] if i < len(floors) else 0.0):
-            for j in range(i, height):
-                out[j, i] = 0.0
-            continue
+        variance = std = 0.0
+        emptied = width - one
+        for back in range(width):
+            k = width - one - back
+            entry = root[i, k]
+            if abs(entry) <= UNDERFLOW:
+                continue
+            if variance == 0:  # the first column only moves
+                emptied = k
+                variance = entry * entry
+                std = abs(entry)
+                for j in range(i + one, height):
+                    out[j, i] = root[j, k] if entry > 0 else -root[j, k]
+                    root[j, k] = 0.0
+                continue
+            variance += entry * entry
+            before, std = std, math.sqrt(variance)
+            cos, sin = before * (1 / std), entry * (1 / std)
+            for j in range(i + one, height):
+                kept, other = out[j, i], root[j, k]
+                if kept != 0 or other != 0:
+                    out[j, i] = cos * kept + sin * other
+                    root[j, k] = cos * other - sin * kept
         out[i, i] = std
-        sign = math.copysign(1.0, root[i, pivot])
-        root[i, pivot] += sign * std  # row i is now the normal of Householder's mirror
-        scale = 1 / (std * abs(root[i, pivot]))
-        for j in range(i + 1, height):
-            along = 0.0
-            for k in range(width):
-                along += root[j, k] * root[i, k]
-            along *= scale
-            for k in range(width):
-                root[j, k] -= along * root[i, k]
-            out[j, i] = -sign * root[j, pivot]
-            root[j, pivot] = root[j, width - 1]
-        width -= 1
+        if std <= (
+            floors[i] if i < len(floors) else 0.0
+        ):  # no shock is spent on this variable, so the column goes back
+            for j in range(i, height):
+                root[j, emptied] += out[j, i] if std > 0 else 0.0
+                out[j, i] = 0.0
 
 
 @inlined

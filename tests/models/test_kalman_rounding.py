@@ -50,6 +50,23 @@ def test_an_exact_sensor_that_damps_rounding_is_never_refused():
     assert_allclose(kalman.filter(model, x).means, states, atol=1e-10)
 
 
+def test_rounding_that_has_settled_is_judged_again_when_the_readings_grow():
+    model = moving_average([1, 0.5])
+    states, x = kalman.simulate(model, 3000)
+    assert_allclose(kalman.filter(model, x).means, states, atol=1e-12)
+    x[2000:] *= 1e13  # their last digit is now a thousandth of a shock
+    with pytest.raises(ValueError, match=r"ill-conditioned from x\[200"):
+        kalman.filter(model, x)
+
+
+def test_a_contradiction_is_found_long_after_the_filter_has_settled():
+    twins = kalman.Model(0.5, [[1], [2]], 1, 0, 0, 1)
+    x = kalman.simulate(twins, 1000).x
+    x[900] = 0.1, 0.21
+    with pytest.raises(ValueError, match=r"x\[900, 1\] is impossible"):
+        kalman.filter(twins, x)
+
+
 @pytest.mark.filterwarnings("ignore:Not converged")
 def test_noise_below_the_last_digit_is_refused_unless_the_misses_are_real():
     model = kalman.Model(0.5, [[1], [0.7]], 1, 1e-40, 0, 1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.model import Model, Roots, as_roots
+from course_lib.models.kalman.model import Model, Roots, as_roots, root_of
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.small_matrices import copy, regress, roots_of, squares
@@ -47,9 +47,23 @@ class Problem:
     series: list[Array]
     learn: set[str]
     diagonal: set[str]
+    last: tuple[Model, bool, Filtered] | None = None  # a search starts where EM's last pass ended
 
     def filtered(self, model: Model, smoothing: bool = False) -> Filtered:
-        return Filtered(as_roots(model, *map(len, self.series)), self.series, smoothing)
+        if not (self.last and self.last[0] is model and self.last[1] == smoothing):
+            self.last = (
+                model,
+                smoothing,
+                Filtered(as_roots(model, *map(len, self.series)), self.series, smoothing),
+            )
+        return self.last[2]
+
+    @cached_property
+    def spans(self) -> dict[str, Array]:
+        """For each covariance that matters, columns that span the directions in which the guess has variance."""
+        names = [noise for weight, noise in NOISE_OF.items() if self.learn & {weight, noise}]
+        roots = {name: root_of(name, getattr(self.guess, name)) for name in names}
+        return {name: root[:, root.any(axis=0)] for name, root in roots.items()}
 
     @cached_property
     def roughness(self) -> Array:

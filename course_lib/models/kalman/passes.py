@@ -10,7 +10,7 @@ import numpy as np
 
 from course_lib.models.kalman import step
 from course_lib.models.kalman.model import Beliefs, Roots
-from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.jit import kernel
 from course_lib.numerics.small_matrices import multiply, squares, triangularise
 from course_lib.numerics.validate import Array
 
@@ -45,7 +45,7 @@ def forward(roots: Roots, x: Array, smoothing: bool, gains: bool = False) -> Tra
     verdict, t, sensor = _forward((*stacks, roots.m0, roots.root_P0, c), x, arrays)
     if verdict != step.SOUND:
         raise ValueError(step.FAULTS[verdict].format(t=t, sensor=sensor))
-    return Trail(*arrays, float(log_densities.sum()), u.size - int(np.count_nonzero(np.isnan(u))))
+    return Trail(*arrays, float(np.add.reduce(log_densities)), u.size - int(np.count_nonzero(np.isnan(u))))
 
 
 def beliefs(roots: Roots, x: Array, smoothing: bool) -> Beliefs:
@@ -66,7 +66,7 @@ def backward(trail: Trail, lags: bool) -> tuple[Array, Array, Array]:
     return backward_path(*trail[:5], np.empty((0, n))), covs, lagged[1:]
 
 
-@inlined
+@kernel
 def _replace(old: Array, new: Array, corner: int) -> bool:
     """Copy into `old` the root at new[corner:, corner:], and say whether it has stopped changing."""
     settled = True
@@ -90,20 +90,22 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
     exact = False  # whether R is singular, in which case the last column of its root is zero
     for blur in root_R:
         exact |= d > 0 and not blur[:, -1].any()
-    left, right = np.zeros((d + 2 * n, d + 2 * n)), np.zeros((d + 2 * n, d + 2 * n))
-    needed = right if smoothing else right[: d + n]
-    identity, L, slip = np.eye(n), np.zeros((n, n)), np.zeros((n, n))
-    floors, m = np.zeros(d + n), np.zeros(n)
-    reach, v, u = np.zeros(d), np.zeros(d), np.zeros(d)
+    left, right = np.zeros((d + n + n * smoothing, d + 2 * n)), np.zeros((d + 2 * n, d + 2 * n))
+    identity, L, floors = np.eye(n), np.zeros((n, n)), np.zeros(d + n)
+    m, v, u = np.zeros(n), np.zeros(d), np.zeros(d)
+    slip, sizes, behind, reach = np.zeros((n, n)), np.zeros((n, n)), np.zeros((d, d)), np.zeros(d)
+    errors, rounding = np.zeros((d + n, d + 2 * n)), np.zeros((d + n, d + n))
     log_scale = 0.0  # ½ log det 2πV
     newest = -1  # the number of the table in `right`
     settled = False  # whether it will serve again
+    bounded = False  # whether the same holds of the exact sensors' rounding, until a reading is larger
     for t in range(T):
         k, k_B, k_c = min(t, len(A)) - 1, min(t, len(B) - 1), min(t, len(c)) - 1
 
         # The covariances: V, K and P.
         for i in range(d):
             settled = settled and math.isnan(x[t, i]) == math.isnan(x[t - 1, i])
+            bounded = bounded and settled and not abs(x[t, i]) > behind[i, i]
         if not settled:
             # The first state has no past (L = 0), and its prior plays the part of the state noise.
             move = A[k] if t > 0 else identity
@@ -112,7 +114,7 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
             step.fill_table(move, B[k_B], L, noise, blur, x[t], left)
             if exact:
                 step.fill_floors(move, B[k_B], L, noise, blur, floors)
-            triangularise(left, floors, needed)
+            triangularise(left, floors, right)
             settled = _replace(L, right, d) and t > 0 and constant
             newest += 1
             log_scale = 0.0
@@ -125,7 +127,6 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
                     Ls[newest, i, j] = L[i, j]
                 for j in range(2 * n if smoothing else 0):
                     GHs[newest, i, j] = right[d + n + i, d + j]
-                    right[d + n + i, d + j] = 0.0  # the next H may be a triangle
                 if not L[i, i] < 1e154:  # its square, a variance, would overflow
                     return step.OVERFLOW, t, 0
         table[t] = newest
@@ -166,11 +167,21 @@ def _forward(model: tuple[Array, ...], x: Array, trail: tuple[Any, ...]) -> tupl
                 shifts[t, i] = shift
             if not math.isfinite(total + log_density):
                 return step.OVERFLOW, t, 0
-        if exact:
+        if exact and not bounded:
             move, before = (A[k], means[t - 1]) if t > 0 else (identity, m0)
-            found = step.correct_rounding(move, B[k_B], before, means[t], x[t], v, right, floors, slip, reach)
-            if found[0] != step.SOUND:
-                return found[0], t, found[1]
+            steady = t > 0 and table[t - 1] == newest
+            for i in range(d):  # an exactly predictable reading must be checked at every step
+                steady &= right[i, i] != 0 or math.isnan(x[t, i])
+            step.fill_sizes(move, B[k_B], before, means[t], x[t], steady, sizes, behind)
+            for i in range(d):
+                reach[i] = max(reach[i], behind[i, i])
+                if right[i, i] == 0 and not math.isnan(x[t, i]):  # it may hide a spread, so trust it less
+                    behind[i, i] += floors[i] / step.EXACT
+            step.fill_table(move, B[k_B], slip, sizes, behind, x[t], errors)
+            verdict, sensor = step.correct_rounding(means[t], v, right, floors, reach, errors, rounding)
+            if verdict != step.SOUND:
+                return verdict, t, sensor
+            bounded = _replace(slip, rounding, d) and steady
     return step.SOUND, 0, 0
 
 
@@ -216,12 +227,20 @@ def _backward_covs(table: Any, L: Array, GH: Array, P_smooth: Array, lags: Array
     for t in range(T - 1, -1, -1):
         k = table[t]
         if not (settled and t > 0 and table[t - 1] == table[t + 1]):
-            multiply(L[k], D, LD)
-            multiply(LD, LD.T, P)
-            multiply(GH[k, :, :n], D, work)
             for i in range(n):
-                for j in range(n, 2 * n):
-                    work[i, j] = GH[k, i, j]
+                for j in range(n):
+                    in_LD = in_GD = 0.0
+                    for h in range(np.uint64(j), np.uint64(n)):  # D is a triangle
+                        in_LD += L[k, i, h] * D[h, j]
+                        in_GD += GH[k, i, h] * D[h, j]
+                    LD[i, j] = in_LD
+                    work[i, j] = in_GD
+                    work[i, n + j] = GH[k, i, n + j]
+                for j in range(i + 1):  # and so is L D
+                    total = 0.0
+                    for h in range(j + 1):
+                        total += LD[i, h] * LD[j, h]
+                    P[i, j] = P[j, i] = total
             if len(lags) and t > 0:
                 multiply(L[table[t - 1]], work[:, :n], LGD)
                 multiply(LD, LGD.T, lag)

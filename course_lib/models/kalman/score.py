@@ -53,27 +53,27 @@ def _add_slopes(
                         total -= gains[k, i, h] * W[h, j]
                     W[i, j] = total / gains[k, i, i] if gains[k, i, i] != 0 else 0.0
             multiply(W.T, gains[k, d:].T, Kt)
-            At_Lam[:] = Lam_m[:] = 0.0
+            for i in range(n * n):
+                At_Lam.flat[i] = Lam_m.flat[i] = 0.0
             add_product(A.T, Lam, At_Lam)
             add_product(A.T, At_Lam.T, Lam_m)
             multiply(Kt, Lam_m, Kt_Lam)
             multiply(W.T, W, D)
-            for i in range(d):  # D = V⁻¹ + Kᵀ Λ_m K
-                for j in range(d):
-                    for h in range(n):
-                        D[i, j] += Kt_Lam[i, h] * Kt[j, h]
-            multiply(D, B, DB)
+            add_product(Kt_Lam, Kt.T, D)  # D = V⁻¹ + Kᵀ Λ_m K
             if len(L):
                 multiply(L[k], L[k].T, P)
                 multiply(At_Lam.T, P, Lam_AP)
                 multiply(Kt_Lam, P, doubt)
+            # Λ = Bᵀ V⁻¹ B + (I − K B)ᵀ Λ_m (I − K B) is the symmetric part of Λ_m + Bᵀ (D B − 2 Kᵀ Λ_m).
+            for i in range(d * n):
+                DB.flat[i] = -2 * Kt_Lam.flat[i]
+            add_product(D, B, DB)
+            add_product(B.T, DB, Lam_m)
             settled = True
-            for i in range(n):  # Λ = Bᵀ V⁻¹ B + (I − K B)ᵀ Λ_m (I − K B), multiplied out
+            for i in range(n):
                 for j in range(i + 1):
-                    total = Lam_m[i, j]
-                    for h in range(d):
-                        total += B[h, i] * (DB[h, j] - Kt_Lam[h, j]) - Kt_Lam[h, i] * B[h, j]
-                    settled &= (total - Lam[i, j]) ** 2 <= 1e-26 * Lam[i, i] * Lam[j, j]
+                    total = (Lam_m[i, j] + Lam_m[j, i]) / 2
+                    settled = settled and (total - Lam[i, j]) ** 2 <= 1e-26 * Lam[i, i] * Lam[j, j]
                     Lam[i, j] = Lam[j, i] = total
 
         for i in range(n):
@@ -104,12 +104,10 @@ def _add_slopes(
             for j in range(d):
                 total -= B[j, i] * e[j]
             lam[i] = total
-        for i in range(n if t > 0 else 0):
+        slope, felt = (dQ, Lam_sum) if t > 0 else (dP0, Lam_1)  # the prior is the first state's noise
+        for i in range(n):
             for j in range(n):
-                dQ[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
-                Lam_sum[i, j] += Lam[i, j]
+                slope[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
+                felt[i, j] += Lam[i, j]
     for i in range(n):
         dm0[i] -= lam[i]
-        for j in range(n):
-            dP0[i, j] += (lam[i] * lam[j] - Lam[i, j]) / 2
-            Lam_1[i, j] += Lam[i, j]

@@ -4,13 +4,12 @@ A quasi-Newton search also halts on a saddle, such as a variance near zero that 
 states that start alike. So wherever it halts we measure the curvature, and go on if that shows a way up.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from course_lib.models.kalman.learning import NOISE_OF, Filtered, Problem
-from course_lib.models.kalman.model import Model, Roots, root_of
+from course_lib.models.kalman.model import Model, Roots
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.models.kalman.score import score
 from course_lib.numerics.lbfgs import lbfgs
@@ -45,13 +44,12 @@ def stride(problem: Problem, model: Model, here: Filtered) -> Model:
 
 def _noise_units(problem: Problem, name: str, C: Array, precision: Array) -> tuple[Array, Array]:
     """U, whose columns are standard errors that span the guess's noise, and the spread of C along each."""
-    G = root_of(name, getattr(problem.guess, name))
-    G = G[:, G.any(axis=0)]
-    felt = G.T @ precision @ G
+    G = problem.spans[name]
+    felt = G.T.dot(precision).dot(G)
     if name in problem.diagonal or len(felt) <= 1:
         U = G / _sizes(felt)
         rows = np.abs(U).argmax(axis=0)
-        return U, np.sqrt(C[rows, rows]) / np.abs(U).max(axis=0)
+        return U, np.sqrt(C.diagonal()[rows]) / np.abs(U[rows].diagonal())
     U = G @ _whitener(felt)
     sizes = _sizes(U @ U.T)
     back = np.linalg.pinv(U / sizes[:, None]) / sizes
@@ -60,7 +58,7 @@ def _noise_units(problem: Problem, name: str, C: Array, precision: Array) -> tup
 
 
 def _sizes(M: Array) -> Array:
-    return np.sqrt(np.where(M.diagonal() > 0, M.diagonal(), 1.0))
+    return np.sqrt([variance if variance > 0 else 1.0 for variance in M.diagonal().tolist()])
 
 
 def _whitener(M: Array) -> Array:
@@ -85,24 +83,25 @@ class Chart:
         self.centre = centre
         self.here = problem.filtered(centre)
         self.weights = bool(problem.learn & {"A", "B"})
-        self.blocks: dict[str, tuple[Array, Array, slice]] = {}  # a part is start + basis @ θ[place]
+        self.blocks: dict[str, tuple[Array, Array, slice]] = {}  # a part is start + θ[place] @ basis
         self.specks: dict[str, Array] = {}
         self.spreads: list[float] = []  # for an entry of θ on the diagonal of an L, its distance from zero
         slopes, precisions = score(self.here, self.weights)
-        Z = self._state_units() if self.weights else np.eye(1)
+        Z = self._state_units() if self.weights else np.ones((1, 1))
         for weight, noise in NOISE_OF.items():
             if problem.learn & {weight, noise}:
                 U, spreads = _noise_units(problem, noise, getattr(centre, noise), precisions[noise])
             if noise in problem.learn:
-                padded = np.eye(len(spreads), len(U))
-                free = padded if noise in problem.diagonal else np.tri(*padded.shape)
-                self._add(noise, U * spreads @ padded, U, np.eye(len(U)), free)
-                self.specks[noise] = SPECK * U @ U.T
-                self.spreads += [spreads[i] if i == j else np.inf for i, j in zip(*free.nonzero())]
+                axes = np.eye(len(U))
+                free = [(i, j) for i in range(len(spreads)) for j in range(i + 1)]
+                free = [(i, j) for i, j in free if i == j or noise not in problem.diagonal]
+                self._add(noise, (U * spreads).dot(axes[: len(spreads)]), U, axes, free)
+                self.specks[noise] = SPECK * U.dot(U.T)
+                self.spreads += [spreads[i] if i == j else np.inf for i, j in free]
             if weight in problem.learn:
                 U = U if U.size else _whitener(precisions[noise])  # no noise pins nothing down
-                right = np.eye(1) if weight == "m0" else Z
-                self._add(weight, getattr(centre, weight), U, right, np.ones((U.shape[1], len(right))))
+                right = np.ones((1, 1)) if weight == "m0" else Z
+                self._add(weight, getattr(centre, weight), U, right, list(np.ndindex(U.shape[1], len(right))))
                 self.spreads += [np.inf] * U.shape[1] * len(right)
         self.origin = np.zeros(len(self.spreads))
         self.projector = np.eye(len(self.origin))
@@ -111,16 +110,16 @@ class Chart:
             turns = self._changes_of_basis(Z)
             self.projector -= turns @ turns.T
         self.gradient = self._pulled_back(slopes, self._parts(self.origin))
-        self.collapsed = bool((precisions["R"].diagonal() * problem.roughness > SHARPEST / 10).any())
+        self.collapsed = precisions["R"].diagonal().dot(problem.roughness) > SHARPEST / 10
 
     def model(self, theta: Array) -> Model:
         parts = self._parts(theta)
-        noises = {name: parts[name] @ parts[name].T + speck for name, speck in self.specks.items()}
+        noises = {name: parts[name].dot(parts[name].T) + speck for name, speck in self.specks.items()}
         return self.centre._replace(**parts | noises)
 
     def cost(self, theta: Array, gradient: bool = True) -> tuple[float, Array]:
         """−log p and its gradient. The cost is infinite where the filter fails or a reading loses its density."""
-        if not theta.any():
+        if not np.count_nonzero(theta):
             return -self.here.loglik, self.gradient
         parts = self._parts(theta)
         roots: Any = map(parts.get, Model._fields, self.here.roots)
@@ -132,28 +131,38 @@ class Chart:
         if not gradient:
             return cost, self.origin
         slopes, precisions = score(there, self.weights)
-        sound = (precisions["R"].diagonal() * self.problem.roughness < SHARPEST).all()
+        sound = precisions["R"].diagonal().dot(self.problem.roughness) < SHARPEST
         return cost if sound else np.inf, self._pulled_back(slopes, parts)
 
-    def tangents(self, axes: Array, measure: Callable[[Model], Array] = flatten) -> Array:
-        """A row for each axis: how fast the model changes along it. A difference is exact, as C is quadratic."""
-        return np.array([measure(self.model(axis)) - measure(self.model(-axis)) for axis in axes]) / 2
+    def tangents(self) -> Model:
+        """For each parameter, a stack that says how fast it changes with each entry of θ."""
+        stacks = {
+            name: np.zeros((len(self.origin), *part.shape)) for name, part in self.centre._asdict().items()
+        }
+        for name, (start, basis, place) in self.blocks.items():
+            moves = basis.reshape(-1, *start.shape)
+            stacks[name][place] = moves @ start.T + start @ moves.mT if name in self.specks else moves
+        return Model(**stacks)
 
-    def _add(self, name: str, start: Array, U: Array, Z: Array, free: Array) -> None:
-        rows, columns = free.nonzero()
-        basis = (U[:, None, rows] * Z.T[:, columns]).reshape(*start.shape, len(rows))
-        self.blocks[name] = start, basis, slice(len(self.spreads), len(self.spreads) + len(rows))
+    def _add(self, name: str, start: Array, U: Array, Z: Array, free: list[Any]) -> None:
+        basis = np.array([U[:, i, None] * Z[j] for i, j in free]).reshape(len(free), start.size)
+        self.blocks[name] = start, basis, slice(len(self.spreads), len(self.spreads) + len(free))
 
     def _parts(self, theta: Array) -> dict[str, Array]:
         """The learnt weights, and a root of each learnt covariance."""
-        return {name: start + basis @ theta[place] for name, (start, basis, place) in self.blocks.items()}
+        blocks = self.blocks.items()
+        return {
+            name: start + theta[at].dot(basis).reshape(start.shape) for name, (start, basis, at) in blocks
+        }
 
     def _pulled_back(self, slopes: Model, parts: dict[str, Array]) -> Array:
         gradient = np.empty(len(self.origin))
-        for name, (start, basis, place) in self.blocks.items():
-            slope = 2 * getattr(slopes, name) @ parts[name] if name in self.specks else getattr(slopes, name)
-            gradient[place] = slope.ravel() @ basis.reshape(start.size, -1)
-        return -self.projector @ gradient
+        for name, (_, basis, place) in self.blocks.items():
+            slope = getattr(slopes, name)
+            gradient[place] = basis.dot(
+                (slope.dot(2 * parts[name]) if name in self.specks else slope).ravel()
+            )
+        return -self.projector.dot(gradient)
 
     def _state_units(self) -> Array:
         """Z, which gives the smoothed states a mean square of one in every direction."""
@@ -174,7 +183,7 @@ class Chart:
 
         Gs = [np.outer(column, row) for column in back.T for row in Z]
         wanted = np.transpose([unit_free((G @ A - A @ G, -B @ G, G @ Q + Q @ G.T)) for G in Gs])
-        slopes = self.tangents(self.projector, unit_free).T
+        slopes = np.transpose([unit_free(parts) for parts in zip(*self.tangents())])
         moves = np.linalg.lstsq(slopes, wanted, rcond=1e-9)[0]
         _, misses, mixtures = np.linalg.svd(wanted - slopes @ moves, full_matrices=False)
         turns, sizes, _ = np.linalg.svd(moves @ mixtures[misses < 1e-6].T, full_matrices=False)
@@ -197,7 +206,9 @@ def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summ
     while True:
         taken = 0
         try:
-            path = lbfgs(chart.cost, theta, min(max(max_iter - steps, 0), STAGE), tol=TOLERANCE / 10)
+            path = lbfgs(
+                chart.cost, theta, min(max(max_iter - steps, 0), STAGE), tol=TOLERANCE / 10, scaled=True
+            )
             step = final(reported(path, "Quasi-Newton", show=progress))
             taken = step.iteration + 1
             chart = Chart(problem, chart.model(step.params), hold_basis=True)
@@ -249,19 +260,24 @@ def standard_errors(summit: Summit) -> Model:
     """Of each entry, by the delta method. It is 0 for a fixed entry, and NaN for one that a flat ridge moves."""
     chart, curvatures, axes = summit[:3]
     firm = curvatures > FLAT
-    slopes = chart.tangents(axes.T)
-    variances = (1 / curvatures[firm]) @ slopes[firm] ** 2
+    slopes = axes.T @ np.concatenate([stack.reshape(len(axes), -1) for stack in chart.tangents()], axis=1)
+    inverse = firm / np.maximum(curvatures, FLAT)
+    variances = inverse @ slopes**2
 
     # Within an error of zero, the likelihood of a variance is no parabola: it falls slowly on the upper side.
     # There the error is at least half of the rise that would cost two nats.
-    for k in np.flatnonzero(chart.spreads < 0.02 + 2 * np.sqrt(axes[:, firm] ** 2 @ (1 / curvatures[firm]))):
+    for k in np.flatnonzero(chart.spreads < 0.02 + 2 * np.sqrt(axes**2 @ inverse)):
         move = np.eye(len(firm))[k] * np.sqrt(4 / max(axes[k] ** 2 @ curvatures, 1))
-        for _ in range(8):
-            fall = chart.cost(move, gradient=False)[0] + chart.here.loglik
-            if abs(fall - 2) < 0.1:
+        power, before, stretch = 2.0, np.nan, 1.0
+        for _ in range(8):  # the fall goes as some power of the move, which two tries reveal
+            fall = np.clip(chart.cost(move, gradient=False)[0] + chart.here.loglik, 1e-3, 1e3)
+            if stretch != 1:
+                power = np.clip(np.log(fall / before) / np.log(stretch), 1, 4)
+            before, stretch = fall, (2 / fall) ** (1 / power)
+            move *= stretch
+            if abs(fall - 2) < (0.4 if power != 2 else 0.1):
                 break
-            move *= (2 / np.clip(fall, 1e-3, 1e3)) ** 0.45
         rise = flatten(chart.model(move)) - flatten(chart.model(chart.origin))
         variances = np.maximum(variances, rise**2 / 4)
-    loose = (slopes[~firm] ** 2).sum(axis=0) > FLAT * variances
+    loose = ~firm @ slopes**2 > FLAT * variances
     return unflatten(np.where(loose, np.nan, np.sqrt(variances)), chart.centre)

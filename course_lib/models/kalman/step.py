@@ -15,10 +15,8 @@ of z_t and never of w_t, so the third row, z_(t−1) = F u_t + G z_t + H w_t, is
 
 import math
 
-import numpy as np
-
-from course_lib.numerics.jit import inlined, kernel
-from course_lib.numerics.small_matrices import copy, triangularise
+from course_lib.numerics.jit import kernel
+from course_lib.numerics.small_matrices import triangularise
 from course_lib.numerics.validate import Array
 
 EPSILON = 1.1e-16  # the relative error of one rounding
@@ -38,17 +36,20 @@ FAULTS = {
 }
 
 
-@inlined
+@kernel
 def fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: Array, left: Array) -> None:
-    """The table on the left. A missing reading gets a row of zeros."""
+    """As much of the table on the left as `left` has room for. A missing reading gets a row of zeros."""
     d, n = B.shape
-    left[:] = 0.0
+    for i in range(left.size):
+        left.flat[i] = 0.0
     for i in range(n):
         for k in range(n):
             left[d + i, d + n + k] = root_Q[i, k]
-            if A[i, k] != 0:  # lags and seasons make A mostly zeros
+            factor = A[i, k]
+            if factor != 0:  # lags and seasons make A mostly zeros
                 for j in range(k + 1):
-                    left[d + i, d + j] += A[i, k] * L[k, j]
+                    left[d + i, d + j] += factor * L[k, j]
+    for i in range(len(left) - d - n):
         left[d + n + i, d + i] = 1.0
     for i in range(d):
         if not math.isnan(x[i]):
@@ -61,51 +62,70 @@ def fill_table(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, x: Ar
 
 
 @kernel
-def _uncancelled(M: Array, v: Array) -> Array:
-    """|M| |v|, the size that M v would have if nothing cancelled."""
-    sizes = np.zeros(len(M))
-    for i in range(len(M)):
-        for j in range(M.shape[1]):
-            sizes[i] += abs(M[i, j] * v[j])
-    return sizes
+def _uncancelled(M: Array, i: int, v: Array) -> float:
+    """The size that entry i of M v would have if nothing cancelled."""
+    size = 0.0
+    for j in range(M.shape[1]):
+        size += abs(M[i, j] * v[j])
+    return size
 
 
 @kernel
 def fill_floors(A: Array, B: Array, L: Array, root_Q: Array, root_R: Array, floors: Array) -> None:
     """For each reading and state, EXACT times the spread that it would have if nothing cancelled."""
     d, n = B.shape
-    tiny = np.full(d + n, EXACT)
-    floors[d:] = _uncancelled(A, _uncancelled(L, tiny)) + _uncancelled(root_Q, tiny)
-    floors[:d] = _uncancelled(B, floors[d:]) + _uncancelled(root_R, tiny)
+    for i in range(n):
+        floors[d + i] = 0.0
+        for k in range(n):
+            floors[d + i] += EXACT * abs(root_Q[i, k])
+            for j in range(k + 1 if A[i, k] != 0 else 0):
+                floors[d + i] += EXACT * abs(A[i, k] * L[k, j])
+    for i in range(d):
+        floors[i] = _uncancelled(B, i, floors[d:])
+        for j in range(d):
+            floors[i] += EXACT * abs(root_R[i, j])
+
+
+@kernel
+def fill_sizes(
+    A: Array, B: Array, before: Array, m: Array, x: Array, hold: bool, states: Array, readings: Array
+) -> None:
+    """On two diagonals, the rounding that a step from `before` to m adds, in units of EPSILON.
+
+    Each sum adds some in proportion to its terms. With `hold` the sizes seldom change, and only rise.
+    """
+    d, n = B.shape
+    for i in range(n):
+        size = abs(m[i]) + _uncancelled(A, i, before)
+        if not hold or size > states[i, i]:
+            states[i, i] = size * (1 + hold)
+    for i in range(d):
+        size = 0.0 if math.isnan(x[i]) else abs(x[i])
+        for j in range(n):
+            size += abs(B[i, j]) * states[j, j]
+        if not hold or size > readings[i, i]:
+            readings[i, i] = size * (1 + hold)
 
 
 @kernel
 def correct_rounding(
-    A: Array, B: Array, before: Array, m: Array, x: Array, v: Array,
-    right: Array, floors: Array, slip: Array, reach: Array,
-) -> tuple[int, int]:  # fmt: skip
-    """Mend the mean m that the table `right` has made of `before`, with misses v. Returns a verdict and a sensor.
+    m: Array, v: Array, right: Array, floors: Array, reach: Array, errors: Array, gains: Array
+) -> tuple[int, int]:
+    """Mend the mean m that the table `right` has made with misses v. Returns a verdict and a sensor.
 
     A filter forgets its errors because it is unsure of the state. Exact sensors can leave it sure. Take
     X_t = ε_t + 2 ε_(t−1) with ε_0 known: ε_t = x_t − 2 ε_(t−1) doubles the data's rounding at every step.
-    So we filter the rounding too, as one more noise. `slip` is a root of its covariance, in units of EPSILON,
-    and `reach` the largest number yet behind each sensor's readings. The miss of an exactly predicted reading
+    So we filter the rounding too, as one more noise, with `errors` for its left table and `gains` for its right.
+    `reach` is the largest number yet behind each sensor's readings. The miss of an exactly predicted reading
     measures the error, and so corrects it. Where none does and it grows, the data lack the digits we need.
     """
-    d, n = B.shape
+    d, n = len(v), len(m)
 
-    # Predict. The old error moves with A, and each sum adds a new one in proportion to its terms.
-    sizes = np.abs(m) + _uncancelled(A, before)
-    behind = np.abs(x) + _uncancelled(B, sizes)
+    # A reading with variance moves the error just as it moved the mean.
     for i in range(d):
-        reach[i] = np.fmax(reach[i], behind[i])
-        behind[i] += floors[i] / EXACT if right[i, i] == 0 else 0.0  # it may hide a spread, so trust it less
-    errors = np.empty((d + 2 * n, d + 2 * n))
-    fill_table(A, B, slip, np.diag(sizes), np.diag(behind), x, errors)
-
-    # Update. A reading with variance moves the error just as it moved the mean.
-    for i in range(d):
-        error = np.abs(errors[i]).max()
+        error = 0.0
+        for k in range(d + 2 * n):
+            error = max(error, abs(errors[i, k]))
         grown = error > MAX_GROWTH * max(reach[i], floors[i] / EXACT)
         if grown or 0 < right[i, i] * MAX_BLUR < EPSILON * error:
             return ILL_CONDITIONED, i
@@ -118,13 +138,12 @@ def correct_rounding(
             return IMPOSSIBLE, i
 
     # Only the exactly predictable readings still have a row. Condition the error on their misses.
-    gains = np.zeros((d + n, d + n))
-    triangularise(errors, np.zeros(d + n), gains)
-    moved = np.zeros(d + n)
+    triangularise(errors, floors[:0], gains)
     for i in range(d):
-        miss = (v[i] - moved[i]) / gains[i, i] if gains[i, i] != 0 else 0.0
-        for j in range(d + n):
-            moved[j] += gains[j, i] * miss
-    m += moved[d:]
-    copy(gains[d:, d:], slip)
+        if gains[i, i] != 0:
+            miss = v[i] / gains[i, i]
+            for j in range(i + 1, d):
+                v[j] -= gains[j, i] * miss
+            for j in range(n):
+                m[j] += gains[d + j, i] * miss
     return SOUND, 0
