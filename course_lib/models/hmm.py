@@ -113,10 +113,8 @@ def _forward_backward(
     """
     T = len(log_e)
     shares, by_blas = np.empty(K), np.zeros(K)
-    for k in range(K):
-        beliefs[0, k] = (
-            initial[k] if initial[k] >= FAINT else math.log(initial[k]) if initial[k] else -math.inf
-        )
+    for k, p in enumerate(initial):
+        beliefs[0, k] = p if p >= FAINT else math.log(p) if p else -math.inf
     loglik = 0.0
     product = 1.0  # of the c that are not yet in loglik: one slow logarithm serves many steps
     for t in range(T):

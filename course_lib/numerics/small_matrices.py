@@ -90,9 +90,7 @@ def triangularise(root: Array, floors: Array, out: Array) -> None:
                     out[j, i] = cos * kept + sin * other
                     root[j, k] = cos * other - sin * kept
         out[i, i] = std
-        if std <= (
-            floors[i] if i < len(floors) else 0.0
-        ):  # no shock is spent on this variable, so the column goes back
+        if i < len(floors) and std <= floors[i] or std == 0:  # it takes no shock, so the column goes back
             for j in range(i, height):
                 root[j, emptied] += out[j, i] if std > 0 else 0.0
                 out[j, i] = 0.0

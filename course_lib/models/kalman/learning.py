@@ -51,11 +51,8 @@ class Problem:
 
     def filtered(self, model: Model, smoothing: bool = False) -> Filtered:
         if not (self.last and self.last[0] is model and self.last[1] == smoothing):
-            self.last = (
-                model,
-                smoothing,
-                Filtered(as_roots(model, *map(len, self.series)), self.series, smoothing),
-            )
+            roots = as_roots(model, *map(len, self.series))
+            self.last = model, smoothing, Filtered(roots, self.series, smoothing)
         return self.last[2]
 
     @cached_property

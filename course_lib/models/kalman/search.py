@@ -159,9 +159,8 @@ class Chart:
         gradient = np.empty(len(self.origin))
         for name, (_, basis, place) in self.blocks.items():
             slope = getattr(slopes, name)
-            gradient[place] = basis.dot(
-                (slope.dot(2 * parts[name]) if name in self.specks else slope).ravel()
-            )
+            slope = slope.dot(2 * parts[name]) if name in self.specks else slope
+            gradient[place] = basis.dot(slope.ravel())
         return -self.projector.dot(gradient)
 
     def _state_units(self) -> Array:
@@ -206,9 +205,8 @@ def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summ
     while True:
         taken = 0
         try:
-            path = lbfgs(
-                chart.cost, theta, min(max(max_iter - steps, 0), STAGE), tol=TOLERANCE / 10, scaled=True
-            )
+            allowed = min(max(max_iter - steps, 0), STAGE)
+            path = lbfgs(chart.cost, theta, allowed, tol=TOLERANCE / 10, scaled=True)
             step = final(reported(path, "Quasi-Newton", show=progress))
             taken = step.iteration + 1
             chart = Chart(problem, chart.model(step.params), hold_basis=True)
