@@ -59,8 +59,8 @@ def double_well(n_paths=1000, steps=1000, dt=0.01):
 
     key = jax.random.key(0)
     return Race(
-        "Double well, 1,000 paths x 1,000 steps, drift in Python",
-        lambda: sde.simulate(drift, diffusion, 0.0, t, n_paths),
+        "Double well, 1,000 paths x 1,000 Euler steps, drift in Python",
+        lambda: sde.simulate(drift, diffusion, 0.0, t, n_paths, substeps=1),
         {
             "NumPy loop": numpy_loop,
             "jax scan": lambda: np.asarray(scan(key)),

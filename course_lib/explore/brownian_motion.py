@@ -81,7 +81,8 @@ def paths(
         def L(t: float, x: Array) -> Array:
             return sigma * e.diffusion(t, x)
 
-        x = sde.simulate(e.drift, L, e.x0, t, _PATHS, noise=np.sqrt(t[1]) * kicks)
+        noise = np.sqrt(t[1]) * kicks if name in _EQUATIONS else None  # the reader's may need shorter steps
+        x = sde.simulate(e.drift, L, e.x0, t, _PATHS, noise=noise)
         if e.density:
             return t, x, np.linspace(low, high, 600), None
         grid = np.linspace(max(x.min(), 2 * low - high), min(x.max(), 2 * high - low) + 1e-9, 400)
@@ -101,7 +102,7 @@ def paths(
 
     controls = {
         "equation": choice("equation", list(equations)),
-        "sigma": slider("noise σ", 0.7, 0.1, 1.5, 0.02),
+        "sigma": slider("noise σ", 0.7, 0.1, 1.5, 0.02, slow="your own" in equations),
     }
     return Explorer(fan.figure, draw, **controls, elapsed=slider("time, %", 100, 2, 100))
 

@@ -235,7 +235,8 @@ print(f"Our paths and the library's differ by at most {abs(ours - library).max()
 
 # %% [markdown]
 # This is lesson 09's Euler step with a kick added, or an RNN whose inputs are noise. The library's `simulate`
-# runs the same loop, and draws the noise itself unless you pass some in. For a vector $x$ each entry gets its
+# runs the same loop if you pass it the `noise`, or a number of `substeps`. Otherwise it draws the noise, and
+# chooses steps that are short enough. For a vector $x$ each entry gets its
 # own Brownian motion. With `matrix=True`, $L$ is a matrix that mixes them, and the kicks have covariance
 # $D\,\Delta t$, where $D = L L^\top$ is the **diffusion matrix**. (In code, the function that
 # returns $L$ goes by the customary name `diffusion`.)
@@ -623,7 +624,8 @@ fig
 
 # %% [markdown]
 # The orders that we measured assume slopes that are bounded, and a cubic's is not. A shorter step makes the
-# accident very rare, though never impossible. Always halve the step, and see whether your answer moves.
+# accident very rare, though never impossible. Without `substeps`, the library shortens any step over which the
+# drift changes much. In a loop of your own, halve the step, and see whether your answer moves.
 
 # %% [markdown] tags=["slide"]
 # ## Summary

@@ -153,7 +153,7 @@ def test_a_long_step_blows_up_and_a_short_one_does_not():
         1000,
     )
     with pytest.raises(Diverged, match="at t = "):
-        sde.simulate(*arguments)
+        sde.simulate(*arguments, substeps=1)
     assert np.abs(sde.simulate(*arguments, substeps=10)).max() < 3
 
 

@@ -60,15 +60,98 @@ def test_steps_follow_the_textbook_on_the_noise_of_brownian(gaps, n_paths, seed)
         x = np.tile([0.3, -1.0], (n_paths, 1))
         for now, dt, dbeta in zip(t, np.diff(t), noise):
             x = x + (now - x) * dt + np.sin(x) * dbeta + weight * np.sin(x) * np.cos(x) * (dbeta**2 - dt)
-        for source in ({"seed": seed}, {"noise": noise}):
+        for source in ({"seed": seed, "substeps": 1}, {"noise": noise}):
             got = sde.simulate(
                 lambda t, x: t - x, lambda t, x: np.sin(x), [0.3, -1], t, n_paths, method=method, **source
             )
             np.testing.assert_allclose(got[-1], x, atol=1e-6)
 
 
+@each_method
+@pytest.mark.parametrize(("n_paths", "n_times"), [(N, 5), (1, 4000)])
+def test_coarse_times_get_the_true_distribution(method, n_paths, n_times):
+    x = sde.simulate(pull, constant(1), 0, 1.5 * np.arange(n_times), n_paths, method=method)[2:]
+    chance = 4 * np.sqrt(2 / x.size)
+    assert 2 * np.mean(x * x) == pytest.approx(1, abs=chance)
+    assert 2 * np.mean(x[1:] * x[:-1]) == pytest.approx(np.exp(-1.5), abs=chance)
+
+
+def test_a_double_well_at_coarse_times_has_the_density_of_fokker_planck():
+    arguments = lambda t, x: 4 * x * (1 - x * x), constant(0.9), 0.5, np.arange(5) / 2
+    x, grid = sde.simulate(*arguments, N), np.linspace(-3, 3, 1201)
+    below = np.cumsum(fokker_planck.density(*arguments, grid), axis=1) * 0.005
+    assert np.abs((x[1:, :, None] < grid[::20]).mean(axis=1) - below[1:, ::20]).max() < 0.015
+
+
+@pytest.mark.parametrize(("mu", "sigma"), [(0, 2), (0.5, 0.7), (2, 0.05)])
+def test_noise_that_depends_on_the_state_is_resolved_too(mu, sigma):
+    x = sde.simulate(lambda t, x: mu * x, lambda t, x: sigma * x, 1, [0, 1], N)[1]
+    z = (np.log(x) - mu + sigma**2 / 2) / sigma
+    assert abs(z.mean()) < 0.1 and z.std() == pytest.approx(1, abs=0.04)
+
+
+@each_method
+def test_a_lone_path_is_not_biased_by_the_choice_of_its_steps(method):
+    errors = [
+        np.log(sde.simulate(lambda t, x: 1.5 * x, lambda t, x: x, 1, [0, 3], 1, seed, method=method)[1])
+        - (3 + sde.brownian([0, 3], 1, seed)[1])
+        for seed in range(60)
+    ]
+    assert abs(np.mean(errors)) < 0.08 and np.std(errors) < (0.2 if method == "euler" else 0.05)
+
+
+def test_a_matrix_may_turn_without_growing_or_be_a_view_of_the_state():
+    def turning(t, x):
+        return [[1, 0], [np.cos(3 * t), np.sin(3 * t)]]
+
+    x = sde.simulate(constant(0), turning, [0, 0], [0, 2], N, matrix=True)[1]
+    assert np.cov(x.T)[0, 1] == pytest.approx(np.sin(6) / 3, abs=0.05)
+    x = sde.simulate(pull, lambda t, x: x[..., None], [1], [0, 1], 100, matrix=True)[1, :, 0]
+    np.testing.assert_allclose(np.log(x), sde.brownian([0, 1], 100)[1] - 1.5, atol=0.3)
+
+
+def test_a_path_may_stick_to_a_jump_of_the_drift():
+    t = np.linspace(0, 3, 31)
+    x = sde.simulate(lambda t, x: -np.sign(x), constant(0), 1, t)[:, 0]
+    np.testing.assert_allclose(x, np.maximum(1 - t, 0), atol=2e-3)
+
+
+def test_each_coordinate_is_resolved_in_its_own_units_with_or_without_noise():
+    x = sde.simulate(lambda t, x: -x * [1, 100], constant([1e6, 1e-3]), [0, 0], [0, 1], 4000)[1]
+    np.testing.assert_allclose(x.var(axis=0), [-1e12 * np.expm1(-2) / 2, 1e-6 / 200], rtol=0.09)
+    G, L = np.array([[0, -1], [4, 0.05]]), np.array([[0], [1]])
+    x = sde.simulate(lambda t, x: -x @ G.T, constant(L), [0, 0], [0, 20], 4000, matrix=True)[1]
+    np.testing.assert_allclose(x.var(axis=0), sde.moments(G, 0, L, [0, 0], 0, [0, 20]).std[1] ** 2, rtol=0.09)
+
+
+@pytest.mark.parametrize(
+    ("drift", "diffusion", "mean", "variance"),
+    [
+        (lambda t, x: 20 * np.sin(4 * np.pi * t) ** 2, constant(1), 10, 1),
+        (lambda t, x: 20 * np.cos(256 * np.pi * t), constant(1), 0, 1),
+        (lambda t, x: 100 * (0.41 < t < 0.43), constant(1), 2, 1),
+        (lambda t, x: 10 * (t > 0.3), lambda t, x: 1 + 2 * (t > 0.6), 7, 4.2),
+        (constant(0), lambda t, x: np.exp(2 * t), 0, np.expm1(4) / 4),
+        (lambda t, x: (1 - x) * (1 / (1 - t)), constant(1), 1, 0),
+    ],
+    ids=["wave", "fast wave", "pulse", "switches", "growing noise", "bridge"],
+)
+def test_what_happens_between_the_times_is_followed(drift, diffusion, mean, variance):
+    x = sde.simulate(drift, diffusion, 0, [0, 1], N)[1]
+    assert x.mean() == pytest.approx(mean, abs=0.1) and x.var() == pytest.approx(variance, rel=0.05, abs=1e-4)
+
+
+def test_chosen_steps_stay_on_the_path_of_brownian_and_leave_a_fine_grid_whole():
+    t, calls = np.linspace(0, 2, 201), []
+    x = sde.simulate(lambda t, x: calls.append(t) or 0.1 * x, lambda t, x: 0.3 * x, 1, t, 100, 5)
+    np.testing.assert_allclose(x, np.exp(0.055 * t[:, None] + 0.3 * sde.brownian(t, 100, 5)), rtol=0.04)
+    assert len(calls) < 220
+    x = sde.simulate(lambda t, x: 9 * np.cos(9 * t), constant(1), 0, [0, 2], 100, 5)[1]
+    np.testing.assert_allclose(x, np.sin(18) + sde.brownian([0, 2], 100, 5)[1], atol=0.02)
+
+
 def test_substeps_are_a_finer_grid_of_which_less_is_kept():
-    fine = sde.simulate(lambda t, x: t - x, constant(1), 0, np.linspace(0, 2, 9), 3)
+    fine = sde.simulate(lambda t, x: t - x, constant(1), 0, np.linspace(0, 2, 9), 3, substeps=1)
     np.testing.assert_allclose(
         sde.simulate(lambda t, x: t - x, constant(1), 0, [0, 1, 2], 3, substeps=4), fine[::4]
     )
@@ -83,7 +166,7 @@ def test_a_matrix_mixes_the_noises_whether_or_not_it_depends_on_the_path():
 
 
 def test_each_path_may_have_its_own_start():
-    x = sde.simulate(pull, constant(0), [1, 2, 4], pd.Series([0, 0.5]), 3, x0_per_path=True)
+    x = sde.simulate(pull, constant(0), [1, 2, 4], pd.Series([0, 0.5]), 3, x0_per_path=True, substeps=1)
     np.testing.assert_allclose(x, [[1, 2, 4], [0.5, 1, 2]])
 
 
@@ -102,6 +185,8 @@ def test_a_blow_up_names_its_time():
         sde.simulate(lambda t, x: x * x, constant(0.01), 1, np.linspace(0, 2, 2001), 5)
     assert float(re.search(r"t = ([\d.]+\d)", str(error.value))[1]) == pytest.approx(1, abs=0.05)
     with pytest.raises(Diverged, match=r"t = 0\.5\b"):
+        sde.simulate(pull, lambda t, x: np.sqrt(x), -1, [0, 0.5, 1], substeps=1)
+    with pytest.raises(Diverged, match="domain"):
         sde.simulate(pull, lambda t, x: np.sqrt(x), -1, [0, 0.5, 1])
 
 

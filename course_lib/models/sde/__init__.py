@@ -5,8 +5,8 @@
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,15 +21,14 @@ from course_lib.models.linear_sde import moments as moments
 from course_lib.models.linear_sde import smooth as smooth
 from course_lib.models.ornstein_uhlenbeck import fit_ou as fit_ou
 from course_lib.models.sde.learning import fit as fit
+from course_lib.models.sde.stepping import Field as Field
+from course_lib.models.sde.stepping import walk
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
-from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_rng, as_scalar
 
-Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
-
 _BLOCK = 2**16  # random numbers drawn at a time: few calls, and they stay in the processor's cache
-_SCRATCH = 8  # copies of the state that a step may hold
+_SCRATCH = 32  # copies of the state that a step may hold
 
 
 def simulate(
@@ -42,7 +41,7 @@ def simulate(
     *,
     method: str = "euler",
     matrix: bool = False,
-    substeps: int = 1,
+    substeps: int | None = None,
     noise: ArrayLike | None = None,
     x0_per_path: bool = False,
 ) -> Array:
@@ -52,13 +51,13 @@ def simulate(
     Brownian motion, which `diffusion` scales. With `matrix`, x0 has shape (n,), and `diffusion` returns
     L of shape (n, m) or (n_paths, n, m), which mixes m Brownian motions.
 
-    `method` is "euler" (strong order 1/2) or "milstein" (strong order 1, if each L_i depends on x_i alone).
-    Both have weak order 1, and take `substeps` equal steps from each time to the next.
-    `noise` holds the increments Δβ, one row a step, and takes the place of `seed`. With `x0_per_path`,
-    x0 has a first axis of length n_paths.
+    The steps choose their own length, however far apart the times are. Given `substeps` (equal steps from each
+    time to the next) or `noise` (the increments Δβ, one row a step), they are exactly those of `method`:
+    "euler" (strong order 1/2) or "milstein" (strong order 1, if each L_i depends on x_i alone).
+    With `x0_per_path`, x0 has a first axis of length n_paths.
     """
     t, x0 = as_times(t), as_array("x0", x0)
-    n_paths, substeps = as_count("n_paths", n_paths), as_count("substeps", substeps)
+    n_paths, each = as_count("n_paths", n_paths), 1 if substeps is None else as_count("substeps", substeps)
     if method not in ("euler", "milstein"):
         raise ValueError(f'method must be "euler" or "milstein", got {method!r}.')
     if matrix and method == "milstein":
@@ -68,41 +67,20 @@ def simulate(
     shape = x0.shape if x0_per_path else (n_paths, *x0.shape)
     if 0 in shape:
         raise ValueError("x0 is empty: expected at least one number.")
-    _require_room(len(t), shape, substeps)
+    _require_room(len(t), shape, each)
 
     paths = np.empty((len(t), *shape))
-    work = np.empty((3, *shape))
-    x, f, L = work  # views. Assigning to f or L converts and broadcasts whatever the functions return
-    x[:] = paths[0] = x0
-    flat_work, flat_paths = work.reshape(3, -1), paths.reshape(len(t), -1)
-    constant: object = ...  # the number that L is filled with, if any
-    dts = np.repeat(np.diff(t) / substeps, substeps)
-    starts = np.repeat(t[:-1], substeps) + dts * np.tile(np.arange(substeps), len(t) - 1)
-    with np.errstate(all="ignore"):  # an overflow is reported below, with its time
-        noise_shape = _noise_shape(drift, diffusion, t[0], x, matrix)
-        if noise is not None and np.shape(noise) != (wanted := (len(dts), *noise_shape)):
+    paths[0] = x0
+    fine = np.r_[(t[:-1, None] + np.diff(t)[:, None] * np.arange(each) / each).ravel(), t[-1]]
+    with np.errstate(all="ignore"):  # an overflow is reported by `walk`, with its time
+        noise_shape = _noise_shape(drift, diffusion, t[0], paths[0], matrix)
+        if noise is not None and np.shape(noise) != (wanted := (len(fine) - 1, *noise_shape)):
             raise ValueError(f"noise must hold a Δβ for each step and path, {wanted}; got {np.shape(noise)}.")
-        dbetas = _draw(dts, noise_shape, seed) if noise is None else as_array("noise", noise)
-        for k, (now, dt, dbeta) in enumerate(zip(starts.tolist(), dts.tolist(), dbetas)):
-            # Both are taken at the left end, and get copies in case they write into their argument.
-            f[...] = drift(now, x.copy())
-            value = diffusion(now, x.copy())
-            if matrix:
-                dbeta = np.einsum("...ij,...j->...i", value, dbeta)
-                value = 1.0
-            if value is not constant:  # most diffusions are one number, which L need only be told once
-                L[...] = value
-                constant = value if isinstance(value, (float, int)) else ...
-            if method == "milstein" and dt > 0:
-                nudge = 1e-6 * math.sqrt(dt)
-                L_dL = (diffusion(now, x + nudge * L) - L) / nudge  # L ∂L/∂x, by a difference
-                f += 0.5 * L_dL * (dbeta * dbeta / dt - 1)
-            if not _step(flat_work, dt, dbeta.ravel(), flat_paths[k // substeps + 1]):
-                raise Diverged(
-                    f"Path {np.argwhere(~np.isfinite(x))[0, 0]} is no longer finite at t = {now + dt:.6g}. "
-                    "Either the solution blows up or leaves the domain of drift or diffusion, "
-                    f"or the step of {dt:.3g} is too long: try more substeps."
-                )
+        dbetas = _draw(np.diff(fine), noise_shape, seed) if noise is None else as_array("noise", noise)
+        bridge = as_rng(seed, stream=12) if substeps is None and noise is None else None
+        states = walk(drift, diffusion, paths[0], fine, dbetas, bridge, matrix, method == "milstein")
+        for k, x in enumerate(islice(states, each - 1, None, each), 1):
+            paths[k] = x
     return paths
 
 
@@ -142,7 +120,7 @@ def stochastic_sum(values: ArrayLike, beta: ArrayLike, point: float = 0.0, strid
 
 
 def _require_room(n_times: int, shape: tuple[int, ...], substeps: int = 1) -> None:
-    floats = (n_times + _SCRATCH) * math.prod(shape) + _SCRATCH * n_times * substeps
+    floats = (n_times + _SCRATCH) * math.prod(shape) + 8 * n_times * substeps
     require_memory(floats, f"n_paths = {shape[0]:,} at {n_times:,} times", "Ask for fewer paths or times.")
 
 
@@ -185,14 +163,3 @@ def _normal_rows(rng: np.random.Generator, stds: Array, size: int) -> Array:
         for i in range(size):
             rows[k, i] = stds[k] * rng.standard_normal()
     return rows
-
-
-@kernel
-def _step(work: Array, dt: float, dbeta: Array, kept: Array) -> bool:
-    """One Euler-Maruyama step, written to both x and `kept`. True if x is still finite."""
-    x, f, L = work[0], work[1], work[2]
-    finite = True
-    for i in range(len(x)):
-        x[i] = kept[i] = moved = x[i] + (f[i] * dt + L[i] * dbeta[i])
-        finite &= abs(moved) < math.inf
-    return finite
