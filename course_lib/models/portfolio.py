@@ -198,5 +198,6 @@ def _bounded(y_hat: Array) -> Array:
 
 def _earned(w: Array, y: Array, kappa: float) -> tuple[Array, Array]:
     """The returns r, and the trades that they pay for."""
-    trades = np.diff(w, axis=0, prepend=0.0)
+    trades = w.copy()
+    trades[1:] -= w[:-1]
     return np.einsum("ti->t", w * y - kappa * np.abs(trades)), trades
