@@ -4,10 +4,13 @@ import math
 from collections import deque
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from benchmarks.harness import Race
 from course_lib.data import spirals
 from course_lib.models import adjoint, neural_ode, ode
+
+FORCING = CubicSpline(np.arange(51), np.cos(1.3 * np.arange(51)))
 
 
 def one_batch(t, y):
@@ -118,6 +121,7 @@ def races():
     yield solving("Spiral: adaptive solve", cubic, y[0], t, target=2)
     yield solving("Forced oscillator: adaptive solve, 500 times", forced, [1.0, 0.0], np.linspace(0, 50, 500))
     yield solving("The same, written with math.cos", forced_by_math, [1.0, 0.0], np.linspace(0, 50, 500))
+    yield solving("The same, forced by a spline", forced_by_spline, [1.0, 0.0], np.linspace(0, 50, 500))
     yield solving("Square wave: adaptive solve, 20 jumps", square_wave, [1.0], np.linspace(0, 50, 500))
     yield solving("Decay: adaptive solve, 11 times", lambda t, y: -y, [1.0], np.linspace(0, 1, 11))
 
@@ -137,6 +141,10 @@ def forced(t, y):
 
 def forced_by_math(t, y):
     return [y[1], -y[0] - 0.1 * y[1] + math.cos(1.3 * t)]
+
+
+def forced_by_spline(t, y):
+    return [y[1], -y[0] - 0.1 * y[1] + FORCING(t)]
 
 
 def square_wave(t, y):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.interpolate import interp1d
+from scipy.interpolate import PchipInterpolator, interp1d
 from scipy.linalg import expm
 
 from course_lib.models import adjoint, linear_sde, ode
@@ -316,6 +316,23 @@ def test_what_cannot_be_traced_is_still_searched():
         assert ode.solve(f, 0, [0, 7])[1] == pytest.approx(1, rel=1e-5)
 
 
+SPIKE = [0, 3.3, 3.30001, 3.30002, 7], [0, 0, 1e5, 0, 0]
+LINES, CURVE = interp1d(*SPIKE), PchipInterpolator(*SPIKE)
+PAIR = interp1d(SPIKE[0], [SPIKE[1], SPIKE[1]])
+
+
+def by_fmod(t):
+    return 1e5 / 7 * (0.3 < math.fmod(t, 1) < 0.30001)
+
+
+@pytest.mark.parametrize("times", [[0, 7], [7, 0]])
+@pytest.mark.parametrize(
+    "f", [lambda t, y: LINES(t), lambda t, y: CURVE(t), lambda t, y: PAIR(t)[1], lambda t, y: by_fmod(t)]
+)
+def test_a_dose_of_a_second_arrives_from_a_curve_or_from_math(f, times):
+    assert abs(ode.solve(f, 0, times)[1]) == pytest.approx(1, rel=1e-6)
+
+
 def test_a_forced_oscillator_takes_few_calls_and_may_keep_what_it_is_handed():
     times, highest = [], [0.0]
 
@@ -329,6 +346,18 @@ def test_a_forced_oscillator_takes_few_calls_and_may_keep_what_it_is_handed():
     assert np.array(times, float).max() + 1 == float(highest[0]) == pytest.approx(21)
     times.clear()
     ode.solve(lambda t, y: times.append(t) or [y[1], 3 * np.cos(2 * t) - y[0]], [0, 0], t)
+    assert len(times) < 2000
+
+
+def test_a_field_written_with_math_takes_as_few_calls_and_keeps_its_defaults():
+    times = []
+
+    def f(t, y, rate=2, *, force=3):
+        times.append(t)
+        return [y[1], force * math.cos(rate * t) - y[0]]
+
+    t = np.linspace(0, 20, 500)
+    np.testing.assert_allclose(ode.solve(f, [0, 0], t)[:, 0], np.cos(t) - np.cos(2 * t), atol=1e-7)
     assert len(times) < 2000
 
 

@@ -40,6 +40,12 @@ def steps(equation: Equation, start: Step, stops: list[float], is_read: Callable
     while time < stops[-1]:
         stop = stops[bisect.bisect(stops, time)]
         end = min(time + h, stop)
+        if end == stop == math.nextafter(time, end):  # from one side of a switch to the other
+            k[1:] = k[0]
+            time, y = end, y + (end - time) * k[0]
+            yield Step(time, y, h, k.copy())
+            rows[0], k[0] = y, equation.f(time, y)
+            continue
         np.multiply(A, end - time, out=weights[:, 1:])
         times = end - (end - time) * BACK  # so that rounding cannot carry one past a stop
         for (point, known, slope), when in zip(stages[1:END], times[1:END]):

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from course_lib.models.ode.tracing import sweep
+from course_lib.models.ode.tracing import sweep, traceable
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
 
@@ -24,7 +25,7 @@ class Equation:
     def __init__(self, f: Field, y0: Array, grid: Array, timed: bool, rtol: float = RTOL, atol: Any = None):
         self.sign = 1 if grid[-1] >= grid[0] else -1
         self.given, self.shape, self.timed = f, y0.shape, timed
-        self.traceable = y0.size <= 100  # whether to trace the state, and not the time alone
+        self.whole = y0.size <= 100  # whether to trace the state, and not the time alone
         checked = guarded(f, y0.shape)
         self.f = checked if self.sign > 0 else lambda time, y: -checked(-time, y)
         self.unguarded = f if self.sign > 0 and y0.ndim == 1 else self.f  # for callers that copy anyway
@@ -72,15 +73,19 @@ class Equation:
         return times[:0]
 
     def _sweep(self, times: Array, path: Callable[[Array], Array]) -> tuple[Any, Any]:
-        if self.traceable and (self.timed or len(times) > 50):
+        if self.whole and (self.timed or len(times) > 50):
             slopes, branches = self._trace(times, path(times), True)
             if branches is not None:
                 return None if slopes is None else self.sign * slopes, branches
-            self.traceable = False
+            self.whole = False
         return self._trace(times, path(times[:1]), False) if self.timed else (None, None)
 
+    @cached_property
+    def _traceable(self) -> Field:
+        return traceable(self.given)
+
     def _trace(self, times: Array, states: Array, whole: bool) -> tuple[Any, Any]:
-        return sweep(self.given, self.sign * times, states.reshape(-1, *self.shape), whole)
+        return sweep(self._traceable, self.sign * times, states.reshape(-1, *self.shape), whole)
 
     def _slopes(self, times: Array, states: Array) -> Array:
         """f at each time and row of `states`, which it may overwrite."""

@@ -7,16 +7,25 @@ for `if` or an index, the first point decides. The points that would have gone a
 import dis
 import functools
 import inspect
+import math
 from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from course_lib.numerics.trees import map_leaves
 from course_lib.numerics.validate import Array
 
 JUMPS: set[Any] = {np.less, np.less_equal, np.greater, np.greater_equal}
 JUMPS |= {np.floor, np.ceil, np.trunc, np.rint, np.floor_divide, np.sign, np.heaviside}
+SHARED = (
+    "sin cos tan asin acos atan atan2 sinh cosh tanh exp expm1 log log1p log10 sqrt pow fabs fmod copysign"
+)
+NAMESAKES = {name: getattr(np, name) for name in SHARED.split()}
+TWINS: dict[int, Any] = {id(getattr(math, name)): ufunc for name, ufunc in NAMESAKES.items()}
+TWINS[id(math)] = SimpleNamespace(**vars(math) | NAMESAKES)
 
 
 class Call:
@@ -145,6 +154,31 @@ def sweep(f: Callable[..., Any], times: Array, states: Array, whole: bool) -> tu
         if not len(left := left[~call.followed]):
             return slopes.T if exact else None, branches
     return None, branches
+
+
+def traceable(value: Any, depth: int = 3) -> Any:
+    """A stand-in for `math`, for a SciPy curve or for a function that names those: they take plain numbers only."""
+    if isinstance(value, scipy.interpolate.PPoly | scipy.interpolate.interp1d):
+        return functools.partial(_looked_up, value, value.x)
+    if not inspect.isfunction(value) or not depth:
+        return TWINS.get(id(value), value)
+    code, scope = value.__code__, value.__globals__
+    names = {name: traceable(scope[name], depth - 1) for name in code.co_names if name in scope}
+    if all(twin is scope[name] for name, twin in names.items()):
+        return value
+    copy = FunctionType(code, scope | names, None, value.__defaults__, value.__closure__)
+    copy.__kwdefaults__ = value.__kwdefaults__
+    return copy
+
+
+def _looked_up(curve: Callable[[Any], Any], knots: Any, x: Any) -> Any:
+    if type(x) is not Traced or x.call.budget <= 0:
+        return curve(_escaped(x))
+    x._note(np.searchsorted(knots, x.values, "right"))
+    values = curve(x.values)
+    if values.shape == x.values.shape:
+        return Traced(values, x.call, x.timer)
+    return curve(_escaped(x))
 
 
 def reads(f: Any, argument: int = 0) -> bool:
