@@ -122,8 +122,9 @@ def _implicit(mass: Array, f: Array, L: Array, dt: float, h: float) -> Array:
         up[i + 1] = dt * (D + f[i] * h) / (2 * h * h)
         down[i + 1] = dt * (D - f[i] * h) / (2 * h * h)
     up[n] = down[1] = 0.0
-    up[1] *= 2
-    down[n] *= 2
+    # An end has half a cell. It takes no blur, which would push mass off an end where the noise vanishes.
+    up[1] = dt * max(L[0] ** 2 + f[0] * h, 0.0) / (h * h)
+    down[n] = dt * max(L[-1] ** 2 - f[-1] * h, 0.0) / (h * h)
     ratio = np.zeros(n + 1)
     solved = np.zeros(n + 2)
     for i in range(1, n + 1):  # a tridiagonal solve, forwards and then backwards
