@@ -48,6 +48,7 @@ class Node:
 
     __slots__ = ("value", "edges", "tape", "gradient", "private")
     __array_ufunc__ = None  # so that `array * node` comes to our __rmul__
+    __pandas_priority__ = 5000  # and so does `series * node`
 
     def __init__(self, value: Any, edges: list[tuple["Node", Rule]], tape: list["Node"]) -> None:
         self.value = value
@@ -136,15 +137,23 @@ class Node:
         return bool(self.value)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise TypeError("NumPy would lose this node's gradient. Use the tape's functions, like tape.stack.")
+        raise TypeError(
+            "NumPy or math would lose this node's gradient. Use the tape's functions, like tape.stack."
+        )
+
+    def __eq__(self, other: Any) -> bool:
+        raise TypeError("A comparison has no slope. If the gradient may ignore it, compare tape.value(node).")
+
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__
+    __float__, __hash__ = __array__, object.__hash__
 
     def __repr__(self) -> str:
         return f"Node({self.value!r})"
 
 
 def value(x: Any) -> Any:
-    """The numbers in a node; anything else as it is. No gradient flows through the result."""
-    return x.value if type(x) is Node else x
+    """The numbers in a node or a pandas object; anything else as it is. No gradient flows through the result."""
+    return x.value if type(x) is Node else x.to_numpy() if hasattr(x, "to_numpy") else x
 
 
 def record(result: Any, *edges: tuple[Any, Rule]) -> Any:

@@ -1,4 +1,7 @@
+import operator
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
@@ -77,6 +80,18 @@ def test_what_would_lose_a_gradient_is_refused():
             tape.value_and_gradient(escape, 1.0)
     with pytest.raises(ValueError, match="nested"):
         tape.value_and_gradient(lambda u: tape.value_and_gradient(lambda v: u * v, 1.0)[0], 1.0)
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne, operator.lt, operator.ge, max])
+def test_a_comparison_is_refused_and_not_answered_wrongly(compare):
+    for sides in (lambda u: (u, 1), lambda u: (np.ones(1), u)):
+        with pytest.raises(TypeError, match="tape.value"):
+            tape.value_and_gradient(lambda u, sides: u * compare(*sides(u)), 1.0, sides)
+
+
+def test_a_pandas_series_may_stand_on_either_side():
+    x = pd.Series([1.0, 2, 3], [7, 5, 6])
+    assert tape.value_and_gradient(lambda u: ((x - u * x) ** 2).sum(), 2.0) == (14, 28)
 
 
 def test_sigmoid_has_a_slope_far_from_zero():
