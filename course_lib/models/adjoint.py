@@ -3,7 +3,6 @@
 `cost(path)` gets the states at the times t, stacked, and is written for the tape too.
 """
 
-import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,18 +26,13 @@ def gradient_through_solver(
 ) -> tuple[float, Any]:
     """The cost of RK4's path and its exact gradient, from a tape that holds every stage of every step.
 
-    Without `dt`, the steps are halved until that path is within 10⁻⁵ of the exact one's size.
+    Without `dt`, the steps land on f's switches, and are halved until the path and its slopes settle to about 10⁻⁵.
     """
     y0 = as_array("y0", y0)
     t = as_vector("t", Clock.of(t).read("t", t))
-    dt = _short_enough(partial(f, _as_arrays(params)), y0, t) if dt is None else dt
-    grid, asked = subdivide(t, dt, ode.MAX_STEPS)
-
-    def cost_of(params: Any) -> Any:
-        return cost(tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked])
-
     with np.errstate(all="ignore"):
-        value, gradient = tape.value_and_gradient(cost_of, params)
+        grid, asked = _fine_enough(f, params, y0, t) if dt is None else subdivide(t, dt, ode.MAX_STEPS)
+        value, gradient = tape.value_and_gradient(lambda p: cost(_by_rk4(f, p, y0, grid, asked)), params)
     if not (np.isfinite(value) and np.isfinite(flatten(gradient)).all()):
         ode.solve(partial(f, _as_arrays(params)), y0, grid, "rk4")  # names the time, if the path is at fault
         raise Diverged("The cost or its gradient is not finite.")
@@ -63,6 +57,7 @@ def gradient_by_adjoint(
     lam = np.zeros_like(path[0])
     gradient = np.zeros(flatten(params).size)
     sizes = np.abs(path).max(axis=0)
+    stake = np.abs(jumps * sizes).sum() or 1.0  # the size of the cost's changes
     grid, asked = adaptive.search_grid(field, t)
 
     def slope(y_at: Callable[[float], Array], time: float, carried: Array) -> Array:
@@ -73,30 +68,62 @@ def gradient_by_adjoint(
 
     for n in range(len(t) - 1, 0, -1):
         times = grid[asked[n - 1] : asked[n] + 1]
+        lam = lam + jumps[n]
         if rebuild:
             y_at = adaptive.interpolant(field, path[n], times[::-1])
             miss = np.abs(y_at(t[n - 1]) - path[n - 1])
             if (miss > 1e-4 * sizes + 1e-15 * sizes.max()).any():
                 raise Diverged(f"Solved backwards to t = {t[n - 1]:.4g}, y is wrong by {miss.max():.2g}.")
         else:
-            y_at = adaptive.interpolant(field, path[n - 1], times)
-        start = flatten((lam + jumps[n], 0 * gradient))
-        with np.errstate(all="ignore"):
-            equation = ode.Equation(partial(slope, y_at), start, times[::-1], ode.reads(field))
-            lam, share = unflatten(adaptive.explicit(equation, t[[n, n - 1]])[1], (lam, gradient))
+            # An error in y costs λ times as much, and λ is huge where y is about to regrow from nearly nothing.
+            atol = 1e-12 * stake / np.maximum(np.abs(lam), 1e-200 * stake)
+            y_at = adaptive.interpolant(field, path[n - 1], times, atol.ravel())
+        start = flatten((lam, 0 * gradient))
+        try:
+            with np.errstate(all="ignore"):
+                equation = ode.Equation(partial(slope, y_at), start, times[::-1], ode.reads(field))
+                _, end = equation.solved(partial(adaptive.explicit, equation, t[[n, n - 1]]))
+        except Diverged as error:
+            raise Diverged(f"y is sound, but λ is not: a slope of f may be infinite. {error}") from None
+        lam, share = unflatten(end, (lam, gradient))
         gradient += share
     return value, unflatten(gradient, params)
 
 
-def _short_enough(field: ode.Field, y0: Array, t: Array) -> float | None:
+def _by_rk4(f: Field, params: Any, y0: Array, grid: Array, asked: Any) -> Any:
+    return tape.stack(ode.unroll(ode.rk4_step, partial(f, params), y0, grid))[asked]
+
+
+def _fine_enough(f: Field, params: Any, y0: Array, t: Array) -> tuple[Array, Any]:
+    """A grid for RK4, and where in it the times t are.
+
+    A path at rest is right even with unstable steps, so its slopes must settle too. They are those of a random
+    mixture of its entries, whose size is known, where the cost's own may have any.
+    """
+    field = partial(f, params := _as_arrays(params))
     exact = ode.solve(field, y0, t)
-    dt = float(np.abs(np.diff(t)).max(initial=0))
-    while dt:  # `solve` refuses it once the steps are too many
-        with contextlib.suppress(Diverged):
-            if np.abs(ode.solve(field, y0, t, "rk4", dt=dt) - exact).max() <= 1e-5 * np.abs(exact).max():
-                break
-        dt /= 2
-    return dt or None
+    sizes = np.abs(exact).max(axis=0) + 1e-9 * (np.abs(exact).max() or 1.0)
+    mixture = np.random.default_rng(0).uniform(0.5, 1.5, exact.shape) / sizes
+    equation = ode.Equation(field, y0, adaptive.search_grid(field, t)[0], ode.reads(field))
+    marks = np.union1d(equation.sign * t, equation.switches(equation.grid, equation.y0))
+    gaps, places = np.diff(marks), marks.searchsorted(equation.sign * t)
+    counts, dt = np.ones(len(gaps)), gaps.max(initial=0)
+    negligible = 1e-5 / np.abs(flatten(params)).clip(1)
+    before = np.nan * negligible
+    while counts.sum() <= len(gaps) + ode.MAX_STEPS:
+        grid, at_marks = subdivide(equation.sign * marks, gaps / counts, ode.MAX_STEPS)
+        path = partial(_by_rk4, f, y0=y0, grid=grid, asked=at_marks[places])
+        if not (np.abs(path(params) - exact) <= 1e-4 * sizes).all():
+            counts = np.maximum(counts, np.ceil(gaps / (dt := dt / 2)))
+            continue
+        slopes = flatten(tape.value_and_gradient(lambda p, path: (mixture * path(p)).sum(), params, path)[1])
+        if (np.abs(slopes - before) <= 1e-4 * np.abs(slopes) + negligible).all():
+            return grid, at_marks[places]  # halving the steps has left a sixteenth of that error
+        counts, before = 2 * counts, slopes
+    raise Diverged(
+        f"RK4 is not accurate in {ode.MAX_STEPS:,} steps: the equation is stiff or chaotic, or f jumps with y. "
+        "Give dt to take the gradient of a rough path."
+    )
 
 
 def _as_arrays(params: Any) -> Any:

@@ -10,6 +10,7 @@ from scipy.optimize import rosen, rosen_der
 from course_lib.data import spirals
 from course_lib.models import adjoint, neural_ode, ode
 from course_lib.models.neural_ode.windows import tiles
+from course_lib.numerics import tape
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.optimise import Diverged, rmsprop
 from course_lib.numerics.results import FitWarning
@@ -67,6 +68,30 @@ def test_the_three_gradients_agree(t):
 def test_a_gradient_of_a_blow_up_names_the_time(gradient):
     with pytest.raises(Diverged, match=r"t = (1|0\.99)"):
         gradient(lambda k, t, y: k * y * y, 1, 1, np.linspace(0, 2, 101), lambda path: path.sum())
+
+
+def beside_a_huge_entry(w, t, y):
+    return tape.stack([-0.01 * y[0], w * y[2], -w * y[1]])
+
+
+@pytest.mark.parametrize("gradient", [adjoint.gradient_by_adjoint, adjoint.gradient_through_solver])
+@pytest.mark.parametrize(
+    ("f", "k", "y0", "exact"),
+    [
+        (lambda k, t, y: [0, 5] - k * y, 5.0, [0, 1], -0.2),  # at rest, where unstable steps look right
+        (beside_a_huge_entry, 3.0, [1e5, 0, 1e-2], 0.1 * np.cos(30)),
+        (lambda k, t, y: k * (t < 1) - 0.3 * y, 0.0, [0, 0], (np.exp(-2.7) - np.exp(-3)) / 0.3),
+        (lambda k, t, y: k * (t - 5) * y, 4.0, [1, 1], 0.0),  # a dip to 1e-22
+    ],
+)
+def test_a_gradient_chooses_its_own_steps(gradient, f, k, y0, exact):
+    _, slope = gradient(f, k, y0, [0, 4, 10], lambda path: path[-1, 1])
+    assert slope == pytest.approx(exact, rel=1e-4, abs=0 if exact else 1e-3)
+
+
+def test_the_adjoint_blames_an_infinite_slope_and_not_the_state():
+    with pytest.raises(Diverged, match="a slope of f may be infinite"):
+        adjoint.gradient_by_adjoint(lambda k, t, y: 1 - k * y**0.5, 0.5, 0, [0, 10], lambda path: path[-1])
 
 
 def test_the_adjoint_feels_a_short_dose_beside_a_huge_entry():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import solve_ivp
 from scipy.interpolate import PchipInterpolator, interp1d
 from scipy.linalg import expm
 
@@ -373,3 +374,30 @@ def test_the_field_may_solve_an_equation_of_its_own_or_raise(error):
 
     with pytest.raises(error):
         ode.solve(f, 1, [0, 1])
+
+
+def measles(t, y):
+    S, I = y
+    return [0.02 * (1 - S) - 520 * S * I, (520 * S - 52.02) * I]
+
+
+@pytest.mark.parametrize("S", [0.25, 0.999])
+def test_an_epidemic_returns_on_time_from_far_below_the_tolerance(S):
+    def in_logs(t, y):
+        return [measles(t, [y[0], np.exp(y[1])])[0], 520 * y[0] - 52.02]
+
+    t = np.linspace(0, 12, 25)
+    exact = solve_ivp(in_logs, (0, 12), [S, np.log(1e-4)], t_eval=t, rtol=1e-11, atol=1e-12).y[1]
+    assert exact.min() < np.log(1e-30)
+    np.testing.assert_allclose(np.log(ode.solve(measles, [S, 1e-4], t)[:, 1]), exact, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["adaptive", "stiff"])
+def test_a_spiral_that_dies_away_and_grows_again_keeps_its_size_and_phase(method):
+    y = ode.solve(lambda t, y: (t - 10) * y + [y[1], -y[0]], [1e9, 0], [0, 20], method, rtol=1e-6)
+    np.testing.assert_allclose(y[1], [1e9 * np.cos(20), -1e9 * np.sin(20)], rtol=1e-3)
+
+
+def test_a_state_that_has_come_to_rest_may_be_pushed_again():
+    y = ode.solve(lambda t, y: [y[1], 1 + (t > 100) - y[0] - y[1]], [0, 0], [0, 200], max_steps=1000)
+    np.testing.assert_allclose(y[1], [2, 0], atol=1e-8)

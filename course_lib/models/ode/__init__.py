@@ -79,7 +79,7 @@ def solve(
         if method in FIXED:
             return _fixed(FIXED[method], guarded(f, y0.shape), y0, *subdivide(t, dt, max_steps))
         equation = Equation(f, y0, adaptive.search_grid(f, t)[0], reads(f), rtol, atol)
-        return ADAPTIVE[method](equation, t, max_steps).reshape(len(t), *y0.shape)
+        return equation.solved(lambda: ADAPTIVE[method](equation, t, max_steps)).reshape(len(t), *y0.shape)
 
 
 def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[float], Array]:

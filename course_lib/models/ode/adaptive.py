@@ -35,11 +35,13 @@ def explicit(equation: Equation, t: Array, max_steps: int = MAX_STEPS) -> Array:
     return path
 
 
-def interpolant(f: Field, y0: Array, grid: Array) -> Callable[[float], Array]:
-    """The solution over this search grid, as a function of one time."""
+def interpolant(f: Field, y0: Array, grid: Array, atol: Any = np.inf) -> Callable[[float], Array]:
+    """The solution over this search grid, as a function of one time. `atol` can only tighten the default."""
     with np.errstate(all="ignore"):
         equation = Equation(f, y0, grid, reads(f))
-        curves = [curve for curve, _ in _stretches(equation, equation.grid[[0, -1]], MAX_STEPS, True)]
+        equation.atol = np.minimum(equation.atol, atol)
+        ends = equation.grid[[0, -1]]
+        curves = equation.solved(lambda: [curve for curve, _ in _stretches(equation, ends, MAX_STEPS, True)])
     starts = [curve.x[0] for curve in curves[1:]]
 
     def state(time: float) -> Array:
@@ -76,10 +78,16 @@ def _stretches(equation: Equation, t: Array, max_steps: int, everywhere: bool) -
         stop = min(missed, ahead[-1])
         stops = [*switches[switches < stop].tolist(), float(stop)]
         steps = dop853.steps(equation, last, stops, is_read)
-        taken = [last, *islice(steps, min(most, 128, max_steps - idle))]
+        taken = [last]
+        try:
+            taken += islice(steps, min(most, 128, max_steps - idle))
+        finally:  # a dip may also be the cause of a blow-up
+            states = np.array([step.y for step in taken])
+            if equation.dips:
+                equation.dips.watch([step.time for step in taken], states)
         curve = dop853.interpolant(taken)
         times = np.concatenate([[last.time], ahead[ahead < taken[-1].time], [taken[-1].time]])
-        missed = _first_disagreement(equation, curve, times, np.array([step.y for step in taken]))
+        missed = _first_disagreement(equation, curve, times, states)
         reach = min(2 * reach, most)
         if missed < np.inf:
             taken = [step for step in taken if step.time < missed]
@@ -123,6 +131,8 @@ def stiff(equation: Equation, t: Array, max_steps: int = MAX_STEPS) -> Array:
             solver.step()
             if solver.status == "failed" or not np.isfinite(solver.y).all():
                 solver = start(*equation.across_a_jump(time, y)[:2], rising[-1])
+            if equation.dips:
+                equation.dips.watch([time, solver.t], np.array([y, solver.y]))
             if (idle := idle + (solver.t < stop)) >= max_steps:
                 raise blown_up(equation.sign * time, f"It is stuck after {idle} steps.")
         here = slice(rising.searchsorted(stop), rising.searchsorted(stop, "right"))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from course_lib.models.ode.dips import Dips, Regrown
 from course_lib.models.ode.tracing import sweep, traceable
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
@@ -37,12 +38,23 @@ class Equation:
         if not np.isfinite(self.slope0).all():
             raise blown_up(grid[0], "f(t, y0) holds NaN or infinity.")
         self.rtol = max(as_positive("rtol", rtol), 2e-14)  # rounding allows no less
+        self.dips: Dips | None = None
         if atol is None:
             self.atol = 1e-3 * self.rtol * self._sizes()
+            self.dips = Dips(self.f, self.atol, self.rtol)
         elif (atol := as_array("atol", atol)).shape in ((), y0.shape) and (atol > 0).all():
             self.atol = np.full(y0.shape, atol).ravel()
         else:
             raise ValueError(f"atol must be one positive number, or one for each entry of y0, {y0.shape}.")
+
+    def solved(self, attempt: Callable[[], Any]) -> Any:
+        """The result of the first attempt in which no entry regrows from below its tolerance."""
+        while True:
+            try:
+                return attempt()
+            except Regrown as entries:
+                self.atol = np.where(entries.args[0], 1e-30 * self.atol, self.atol)
+                self.dips = Dips(self.f, self.atol, self.rtol)
 
     def tolerance(self, before: Array, after: Array) -> Array:
         return self.atol + self.rtol * np.maximum(abs(before), abs(after))

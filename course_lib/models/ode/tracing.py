@@ -160,6 +160,8 @@ def traceable(value: Any, depth: int = 3) -> Any:
     """A stand-in for `math`, for a SciPy curve or for a function that names those: they take plain numbers only."""
     if isinstance(value, scipy.interpolate.PPoly | scipy.interpolate.interp1d):
         return functools.partial(_looked_up, value, value.x)
+    if isinstance(value, functools.partial):
+        return functools.partial(traceable(value.func, depth), *value.args, **value.keywords)
     if not inspect.isfunction(value) or not depth:
         return TWINS.get(id(value), value)
     code, scope = value.__code__, value.__globals__
