@@ -10,7 +10,7 @@ Lesson 05 builds the cost as `minus_sharpe`.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,10 +44,13 @@ class Fit:
     held_out: Estimate
     converged: bool
     message: str
+    assets: list[Any]  # their names, if they had any
 
-    def weights(self, y: ArrayLike) -> Array:
-        """What it holds on each day of y, (T, N)."""
-        return weights(self.params, y)
+    def weights(self, y: Any) -> Array:
+        """What it holds on each day of y, (T, N), in the order of y's own columns."""
+        known = dates.by_name(y, self.assets)
+        held = weights(self.params, known)
+        return held if known is y else held[:, known.columns.get_indexer(y.columns)]
 
     def __repr__(self) -> str:
         rows = {"Sharpe ratio in sample": str(self.in_sample), "held out": str(self.held_out)}
@@ -64,7 +67,7 @@ def fit(
     progress: bool = True,
 ) -> Fit:
     """Train on the first three quarters of the days, for as long as that helps on the last quarter."""
-    y = _as_returns(y)
+    assets, y = list(getattr(y, "columns", [])), _as_returns(y)
     max_iter = as_count("max_iter", max_iter)
     if len(y) < 20:
         raise ValueError(f"y must hold at least 20 days of returns, got {len(y)}.")
@@ -88,7 +91,7 @@ def fit(
     doubt = f"The held-out Sharpe ratio is {held_out}, which is no evidence of skill."
     skilled = held_out.sharpe >= 2.5 * held_out.error
     message = verdict(converged, f"the held-out ratio {trend}", "" if skilled else doubt)
-    return concluded(Fit(params, yearly(earned[:split]), held_out, converged, message))
+    return concluded(Fit(params, yearly(earned[:split]), held_out, converged, message, assets))
 
 
 def inputs(y: ArrayLike) -> Array:
@@ -106,7 +109,12 @@ def weights(params: rnn.Params, y: ArrayLike) -> Array:
 
 def returns(w: ArrayLike, y: ArrayLike, kappa: float = 0.0) -> Array:
     """r_t: what the weights earn, less `kappa` for each unit traded."""
-    w = as_series("w", dates.in_order(w, "w"))
+    w, y = dates.in_order(dates.by_name(w, getattr(y, "columns", [])), "w"), dates.in_order(y, "y")
+    if (day := dates.first_unshared(w, y)) is not None:
+        raise ValueError(
+            f"Only one of w and y has the date {day}. A row of w is held over that same row of y."
+        )
+    w = as_series("w", w)
     y = as_targets(np.nan_to_num(_as_returns(y)), *w.shape)
     return _earned(w, y, as_positive("kappa", kappa, or_zero=True))[0]
 

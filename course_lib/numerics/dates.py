@@ -20,10 +20,17 @@ RARE = 0.2  # a shortest gap that is this much rarer than the commonest is a str
 MISSING = ("nan", "NaT", "<NA>", "")
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 DAY_OR_MONTH = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?\d\d"
-# How the text of a date begins: 2024-03, 2024/3/1, 2024Q1, 20240301, 1.3.2024, 1 March 2024 or Mar 1, 2024.
-DATE = (
-    rf"\d{{4}}(-(0\d|1[0-2])\b|[-/.]\d\d?[-/.]\d|-?q\d)|(19|20)\d{{6}}(t|$)|{DAY_OR_MONTH}|.*\b{MONTH}\W+\d"
-)
+# How the text of a date begins: 2024-03, 2024/3/1, 2024Q1, 2024-W09, 20240301, 1.3.2024 or Mar 1, 2024.
+DATE = rf"\d{{4}}(-(0\d|1[0-2])\b|[-/.]\d\d?[-/.]\d|q\d|-w\d\d$)|(19|20)\d{{6}}(t|$)|{DAY_OR_MONTH}|.*\b{MONTH}\W+\d"
+RESPELT = {  # 3/2024, 2024M03, 2024-Mar, Q1 2024, 2024-Q1 and 2024W09
+    r"^(\d\d?)[-/](\d{4})$": lambda m: f"{m[2]}-{m[1]:0>2}",
+    r"^(\d{4})(?:[-/ ]|[- ]?m)(0?[1-9]|1[0-2])$": lambda m: f"{m[1]}-{m[2]:0>2}",
+    rf"^(\d{{4}})\W*({MONTH})$": r"\2 \1",
+    r"^q(\d)\W*(\d{4})$": r"\2Q\1",
+    r"^(\d{4})\W*q(\d)$": r"\1Q\2",
+    r"^(\d{4})\W*w(\d\d?)$": lambda m: f"{m[1]}-W{m[2]:0>2}",
+}
+FIELDS = ["year", "month", "day", "hour", "minute", "second"]
 
 
 def as_dates(name: str, values: Any) -> Any:
@@ -36,8 +43,16 @@ def as_dates(name: str, values: Any) -> Any:
     import pandas as pd
 
     try:
-        if isinstance(first, str) and re.match(DATE, first.strip(), re.IGNORECASE):
-            return _parsed(pd.Index(values).str.strip())
+        if isinstance(first, str):
+            text = pd.Index(values).str.strip()
+            for pattern, spelling in RESPELT.items():
+                if re.match(pattern, first.strip(), re.IGNORECASE):
+                    text = text.str.replace(pattern, spelling, case=False, regex=True)
+            return _parsed(text) if re.match(DATE, text.dropna()[0], re.IGNORECASE) else None
+        if isinstance(values, pd.MultiIndex):
+            levels = [str(level).lower() for level in values.names]
+            if levels == FIELDS[: max(len(levels), 2)] and all(kind.kind in "iu" for kind in values.dtypes):
+                return pd.DatetimeIndex(pd.to_datetime({"day": 1} | dict(zip(levels, zip(*values)))))
         if isinstance(first, pd.Period):
             return pd.PeriodIndex(values)
         if values.dtype.kind == "m" or isinstance(first, datetime.timedelta | np.timedelta64):
@@ -67,8 +82,10 @@ def _parsed(text: Any) -> Any:
         raise ValueError(
             f"{first!r} has no full year. Give the order, as in pd.to_datetime(…, format='%d/%m/%y')."
         )
-    if re.fullmatch(r"\d{4}-?q\d", first, re.IGNORECASE):
+    if re.fullmatch(r"\d{4}Q\d", first):
         return pd.PeriodIndex(text, freq="Q").to_timestamp()
+    if re.fullmatch(r"\d{4}-W\d\d", first):
+        return pd.to_datetime(text + "-1", format="%G-W%V-%u")
     zoned = pd.Timestamp(first).tz is not None  # the offset may change with the season
     return pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=zoned)
 
@@ -81,10 +98,11 @@ def _index(x: Any, name: str = "x", warn: bool = False) -> Any:
         return dates
     clock, sign = as_clock(x.index)
     if sign and warn:
+        counted = f" or say {name}.rename_axis('step')" if x.index.dtype.kind in "iuf" else ""
         warnings.warn(
             f"The index of {name} {sign}, but its rows are taken as consecutive steps, oldest first. If it is a "
-            f"clock, or dropna() has left gaps, give it dates or say {name}.rename_axis('step'). If the rows are "
-            f"right as they are, say {name}.reset_index(drop=True).",
+            f"clock, or dropna() has left gaps, give it dates{counted}. If the rows are right as they are, say "
+            f"{name}.reset_index(drop=True).",
             stacklevel=2,
         )
     return clock
@@ -113,6 +131,7 @@ def regular(x: Any, name: str = "x") -> Any:
 def on_one_calendar(sequences: Sequence[Any], name: str) -> list[Any]:
     """Each sequence made `regular`, all with one step, since a short or sparse one does not show its own."""
     ordered = [in_order(x, f"{name}[{k}]" if len(sequences) > 1 else name) for k, x in enumerate(sequences)]
+    ordered[1:] = [by_name(x, getattr(ordered[0], "columns", [])) for x in ordered[1:]]
     alike: dict[Any, list[int]] = {}
     for k, x in enumerate(ordered):
         if _index(x) is not None and len(x) > 1:
@@ -121,6 +140,12 @@ def on_one_calendar(sequences: Sequence[Any], name: str) -> list[Any]:
         for k, grid in zip(members, _grids([ordered[k] for k in members], name)):
             ordered[k] = ordered[k].reindex(grid)
     return ordered
+
+
+def by_name(x: Any, columns: Any) -> Any:
+    """A table with these columns in another order gets this one."""
+    names, columns = list(getattr(x, "columns", columns)), list(columns)
+    return x[columns] if names != columns and set(names) == set(columns) else x
 
 
 def step_of(x: Any, row: int) -> int:
@@ -149,6 +174,13 @@ def matched(values: Any, x: Any) -> Any:
     if _index(values) is None or _index(x) is None:
         return values
     return in_order(values).reindex(regular(x).index)
+
+
+def first_unshared(x: Any, y: Any) -> Any:
+    """If both have dates, the first that only one has."""
+    if _index(x) is None or _index(y) is None:
+        return None
+    return next(iter(x.index.symmetric_difference(y.index)), None)
 
 
 def _dated_like(x: Any, other: Any) -> Any:
@@ -180,7 +212,7 @@ def _grids(sequences: list[Any], name: str) -> Iterator[Any]:
         if not wrong.any() and np.sum(steps == 1) < RARE * np.unique(steps, return_counts=True)[1].max():
             wrong = steps == 1
         if wrong.any():
-            faults.append(pairs[wrong.argmax()])
+            faults.append(pairs[wrong.argmax() if wrong.mean() <= 0.5 else gaps.argmin()])
             continue
         width = sequences[0].size // len(sequences[0])
         require_memory(

@@ -18,7 +18,9 @@ def as_clock(index: Any) -> tuple[Any, str]:
     try:
         values = np.asarray(index, float)
     except (TypeError, ValueError):
-        return None, ""
+        named = any(re.fullmatch(NAMED, str(name).strip().lower()) for name in index.names)
+        timelike = named or re.search(r"\d:\d\d|\b(19|20)\d\d\b", str(index[0]))
+        return None, f"holds {index[0]!r}, which cannot be read as a date" if timelike else ""
     name, known = str(index.name).strip().lower(), values[np.isfinite(values)]
     named, gaps = bool(re.fullmatch(NAMED, name)), np.diff(known)
     if len(known) == 0 or (not named and (gaps == 1).all()):

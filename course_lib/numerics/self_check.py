@@ -123,6 +123,13 @@ def _faults(column: Array, memory: str, states: Array | None, chance: float) -> 
             f"are {size:.3g} times as large as the model expects, so its bands are too narrow. "
             "Allow more noise, or look for outliers and for a missing term."
         )
+    elif n >= 20 and (worst := np.abs(z).max()) > 4 * size:
+        usual = np.quantile(np.abs(z), 0.9) / 1.645  # their size, if they were Gaussian
+        if usual < size / 2:
+            yield (
+                f"owe most of their size to outliers, such as {worst:.3g} in row {np.nanargmax(np.abs(column))}, so "
+                "the bands are too wide elsewhere. If a reading is wrong, or stands for a gap, make it NaN."
+            )
     if size < SIZES[0] and chdtr(n, z @ z) < chance:
         yield f"are {size:.2g} of the size that the model expects, so its bands are too wide. Allow less noise."
     yield memory

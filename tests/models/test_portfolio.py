@@ -140,3 +140,15 @@ def test_dates_are_put_in_order_and_a_missing_day_earns_nothing():
     w = portfolio.backtest(y[::-1], 30, steps=5)
     np.testing.assert_array_equal(w, portfolio.backtest(y.to_numpy(), 30, steps=5))
     np.testing.assert_array_equal(portfolio.returns(w, y[::-1]), np.nansum(w * y.to_numpy(), axis=1))
+
+
+def test_assets_are_matched_by_name_and_days_must_be_the_same():
+    y = market.currency_returns().iloc[:60, :3]
+    other = y.columns[[1, 2, 0]]
+    w = np.sign(y.shift(1)).fillna(0)
+    np.testing.assert_allclose(portfolio.returns(w[other], y), (w * y).sum(axis=1))
+    with pytest.raises(ValueError, match=f"Only one of w and y has the date {y.index[0]}"):
+        portfolio.returns(w[1:], y[:-1])
+    with quietly():
+        fit = portfolio.fit(y, max_iter=5)
+    np.testing.assert_array_equal(fit.weights(y[other]), fit.weights(y)[:, [1, 2, 0]])

@@ -130,3 +130,21 @@ def test_a_search_cut_short_says_so():
 def test_bad_data_are_named(x, y, cause):
     with pytest.raises(ValueError, match=cause):
         rnn.fit(x, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_input_that_never_changed_in_training_is_named_once_it_does():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"load": rng.normal(size=120), "valve": np.where(np.arange(120) < 100, 0.1, 0.2)})
+    fit = rnn.fit(x[:80], x.load[:80] + rng.normal(size=80))
+    fit.predict(x[:100])
+    with pytest.warns(FitWarning, match="Input valve never changed"):
+        fit.predict(x)
+
+
+@pytest.mark.parametrize("fit", [lambda y: rnn.fit(lagged(y), y), lambda y: autoregression.fit(y, p=1)])
+def test_a_code_for_a_missing_value_is_found_though_the_bands_stretch_to_hold_it(fit):
+    y = np.random.default_rng(0).normal(size=200)
+    y[[70, 150]] = -999, -99
+    with pytest.warns(FitWarning, match=r"outliers, such as \S+ in row 70"):
+        fit(y)

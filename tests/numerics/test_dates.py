@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from course_lib import data
 from course_lib.models import portfolio
 from course_lib.numerics.clock import as_record
-from course_lib.numerics.dates import aligned, in_order, regular
+from course_lib.numerics.dates import aligned, in_order, on_one_calendar, regular
 from course_lib.numerics.validate import as_array, as_sequences, as_steps, as_vector
 
 N = 120
@@ -192,7 +192,47 @@ def test_no_date_is_guessed(text, cause):
             read()
 
 
-@pytest.mark.parametrize("labels", [["run 2024", "a"], ["May", "June"], ["market 12", "b"], [(1, 2), (0, 1)]])
+@pytest.mark.parametrize(
+    ("step", "spelling"),
+    [("M", form) for form in ("%m/%Y", "%m-%Y", "%YM%m", "%Y m%m", "%Y/%m", "%Y-%b", "%Y %B")]
+    + [("Q", form) for form in ("Q%q %Y", "q%q-%Y", "%Y Q%q", "%Y-q%q", "%Yq%q")]
+    + [("W", form) for form in ("%G-W%V", "%Gw%V")],
+)
+def test_months_quarters_and_weeks_as_statistical_offices_spell_them(step, spelling):
+    kept = np.delete(np.arange(60), [5, 6])
+    periods = pd.period_range("2020-03", periods=60, freq=step)[kept[::-1]]
+    text = (periods.to_timestamp() if step == "W" else periods).strftime(spelling)
+    assert_array_equal(regular(pd.Series(kept[::-1], text)).iloc[kept], kept)
+
+
+def test_levels_of_years_and_months_are_dates():
+    months = pd.MultiIndex.from_product([[2020, 2021], range(1, 13)], names=["Year", "Month"])
+    x = pd.Series(np.arange(24.0), months)
+    assert_array_equal(regular(x.drop((2020, 3))[::-1]), x.replace(2, np.nan))
+
+
+@pytest.mark.parametrize(
+    "index", [["10:00:01", "10:00:05"], ["Winter 2019", "Spring 2020"], pd.Index(["I", "II"], name="Quarter")]
+)
+def test_labels_that_look_like_times_but_cannot_be_read_are_doubted(index):
+    with pytest.warns(UserWarning, match="cannot be read as a date"):
+        regular(pd.Series(1.0, index))
+
+
+def test_the_date_that_is_out_of_step_is_the_one_named():
+    weeks = pd.date_range("2020-01-03", periods=30, freq="7D") + pd.to_timedelta(
+        3 * (np.arange(30) == 9), "D"
+    )
+    with pytest.raises(ValueError, match="2020-03-09"):
+        regular(pd.Series(1.0, weeks))
+
+
+def test_the_columns_of_several_sequences_are_matched_by_name():
+    x = pd.DataFrame({"a": [1.0, 2], "b": [3.0, 4]})
+    assert_array_equal(*on_one_calendar([x, x[["b", "a"]]], "x"))
+
+
+@pytest.mark.parametrize("labels", [["run 24", "a"], ["May", "June"], ["market 12", "b"], [(1, 2), (0, 1)]])
 def test_other_labels_are_no_dates(labels):
     x = pd.Series(1.0, pd.Index(labels))
     assert regular(x) is x

@@ -5,6 +5,7 @@ and a spread. Each is blind to one block of the targets, so every target has an 
 forecasts choose the weight decay, and test the bands. The networks' forecasts are then averaged.
 """
 
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Step
 from course_lib.numerics.prediction import Dated
 from course_lib.numerics.progress import final, reported
-from course_lib.numerics.results import concluded, summary, verdict
+from course_lib.numerics.results import FitWarning, concluded, summary, verdict
 from course_lib.numerics.self_check import Check, check_errors
 from course_lib.numerics.validate import Array, Seed, as_count, as_rng, as_series
 
@@ -50,9 +51,13 @@ class Fit:
 
     def predict(self, x: Any) -> Any:
         """A `Prediction` with `.mean` and `.std` for each row of x, or a list of them for several sequences."""
-        given = [dates.regular(_by_name(one, self.columns)) for one in _sequences(x)]
+        given = [dates.regular(dates.by_name(one, self.columns)) for one in _sequences(x)]
         rows = [as_series("x", one, len(self.regression.pace), missing=True) for one in given]
-        u, linear, guessed = self.regression.read(_padded(rows))
+        for j in self.regression.untried(batch := _padded(rows)):
+            name = self.columns[j] if self.columns else j
+            message = f"Input {name} never changed in training, so the forecast and its band ignore that it has now."
+            warnings.warn(message, FitWarning, stacklevel=2)
+        u, linear, guessed = self.regression.read(batch)
         means, stds = np.stack([_gaussian(forward_pass(net, u)[1], guessed) for net in self.networks], axis=1)
         # Where the networks disagree by more than their held-out errors allow for, the band is wider still.
         noise = np.mean(stds**2, axis=0)
@@ -169,12 +174,6 @@ def _sequences(value: Any) -> list[Any]:
     return list(value) if is_several(value) else [value]
 
 
-def _by_name(x: Any, columns: list[Any]) -> Any:
-    """A table with these columns in another order gets this one."""
-    names = list(getattr(x, "columns", columns))
-    return x[columns] if names != columns and set(names) == set(columns) else x
-
-
 def _examples(x: Any, y: Any, columns: list[Any]) -> tuple[list[Array], list[Array]]:
     """Each sequence's inputs and targets, matched by date if they have dates."""
     if len(_sequences(x)) != len(_sequences(y)):
@@ -182,7 +181,9 @@ def _examples(x: Any, y: Any, columns: list[Any]) -> tuple[list[Array], list[Arr
     xs: list[Array] = []
     ys: list[Array] = []
     for inputs, targets in map(dates.aligned, _sequences(x), _sequences(y)):
-        xs.append(as_series("x", _by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True))
+        xs.append(
+            as_series("x", dates.by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True)
+        )
         ys.append(as_series("y", targets, ys[0].shape[1] if ys else None, missing=True))
         if len(xs[-1]) != len(ys[-1]):
             raise ValueError(f"y must have a row for each of x's {len(xs[-1])} steps, got {len(ys[-1])}.")

@@ -3,7 +3,7 @@
 An array here is (T, sequences, N), with NaN where a value is missing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,12 @@ class Regression(NamedTuple):
         guessed += np.dstack([np.square((u - self.middle) @ root).sum(axis=2) for root in self.doubts])
         known = u.clip(*self.reach)  # its size is an input too, since the spread often follows that
         return np.dstack([known, abs(known), doubt[..., : x.shape[2]]]), u @ self.slopes, guessed
+
+    def untried(self, x: Array) -> Any:
+        """The inputs that were constant in training, and are not so in x."""
+        least, most = self.reach[:, : x.shape[2]]
+        moved = abs(x - self.levels.centre) > 1e-9 * abs(self.levels.centre)
+        return np.flatnonzero((most - least < 1e-3) & moved.any(axis=(0, 1)))
 
 
 def regress(x: Array, y: Array) -> tuple[Regression, Array]:
