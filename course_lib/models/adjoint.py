@@ -104,14 +104,14 @@ def _fine_enough(f: Field, params: Any, y0: Array, t: Array) -> tuple[Array, Any
     exact = ode.solve(field, y0, t)
     sizes = np.abs(exact).max(axis=0) + 1e-9 * (np.abs(exact).max() or 1.0)
     mixture = np.random.default_rng(0).uniform(0.5, 1.5, exact.shape) / sizes
-    equation = ode.Equation(field, y0, adaptive.search_grid(field, t)[0], ode.reads(field))
-    marks = np.union1d(equation.sign * t, equation.switches(equation.grid, equation.y0))
-    gaps, places = np.diff(marks), marks.searchsorted(equation.sign * t)
+    sign = 1 if t[-1] >= t[0] else -1
+    marks = np.union1d(sign * t, sign * ode.switches([field], y0, t[::sign]))
+    gaps, places = np.diff(marks), marks.searchsorted(sign * t)
     counts, dt = np.ones(len(gaps)), gaps.max(initial=0)
     negligible = 1e-5 / np.abs(flatten(params)).clip(1)
     before = np.nan * negligible
     while counts.sum() <= len(gaps) + ode.MAX_STEPS:
-        grid, at_marks = subdivide(equation.sign * marks, gaps / counts, ode.MAX_STEPS)
+        grid, at_marks = subdivide(sign * marks, gaps / counts, ode.MAX_STEPS)
         path = partial(_by_rk4, f, y0=y0, grid=grid, asked=at_marks[places])
         if not (np.abs(path(params) - exact) <= 1e-4 * sizes).all():
             counts = np.maximum(counts, np.ceil(gaps / (dt := dt / 2)))

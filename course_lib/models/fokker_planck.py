@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.models import ode
 from course_lib.models.linear_sde import as_times
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
@@ -51,11 +52,11 @@ def _solve(drift: Field, diffusion: Field, x0: float, t: Array, x: Array, parts:
     near = slice(*_reach(mass, 0))
     longest = step = (t[-1] - t[0]) / MIN_STEPS
     now = true = false = 0.0  # the time since t[0]; the variance from the noise, and from the grid
-    for k, end in enumerate((t - t[0]).tolist()):
-        while now < end:
+    for stop in np.union1d(t, ode.switches([drift, diffusion], np.array([x0]), t)).tolist():
+        while now < (end := stop - t[0]):
             dt = min(step, end - now)
             f, L = np.empty((2, 2, len(mass[near])))
-            for stage, time in enumerate((t[0] + now + GAMMA * dt, t[0] + now + dt)):
+            for stage, time in enumerate((t[0] + now + GAMMA * dt, min(t[0] + now + dt, stop))):
                 f[stage] = drift(time, fine[near].copy())
                 L[stage] = diffusion(time, fine[near].copy())
             moved, error, noise, blur = _step(mass[near], f, L, dt, h)
@@ -72,7 +73,7 @@ def _solve(drift: Field, diffusion: Field, x0: float, t: Array, x: Array, parts:
                 step = min(dt * min(0.9 * math.sqrt(TOLERANCE / (error + 1e-300)), 4.0), longest)
         if false > 0.01 * true + 0.05 * (parts * h) ** 2 or (parts < 3 and 0 < true < (3 * h) ** 2):
             return None
-        p[k] = _sampled(mass, parts) / (parts * h)
+        p[t.searchsorted(stop) : t.searchsorted(stop, "right")] = _sampled(mass, parts) / (parts * h)
     return p
 
 

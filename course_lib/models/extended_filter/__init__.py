@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from course_lib.models import ode
 from course_lib.models.extended_filter import sweeps
 from course_lib.models.extended_filter.gaps import AVERAGED, TANGENT, Method, System
+from course_lib.models.extended_filter.pulses import reads_time
 from course_lib.models.kalman import Beliefs
 from course_lib.models.linear_sde import Moments
-from course_lib.numerics.clock import as_record
+from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_array, as_covariance, as_scalar, as_vector
@@ -46,18 +48,21 @@ def extended_filter(
     Both functions get several states at once, as the rows of x, and are replaced by their tangents at the mean.
     A row of NaN in y gives the prediction at that time. The result is exact if both functions are linear.
     """
-    scale = as_array("L", L)
+    scale, m0, clock = as_array("L", L), as_vector("m0", m0), Clock.of(t)
+    timed = reads_time(drift, m0)
 
     def batched(times: Array, x: Array) -> Any:
         """This drift takes one time a call, unless it ignores the time."""
-        try:
-            return drift(_NoTime(), x)
-        except (TypeError, ValueError, AttributeError, IndexError):
-            cuts = np.flatnonzero(np.diff(times)) + 1
-            parts = zip(times[np.r_[0, cuts]], np.split(x, cuts))
-            return np.concatenate([drift(now, part) for now, part in parts])
+        if not timed:
+            return drift(times[0], x)
+        cuts = np.flatnonzero(np.diff(times)) + 1
+        parts = zip(times[np.r_[0, cuts]], np.split(x, cuts))
+        return np.concatenate([drift(now, part) for now, part in parts])
 
-    found = track(System(batched, lambda t, x: scale, R, observe), m0, P0, t, y, t0=t0, method=TANGENT)
+    span = np.union1d(as_vector("t", clock.read("t", t)), as_vector("t0", clock.read("t0", t0)))
+    switches, margin = ode.switches([drift], m0[None], span), 64 * np.spacing(np.abs(span).max())
+    system = System(batched, lambda t, x: scale, R, observe, np.union1d(switches - margin, switches + margin))
+    found = track(system, m0, P0, t, y, t0=t0, method=TANGENT)
     return Beliefs(*found.filtered, found.loglik)
 
 
@@ -102,6 +107,7 @@ def track(
         size=np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min()),
         gap=sweeps.typical_gap(times[read]),
     )
+    system = sweeps.with_stops(system, record, np.r_[record.t, asked.max(initial=start)])
     guide, linear, trail = sweeps.begin(system, method, record)
     sweeps.require_finite(linear)
     filtered, smoothed = sweeps.beliefs(system, method, record, guide, asked)
@@ -110,13 +116,3 @@ def track(
     errors, predicted = np.full(y.shape, np.nan), np.full((len(y), d), np.nan)
     errors[rows], predicted[rows] = trail.u[1:], linear.predicted.means[1:]
     return Track(filtered, smoothed, trail.loglik, errors, predicted)
-
-
-class _NoTime:
-    """Any use of it is an error, so a drift that accepts it does not depend on the time."""
-
-    def __bool__(self) -> bool:
-        raise TypeError
-
-    def __eq__(self, other: object) -> bool:
-        raise TypeError

@@ -28,6 +28,7 @@ class System(NamedTuple):
     diffusion: Callable[[Array, Array], Any]
     R: Any
     observe: Callable[[Array], Any] | None = None
+    stops: Any = None  # rising times that no step may cross. By default they are looked for at each pass
 
 
 class Method(NamedTuple):
@@ -89,8 +90,15 @@ def cross(
     t, left, h, state, P = (part[busy] for part in (start, gaps, gaps, ends, P))
     ends[busy] = np.nan
     k1 = rates(t, state)
-    while len(busy) and steps < method.max_steps:
+    stops = np.r_[system.stops, np.inf]
+    inside = (stops.searchsorted(t + h) - stops.searchsorted(t, "right")).max()
+    while len(busy) and steps < method.max_steps + 2 * inside:
         steps += 1
+        wanted, jumping = h, False
+        if inside:
+            ulp = np.spacing(np.abs(t) + gaps[busy])
+            h = np.minimum(h, stops[stops.searchsorted(t + 8 * ulp, "right")] - t)
+            jumping = h < np.minimum(wanted, 1e-9 * gaps[busy] + 300 * ulp)  # no shorter step would help
         H = h[:, None, None]
         k2 = rates(t + h / 3, state + H / 3 * k1)
         k3 = rates(t + 2 * h / 3, state + H * (k2 - k1 / 3))
@@ -99,12 +107,12 @@ def cross(
         k5 = rates(t + h, moved)
         error = H / 24 * (k1 + 3 * (k3 - k2 + k4) - 4 * k5)  # the distance to a rule of third order
         ratio = _relative_error(error, state, moved, P, size) / method.tolerance
-        good = ratio <= 1
+        good = (ratio <= 1) | jumping
         state[good] = moved[good]
         k1[good] = k5[good]
         t = reached[busy] = t + good * h
         left = left - good * h
-        h = np.minimum(h * np.clip(0.8 * ratio**-0.25, 0.2, 4.0), left)
+        h = np.where(good & (h < wanted), wanted, h * np.clip(0.8 * ratio**-0.25, 0.2, 4.0)).clip(max=left)
         going = (h > np.minimum(1e-9 * gaps[busy], left / 2)) & np.isfinite(k1.sum(axis=(1, 2)))
         if not going.all():
             ends[busy[left == 0]] = state[left == 0]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from course_lib.models.extended_filter.gaps import Method, System, cross, points, regression, rows_of
+from course_lib.models.extended_filter.pulses import turns
 from course_lib.models.kalman import passes
 from course_lib.models.kalman.model import Roots
 from course_lib.models.linear_sde import Moments, Transition
@@ -161,6 +162,7 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     failed = np.full(T, np.nan)
     curves = np.zeros((T, d))  # b, since the last reading
     most = 0
+    system = with_stops(system, record, record.t)
 
     # A row without a reading needs no guess: its belief is the prediction. So it waits for the row before it.
     blank = np.isnan(record.y).min(axis=1)
@@ -201,6 +203,13 @@ def linearise(system: System, method: Method, record: Record, guide: Guide) -> L
     sensor = Transition(B, expected - _times(B, ahead.means), scatter)
     failed = np.where((lost & ~np.isnan(record.y)).any(axis=1), np.fmin(failed, record.t), failed)
     return Linear(Transition(A, c, Q), sensor, ahead, failed, most)
+
+
+def with_stops(system: System, record: Record, t: Array) -> System:
+    """The system, told where its pulses lie among these times."""
+    if system.stops is not None:
+        return system
+    return system._replace(stops=turns(system[:2], t, record.rough.mean(axis=0), record.size))
 
 
 def _crossed(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.ode import adaptive
 from course_lib.models.ode.equation import MAX_STEPS, RTOL, Equation, Field, blown_up, guarded
-from course_lib.models.ode.tracing import reads
+from course_lib.models.ode.tracing import closed_in, reads, sweep, traceable
 from course_lib.numerics.clock import Clock, subdivide
 from course_lib.numerics.validate import Array, as_array, as_count, as_scalar, as_vector
 
@@ -86,6 +86,17 @@ def interpolant(f: Field, y0: ArrayLike, start: float, end: float) -> Callable[[
     """The adaptive solution as a function of one time."""
     ends = np.array([as_scalar("start", start), as_scalar("end", end)])
     return adaptive.interpolant(f, as_array("y0", y0), adaptive.search_grid(f, ends)[0])
+
+
+@np.errstate(all="ignore")
+def switches(fields: list[Field], y: Array, t: Array) -> Array:
+    """Both sides of each time within the rising times t at which a field switches, while the state is held at y."""
+
+    def of(f: Field) -> Array:
+        grid, traced = adaptive.search_grid(f, t)[0], traceable(f)
+        return closed_in(grid, lambda at: sweep(traced, at, y[None], False)[1], t[-1] - t[0])
+
+    return np.unique(np.concatenate([t[:0], *map(of, filter(reads, fields))]))
 
 
 def _fixed(step: Stepper, f: Field, y: Array, grid: Array, asked: np.ndarray) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.models.ode.dips import Dips, Regrown
-from course_lib.models.ode.tracing import sweep, traceable
+from course_lib.models.ode.tracing import closed_in, sweep, traceable
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
 
@@ -61,28 +61,21 @@ class Equation:
 
     def switches(self, times: Array, y: Array) -> Array:
         """Both sides of each place among these times at which f switches, while the state is held at y."""
-        return self._closed_in(times, lambda at: self._trace(at, y, False)[1])
+        return (
+            closed_in(times, lambda at: self._trace(at, y, False)[1], self.span) if self.timed else times[:0]
+        )
 
     def search(self, times: Array, path: Callable[[Array], Array]) -> tuple[Array, Array]:
         """These times, with more at and between the places where f switches; and f along the path there."""
         slopes, branches = self._sweep(times, path)
-        if len(found := self._closed_in(times, lambda at: self._sweep(at, path)[1], branches)):
+
+        def ways(at: Array) -> Any:
+            return self._sweep(at, path)[1]
+
+        if self.timed and len(found := closed_in(times, ways, self.span, len(self.y0), branches)):
             times = np.union1d(times, _with_middles(found))
             slopes = self._sweep(times, path)[0]
         return times, self._slopes(times, path(times)) if slopes is None else slopes
-
-    def _closed_in(self, times: Array, branches_at: Callable[[Array], Array], branches: Any = None) -> Array:
-        """Cut up each gap over which the branch changes, again and again, until its ends are neighbours."""
-        rows = times[None]
-        while self.timed:
-            branches = (branches_at(rows.ravel()) if branches is None else branches).reshape(rows.shape)
-            if not (changes := abs(branches[:, 1:] - branches[:, :-1]) > 0).any():
-                break
-            left, right = (ends[changes][: 9 + 2**16 // len(self.y0)] for ends in (rows[:, :-1], rows[:, 1:]))
-            if (right - left <= np.spacing(np.maximum(abs(left), 1e-4 * self.span))).all():
-                return np.union1d(left, right)
-            rows, branches = np.linspace(left, right, 9 + 500 // len(left), axis=1), None
-        return times[:0]
 
     def _sweep(self, times: Array, path: Callable[[Array], Array]) -> tuple[Any, Any]:
         if self.whole and (self.timed or len(times) > 50):

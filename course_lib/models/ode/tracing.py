@@ -156,6 +156,21 @@ def sweep(f: Callable[..., Any], times: Array, states: Array, whole: bool) -> tu
     return None, branches
 
 
+def closed_in(
+    times: Array, branches_at: Callable[[Array], Array], span: float, size: int = 1, branches: Any = None
+) -> Array:
+    """Both sides of each switch. A gap over which the branch changes is cut up until its ends are neighbours."""
+    rows = times[None]
+    while True:
+        branches = (branches_at(rows.ravel()) if branches is None else branches).reshape(rows.shape)
+        if not (changes := abs(branches[:, 1:] - branches[:, :-1]) > 0).any():
+            return times[:0]
+        left, right = (ends[changes][: 9 + 2**16 // size] for ends in (rows[:, :-1], rows[:, 1:]))
+        if (right - left <= np.spacing(np.maximum(abs(left), 1e-4 * span))).all():
+            return np.union1d(left, right)
+        rows, branches = np.linspace(left, right, 9 + 500 // len(left), axis=1), None
+
+
 def traceable(value: Any, depth: int = 3) -> Any:
     """A stand-in for `math`, for a SciPy curve or for a function that names those: they take plain numbers only."""
     if isinstance(value, scipy.interpolate.PPoly | scipy.interpolate.interp1d):

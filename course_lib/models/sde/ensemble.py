@@ -7,6 +7,7 @@ import numpy as np
 from numpy.linalg import norm
 
 from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
+from course_lib.models.extended_filter.pulses import turns
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.small_matrices import roots_of
 from course_lib.numerics.validate import Array
@@ -21,9 +22,11 @@ def correct(system: System, t: Array, beliefs: Moments, size: Array, dt: float) 
     rng, d = np.random.default_rng(0), len(size)
     x = beliefs.means[0] + rng.normal(size=(PATHS, d)) @ roots_of(beliefs.covs[:1])[0][0].T
     limits, believed, steps = WIDER * beliefs.std + 1e-6 * size, False, 0
+    stops = turns(system[:2], t, beliefs.means[0], size)
     for k, left in enumerate(np.diff(t), 1):
         while left > 0 and steps < MAX_STEPS + k:  # Heun's rule, with Itô's noise
-            h, now = min(dt, left), np.full(PATHS, t[k] - left)
+            room = stops - (t[k] - left)
+            h, now = room[room > 1e-9 * left].min(initial=min(dt, left)), np.full(PATHS, t[k] - left)
             D = np.nan_to_num(diffusion_of(system.diffusion(now, x.copy()), PATHS, d))
             root = np.sqrt(D)[..., None] * np.eye(d) if D.shape[1] == d else roots_of(D.reshape(-1, d, d))[0]
             f = rows_of("drift", system.drift(now, x.copy()), PATHS, d)

@@ -156,7 +156,8 @@ class Fit:
         times, asked = np.unique(np.r_[record.t[-1], at], return_inverse=True)
 
         def beliefs(u: Array) -> Moments:
-            return sweeps.beliefs(problem.system(u, drift), AVERAGED, record, guide, times)[smoothing]
+            system = problem.system(u, drift)._replace(stops=None)  # there may be pulses beyond the record
+            return sweeps.beliefs(system, AVERAGED, record, guide, times)[smoothing]
 
         found = beliefs(u)
         slopes = np.zeros((*found.means.shape, len(u)))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
-from course_lib.models.extended_filter.sweeps import Record, interpolated, typical_gap
+from course_lib.models.extended_filter.sweeps import Record, interpolated, typical_gap, with_stops
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.limits import require_memory
@@ -65,6 +65,10 @@ class Problem:
         self.guess = np.where(self.squared, values**2, values)
         self.least = np.where(self.squared | self.positive, 0.0, -np.inf)
         self.least[self.count :] = (LEAST_SIGMA * step[: len(values) - self.count]) ** 2
+        # Pulses are looked for once, unless the parameters move them. An amplitude may be guessed as zero.
+        near = (self._system(np.where(values == 0, 1, values) * factor) for factor in (1.0, 0.99))
+        one, other = (with_stops(system, self.record, record.t).stops for system in near)
+        self.stops = one if np.array_equal(one, other) else None
 
     def values(self, u: Array) -> Array:
         return np.where(self.squared, self.signs * np.sqrt(np.abs(u)), u)
@@ -77,7 +81,7 @@ class Problem:
         return np.eye(self.columns) * (np.abs(u[self.count :]) if self.sigma is None else self.sigma**2)
 
     def system(self, u: Array, drift: Function | None = None) -> System:
-        return self._system(self.values(u), drift)._replace(R=self.R(u))
+        return self._system(self.values(u), drift)._replace(R=self.R(u), stops=self.stops)
 
     def _system(self, values: Array, drift: Function | None = None) -> System:
         p, f, L, observe = self.named(values), drift or self.drift, self.diffusion, self.observe
@@ -98,7 +102,7 @@ class Problem:
             _vetted("observe", self.observe, t, x, p, self.columns)
 
         def tried(values: Array) -> tuple[Array, Array]:
-            drift, diffusion, _, observe = self._system(values)
+            drift, diffusion, _, observe, _ = self._system(values)
             f = rows_of("drift", drift(t, x.copy()), n, d)
             seen = rows_of("observe", observe(x.copy()), n, self.columns) if observe else x
             return np.c_[f, seen], diffusion_of(diffusion(t, x.copy()), n, d)
@@ -136,7 +140,7 @@ class Problem:
 
         A hidden coordinate's size is the move that shifts another by its size within a gap, or x0 if that is less.
         """
-        drift, _, _, observe = self._system(values)
+        drift, _, _, observe, _ = self._system(values)
         x0, d = np.median(record.rough, axis=0), len(record.size)
         moves = np.outer(2.0 ** np.arange(-100, 100, 0.5), [1, -1]).ravel()
 

@@ -8,10 +8,12 @@ bridge. Drawing its noise again would favour the small kicks.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from course_lib.models import ode
 from course_lib.numerics.jit import inlined, kernel
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array
@@ -21,7 +23,7 @@ Field = Callable[[float, Array], Any]  # (t, x) -> values, for all paths at once
 BEND = 0.1  # what a change of f or L over a step may add to its move, as a share: about Δt × the fastest rate
 REFUSED = 4 * BEND  # seldom reached by chance: refusing the large kicks would bias the paths
 SHORTEST = 1e-7  # of a gap: such a step is taken anyway, since it has met a jump
-FEWEST = 100  # steps in all, so that a pulse between two distant times is seen
+FEWEST = 100  # steps in all, so that a pulse which tracing cannot find may yet be seen
 X, F, SCALE, END, AHEAD, F_END, SCALE_END, ORIGIN = range(8)  # the rows of `work`
 
 
@@ -35,17 +37,22 @@ def walk(
     x, f, L, end, ahead, f_end, L_end, origin = work
     flat, past = work.reshape(8, -1), np.zeros((3, x0[0].size))
     x[:] = origin[:] = x0
-    f[...], mixing = drift(t.item(0), x.copy()), np.array(diffusion(t.item(0), x.copy()), float)
-    L[...] = 1.0 if matrix else mixing
     constant: object = ...  # the number that L_end is filled with, if any
-    last = math.nextafter(t[-1], t[0])  # a drift need not exist at the very end, as a bridge's does not
+    switches = ode.switches([drift, diffusion], x0[:1], t) if bridge else t[:0]
+    # No step crosses a switch. A drift need not exist at the very end, as a bridge's does not.
+    marks = [t.item(0), *switches[switches < t[-1]].tolist(), math.nextafter(t[-1], t[0])]
+    stretches, last, slack = list(pairwise(marks))[::-1], -math.inf, 16 * math.ulp(np.abs(t).max())
     pace, share = Pace(t), 0.5 if bridge else 0.0
     pending: list[tuple[float, Array]] = []  # the later parts of a gap
     for now, gap, dbeta in zip(t.tolist(), np.diff(t).tolist(), dbetas):
         h, forced = gap, True
         while h:
+            while now >= last - slack and stretches:
+                begin, last = stretches.pop()
+                f[...], mixing = drift(begin, x.copy()), np.array(diffusion(begin, x.copy()), float)
+                L[...] = 1.0 if matrix else mixing
             if bridge:
-                parts, forced = pace.divide(h, gap)
+                parts, forced = pace.divide(h, gap, last - now if stretches and now + h > last + slack else h)
                 if parts > 1:
                     first = bridge.normal(dbeta / parts, math.sqrt(h * (parts - 1)) / parts)
                     pending.append((h - h / parts, dbeta - first))
@@ -89,10 +96,10 @@ class Pace:
         self.length = min(gap, self.span / FEWEST) / 8  # a short start, lest a step span a whole wave
         self.shortest = SHORTEST
 
-    def divide(self, h: float, gap: float) -> tuple[int, bool]:
-        """Into how many steps h must go, and whether they are so short that they are taken whatever they meet."""
+    def divide(self, h: float, gap: float, room: float) -> tuple[float, bool]:
+        """How many times h holds the next step, and whether that is so short that it is taken whatever it meets."""
         floor = min(self.shortest * gap, self.span / FEWEST**2)
-        parts = math.ceil(h / max(self.length, floor))
+        parts = h / room * math.ceil(room / max(self.length, floor))
         return parts, h / parts <= floor
 
     def adapt(self, h: float, bend: float, forced: bool) -> None:

@@ -64,9 +64,9 @@ class Problem(NamedTuple):
     def drift(self, t: Array, x: Array) -> Array:
         """The drift at states (K, ..., d), whose first axis goes with the times (K,)."""
         states = x.reshape(-1, x.shape[-1])
-        times, f = np.repeat(t, len(states) // len(t)), np.empty(states.shape)
+        times, f = np.repeat(t, len(states) // len(t)) if self.timed else None, np.empty(states.shape)
         for rows in (slice(k, k + BATCH) for k in range(0, len(states), BATCH)):
-            arguments = (times[rows], states[rows].copy()) if self.timed else (states[rows].copy(),)
+            arguments = (states[rows].copy(),) if times is None else (times[rows], states[rows].copy())
             f[rows] = _called("drift", self.model.drift, arguments, x.shape[-1])
         return f.reshape(x.shape)
 

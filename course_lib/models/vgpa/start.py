@@ -6,6 +6,7 @@ import numpy as np
 
 from course_lib.models import ode
 from course_lib.models.extended_filter import System, Track, track
+from course_lib.models.extended_filter.pulses import turns
 from course_lib.models.vgpa.model import Problem
 from course_lib.models.vgpa.sweep import Trial, forward, improve, placed, sweep
 from course_lib.numerics.cubature import fifth_degree
@@ -68,7 +69,11 @@ def rough_path(problem: Problem) -> tuple[Array, Array]:
 def resolved(problem: Problem) -> tuple[Problem, Array, Array]:
     """Cut steps until each is short for the drift and for the spring. Also returns a path on the new grid."""
     cheap = fifth_degree(len(problem.model.D))
-    problem = problem.cut(np.ptp(problem.grid) / FEWEST_STEPS)
+    grid = np.union1d(
+        problem.grid,
+        turns([problem.drift], problem.grid, problem.model.mu0, np.diag(problem.model.Sigma0) ** 0.5),
+    )
+    problem = problem._replace(grid=grid, step=grid.searchsorted(problem.t)).cut(np.ptp(grid) / FEWEST_STEPS)
     m, P = rough_path(problem._replace(rule=cheap))
     for _ in range(ROUNDS):
         coarse, dt = problem.grid, np.diff(problem.grid)
