@@ -81,9 +81,10 @@ def seasons(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
         if not hasattr(series, "reindex") or type(series.index).__name__ == "RangeIndex":
             raise ValueError("Pass both t and y, or one pandas series whose index holds dates or years.")
         t = series.index
-    dated = Clock.of(t).origin is not None
+    clock = Clock.of(t)
     # 1 January is day 1, as in the lesson.
-    years = as_vector("t", 1970 + Clock(np.datetime64("1969-12-31")).read("t", t) / 365.2425 if dated else t)
+    epoch = clock._replace(origin=np.datetime64("1969-12-31"))
+    years = as_vector("t", t if clock.origin is None else 1970 + epoch.read("t", t) / 365.2425)
     level = as_vector("y", y, len(years), missing=True)
     rows = np.argsort(years)
     rows = rows[np.isfinite(level[rows])]

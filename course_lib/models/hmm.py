@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.numerics.dates import regular
 from course_lib.numerics.jit import inlined, kernel
+from course_lib.numerics.labels import by_name
 from course_lib.numerics.validate import Array, as_floats, as_matrix, as_series, as_vector
 
 FAINT = 1e-140  # underflow loses under 1e-28 of a predicted probability that is above this
@@ -38,6 +39,8 @@ def forward_backward(model: Model, log_evidence: ArrayLike) -> Beliefs:
     """The filtered and smoothed probability of every state at every step, and log p(x)."""
     if not isinstance(model, Model):
         raise ValueError(f"model must be an hmm.Model(initial, transition), got {type(model).__name__}.")
+    if hasattr(model.transition, "columns") or hasattr(model.initial, "reindex"):
+        model, log_evidence = _by_state(model, log_evidence)
     initial = as_floats("initial", model.initial)
     M = as_floats("transition", model.transition)
     log_e = as_floats("log_evidence", regular(log_evidence, "log_evidence"))
@@ -52,6 +55,13 @@ def forward_backward(model: Model, log_evidence: ArrayLike) -> Beliefs:
     if t >= 0:
         raise ValueError(f"Row {t} of log_evidence is impossible: it rules out every state within reach.")
     return Beliefs(filtered, smoothed, level + loglik)
+
+
+def _by_state(model: Model, log_evidence: Any) -> tuple[Model, Any]:
+    """All that names the states, in the order of `initial`, or else of the rows of `transition`."""
+    states = list((model.initial if hasattr(model.initial, "reindex") else model.transition).index)
+    transition = by_name(by_name(model.transition, states), states, axis=0)
+    return Model(model.initial, transition), by_name(log_evidence, states)
 
 
 def _checked(model: Model, log_evidence: Any) -> tuple[Array, Array, Array]:
@@ -70,7 +80,7 @@ def _checked(model: Model, log_evidence: Any) -> tuple[Array, Array, Array]:
 
 @kernel
 def _is_distribution(p: Array) -> bool:
-    return p.size > 0 and p.min() >= 0 and abs(p.sum() - 1) <= 1e-8
+    return p.size > 0 and p.min() >= 0 and abs(p.sum() - 1) <= 1e-6  # as in single precision
 
 
 @kernel

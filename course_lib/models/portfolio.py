@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from course_lib.models import rnn
 from course_lib.models.costs import Cost, as_targets
 from course_lib.numerics import dates, optimise
+from course_lib.numerics.labels import by_name, columns_of
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.validate import Array, Seed, as_count, as_positive, as_series, as_vector
@@ -48,7 +49,7 @@ class Fit:
 
     def weights(self, y: Any) -> Array:
         """What it holds on each day of y, (T, N), in the order of y's own columns."""
-        known = dates.by_name(y, self.assets)
+        known = by_name(y, self.assets)
         held = weights(self.params, known)
         return held if known is y else held[:, known.columns.get_indexer(y.columns)]
 
@@ -67,7 +68,7 @@ def fit(
     progress: bool = True,
 ) -> Fit:
     """Train on the first three quarters of the days, for as long as that helps on the last quarter."""
-    assets, y = list(getattr(y, "columns", [])), _as_returns(y)
+    assets, y = columns_of(y), _as_returns(y)
     max_iter = as_count("max_iter", max_iter)
     if len(y) < 20:
         raise ValueError(f"y must hold at least 20 days of returns, got {len(y)}.")
@@ -109,7 +110,7 @@ def weights(params: rnn.Params, y: ArrayLike) -> Array:
 
 def returns(w: ArrayLike, y: ArrayLike, kappa: float = 0.0) -> Array:
     """r_t: what the weights earn, less `kappa` for each unit traded."""
-    w, y = dates.in_order(dates.by_name(w, getattr(y, "columns", [])), "w"), dates.in_order(y, "y")
+    w, y = dates.in_order(by_name(w, columns_of(y)), "w"), dates.in_order(y, "y")
     if (day := dates.first_unshared(w, y)) is not None:
         raise ValueError(
             f"Only one of w and y has the date {day}. A row of w is held over that same row of y."

@@ -13,15 +13,18 @@ class Clock(NamedTuple):
     """Reads times as numbers. A fit keeps its clock, so that it can be asked about later dates."""
 
     origin: Any = None  # the date that is time 0, in UTC; None if the record's times were numbers
+    zoned: bool = False  # whether its dates had a time zone
 
     @classmethod
     def of(cls, t: ArrayLike) -> "Clock":
-        times = _as_times("t", t)
-        return cls(times.min() if times is not None and times.dtype.kind == "M" and times.size else None)
+        times, zoned = _as_times("t", t)
+        return (
+            cls(times.min(), zoned) if times is not None and times.dtype.kind == "M" and times.size else cls()
+        )
 
     def read(self, name: str, t: ArrayLike) -> Array:
         """Times of any shape as numbers. Durations become days, and numbers stay as they are."""
-        times = _as_times(name, t)
+        times, zoned = _as_times(name, t)
         if times is None:
             return as_array(name, t)
         if np.isnat(times).any():
@@ -30,22 +33,28 @@ class Clock(NamedTuple):
             raise ValueError(
                 f"{name} holds dates, but the record's times are numbers. Use one kind for both."
             )
+        if times.dtype.kind == "M" and zoned != self.zoned:
+            has, lacks = (name, "the record") if zoned else ("the record", name)
+            raise ValueError(
+                f"The dates of {has} have a time zone, and those of {lacks} have none. Say which is meant, as in "
+                "pd.to_datetime(…).tz_localize('Europe/Paris')."
+            )
         return np.asarray(
             (times - self.origin if times.dtype.kind == "M" else times) / np.timedelta64(1, "D")
         )
 
 
-def _as_times(name: str, t: Any) -> Any:
-    """An array of datetime64 in UTC, or of timedelta64. None if t holds neither dates nor durations."""
+def _as_times(name: str, t: Any) -> tuple[Any, bool]:
+    """An array of datetime64 in UTC or of timedelta64, or None if t holds neither; and whether it had a zone."""
     raw = np.asarray(t, dtype=None if hasattr(t, "dtype") else object)
     times = as_dates(name, raw.ravel())
     if times is None:
-        return None
+        return None, False
     if hasattr(times, "to_timestamp"):
         times = times.to_timestamp()
-    if getattr(times, "tz", None):
+    if zoned := getattr(times, "tz", None) is not None:
         times = times.tz_convert(None)
-    return times.to_numpy().reshape(raw.shape)
+    return times.to_numpy().reshape(raw.shape), zoned
 
 
 def as_record(t: ArrayLike, y: ArrayLike, width: int | None = None) -> tuple[Clock, Array, Array]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from course_lib.numerics.labels import alike
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.numbered import SLACK, as_clock
 
@@ -131,21 +132,15 @@ def regular(x: Any, name: str = "x") -> Any:
 def on_one_calendar(sequences: Sequence[Any], name: str) -> list[Any]:
     """Each sequence made `regular`, all with one step, since a short or sparse one does not show its own."""
     ordered = [in_order(x, f"{name}[{k}]" if len(sequences) > 1 else name) for k, x in enumerate(sequences)]
-    ordered[1:] = [by_name(x, getattr(ordered[0], "columns", [])) for x in ordered[1:]]
-    alike: dict[Any, list[int]] = {}
+    ordered = alike(ordered)
+    kinds: dict[Any, list[int]] = {}
     for k, x in enumerate(ordered):
         if _index(x) is not None and len(x) > 1:
-            alike.setdefault((type(x.index), str(getattr(x.index, "tz", None))), []).append(k)
-    for members in alike.values():
+            kinds.setdefault((type(x.index), str(getattr(x.index, "tz", None))), []).append(k)
+    for members in kinds.values():
         for k, grid in zip(members, _grids([ordered[k] for k in members], name)):
             ordered[k] = ordered[k].reindex(grid)
     return ordered
-
-
-def by_name(x: Any, columns: Any) -> Any:
-    """A table with these columns in another order gets this one."""
-    names, columns = list(getattr(x, "columns", columns)), list(columns)
-    return x[columns] if names != columns and set(names) == set(columns) else x
 
 
 def step_of(x: Any, row: int) -> int:

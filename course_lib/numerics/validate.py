@@ -37,6 +37,9 @@ def as_floats(name: str, value: ArrayLike) -> Array:
         return value.copy()
     try:
         raw = np.asarray(_unmasked(value))
+        if raw.dtype.kind == "O" and hasattr(value, "select_dtypes"):
+            for column in value.select_dtypes(["datetime", "datetimetz", "timedelta"]):
+                raise TypeError(f"its column {column!r} holds times: try {name}.set_index({column!r})")
         if raw.dtype.kind in "cmM" or value is None:
             raise TypeError(f"got {'None' if value is None else raw.dtype}")
         if raw.dtype.kind == "O" and hasattr(value, "to_numpy"):  # pandas' own NA

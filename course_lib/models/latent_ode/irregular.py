@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.numerics.clock import Clock, as_record
+from course_lib.numerics.labels import alike
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_array, as_vector
@@ -29,16 +30,20 @@ def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = N
     if not (hasattr(y, "__len__") and len(y) == len(t) > 0):
         raise ValueError(f"y must hold an array for each of the {len(t)} series in t, and at least one.")
     n_y = as_record(t[0], y[0], n_y)[2].shape[1]
-    records = [as_record(*series, n_y) for series in zip(t, y)]
-    clock = clock or Clock.of([own.origin for own, _, _ in records if own.origin is not None])
+    records = [as_record(*series, n_y) for series in zip(t, alike(y))]
+    dated = [own for own, _, _ in records if own.origin is not None]
+    clock = clock or min(dated, default=Clock())
+    shifts = [
+        0.0 if own.origin is None else clock.read("t", given).min() for (own, _, _), given in zip(records, t)
+    ]
     size = len(t), max(len(times) for _, times, _ in records)
     require_memory(4 * size[0] * size[1] * n_y, "Padding y", "Cut the longest series into pieces.")
     t, y = np.empty(size), np.full((*size, n_y), np.nan)
-    for k, (own, times, rows) in enumerate(records):
+    for k, (_, times, rows) in enumerate(records):
         read = np.flatnonzero(was_read(rows))
         t[k] = times[read.max(initial=0)]
         t[k, : len(read)] = times[read]
-        t[k] += 0.0 if own.origin is None else clock.read("t", own.origin)
+        t[k] += shifts[k]
         y[k, : len(read)] = rows[read]
     return Collection(t, y, clock, shape)
 

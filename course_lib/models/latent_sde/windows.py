@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import binary_dilation, binary_opening, uniform_filter1d
 
 from course_lib.numerics.clock import Clock, as_record
+from course_lib.numerics.labels import alike, by_name, columns_of
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_count, as_noise
 
@@ -96,7 +97,8 @@ def prepare(
     width = as_record(t[0], y[0])[2].shape[1]
     if width > (MAX_COLUMNS if decoded else MAX_STATES):
         raise ValueError(f"y may have at most {MAX_STATES} columns, or {MAX_COLUMNS} with n_latent.")
-    clocks, times, readings = zip(*(as_record(*run, width) for run in zip(t, y)))
+    clocks, times, readings = zip(*(as_record(*run, width) for run in zip(t, alike(y))))
+    sigma = by_name(sigma, columns_of(y[0]))
     firsts = np.cumsum([len(run) for run in times])[:-1]
     t = np.concatenate(times)
     centre, scale = Units.of(np.vstack(readings))

@@ -7,6 +7,7 @@ import numpy as np
 
 from course_lib.models.neural_ode.network import Params, cost_and_gradient, path
 from course_lib.numerics.clock import Clock, as_record, subdivide
+from course_lib.numerics.labels import alike
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array
 
@@ -27,7 +28,7 @@ class Record(NamedTuple):
         if several and len(t) != len(y):
             raise ValueError(f"y must be a list with an array for each of the {len(t)} runs in t.")
         runs: list[tuple[Array, Array]] = []
-        for one in zip(t, y) if several else [(t, y)]:
+        for one in zip(t, alike(y)) if several else [(t, y)]:
             clock, times, states = as_record(one[0], one[1], runs[0][1].shape[1] if runs else None)
             complete = np.flatnonzero(np.isfinite(states).all(axis=1))
             if len(complete) < 2 or np.ptp(times[complete]) == 0:

@@ -18,6 +18,7 @@ from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, in
 from course_lib.models.rnn.regression import Regression, regress
 from course_lib.models.rnn.windowed import is_several
 from course_lib.numerics import dates
+from course_lib.numerics.labels import by_name, columns_of
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Step
@@ -51,7 +52,7 @@ class Fit:
 
     def predict(self, x: Any) -> Any:
         """A `Prediction` with `.mean` and `.std` for each row of x, or a list of them for several sequences."""
-        given = [dates.regular(dates.by_name(one, self.columns)) for one in _sequences(x)]
+        given = [dates.regular(by_name(one, self.columns)) for one in _sequences(x)]
         rows = [as_series("x", one, len(self.regression.pace), missing=True) for one in given]
         for j in self.regression.untried(batch := _padded(rows)):
             name = self.columns[j] if self.columns else j
@@ -91,7 +92,7 @@ def fit(
     """
     n_hidden = as_count("n_hidden", n_hidden, maximum=1000)
     max_iter = as_count("max_iter", max_iter)
-    columns = list(getattr(_sequences(x)[0], "columns", []))
+    columns = columns_of(_sequences(x)[0])
     xs, ys = _examples(x, y, columns)
     inputs, targets = _padded(xs), _padded(ys)
     seen = np.isfinite(targets)
@@ -181,9 +182,7 @@ def _examples(x: Any, y: Any, columns: list[Any]) -> tuple[list[Array], list[Arr
     xs: list[Array] = []
     ys: list[Array] = []
     for inputs, targets in map(dates.aligned, _sequences(x), _sequences(y)):
-        xs.append(
-            as_series("x", dates.by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True)
-        )
+        xs.append(as_series("x", by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True))
         ys.append(as_series("y", targets, ys[0].shape[1] if ys else None, missing=True))
         if len(xs[-1]) != len(ys[-1]):
             raise ValueError(f"y must have a row for each of x's {len(xs[-1])} steps, got {len(ys[-1])}.")

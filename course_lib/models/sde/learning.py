@@ -14,6 +14,7 @@ from course_lib.models.sde import bars
 from course_lib.models.sde.ensemble import correct
 from course_lib.models.sde.problem import Function, Problem, as_runs
 from course_lib.models.sde.scoring import Search
+from course_lib.numerics.labels import by_name, columns_of
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import reported
 from course_lib.numerics.results import concluded, summary, verdict
@@ -48,6 +49,7 @@ def fit(
     The search ends with `tolerance` nats left to gain: by default, 0.02 standard errors from the top.
     """
     functions = {"drift": drift, "diffusion": diffusion, "observe": observe}
+    sigma, x0 = (by_name(given, columns_of(y)) for given in (sigma, x0))
     problem = Problem(functions, guess, as_runs(t, y, x0, path, observe is not None), sigma)
     search = Search(problem, as_count("max_iter", max_iter, minimum=0), as_positive("tolerance", tolerance))
     for _ in reported(search.steps(warm=path is not None), "Fitting", show=progress):

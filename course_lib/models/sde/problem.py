@@ -10,6 +10,7 @@ from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
 from course_lib.models.extended_filter.sweeps import Record, interpolated, typical_gap, with_stops
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import Clock, as_record
+from course_lib.numerics.labels import alike
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.trees import unflatten
 from course_lib.numerics.units import Units
@@ -214,7 +215,7 @@ def as_runs(t: Any, y: Any, x0: ArrayLike | None, path: Any, sensor: bool) -> Ru
         raise ValueError(f"x0 must be one state, or one for each of {len(t)} runs; got {starts.shape}.")
     clocks = []
     runs: list[tuple[Array, Array, Array]] = []
-    for k, (given, rows, rough) in enumerate(zip(t, y, path)):
+    for k, (given, rows, rough) in enumerate(zip(t, alike(y), alike(path))):
         clock, when, rows = as_record(given, rows, runs[0][1].shape[1] if runs else None)
         start = np.zeros(rows.shape[1]) if starts is None else starts[k % len(starts)]
         if not sensor and len(start) != rows.shape[1]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.interpolate import Akima1DInterpolator
 
 from course_lib.numerics.clock import Clock, subdivide
+from course_lib.numerics.labels import alike, rows_like
 from course_lib.numerics.validate import Array, as_array, as_positive, as_readings, as_vector
 
 LONG_GAP = 10  # in typical spacings
@@ -54,14 +55,14 @@ def read(t: Any, y: Any, u: Any, max_gap: float | None) -> Record:
     runs: list[Run] = []
     parts: list[tuple[Array, Array, Any]] = []
     start = 0.0
-    for own_t, own_y, own_u in zip(t, y, u):
+    for own_t, own_y, own_u in zip(t, alike(y), alike(u)):
         clock = Clock.of(own_t)
         times = as_vector("t", clock.read("t", own_t))
         values = as_readings(own_y, times, parts[0][1].shape[1] if parts else None)
         for rows in _unstacked(times, values):
             seen, shift = rows[~np.isnan(values[rows]).all(axis=1)], start - times[rows[0]]
             parts.append((times[seen] + shift, values[seen], np.full(len(seen), len(runs))))
-            runs.append(Run(clock, shift, as_input(own_u, times, rows)))
+            runs.append(Run(clock, shift, as_input(rows_like(own_u, own_y), times, rows)))
             start += 1.5 * np.ptp(times) or start or 1.0  # well after this run
     times, y, owners = map(np.concatenate, zip(*parts))
     gaps = np.diff(times)[(np.diff(times) > 0) & (np.diff(owners) == 0)]
