@@ -93,6 +93,25 @@ def test_a_fit_is_the_same_in_any_units(power):
     assert_allclose(other.std_errors.R / np.outer(sensors, sensors), plain.std_errors.R, rtol=1e-2)
 
 
+@pytest.mark.parametrize("units", [[1e-8] * 3, [1e6] * 3, [1e9] * 3, [1e-4, 1e5, 1]])
+@pytest.mark.parametrize("learner", [kalman.fit, kalman.em])
+def test_a_guess_of_ones_finds_a_factor_in_any_units(learner, units):
+    truth = kalman.Model(0.8, [[1], [0.5], [-2]], 1, np.diag([0.5, 0.2, 1]), 0, 1)
+    ones, options = kalman.Model(0.5, np.ones((3, 1)), 1, 1, 0, 1), {"learn": [*"ABR"], "diagonal": "R"}
+    for seed in range(4):
+        x = kalman.simulate(truth, 300, seed).x
+        top, fit = kalman.fit(truth, x, **options), learner(ones, x * units, **options)
+        height = kalman.filter(fit.model, x * units).loglik + 300 * np.log(units).sum()
+        assert fit.converged and height == pytest.approx(top.loglik, abs=0.01)
+
+
+def test_an_exact_sensor_keeps_its_weight_in_any_units():
+    x = kalman.simulate(kalman.Model(0.8, [[1], [2e6]], 1, np.diag([0, 1e12]), 0, 1), 200).x
+    fit = kalman.fit(kalman.Model(0.5, [[1], [1]], 1, np.diag([0, 1]), 0, 1), x, learn=[*"ABQR"])
+    assert_allclose(fit.model.B.ravel(), [1, x[:, 0] @ x[:, 1] / (x[:, 0] @ x[:, 0])], rtol=1e-4)
+    assert fit.model.B[0] == 1 and not fit.model.R[0].any()
+
+
 def test_a_prior_in_the_wrong_units_is_named():
     with pytest.warns(FitWarning, match="from the prior"):
         kalman.fit(LEVEL, 1e6 * NILE)

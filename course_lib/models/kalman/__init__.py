@@ -145,13 +145,7 @@ def fit(
     """
     max_iter = as_count("max_iter", max_iter)
     problem = _problem(model, sequences, learn, diagonal)
-    worthwhile = 1 + sum(x.size for x in problem.series) / 100  # a smaller gain means that EM is on the ridge
-    height = -np.inf
-    rounds = iterates(problem, em_step if problem.learn & {"A", "B", "m0"} else search.stride)
-    for step in reported(itertools.islice(rounds, min(max_iter, 100)), "EM", show=progress):
-        if step.loglik < height + worthwhile:
-            break
-        height = step.loglik
+    step = search.ridge(problem, problem.guess, min(max_iter, 100), progress)
     summit = search.climb(problem, step.model, max_iter - step.iteration, progress)
     steps = step.iteration + summit.steps
     stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
@@ -200,7 +194,7 @@ def em(
     stopped = stopped if step.iteration == max_iter else COLLAPSE
     if converged:
         stopped = f"step {step.iteration} gained less than tol = {tol:g}"
-        summit = search.climb(problem, model, 2000, progress)
+        summit = search.climb(problem, search.ridge(problem, model, 100, progress).model, 2000, progress)
         if (short := summit.chart.here.loglik - step.loglik) > max(0.01, 100 * tol):
             model = summit.chart.centre
             converged = summit.converged

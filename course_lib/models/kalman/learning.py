@@ -83,9 +83,11 @@ def _by_sensors(x: Array) -> Iterator[tuple[Any, Any, Array]]:
             yield sensors, rows if len(changes) else slice(None), np.nan_to_num(x[rows])
 
 
-def iterates(problem: Problem, step: Callable[[Problem, Model, Filtered], Model]) -> Iterator[Iterate]:
-    """Yield the guess, then the model after each step. It ends only when a step fails to climb."""
-    model = problem.guess
+def iterates(
+    problem: Problem, step: Callable[[Problem, Model, Filtered], Model], start: Model | None = None
+) -> Iterator[Iterate]:
+    """Yield the start or the guess, then the model after each step. It ends only when a step fails to climb."""
+    model = start or problem.guess
     here = problem.filtered(model, smoothing=step is em_step)
     for iteration in itertools.count():
         yield Iterate(iteration, model, here.loglik)

@@ -4,11 +4,13 @@ A quasi-Newton search also halts on a saddle, such as a variance near zero that 
 states that start alike. So wherever it halts we measure the curvature, and go on if that shows a way up.
 """
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.learning import NOISE_OF, Filtered, Problem
+from course_lib.models.kalman.learning import NOISE_OF, Filtered, Iterate, Problem, em_step, iterates
 from course_lib.models.kalman.model import Model, Roots
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.models.kalman.score import score
@@ -23,6 +25,39 @@ STAGE = 100  # steps on one chart
 FLAT = 1e-6  # a curvature below this, in a chart's units, is none
 SPECK = 1e-8  # of a standard error, left in a variance so that it is not mistaken for an exact zero
 SHARPEST = 1e17  # a reading predicted this many times better than by the last one has lost its variance
+
+
+def ridge(problem: Problem, model: Model, rounds: int, progress: bool) -> Iterate:
+    """Where EM's gains become small, from the better of the `_starts`."""
+    worthwhile = 1 + sum(x.size for x in problem.series) / 100
+    ends = []
+    for start in _starts(problem, model):
+        height = -np.inf
+        path = iterates(problem, em_step if problem.learn & {"A", "B", "m0"} else stride, start)
+        for step in reported(islice(path, rounds), "EM", show=progress):
+            if step.loglik < height + worthwhile:
+                break
+            height = step.loglik
+        ends.append(step)
+    return max(ends, key=lambda end: end.loglik)
+
+
+def _starts(problem: Problem, model: Model) -> Iterator[Model]:
+    """The model; and if its B or R is far from the data's size, a copy in which each sensor has that size.
+
+    With a B that is tiny beside the noise, EM is flat, and a search gives the state some false job.
+    """
+    yield model
+    if "B" not in problem.learn or not problem.roughness.any():
+        return
+    _, B, Q, R, _, _ = model
+    span = problem.spans["R"] / _sizes(problem.guess.R)[:, None]
+    free = (problem.roughness > 0) & ((span @ np.linalg.pinv(span)).diagonal() > 1 - 1e-9)  # none is exact
+    signal = B @ (Q.mean(axis=0) if Q.ndim == 3 else Q) @ B.T
+    b, r = (np.where(free, np.sqrt(problem.roughness / 4) / _sizes(C), 1.0) for C in (signal, R))
+    r = r if "R" in problem.learn else np.ones(len(R))
+    if np.abs(np.log10([b, r])).max() > 1:
+        yield model._replace(B=B * b[:, None], R=R * np.outer(r, r))
 
 
 def stride(problem: Problem, model: Model, here: Filtered) -> Model:
