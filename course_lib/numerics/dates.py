@@ -87,8 +87,14 @@ def _parsed(text: Any) -> Any:
         return pd.PeriodIndex(text, freq="Q").to_timestamp()
     if re.fullmatch(r"\d{4}-W\d\d", first):
         return pd.to_datetime(text + "-1", format="%G-W%V-%u")
-    zoned = pd.Timestamp(first).tz is not None  # the offset may change with the season
-    return pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=zoned)
+    if pd.Timestamp(first).tz is None:
+        return pd.to_datetime(text, format="mixed", dayfirst=dayfirst)
+    # The offset may change with the season. At the greatest, every local midnight stays on its own day.
+    examples = [one for one in map(pd.Timestamp, text[~text.str[-5:].duplicated()]) if one.tz]
+    offset = max(one.utcoffset() for one in examples)
+    return pd.to_datetime(text, format="mixed", dayfirst=dayfirst, utc=True).tz_convert(
+        datetime.timezone(offset)
+    )
 
 
 def _index(x: Any, name: str = "x", warn: bool = False) -> Any:

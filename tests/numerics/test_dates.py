@@ -48,6 +48,12 @@ INDEXES = {
     + pd.to_timedelta(1 * (np.arange(N) % 9 == 4), "D"),
     "text": DAYS.strftime("%Y-%m-%d"),
     "text with offsets": pd.date_range("2021-03-27", periods=N, freq="h", tz="CET").astype(str),
+    **{
+        f"business days as text, in {zone}": pd.date_range("2021-03-01", periods=N, freq="B", tz=zone).astype(
+            str
+        )
+        for zone in ("CET", "Asia/Tokyo", "America/New_York")
+    },
     "date objects": pd.Index(DAYS.date),
     "durations": DAYS - DAYS[0],
     "years": pd.Index(range(1900, 1900 + N), name="Year"),
