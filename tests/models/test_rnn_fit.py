@@ -148,3 +148,22 @@ def test_a_code_for_a_missing_value_is_found_though_the_bands_stretch_to_hold_it
     y[[70, 150]] = -999, -99
     with pytest.warns(FitWarning, match=r"outliers, such as \S+ in row 70"):
         fit(y)
+
+
+@pytest.mark.parametrize(
+    "grown",
+    [
+        lambda rng: np.exp(np.cumsum(rng.normal(0.01, 0.02, 301))),
+        lambda rng: -np.exp(np.cumsum(rng.normal(0.01, 0.02, 301))),
+        lambda rng: rng.poisson(5 * np.exp(0.012 * np.arange(301))),
+    ],
+    ids=["a price", "a debt", "counts"],
+)
+def test_the_band_keeps_widening_with_a_level_that_outgrows_the_training_range(grown):
+    held = []
+    for seed in range(20, 25):
+        z = grown(np.random.default_rng(seed))
+        with quietly():
+            mean, std = rnn.fit(z[:200], z[1:201], progress=False).predict(z[:-1])
+        held.append(np.abs(mean - z[1:])[200:] < 2 * std[200:])
+    assert 0.88 < np.mean(held) < 0.99

@@ -64,7 +64,10 @@ class Fit:
         noise = np.mean(stds**2, axis=0)
         std = np.sqrt(np.maximum(self.widening**2 * noise, noise + means.var(axis=0)))
         units = self.regression.errors
-        parts = linear + units.restore(means.mean(axis=0)), units.scale * std
+        parts = (
+            linear + units.restore(means.mean(axis=0)),
+            units.scale * std * self.regression.swollen(linear),
+        )
         each = list(map(Dated, *(_cut(part[..., 0] if self.flat else part, rows) for part in parts)))
         for made, one in zip(each, given):
             if isinstance(one, pd.Series | pd.DataFrame):

@@ -11,6 +11,7 @@ from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array
 
 LONGEST_GAP = 100  # after this many missing steps, the best guess of an input is its mean
+CLEAR = 2.0  # standard errors
 FLOOR = 1e-6  # of a variance, beside that of the regression's errors: exact targets would drive it to 0
 
 
@@ -23,6 +24,7 @@ class Regression(NamedTuple):
     slopes: Array  # (2 N_x, N_y), in the units of y
     doubts: list[Array]  # for each target, a root of its slopes' covariance, for errors of size 1
     errors: Units  # standardised, they are the networks' targets
+    swell: Array  # (2, 2, N_y): the least and greatest linear forecast, and the spread's growth for each unit beyond
 
     def read(self, x: Array) -> tuple[Array, Array, Array]:
         """The networks' inputs, the linear forecast, and the variance that guessed inputs and slopes add to it."""
@@ -33,6 +35,11 @@ class Regression(NamedTuple):
         guessed += np.dstack([np.square((u - self.middle) @ root).sum(axis=2) for root in self.doubts])
         known = u.clip(*self.reach)  # its size is an input too, since the spread often follows that
         return np.dstack([known, abs(known), doubt[..., : x.shape[2]]]), u @ self.slopes, guessed
+
+    def swollen(self, linear: Array) -> Array:
+        """How much wider the errors are at this forecast than at the edge of the training range."""
+        edges, rates = self.swell
+        return np.asarray(1 + ((linear[..., None, :] - edges) * rates).clip(0).sum(axis=-2))
 
     def untried(self, x: Array) -> Any:
         """The inputs that were constant in training, and are not so in x."""
@@ -58,6 +65,7 @@ def regress(x: Array, y: Array) -> tuple[Regression, Array]:
     doubts = []
     errors = np.empty_like(y)
     centre, scale = np.empty((2, y.shape[2]))
+    swell = np.empty((2, 2, y.shape[2]))
     for i in range(y.shape[2]):
         seen = np.isfinite(y[..., i])
         sure = seen & ~doubt.any(axis=2)
@@ -75,10 +83,23 @@ def regress(x: Array, y: Array) -> tuple[Regression, Array]:
         scale[i] = max(left_out[best].std(), 1e-6 * np.nanstd(y[..., i]))
         errors[..., i] = y[..., i] - centre[i] - u @ slopes[:, i]
         errors[rows, i] = left_out[best]
+        swell[..., i] = _swell(u[rows] @ slopes[:, i], np.abs(left_out[best]))
     middle = u[np.isfinite(y).any(axis=2)].mean(axis=0)
     reach = np.array([u.min(axis=(0, 1)), u.max(axis=(0, 1))])
-    fitted = Regression(levels, pace, correlations, reach, middle, slopes, doubts, Units(centre, scale))
+    fitted = Regression(
+        levels, pace, correlations, reach, middle, slopes, doubts, Units(centre, scale), swell
+    )
     return fitted, errors / scale
+
+
+def _swell(level: Array, misses: Array) -> Array:
+    """If misses clearly grow with the level, as those of prices do, their straight line goes on beyond its range."""
+    edges, x, e = np.array([level.min(), level.max()]), level - level.mean(), misses - misses.mean()
+    if (x @ e) ** 2 <= CLEAR**2 * np.square(x * e).sum():
+        return np.array([edges, [0, 0]])
+    slope = x @ e / (x @ x)
+    rates = slope / np.maximum(misses.mean() + slope * (edges - level.mean()), misses.mean())
+    return np.array([edges, [min(rates[0], 0), max(rates[1], 0)]])
 
 
 def _terms(z: Array, pace: Array, correlations: Array) -> tuple[Array, Array]:
