@@ -26,7 +26,7 @@ class Difference(NamedTuple):
 
 
 def difference(a: ArrayLike, b: ArrayLike) -> Difference:
-    """The mean of a − b over the steps that have both scores, with an error that allows for autocorrelation.
+    """The mean of a − b over the steps that have both scores, with an error that allows for runs and skew.
 
     The error of a mean depends on the power in the slowest waves. We take out an AR(1), so that the spectrum
     is nearly flat, measure that power from the first few cosines, and put the AR(1) back.
@@ -42,8 +42,11 @@ def difference(a: ArrayLike, b: ArrayLike) -> Difference:
     rho = min(float(e[1:] @ e[:-1] / (e @ e or 1.0)) * (1 + 3 / n) + 1 / n, 1 - 1 / n)  # less its known bias
     waves = max(int(0.4 * n ** (2 / 3)), 4)
     power = np.mean(dct(e[1:] - rho * e[:-1], norm="ortho")[1 : waves + 1] ** 2) / (1 - rho) ** 2
-    widening = stdtrit(waves, 0.975) / ndtri(0.975)  # so that two errors hold 95%, though the power is rough
-    return Difference(float(d.mean()), float(widening * np.sqrt(power / n)))
+    t = stdtrit(waves, 0.975)  # so that two errors hold 95%, though the power is rough
+    # A sample that lacks its long tail has both the wrong mean and too small a spread (Cornish-Fisher).
+    skew = np.mean((e / (e.std() or 1.0)) ** 3)
+    arm = t + abs(skew) * (2 * t**2 + 1) / (6 * np.sqrt(n))
+    return Difference(float(d.mean()), float(arm / ndtri(0.975) * np.sqrt(power / n)))
 
 
 def table(x: ArrayLike, predictions: Mapping[str, tuple[ArrayLike, ArrayLike]], split: int) -> pd.DataFrame:

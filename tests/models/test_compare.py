@@ -113,6 +113,23 @@ def test_two_errors_of_a_difference_hold_the_truth_though_scores_are_correlated(
     assert 0.88 < np.mean(abs(found[:, 0]) < 2 * found[:, 1]) < 0.995
 
 
+@pytest.mark.parametrize(("n", "df", "least"), [(60, 5, 0.91), (400, 5, 0.935), (60, 10, 0.94)])
+def test_two_errors_hold_the_truth_though_log_scores_are_skewed(n, df, least):
+    draws = np.random.default_rng(1).standard_t(df, size=(2000, n)) * np.sqrt(1 - 2 / df)
+    found = np.array(
+        [compare.difference(*pair) for pair in zip(*(norm.logpdf(draws, 0, s) for s in (1, 1.3)))]
+    )
+    truth = np.log(1.3) + (1.3**-2 - 1) / 2
+    assert least < np.mean(abs(found[:, 0] - truth) < 2 * found[:, 1]) < 0.98
+
+
+def test_symmetric_scores_get_the_plain_error():
+    errors = [
+        compare.difference(d, np.zeros(400)).error for d in np.random.default_rng(1).normal(size=(400, 400))
+    ]
+    assert np.median(errors) == pytest.approx(400**-0.5, rel=0.08)
+
+
 def test_the_table_scores_all_on_the_same_steps_and_finds_each_fault():
     mean, std = arma.predict(PROCESS, X)
     partial = autoregression.predict(AR, X)
