@@ -66,7 +66,9 @@ class Exercise(NamedTuple):
 
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                verdict = Verdict(self.name, "passed", self.check(guarded, np.random.default_rng(seed)))
+                verdict = Verdict(
+                    self.name, "passed", _praise(self.check(guarded, np.random.default_rng(seed)))
+                )
             except _NotStarted:
                 hint = "Replace `raise NotImplementedError` with your answer."
                 return Verdict(self.name, "not started", hint)
@@ -88,6 +90,15 @@ class Exercise(NamedTuple):
         """The exercise to mark, in a file that defines these names: this one, or the one that it replaced."""
         old = self.replaces
         return old if old and self.name not in names and old.name in names else self
+
+
+def _praise(returned: Any) -> str:
+    """An instructor's check may end in `return close(...)`, and must not then pass every answer."""
+    if isinstance(returned, Mistake):
+        raise returned
+    if not (isinstance(returned, str | None) or np.all(returned)):
+        raise Mistake("wrong result", "That is not the right result.")
+    return returned if isinstance(returned, str) else ""
 
 
 def _add_the_input(mistake: Mistake, args: tuple[Any, ...]) -> None:

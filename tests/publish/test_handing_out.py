@@ -145,3 +145,20 @@ def test_an_old_package_does_not_hide_a_new_module_in_a_copy_that_has_lost_its_l
     (mine / "course_lib/cli/__init__.py").write_text("old")
     assert course("update", week, mine).exit_code == 0
     assert [(x.name, x.read_text()) for x in mine.glob("course_lib/cli/*")] == [("__init__.mine.py", "old")]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "return answer(1) == 2",
+        "return np.array([answer(1), answer(0)]) == [2, 0]",
+        "return 'Yes.' if answer(1) == 2 else Mistake('off', 'No.')",
+        "assert answer(1) == 2",
+    ],
+)
+def test_a_check_that_returns_its_verdict_fails_a_wrong_answer(midterm, ending):
+    with (midterm / "private_checks.py").open("a", encoding="utf-8") as file:
+        file.write(f"\n@exercise('Twice', 'extend', marks=1)\ndef check_twice(answer, rng):\n    {ending}\n")
+    twice = own_assignment(midterm).exercises[-1]
+    assert twice.judge(lambda x: 2 * x).message in ("", "Yes.") and twice.judge(lambda x: 2 * x)
+    assert not twice.judge(lambda x: 3 * x)
