@@ -61,6 +61,8 @@ def mark_works(works: list[Work], task: Assignment, record: Record, terms: Condi
             work.missing = [f"Not found: {', '.join(lost)}."] * bool(lost)
             failures = [result.verdict for result in marks.results if result.public_only]
             work.fault = " ".join(f"Passes the public inputs only. {verdict!r}" for verdict in failures)
+            if not work.doubt and {result.verdict.status for result in marks.results} == {"not started"}:
+                work.fault = "Every answer in it still raises NotImplementedError."  # below starter code, say
         elif work.marked is None:
             work.fault = causes[key]
         else:

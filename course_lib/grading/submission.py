@@ -16,7 +16,8 @@ from course_lib.grading.files import decoded
 _CELL_MARKER = re.compile(r"# ?(%%(?!\w)|In ?\[.*\]:)")
 _DEFINED = re.compile(r"^[ \t]*def[ \t]+(\w+)|^(\w+)[ \t]*=(?!=)", re.MULTILINE)
 _STUB = re.compile(  # a function whose whole body is a docstring, perhaps, and the raise
-    r'^def \w+\([^)]{0,500}\):\s*+(?:"""[^"]*+"""\s*+)?raise NotImplementedError(?=\s*\Z|\s*\n\S)',
+    r"^def \w+\((?:[^()]|\([^()]{0,99}\)){0,500}\)(?: *->[^:\n]{1,200})?:\s*+"
+    r'(?:r?"""(?:[^"]|"(?!""))*+"""\s*+)?raise NotImplementedError(?=\s*\Z|\s*\n\S)',
     re.MULTILINE,
 )
 _CHECKED = re.compile(r"^check\((\w+)\)", re.MULTILINE)

@@ -12,7 +12,7 @@ from course_lib.grading import batch
 from course_lib.grading.grade import grade
 from course_lib.grading.record import Record
 from course_lib.syllabus import find_lesson
-from tests.grading.support import CONFINED, filled_in, graded, grades_in, lay_out, scores, worth
+from tests.grading.support import CONFINED, filled_in, graded, grades_in, ipynb, lay_out, scores, worth
 
 pytestmark = pytest.mark.usefixtures("marked_once")
 
@@ -348,3 +348,22 @@ def test_a_folder_of_the_first_release_opens_whole(tmp_path):
     assert "Each path is counted once." in (out / after["student1"]["feedback"]).read_text(encoding="utf-8")
     renewed = graded(tmp_path, regrade=True, assignment="02")
     assert (renewed.changes, renewed.newly_marked) == ([], 3)
+
+
+@pytest.mark.parametrize(
+    ("stub", "is_plain"),
+    [
+        ('def twice(x: float, shape=(1,)) -> float:\n    """Return "2 x"."""\n', True),
+        ("def twice(x):\n    x = float(x)  # starter code\n", False),
+    ],
+)
+def test_a_blank_assignment_of_ones_own_is_no_zero_and_replaces_no_mark(tmp_path, stub, is_plain):
+    checks = "from course_lib.checks.exercise import exercise\n@exercise('Twice', 'extend', marks=3)\n"
+    checks += "def check_twice(answer, rng):\n    assert answer(2) == 4\n    return 'Yes.'\n"
+    own = [lay_out(tmp_path / "quiz", {"private_checks.py": checks.encode()})]
+    blank, done = (ipynb([f"{stub}    {end}"]) for end in ("raise NotImplementedError", "return 2 * x"))
+    graded(tmp_path, {"ada.ipynb": done}, own=own)
+    result = graded(
+        tmp_path, {"ada.ipynb": blank, "bo.ipynb": blank, "cy/v1.ipynb": blank, "cy/v2.ipynb": done}
+    )
+    assert scores(result) == {("ada", "qu"): "3?", ("bo", "qu"): "?", ("cy", "qu"): 3 if is_plain else "?"}
