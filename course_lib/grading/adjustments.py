@@ -112,6 +112,8 @@ def bind(lines: list[Line], record: Record) -> dict[int, list[Line]]:
             if same and (old[4:6] != line[4:6]) + (old.comment != line.comment) == changes:
                 homes[line] = index
                 candidates.remove((old, index))
+                if changes and (newer := _replacement(record.works[index], record)):
+                    record.warn(f"{line.place} stays with a file that {newer} replaced. Add a line for that.")
                 break
     weeks = {work.assignment for work in record.works} - {""}
     bound = defaultdict(list)
@@ -123,9 +125,14 @@ def bind(lines: list[Line], record: Record) -> dict[int, list[Line]]:
     return bound
 
 
+def _replacement(work: Work, record: Record) -> str:
+    last = [x for x in record.works_of(work.who, work.assignment) if x.counts or x is work][-1]
+    return last.file if last.digest != work.digest else ""
+
+
 def _home(line: Line, week: str, record: Record) -> int | None:
     """The student's last work for the assignment; or for a score without a file, a new one."""
-    theirs = record.named(line.student)
+    theirs = record.meant(line.student)
     whos = {work.who for work in theirs if work.assignment == week} or {work.who for work in theirs}
     works = record.works_of(who := min(whos, default=line.student), week)
     if not week or len(whos) > 1:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from course_lib.assignments import Assignment
 from course_lib.grading import limits
 from course_lib.grading.files import File, Parts, decoded, files_in
-from course_lib.grading.names import Origin, Student, origins, personal
+from course_lib.grading.names import Origin, Student, origins, personal, stands_for
 from course_lib.grading.record import NAMELESS, SEVERAL, Record, Work
-from course_lib.grading.sheets import plain
-from course_lib.grading.submission import Unmarkable, Unrelated, read_submissions
+from course_lib.grading.sheets import key, plain
+from course_lib.grading.submission import OWN_ADVICE, Unmarkable, Unrelated, read_submissions
 
 _PAPERWORK = (".csv", ".tsv", ".xls", ".xlsx", ".md", ".txt", "index.html")
 
@@ -39,13 +39,19 @@ def collect(
     by_student: dict[Student, list[_Seen]] = defaultdict(list)
     answers = [file.assignment if file.digest else "" for file in seen]
     is_project = week and all(week != assignment.name for assignment in known)  # any file may be its work
-    for file, origin in zip(seen, origins([file.parts for file in seen], answers, names)):
+    found = origins([file.parts for file in seen], answers, names)
+    if _is_one_students(source, {origin.student for origin in found if origin}, record):
+        found = [origin and origin._replace(student=Student(source.stem), loose=False) for origin in found]
+    for file, origin in zip(seen, found):
         paperwork = file.path.lower().endswith("index.html" if is_project else _PAPERWORK) and not file.digest
         if origin and not (origin.loose and paperwork and plain(origin.student.name) not in names):
             by_student[origin.student].append(file._replace(origin=origin))
+    _join_spellings(by_student, record)
     by_student = {student: _with_modules(files, record) for student, files in by_student.items()}
     if not by_student:
         raise ValueError(f"{source} holds no submissions.")
+    if not (is_project or any(answers)) and any(f.unrelated and f.path.endswith(".ipynb") for f in seen):
+        record.warn(f"No file answers an assignment that is known here. {OWN_ADVICE}")
     worked = ({f.assignment for f in files if f.digest and not f.untouched} for files in by_student.values())
     counts = Counter(name for theirs in worked for name in theirs)
     if week and (most := max(counts.values(), default=0)) > counts[week] and 2 * most > len(by_student):
@@ -56,6 +62,32 @@ def collect(
     works = [work for files in by_student.values() if files for work in _works(files, usual, week)]
     works.sort(key=lambda w: (w.doubt == NAMELESS, w.student.name.casefold(), w.student, w.assignment))
     return works, week
+
+
+def _is_one_students(source: Path, inside: set[Student], record: Record) -> bool:
+    """Whether it is a zip or folder with the name of a student on record, and names no other."""
+    name = source.stem
+    if not (source.is_dir() or source.suffix.lower() == ".zip") or not personal(name) or len(name) < 3:
+        return False
+    theirs = record.meant(name)
+    whos, doubts = {work.who for work in theirs}, {work.doubt for work in theirs}
+    others = (x for x in inside if personal(x.name) and {work.who for work in record.meant(x.name)} - whos)
+    return len(whos) == 1 and SEVERAL not in doubts and not (any(x.id for x in inside) or any(others))
+
+
+def _join_spellings(by_student: dict[Student, list[_Seen]], record: Record) -> None:
+    """Files that were named by hand go to the one student, on record or in the batch, whom they can mean."""
+    for student in [student for student in by_student if not (student.id or student.platform)]:
+        whos = {work.who for work in record.meant(student.name)}
+        others = [x for x in by_student if x.id or key(x.name) != key(student.name)]
+        if len(whos) == 1:
+            who = whos.pop()
+            meant = [x for x in others if key(who) in (key(x.name), key(x.id))] or [Student(who)]
+        else:
+            meant = [x for x in others if not whos and stands_for(student.name, x)]
+        if len(meant) == 1 and meant != [student]:
+            files = by_student.pop(student)
+            by_student[meant[0]][:0] = [f._replace(origin=f.origin._replace(student=meant[0])) for f in files]
 
 
 def _look_at(file: File, record: Record, known: tuple[Assignment, ...]) -> list[_Seen]:

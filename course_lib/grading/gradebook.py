@@ -11,11 +11,19 @@ from course_lib.grading.adjustments import Groups
 from course_lib.grading.names import Student
 from course_lib.grading.record import Record
 from course_lib.grading.rows import Row
-from course_lib.grading.sheets import as_text, key, number, plain, read_sheet, sheet_bytes, words
+from course_lib.grading.sheets import as_text, key, number, plain, read_sheet, sheet_bytes, unaccented, words
 
 # The column that holds the id in each platform's file names. A folder's name may be in any id column.
 _ID_COLUMN = {"Canvas": "id", "Moodle": "identifier", "Blackboard": "username"}
-_OTHER_IDS = ("sis user id", "sis login id", "student id", "id number", "email address", "orgdefinedid")
+_OTHER_IDS = (
+    "sis user id",
+    "sis login id",
+    "student id",
+    "id number",
+    "email address",
+    "email",
+    "orgdefinedid",
+)
 _IDS = (*_ID_COLUMN.values(), *_OTHER_IDS)
 _NAMES = ("student", "full name", "first name", "last name", "surname")
 _GERMAN = {"id": "identifier", "vollständiger name": "full name", "gruppe": "group", "bewertung": "grade"}
@@ -29,7 +37,7 @@ _EMPTY = ("", "-", "needs grading", "in progress")
 
 class Gradebook:
     def __init__(self, path: Path, record: Record, groups: Groups) -> None:
-        expected = "a column of ids: ID (Canvas), Identifier (Moodle), or Username (Blackboard, Brightspace)"
+        expected = "a column of ids: ID, Identifier, Username, Student ID or Email"
         sheet = read_sheet(path, lambda names: len(names) > 1 and bool({*names} & {*_IDS}), expected)
         if "bewertung" in sheet.columns:
             sheet.columns = [_GERMAN.get(name, name) for name in sheet.columns]
@@ -45,7 +53,8 @@ class Gradebook:
                 if column in _IDS and key(cell) not in ("", column):
                     cell = re.sub(r"^\D+", "", cell) if column == "identifier" else cell
                     self.index[column, key(cell)].add(n)
-                    self.index["name", " ".join(sorted(words(self._name(line))))].add(n)
+                    self.index["name", _sorted(self._name(line))].add(n)
+                    self.index["unaccented", _sorted(unaccented(self._name(line)))].add(n)
                     self.index["group", plain(sheet.cell(line, "group"))].add(n)
                     self.students[n] = line
 
@@ -94,20 +103,26 @@ class Gradebook:
                     faults.append(f"{student.name}{f' (id {student.id})' * bool(student.id)} {fault}.")
                     continue
                 (shared if members else own)[n := min(found)].append(row)
-                alike = any(word in group for word in words(self._name(self.students[n])))
+                alike = any(unaccented(x) in unaccented(group) for x in words(self._name(self.students[n])))
                 if student.platform == "Canvas" and not alike:
                     faults.append(f"if {student.name} is a group, list its members in groups.csv.")
         for n, line in self.students.items():
-            if len(names := {row.name for row in own[n] or shared[n]}) == 1:
-                chosen[n] = (own[n] or shared[n])[0]
+            theirs = own[n] or shared[n]
+            if len({(row.score, row.max_score, bool(row.doubt)) for row in theirs}) == 1:
+                chosen[n] = theirs[0]
+            elif theirs:
+                names = ", ".join(sorted({row.name for row in theirs}))
+                faults.append(
+                    f"more than one of {names} matches {self._label(line)}. Give each the same score."
+                )
             else:
-                who = f"more than one of {', '.join(sorted(names))}" if names else "no submission"
-                faults.append(f"{who} matches {self._label(line)}.")
+                faults.append(f"no submission matches {self._label(line)}.")
         return chosen, faults
 
     def _find(self, student: Student) -> set[int]:
         """By id. By whole name only where a file's name has no id that the sheet knows."""
-        by_name = self.index["name", " ".join(sorted(words(student.name)))]
+        by_name = self.index["name", _sorted(student.name)]
+        by_name = by_name or self.index["unaccented", _sorted(unaccented(student.name))]
         columns = [_ID_COLUMN.get(student.platform, "")] if student.platform else _IDS
         by_id = {n for column in columns for n in self.index[column, key(student.id or student.name)]}
         if student.platform == "Moodle" and {"group", *_NAMES} & {*self.sheet.columns}:
@@ -173,10 +188,15 @@ class Gradebook:
         return write
 
     def _name(self, line: list[str]) -> str:
-        return " ".join(filter(None, (self.sheet.cell(line, column) for column in _NAMES)))
+        name = " ".join(filter(None, (self.sheet.cell(line, column) for column in _NAMES)))
+        return name or self.sheet.cell(line, "name") or self.sheet.cell(line, "student name")
 
     def _label(self, line: list[str]) -> str:
         return f"{self._name(line)} ({next(filter(None, (self.sheet.cell(line, c) for c in _IDS)))})".strip()
+
+
+def _sorted(name: str) -> str:
+    return " ".join(sorted(words(name)))
 
 
 def _holds(title: str, phrase: str) -> bool:

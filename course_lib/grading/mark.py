@@ -18,7 +18,14 @@ from course_lib.checks.verdict import Mistake, Verdict
 from course_lib.grading import confine, limits
 from course_lib.grading.files import decoded
 from course_lib.grading.session import Session
-from course_lib.grading.submission import Cell, Submission, Unmarkable, read_submissions
+from course_lib.grading.submission import (
+    OWN_ADVICE,
+    Cell,
+    Submission,
+    Unmarkable,
+    Unrelated,
+    read_submissions,
+)
 from course_lib.warmup import warm_for
 
 NOT_FOUND = "function not found"
@@ -67,7 +74,11 @@ def marks_in(path: Path, timeout: float, confined: bool, own: Sequence[Path] = (
         confine.require(*own)
     known = {assignment.name: assignment for assignment in assignments(*own)}
     conditions = Conditions(timeout, confined, secrets.randbits(128))
-    for submission in read_file(path, tuple(known.values())):
+    try:
+        found = read_file(path, tuple(known.values()))
+    except Unrelated as reason:
+        raise Unrelated(f"{reason} {OWN_ADVICE}") from None
+    for submission in found:
         warm_for(submission.sources())
         yield mark(submission, known[submission.assignment].exercises, conditions)
 

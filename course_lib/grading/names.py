@@ -1,6 +1,7 @@
 """Whose file it is, from its path: a learning platform's naming, or a folder or file for each student."""
 
 import contextlib
+import functools
 import os
 import re
 from collections import Counter, defaultdict
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from course_lib.assignments import assignments
 from course_lib.grading.files import Parts
-from course_lib.grading.sheets import plain
+from course_lib.grading.sheets import key, plain, unaccented, words
 
 # Ada Lovelace_4711_assignsubmission_file_/work.ipynb; the folder is optional, and a group may have no number
 _MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_(?:file_?)?(?P<file>.*)")
@@ -32,7 +33,8 @@ _TITLE = (
 _VERSION = (
     r"attempt|draft|final|copy(?: of)?|old|new|work|untitled|solutions?|answers?|notebook|backup|v(?=\d)"
 )
-_NOBODYS = re.compile(rf"(?i)(?<![a-z])(?:{_TITLE}|(?:{_VERSION}){_NUMBER})(?![a-z])|\(\d+\)|\.\w{{2,5}}$")
+_LABEL = rf"(?i)(?<![a-z])(?:{_TITLE}|(?:{_VERSION}){_NUMBER})(?![a-z])"
+_NOBODYS = re.compile(rf"{_LABEL}|\(\d+\)|\.\w{{2,5}}$")
 _DAY = "(?:mon|tues|wednes|thurs|fri|satur|sun)days?"
 _MEETING = re.compile(rf"(?i)(?<![a-z])(?:{_DAY}|morning|afternoon|evening|\d[\d.: ]*[ap]m)(?![a-z])")
 _CONTAINER = re.compile(rf"(?i)submissions?\b.*|submitted|(?:{_NAMES})(\.zip)?")
@@ -59,6 +61,28 @@ class Origin(NamedTuple):
 def personal(name: str) -> str:
     """What is left of a file's name without the words that anyone might use, such as "hw3 final"."""
     return plain(_NOBODYS.sub("", name))
+
+
+def stands_for(name: str, student: Student) -> bool:
+    """Whether a name that someone typed, such as "Bo Li v2", may be this student's, such as Canvas's libo."""
+    return not _typed(name).isdisjoint(_spellings(student))
+
+
+@functools.cache
+def _typed(name: str) -> set[str]:
+    """With and without its labels; and as a platform may write it, with the surname first and no accents."""
+    found = set()
+    for text in name, re.sub(rf"{_LABEL}|\(\d\)", " ", name):
+        parts = words(unaccented(text))
+        found |= {" ".join(words(text)), *("=" + "".join(parts[k:] + parts[:k]) for k in range(len(parts)))}
+    return found - {""}
+
+
+@functools.cache
+def _spellings(student: Student) -> set[str]:
+    """Only a platform's name is read loosely: folders named Li Wei and Wei Li are two students'."""
+    loosely = bool(student.id) and not re.search(r"\d", student.name)
+    return {" ".join(words(student.name)), key(student.id), f"={plain(unaccented(student.name))}" * loosely}
 
 
 def origins(paths: list[Parts], answers: list[str], known: Collection[str] = ()) -> list[Origin | None]:

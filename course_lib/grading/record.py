@@ -13,7 +13,7 @@ from typing import Any
 
 from course_lib.checks.verdict import Verdict
 from course_lib.grading.mark import Marks, Result
-from course_lib.grading.names import Student
+from course_lib.grading.names import Student, stands_for
 from course_lib.grading.sheets import key
 from course_lib.grading.submission import Cell, Submission
 
@@ -114,6 +114,10 @@ class Record:
     def named(self, name: str) -> list[Work]:
         """The works of whoever has this name or id."""
         return self._named.get(key(name), [])
+
+    def meant(self, name: str) -> list[Work]:
+        """The same, or else the works of those whose name this is another way to write."""
+        return self.named(name) or [work for work in self.works if stands_for(name, work.student)]
 
     def works_of(self, who: str, assignment: str) -> list[Work]:
         return [work for work in self.named(who) if (work.who, work.assignment) == (who, assignment)]

@@ -89,6 +89,10 @@ def plain(text: str) -> str:
     return "".join(words(text))
 
 
+def unaccented(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+
+
 def number(text: str) -> float | None:
     """Marks are small, so a comma is always a decimal comma."""
     text = text.strip().lstrip("'").replace("−", "-").replace(",", ".")

@@ -26,6 +26,7 @@ _IMPORTED = re.compile(r"^[ \t]*(?:from +(\w+)|import +([\w, ]+)|%run +(?:-i +)?
 _COMMENTED = re.compile(r"^# Commented out IPython magic.*\n# %%(?:capture|time|prun)\b.*((?:\n#.*)*)", re.M)
 _STRING = re.compile(r"""#.*|(?P<margin>^)?(?P<quote>"{3}|'{3})[\s\S]*?(?P=quote)""", re.MULTILINE)
 _QUESTION = re.compile(r"^\*\*([A-Z])\.\*\*([\s\S]*?)(?=^\*\*[A-Z]\.\*\*|^## \d|\Z)", re.MULTILINE)
+OWN_ADVICE = "For an instructor's own assignment, give its folder with --own."
 
 
 class Unmarkable(ValueError):

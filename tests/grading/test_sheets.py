@@ -236,3 +236,16 @@ def test_a_new_brightspace_column_stands_before_the_end_of_the_line(tmp_path):
         ["7", "#"],
         ["", "#"],
     ]
+
+
+def test_a_roster_of_ones_own_is_matched_by_name_with_or_without_accents(tmp_path):
+    roster = "Name,Email\nJosé García,jg@x.edu\nLê An,a@x.edu\nLe An,b@x.edu\n"
+    lines, _ = filled(tmp_path, roster, ["Jose Garcia.ipynb", "Lê An.ipynb"])
+    assert [line[2] for line in lines[1:]] == ["7", "7", ""]
+
+
+def test_two_rows_of_one_student_fill_the_cell_once_they_agree(tmp_path):
+    result = graded(tmp_path, {ADA: SEVEN, CY: SEVEN, "ada.ipynb": worth(4)}, gradebook=CANVAS)
+    assert filled_in(tmp_path)[3][6] == "" and "Give each the same score" in " ".join(result.warnings)
+    graded(tmp_path, sheet="student,score\nada,7\n", gradebook=CANVAS)
+    assert filled_in(tmp_path)[3][6] == "14"

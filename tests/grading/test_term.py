@@ -10,9 +10,20 @@ import pytest
 
 from course_lib.grading import batch
 from course_lib.grading.grade import grade
+from course_lib.grading.mark import mark_file
 from course_lib.grading.record import Record
 from course_lib.syllabus import find_lesson
-from tests.grading.support import CONFINED, filled_in, graded, grades_in, ipynb, lay_out, scores, worth
+from tests.grading.support import (
+    CONFINED,
+    filled_in,
+    graded,
+    grades_in,
+    ipynb,
+    lay_out,
+    scores,
+    worth,
+    zipped,
+)
 
 pytestmark = pytest.mark.usefixtures("marked_once")
 
@@ -367,3 +378,81 @@ def test_a_blank_assignment_of_ones_own_is_no_zero_and_replaces_no_mark(tmp_path
         tmp_path, {"ada.ipynb": blank, "bo.ipynb": blank, "cy/v1.ipynb": blank, "cy/v2.ipynb": done}
     )
     assert scores(result) == {("ada", "qu"): "3?", ("bo", "qu"): "?", ("cy", "qu"): 3 if is_plain else "?"}
+
+
+CLASS = {"libo_501_9001_x.ipynb": worth(2), "garciajose_502_9002_x.ipynb": worth(2), "cy.ipynb": worth(2)}
+
+
+@pytest.mark.parametrize(
+    ("name", "who"),
+    [
+        ("Bo Li", "libo"),
+        ("Li, Bo (1)", "libo"),
+        ("501_v2", "libo"),
+        ("José_García_hw2_final", "garciajose"),
+        ("Copy of cy", "cy"),
+        ("cy (1)", "cy"),
+    ],
+)
+def test_a_resubmission_under_another_spelling_replaces_the_mark(tmp_path, name, who):
+    before = scores(graded(tmp_path, CLASS))
+    for _ in range(2):
+        assert scores(graded(tmp_path, {f"{name}.ipynb": worth(4)})) == before | {(who, "02"): 4}
+    assert scores(graded(tmp_path, CLASS)) == before | {(who, "02"): 4}
+
+
+@pytest.mark.parametrize("on_record", [False, True])
+@pytest.mark.parametrize(
+    ("name", "who"), [("Bo Li", "libo"), ("libo", "libo"), ("501", "libo"), ("cy (1)", "cy")]
+)
+def test_two_spellings_in_one_batch_are_rival_files(tmp_path, name, who, on_record):
+    if on_record:
+        graded(tmp_path, dict.fromkeys(CLASS, worth(2, WEEKS[1])))
+    result = scores(graded(tmp_path, CLASS | {f"{name}.ipynb": worth(4)}))
+    assert result[who, "02"] == "?" and len({student for student, _ in result}) == 3
+    assert scores(graded(tmp_path, {f"{name}.ipynb": worth(4)})) == result | {(who, "02"): 4}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "name"),
+    [
+        (["Li Wei"], "Wei Li"),
+        (["Anna"], "An Na"),
+        (["ada"], "ada.king"),
+        (["ada"], "ada2"),
+        (["group_12_501_9001_x", "ada_502_9002_x"], "Group 1 2"),
+        (["liwei_501_9001_x", "weili_502_9002_x", "ada_503_9003_x"], "Wei Li"),
+    ],
+)
+def test_a_name_that_may_be_someone_elses_replaces_no_mark(tmp_path, earlier, name):
+    before = scores(graded(tmp_path, {f"{other}.ipynb": worth(2) for other in earlier}))
+    assert scores(graded(tmp_path, {f"{name}.ipynb": worth(4)})) == before | {(name, "02"): 4}
+
+
+@pytest.mark.parametrize("name", ["Bo Li.zip", "libo", "501.zip"])
+def test_a_students_own_zip_or_folder_may_be_given_alone(tmp_path, name):
+    before = scores(graded(tmp_path, CLASS))
+    files = {"my answers.ipynb": worth(4), "plot.png": b""}
+    lay_out(tmp_path, {name: zipped(files)}) if "." in name else lay_out(tmp_path / name, files)
+    assert scores(grade(tmp_path / name, tmp_path / "out", confined=CONFINED)) == before | {("libo", "02"): 4}
+
+
+def test_a_score_under_the_students_real_name_makes_no_second_row(tmp_path):
+    before = scores(graded(tmp_path, CLASS))
+    result = graded(tmp_path, sheet="student,assignment,score\nBo Li,02,9\n")
+    assert scores(result) == before | {("libo", "02"): 9}
+
+
+def test_an_edit_to_the_line_of_a_replaced_file_is_said_to_change_nothing(tmp_path):
+    graded(tmp_path, {"ada.ipynb": worth(4)}, "student,adjustment\nada,-1\n")
+    assert not graded(tmp_path, sheet="student,adjustment\nada,-2\n").warnings
+    graded(tmp_path, {"ada.ipynb": worth(10)})
+    result = graded(tmp_path, sheet="student,adjustment\nada,-3\n")
+    assert result.rows[0].score == 10 and "row 2 stays with" in result.warnings[0]
+
+
+def test_an_assignment_that_is_not_known_points_to_own(tmp_path):
+    work = {"ada.ipynb": ipynb(["def twice(x):\n    return 2 * x"])}
+    assert "--own" in graded(tmp_path, work).warnings[0]
+    with pytest.raises(ValueError, match="--own"):
+        mark_file(lay_out(tmp_path, work) / "ada.ipynb", confined=CONFINED)
