@@ -14,7 +14,7 @@ from pathlib import Path
 from course_lib.assignments import PUBLIC, Assignment
 from course_lib.paths import ASSETS, checkout
 from course_lib.publish.build import as_bytes, has_edits, hashes
-from course_lib.publish.folder import Files, Folder, export
+from course_lib.publish.folder import LEDGER, Files, Folder, export
 from course_lib.publish.materials import coursework, library, start_for, visible_files
 from course_lib.publish.notebooks import BEGIN, from_source, own_notebook
 from course_lib.syllabus import Lesson
@@ -32,6 +32,8 @@ def for_gradescope(folder: Path, chosen: list[Assignment]) -> list[str]:
     """A zip for each assignment, so that the answers to one earn nothing for another."""
     scripts = {name: (ASSETS / name).read_bytes() for name in ("setup.sh", "run_autograder")}
     common, zips = library() | scripts, {}
+    if any(assignment.folder for assignment in chosen):
+        _require_no_handout(folder, "private checks")
     for assignment in chosen:
         files = common | {"assignment.txt": assignment.name.encode()}
         files |= {f"own/{assignment.name}/{path.name}": path.read_bytes() for path in assignment.own_checks}
@@ -46,8 +48,17 @@ def for_gradescope(folder: Path, chosen: list[Assignment]) -> list[str]:
 
 def for_nbgrader(folder: Path, chosen: list[Assignment]) -> list[str]:
     """A course folder, whose test cells call the same checks."""
+    _require_no_handout(folder, "solutions")
     files = {f"source/{a.name}/{a.name}.ipynb": _with_nbgraders_roles(a) for a in chosen}
     return export(folder, files | {"nbgrader_config.py": _NBGRADER_CONFIG})
+
+
+def _require_no_handout(folder: Path, secrets: str) -> None:
+    for home in (folder.resolve(), *folder.resolve().parents):
+        if (home / LEDGER).exists() and (home / "start.ipynb").exists():
+            raise ValueError(
+                f"{home} is for students, and this export holds {secrets}. Choose another folder."
+            )
 
 
 def _with_nbgraders_roles(assignment: Assignment) -> bytes:
@@ -76,6 +87,8 @@ def for_students(
     folder: Path, lessons: Collection[Lesson], own: Collection[Assignment] = ()
 ) -> tuple[list[str], list[Path]]:
     """Add these to the folder. Also returns the instructor's notebooks whose edits were left out."""
+    for inside in (x.folder for x in own if x.folder and x.folder.is_relative_to(folder.resolve())):
+        raise ValueError(f"Students would get the answers in {inside}. Keep that folder outside {folder}.")
     files = coursework(folder, lessons) | library()
     originals = {name: (checkout() or Path.cwd()) / name for name in files if name.endswith(".ipynb")}
     for assignment in own:

@@ -162,3 +162,17 @@ def test_a_check_that_returns_its_verdict_fails_a_wrong_answer(midterm, ending):
     twice = own_assignment(midterm).exercises[-1]
     assert twice.judge(lambda x: 2 * x).message in ("", "Yes.") and twice.judge(lambda x: 2 * x)
     assert not twice.judge(lambda x: 3 * x)
+
+
+def test_no_export_leaves_answers_in_a_folder_for_students(midterm, tmp_path):
+    course("export", "student", handout := tmp_path / "handout", "--lessons", "01")
+    before = contents(tmp_path)
+    for arguments in (
+        ("student", midterm, "--own", midterm),
+        ("student", midterm.parent, "--own", midterm),
+        ("gradescope", handout, "--own", midterm),
+        ("nbgrader", handout / "hub", "--lessons", "01"),
+    ):
+        result = course("export", *arguments)
+        assert result.exit_code == 1 and "students" in result.output.lower()
+    assert contents(tmp_path) == before
