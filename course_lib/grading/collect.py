@@ -77,12 +77,14 @@ def _is_one_students(source: Path, inside: set[Student], record: Record) -> bool
 
 def _join_spellings(by_student: dict[Student, list[_Seen]], record: Record) -> None:
     """Files that were named by hand go to the one student, on record or in the batch, whom they can mean."""
+    keys = {x: (key(x.name), key(x.id)) for x in by_student}
     for student in [student for student in by_student if not (student.id or student.platform)]:
         whos = {work.who for work in record.meant(student.name)}
-        others = [x for x in by_student if x.id or key(x.name) != key(student.name)]
+        own = keys[student]
+        others = [x for x in by_student if keys.get(x) != own]
         if len(whos) == 1:
-            who = whos.pop()
-            meant = [x for x in others if key(who) in (key(x.name), key(x.id))] or [Student(who)]
+            sought = key(who := whos.pop())
+            meant = [x for x in others if sought in keys.get(x, ())] or [Student(who)]
         else:
             meant = [x for x in others if not whos and stands_for(student.name, x)]
         if len(meant) == 1 and meant != [student]:
