@@ -16,6 +16,7 @@ from course_lib.models.arma import recursion
 from course_lib.models.arma.climb import unfolded
 from course_lib.models.arma.recursion import Indices
 from course_lib.models.arma.search import THOROUGH, Search
+from course_lib.numerics.aliases import ALIASED
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.prediction import Prediction
 from course_lib.numerics.progress import final, reported
@@ -144,7 +145,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     check = check_errors(np.split(misses, ends[:-1]))
     stopped = "no start climbed higher" if converged else "the last climb was still rising. Try a lower order"
     ridge = "The summit is a flat ridge, so there are no standard errors. Try a lower order."
-    message = verdict(converged, stopped, ridge if np.isnan(errors).any() else "", check.message)
+    twin = ALIASED if search.has_twin(p, q, errors) else ""
+    message = verdict(converged, stopped, twin, ridge if np.isnan(errors).any() else "", check.message)
     aic = 2 * (p + q + 2) - 2 * height
     return concluded(Fit(model, std_errors, height, aic, n, converged, message, check))
 

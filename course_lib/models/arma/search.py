@@ -15,6 +15,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from course_lib.models.arma.climb import NEAR, Record, climb, grown, measure, unfolded
 from course_lib.models.arma.recursion import Indices
+from course_lib.numerics.aliases import DECISIVE, sparse_gaps
 from course_lib.numerics.validate import Array
 
 THOROUGH = 14  # up to this p + q, every smaller model is a starting point
@@ -36,6 +37,8 @@ class Search:
         self.errors = np.zeros(len(x))  # of the point that was measured last
         self.width = 1 / max(self.record.n, 50)  # how near the circle the data can place a root
         self.found = {(0, 0): [Summit(0.0, np.zeros(1), True)]}
+        self.gaps = sparse_gaps(np.split(x, ends[:-1])) if self.record.n < len(x) else x[:0]
+        self.rivals: dict[tuple[int, int], list[Summit]] = {}
 
     def measure(self, theta: Array, p: int) -> tuple[float, float]:
         """The cost and the best σ² at one point."""
@@ -52,12 +55,38 @@ class Search:
                     end = Summit(*climb(theta, p, self.record, known[: len(ends)], 3e-3))
                     known[len(ends)] = end.cost, *unfolded(end.theta, p)
                     ends = sorted([*ends, end], key=BY_COST)
+            if len(self.gaps):
+                ends = self.rivals[p, q] = self.with_aliases(ends, p, q)
             best = Summit(*climb(ends[0].theta, p, self.record, known[:0], 1e-7))
             lower = (end for end in ends if end.cost > ends[0].cost + 0.05)
             top = unfolded(best.theta, p)
             apart = (end for end in lower if np.abs(unfolded(end.theta, p) - top).max() > NEAR)
             self.found[p, q] = [best, *itertools.islice(apart, 1)]
         return self.found[p, q]
+
+    def with_aliases(self, ends: list[Summit], p: int, q: int) -> list[Summit]:
+        """Also climb from scattered starts, and then from the best with every root negated.
+
+        Without adjacent readings, the likelihood is flat where a new root starts, and a cycle has aliases.
+        """
+
+        def climbed(theta: Array) -> Summit:
+            return Summit(*climb(theta, p, self.record, np.empty((0, p + q + 2)), 1e-4))
+
+        count = min(4 * int(np.median(self.gaps)) * (p + q), 60)
+        scattered = np.random.default_rng(0).uniform(-1.5, 1.5, (count, p + q + 1))
+        scattered[:, -1] = 0
+        ends = sorted([*ends, *map(climbed, scattered)], key=BY_COST)
+        signs = (-1.0) ** np.r_[1 : p + 1, 1 : q + 1, 0]
+        return sorted([*ends, climbed(signs * ends[0].theta)], key=BY_COST)
+
+    def has_twin(self, p: int, q: int, errors: Array) -> bool:
+        """Whether sparse readings leave a summit that is nearly as high, and far outside the standard errors."""
+        best = self.found[p, q][0]
+        near = (end.theta for end in self.rivals.get((p, q), []) if end.cost < best.cost + DECISIVE)
+        return any(
+            (abs(unfolded(theta, p) - unfolded(best.theta, p)) > 3 * errors[:-1]).any() for theta in near
+        )
 
     def starts(self, p: int, q: int) -> Iterator[tuple[float, Array, bool]]:
         """Starting points: their cost, θ, and whether to climb from it even if it is out of reach."""

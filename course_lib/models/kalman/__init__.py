@@ -16,6 +16,7 @@ from course_lib.models.kalman import search
 from course_lib.models.kalman.learning import Iterate, Problem, em_step, iterates
 from course_lib.models.kalman.model import Beliefs, Model, Roots, as_arrays, as_roots, as_x
 from course_lib.models.kalman.passes import backward, backward_path, beliefs, forward
+from course_lib.numerics.aliases import ALIASED
 from course_lib.numerics.jit import kernel
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.prediction import Prediction
@@ -147,6 +148,7 @@ def fit(
     problem = _problem(model, sequences, learn, diagonal)
     step = search.ridge(problem, problem.guess, min(max_iter, 100), progress)
     summit = search.climb(problem, step.model, max_iter - step.iteration, progress)
+    summit, twin = search.against_twin(problem, summit, max_iter, progress)
     steps = step.iteration + summit.steps
     stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
     stopped = f"the summit is reached at step {steps}" if summit.converged else stopped
@@ -161,7 +163,7 @@ def fit(
         doubt = f"The data do not determine {loose}: other values fit as well. Learn fewer parameters."
     check = check_errors([trail.u for trail in here.trails])
     aic = 2 * np.count_nonzero(np.abs(summit.curvatures) > search.FLAT) - 2 * here.loglik
-    message = verdict(summit.converged, stopped, _misplaced(check), doubt, check.message)
+    message = verdict(summit.converged, stopped, _misplaced(check), ALIASED * twin, doubt, check.message)
     return concluded(Fit(model, errors, here.loglik, float(aic), summit.converged, message, check))
 
 
@@ -183,7 +185,7 @@ def em(
     tol = as_positive("tol", tol, or_zero=True)
     problem = _problem(model, sequences, learn, diagonal)
     logliks: list[float] = []
-    converged = False
+    converged = twin = False
     rounds = itertools.islice(iterates(problem, em_step), max_iter + 1)
     for step in reported(rounds, "EM", max_iter + 1, progress):
         logliks.append(step.loglik)
@@ -195,13 +197,14 @@ def em(
     if converged:
         stopped = f"step {step.iteration} gained less than tol = {tol:g}"
         summit = search.climb(problem, search.ridge(problem, model, 100, progress).model, 2000, progress)
+        summit, twin = search.against_twin(problem, summit, 2000, progress)
         if (short := summit.chart.here.loglik - step.loglik) > max(0.01, 100 * tol):
             model = summit.chart.centre
             converged = summit.converged
             logliks.append(summit.chart.here.loglik)
             stopped = f"EM was stuck at step {step.iteration}; a quasi-Newton search gained {short:.3g} more"
     check = check_errors([trail.u for trail in problem.filtered(model).trails])
-    message = verdict(converged, stopped, _misplaced(check), check.message)
+    message = verdict(converged, stopped, _misplaced(check), ALIASED * twin, check.message)
     return concluded(EMFit(model, np.array(logliks), converged, verdict(converged, stopped), message, check))
 
 

@@ -14,6 +14,7 @@ from course_lib.models.kalman.learning import NOISE_OF, Filtered, Iterate, Probl
 from course_lib.models.kalman.model import Model, Roots
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.models.kalman.score import score
+from course_lib.numerics.aliases import DECISIVE, sparse_gaps
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.progress import final, reported
@@ -259,6 +260,24 @@ def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summ
         if level or steps >= max_iter or lost:
             converged = level and np.linalg.norm(chart.gradient) < 0.1 and not lost
             return Summit(chart, curvatures, axes, steps, bool(converged))
+
+
+def against_twin(problem: Problem, summit: Summit, max_iter: int, progress: bool) -> tuple[Summit, bool]:
+    """With sparse readings, the higher of this summit and the one near −A; and whether the data cannot choose."""
+    if "A" not in problem.learn or not summit.converged or not len(gaps := sparse_gaps(problem.series)):
+        return summit, False
+    A, period = summit.chart.centre.A, np.gcd.reduce(gaps)
+    if period % 2 == 0 or (
+        period > 1 and np.linalg.eigvals(A).imag.any()
+    ):  # the data see only A to that power
+        return summit, True
+    if problem.spans["Q"].shape[1] < len(A):  # part of A is fixed
+        return summit, False
+    twin = climb(problem, summit.chart.centre._replace(A=-A), max_iter, progress)
+    gain = twin.chart.here.loglik - summit.chart.here.loglik
+    if not twin.converged or np.allclose(np.poly(twin.chart.centre.A), np.poly(A), atol=0.05):
+        return summit, False
+    return twin if gain > 0 else summit, bool(abs(gain) < DECISIVE)
 
 
 def _curvature(chart: Chart, progress: bool) -> tuple[Array, Array]:
