@@ -22,10 +22,12 @@ def test_the_rnn_wins_the_forecasting_contest_and_the_linear_models_tie(monkeypa
     assert years[: names["split"]].nunique() == said("We fit on {} years")
     table, tails = names["table"], names["tails"]
     networks, models = table.filter(like="RNN", axis=0), table.drop("no memory")
-    assert repr(names["linear"]).startswith(f"ARMA{given('AIC picks ARMA({}, {}),')}")
+    assert repr(names["linear"]).startswith(f"ARMA{given('BIC picks ARMA({}, {}).')}")
+    loose = min(names["orders"].values(), key=lambda fit: fit.aic)
+    assert repr(loose).startswith(f"ARMA{given('would pick ARMA({}, {}),')}")
     count, states = given("The {} starts with {} states end on different")
     assert len({round(fit.aic, 1) for (n, _), fit in names["states"].items() if n == states}) == count
-    assert np.abs(np.roots([1, *names["linear"].model.ma])) == pytest.approx([1, 1], abs=0.01)
+    assert np.abs(np.roots([1, *loose.model.ma])) == pytest.approx([1, 1], abs=0.01)
     assert -table.gain["no memory"] == said("ARMA by {} nats a day")
     assert (
         abs(table.gain["state space"])

@@ -25,7 +25,7 @@ split = len(past)
 # %% [markdown]
 # ## Orders and sizes
 #
-# AIC chooses ARMA's order, and the number of hidden states. A state-space model has no intercept, so it gets the wind less
+# BIC chooses ARMA's order, and the number of hidden states. A state-space model has no intercept, so it gets the wind less
 # its past mean. `kalman.fit` starts with EM, and finishes by a quicker climb.
 
 
@@ -42,12 +42,12 @@ with quietly():  # most of the candidates are wrong, and would say so
         key: kalman.fit(start, past - past.mean(), learn=("A", "B", "Q", "R"))
         for key, start in starts.items()
     }
-linear, hidden = (min(fits.values(), key=lambda fit: fit.aic) for fits in (orders, states))
-print(linear, hidden, pd.Series({key: fit.aic for key, fit in states.items()}).unstack().round(1), sep="\n\n")
+linear, hidden = (min(fits.values(), key=lambda fit: fit.bic) for fits in (orders, states))
+print(linear, hidden, pd.Series({key: fit.bic for key, fit in states.items()}).unstack().round(1), sep="\n\n")
 
 # %% [markdown]
-# AIC picks ARMA(3, 2), whose extra roots lie by the unit circle and nearly cancel. Standard errors mean little
-# there, so we use its forecasts and read nothing into its coefficients. The three starts with three states end on different summits.
+# BIC picks ARMA(1, 0). AIC, which charges less for a parameter, would pick ARMA(3, 2), whose extra roots lie by the unit
+# circle and nearly cancel. The three starts with three states end on different summits.
 #
 # The RNN reads the day before. Its size is chosen by fitting two years and scoring the third, and a tie to two
 # decimals goes to the smaller. Then it is fitted to all three, from five seeds.
@@ -130,9 +130,9 @@ fig
 # %% [markdown]
 # ## Conclusion
 #
-# - Yesterday helps: every model beats "no memory", ARMA by 0.08 nats a day.
+# - Yesterday helps: every model beats "no memory", ARMA by 0.09 nats a day.
 # - This year cannot tell ARMA from the state-space model. They differ by less than one standard error.
-# - The RNN beats ARMA from four seeds of five, by 0.05 to 0.06 nats a day and over two standard errors. The fifth only ties. They share one
+# - The RNN beats ARMA from four seeds of five, by 0.03 to 0.06 nats a day and over two standard errors. The fifth leads too, but within two errors. They share one
 #   test year, so they are not four confirmations. Its band narrows in summer, which the others' cannot do, and that may be the whole of its gain.
 # - Each of the three 95% bands holds 95 to 98% of the days, and Ljung-Box finds no pattern left. But the misses are mostly above the band. Wind is
 #   skewed, and a Gaussian understates the chance of a gale.

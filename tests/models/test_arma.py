@@ -307,3 +307,13 @@ def test_a_million_steps_take_linear_memory():
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0] < 200
     assert (abs(np.hstack(fit.model) - np.hstack(ARMA21)) < 4 * np.hstack(fit.std_errors)).all()
+
+
+def test_bic_counts_the_observed_values_and_mostly_finds_the_order_of_a_short_series():
+    winners = []
+    for seed in range(20):
+        x = np.r_[arma.simulate(arma.Model([0.7], [], 1), 60, seed), np.nan]
+        best = min((arma.fit(x, p=p, q=q) for p, q in np.ndindex(4, 3)), key=lambda fit: fit.bic)
+        winners.append(order := (len(best.model.ar), len(best.model.ma)))
+        assert best.bic == pytest.approx((sum(order) + 2) * np.log(60) - 2 * arma.loglik(best.model, x))
+    assert winners.count((1, 0)) >= 13

@@ -57,6 +57,7 @@ def test_every_start_finds_the_published_variances_of_the_nile(Q, R):
     assert_allclose([fit.model.Q.item(), fit.model.R.item()], [1469.1, 15099], rtol=2e-3)
     assert fit.loglik == pytest.approx(kalman.filter(fit.model, NILE).loglik)
     assert fit.aic == pytest.approx(4 - 2 * fit.loglik)
+    assert fit.bic == pytest.approx(2 * np.log(100) - 2 * fit.loglik)
     assert "±" in repr(fit) and fit.std_errors.A == 0
 
 

@@ -55,6 +55,7 @@ class Fit:
     std_errors: Model
     loglik: float
     aic: float
+    bic: float
     n: int
     converged: bool
     message: str
@@ -147,8 +148,8 @@ def fit(*sequences: ArrayLike, p: int, q: int, progress: bool = True) -> Fit:
     ridge = "The summit is a flat ridge, so there are no standard errors. Try a lower order."
     twin = ALIASED if search.has_twin(p, q, errors) else ""
     message = verdict(converged, stopped, twin, ridge if np.isnan(errors).any() else "", check.message)
-    aic = 2 * (p + q + 2) - 2 * height
-    return concluded(Fit(model, std_errors, height, aic, n, converged, message, check))
+    aic, bic = (price * (p + q + 2) - 2 * height for price in (2, math.log(n)))
+    return concluded(Fit(model, std_errors, height, aic, bic, n, converged, message, check))
 
 
 def simulate(model: Model, T: int, seed: Seed = 0) -> Array:

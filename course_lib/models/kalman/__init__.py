@@ -33,12 +33,13 @@ COLLAPSE = (
 
 @dataclass(frozen=True, repr=False)
 class Fit:
-    """`std_errors` is shaped like `model`. `aic` counts only the parameters that the data can tell apart."""
+    """`std_errors` is shaped like `model`. `aic` and `bic` count only the parameters that the data can tell apart."""
 
     model: Model
     std_errors: Model
     loglik: float
     aic: float
+    bic: float
     converged: bool
     message: str
     check: Check
@@ -162,9 +163,11 @@ def fit(
     elif loose and summit.converged:
         doubt = f"The data do not determine {loose}: other values fit as well. Learn fewer parameters."
     check = check_errors([trail.u for trail in here.trails])
-    aic = 2 * np.count_nonzero(np.abs(summit.curvatures) > search.FLAT) - 2 * here.loglik
+    size = np.count_nonzero(np.abs(summit.curvatures) > search.FLAT)
+    readings = sum(np.count_nonzero(~np.isnan(x)) for x in problem.series)
+    aic, bic = (float(price * size - 2 * here.loglik) for price in (2, np.log(readings)))
     message = verdict(summit.converged, stopped, _misplaced(check), ALIASED * twin, doubt, check.message)
-    return concluded(Fit(model, errors, here.loglik, float(aic), summit.converged, message, check))
+    return concluded(Fit(model, errors, here.loglik, aic, bic, summit.converged, message, check))
 
 
 def em(
