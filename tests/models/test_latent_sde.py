@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import BSpline
+from scipy.stats import norm
 
 from course_lib.data import light_sensors, systems
 from course_lib.models import latent_sde, linear_sde
+from course_lib.models.latent_sde import trends
 from course_lib.models.latent_sde_costs import estimate
 from course_lib.models.latent_sde_draws import draw
 from course_lib.numerics import tape
@@ -229,6 +231,60 @@ def test_the_drift_bends_only_if_the_readings_ask_for_it(name, linear):
     with quietly():
         drift = latent_sde.fit(t, y, SYSTEMS[name].sigma, steps=500, progress=False).model.drift
     assert np.allclose(drift(x) + drift(-x), 2 * drift(0 * x)) == linear
+
+
+def foreseen(seed, rate=0.0, push=0.5, sensors=None, **options):
+    """For dx = (push + rate x) dt + dβ / 2: the exact chance that the band holds the future, and its relative width."""
+
+    def law(x, dt):
+        growth, doubled = (np.expm1(k * rate * dt) / (k * rate) if rate else dt for k in (1, 2))
+        return x + (push + rate * x) * growth, np.sqrt(doubled) / 2
+
+    rng, x, ahead = np.random.default_rng(seed), [0.0], np.arange(1.0, 11)[:, None]
+    for _ in range(300):
+        x.append(rng.normal(*law(x[-1], 0.1)))
+    gains = np.array(sensors or [1.0])
+    with quietly():
+        y = rng.normal(np.outer(x, gains), 0.1)
+        fit = latent_sde.fit(np.arange(301) / 10, y, n_latent=sensors and 1, progress=False, **options)
+    band, (mean, std) = fit.signal(30 + ahead[:, 0]), law(x[-1], ahead)
+    low, high = (norm.cdf(band.mean + z * band.std, gains * mean, np.abs(gains) * std) for z in (-1.96, 1.96))
+    return np.mean(high - low), np.mean(band.std / np.abs(gains) / std)
+
+
+def test_a_pause_at_the_end_of_a_trend_is_not_taken_for_a_resting_point():
+    chance, width = foreseen(4, steps=500)  # the drift's own doubt gives a chance of 0.75
+    assert chance > 0.9 and width < 2.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "widest"),
+    [({}, 2), ({"sensors": [1, -2, 0.5]}, 2.5), ({"rate": 0.05}, 4), ({"rate": -1.0}, 1.15)],
+    ids=["walk", "decoded walk", "growth", "stationary"],
+)
+def test_forecast_bands_hold_on_twenty_draws(options, widest):
+    chance, width = results = np.transpose([foreseen(seed, **options) for seed in range(20)])
+    print(results.round(2))
+    assert chance.mean() > 0.88 and (chance < 0.6).sum() <= 1 and np.median(width) < widest
+
+
+def test_only_a_trend_on_to_new_ground_widens_a_belief():
+    t = np.arange(301) / 10
+    path = np.c_[np.minimum(t, 29), np.exp(t / 10) * np.sin(2 * t), np.exp(-t)]
+    at = np.array([15.0, 30, 40])
+    rest = linear_sde.Moments(np.tile(path[-1], (3, 1)), np.tile(0.01 * np.eye(3), (3, 1, 1)))
+    alone = trends.widened(rest, at, 0, [(t, path)], np.zeros(3), 0.5).std
+    assert alone[2, 0] == pytest.approx(
+        10 * 14 / 15 / np.sqrt(2), rel=0.02
+    )  # even odds of resting or going on
+    np.testing.assert_allclose(np.delete(alone, 6), 0.1)
+    for run, other in enumerate(
+        [(t, 3 * path), (t[:1], path[:1])]
+    ):  # ground that another has tested; one reading
+        np.testing.assert_allclose(
+            trends.widened(rest, at, run, [(t, path), other], np.zeros(3), 0.5).std, 0.1
+        )
 
 
 def test_uneven_dates_long_gaps_two_runs_and_large_units():

@@ -5,7 +5,7 @@ The bound searches for the drift's shape: "amortised" follows Course and Nair (2
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.models import ode
 from course_lib.models.latent_sde.likelihood import Measured, last_inputs
+from course_lib.models.latent_sde.trends import widened
 from course_lib.models.latent_sde.windows import SLOT, Series, prepare
 from course_lib.models.latent_sde_costs import Params, encode, estimate, net
 from course_lib.models.linear_sde import Moments
@@ -205,20 +206,39 @@ class Fit:
         precisions = 1 + np.outer(s, np.exp(-params.log_sigma)) ** 2
         doubt = (last_inputs(params.decoder, m) @ Vh.T) ** 2 @ (1 / precisions)
         covs = off.mT @ off / off.shape[1] + doubt[:, None] * np.diag(series.scale**2)
-        return Moments(shown.mean(axis=1), covs)
+        # A decoder flattens out beyond the path, so it cannot continue a trend, and the rival may have all the weight.
+        return self._widened(Moments(shown.mean(axis=1), covs), t, run, self.model.decode, 1.0)
 
     @cached_property
     def _paths(self) -> list[Moments]:
         return [self.state(run.t, k) for k, run in enumerate(self.model.series.runs)]
 
-    def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
-        """Each time belongs to the last piece of the run that starts by then."""
+    def _elapsed(self, t: ArrayLike, run: int) -> Array:
+        """Times as the networks count them, from the run's start."""
         series = self.model.series
         clock, times, *_ = series.runs[as_count("run", run, minimum=0, maximum=len(series.runs) - 1)]
         at = (as_vector("t", clock.read("t", t)) - times[0]) * series.pace
         if (at < 0).any():
             raise ValueError(f"t must not come before the run's start, {times[0]:g}.")
-        d = len(self.model.D)
+        return at
+
+    def _widened(
+        self, belief: Moments, t: ArrayLike, run: int, show: Callable[[Array], Array], most: float
+    ) -> Moments:
+        """A belief about show(state), with the doubt of its trends."""
+        series, pieces, x = self.model.series, self._measured.pieces, self._measured.path
+        at, runs = self._elapsed(t, run), []
+        if not (at > max(piece.t[-1] for piece in pieces if piece.run == run)).any():
+            return belief
+        for k in range(len(series.runs)):
+            _, times, _, paths = zip(*(piece for piece in pieces if piece.run == k))
+            runs.append((np.concatenate(times), show(series.state_units.restore(np.vstack(paths)))))
+        slopes = np.linalg.lstsq(x - x.mean(axis=0), show(series.state_units.restore(x)))[0]
+        return widened(belief, at, run, runs, np.exp(self.model.params.log_D) @ slopes**2, most)
+
+    def _beliefs(self, t: ArrayLike, run: int, smoothing: bool) -> Moments:
+        """Each time belongs to the last piece of the run that starts by then."""
+        at, d = self._elapsed(t, run), len(self.model.D)
         means, covs = np.empty((len(at), d)), np.empty((len(at), d, d))
         belief = self._measured.doubting.state if smoothing else self._measured.doubting.forecast
         left = np.ones(len(at), bool)
@@ -226,5 +246,6 @@ class Fit:
             if piece.run == run and (own := left & (at >= piece.t[0])).any():
                 means[own], covs[own] = belief(at[own], k)
                 left &= ~own
-        units = series.state_units
-        return Moments(units.restore(means), covs * np.outer(units.scale, units.scale))
+        units = self.model.series.state_units
+        found = Moments(units.restore(means), covs * np.outer(units.scale, units.scale))
+        return self._widened(found, t, run, lambda x: x, 0.5)
