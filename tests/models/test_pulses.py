@@ -113,3 +113,15 @@ def test_a_fit_follows_an_input_that_is_held_from_each_reading_to_the_next():
     (slope, push), *_ = np.linalg.lstsq(np.c_[x, u][:-1], x[1:])  # the exact likelihood's top
     k = -np.log(slope) / 0.2
     assert [fit.params["k"], fit.params["gain"]] == pytest.approx([k, push * k / (1 - slope)], abs=2e-3)
+
+
+@pytest.mark.parametrize(("width", "opaque"), [(1 / 3600, False), (0.05, True)])
+def test_every_dose_of_a_long_gap_is_taken_whatever_shape_the_time_has(width, opaque):
+    def drift(t, x):
+        since = (t.astype(float) if opaque else t) - 5.3
+        return AMOUNT / width * (since % 24 < width) - K * x
+
+    t = np.r_[np.arange(1.0, 5), 24 * 30]
+    system = extended_filter.System(drift, lambda t, x: L, 1.0)
+    found = extended_filter.track(system, [0.0], 1e-6, t, np.nan * t).filtered
+    assert found.means[-1, 0] == pytest.approx(exact(5.3, width, t[-1])[0], rel=1e-4)

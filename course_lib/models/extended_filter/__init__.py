@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from course_lib.models import ode
 from course_lib.models.extended_filter import sweeps
 from course_lib.models.extended_filter.gaps import AVERAGED, TANGENT, Method, System
-from course_lib.models.extended_filter.pulses import reads_time
+from course_lib.models.extended_filter.pulses import around, reads_time
+from course_lib.models.extended_filter.vetting import samples, vetted
 from course_lib.models.kalman import Beliefs
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import Clock, as_record
@@ -60,8 +61,9 @@ def extended_filter(
         return np.concatenate([drift(now, part) for now, part in parts])
 
     span = np.union1d(as_vector("t", clock.read("t", t)), as_vector("t0", clock.read("t0", t0)))
-    switches, margin = ode.switches([drift], m0[None], span), 64 * np.spacing(np.abs(span).max())
-    system = System(batched, lambda t, x: scale, R, observe, np.union1d(switches - margin, switches + margin))
+    system = System(
+        batched, lambda t, x: scale, R, observe, around(ode.switches([drift], m0[None], span), span)
+    )
     found = track(system, m0, P0, t, y, t0=t0, method=TANGENT)
     return Beliefs(*found.filtered, found.loglik)
 
@@ -107,6 +109,8 @@ def track(
         size=np.minimum(np.where(spread > 0, spread, np.inf), Units.of(y).scale.min()),
         gap=sweeps.typical_gap(times[read]),
     )
+    drift, diffusion = (vetted(name, f, *samples(record), d) for name, f in zip(System._fields, system[:2]))
+    system = system._replace(drift=drift, diffusion=diffusion)
     system = sweeps.with_stops(system, record, np.r_[record.t, asked.max(initial=start)])
     guide, linear, trail = sweeps.begin(system, method, record)
     sweeps.require_finite(linear)

@@ -5,34 +5,61 @@ from typing import Any
 
 import numpy as np
 
+from course_lib.models import ode
+from course_lib.numerics.clock import subdivide
 from course_lib.numerics.validate import Array
 
 Field = Callable[[Any, Array], Any]
-NUMBERS = 2**19  # in all the probes of a field, unless that gives a gap under 8 probes or over 4,096
+NUMBERS = 2**18  # in all the probes of a field, unless that gives a gap under 8 of them
 
 
 @np.errstate(all="ignore")
 def turns(fields: Iterable[Field], t: Array, x: Array, size: Array) -> Array:
     """The times between t that enclose each jump and sharp bend of a field(t, x), at a state near x."""
-    found, x = [t[:0]], x + 0.0137 * size  # at x itself, a term may vanish
+    x = x + 0.0137 * size  # at x itself, a term may vanish
     if not (timed := [field for field in fields if reads_time(field, x)]) or len(t := np.unique(t)) < 2:
-        return found[0]
-    each = min(max(NUMBERS // (len(t) * len(x)), 8), 4096)
+        return t[:0]
+    pieces = max(len(t) // 4, 16)
+    cuts = subdivide(t, np.ptp(t) / pieces, pieces)[0]  # a long gap gets its share of the probes
+    found = [look(field, cuts, x) for field in timed for look in (_probed, _traced)]
+    stops = np.setdiff1d(np.concatenate([cuts, *found]), t)
+    apart = np.diff(stops, prepend=-np.inf, append=np.inf) > 1e-13 * np.abs(t).max()
+    return np.asarray(stops[apart[:-1] | apart[1:]])  # a jump that was found twice needs only its outer pair
+
+
+def around(switches: Array, t: Array) -> Array:
+    """Times just clear of these, so that rounding cannot put a step's end on the wrong side."""
+    margin = 64 * np.spacing(np.abs(t).max())
+    return np.union1d(switches - margin, switches + margin)
+
+
+def _traced(field: Field, t: Array, x: Array) -> Array:
+    """The jumps that `ode.solve` would find, however brief the pulse between them."""
+    switches = ode.switches([lambda now, y: field(np.array([now], object), y)], x[None], t)
+    if len(switches) < 2:
+        return t[:0]
+    values = _columns(field, np.r_[switches, t], x)
+    jumps = np.abs(np.diff(values[:, : len(switches)])) > 1e-6 * np.ptp(values, axis=1, keepdims=True)
+    left = switches[:-1][jumps.any(axis=0) & (np.diff(switches) <= 4 * np.spacing(np.abs(t).max()))]
+    return around(left, t)
+
+
+def _probed(field: Field, t: Array, x: Array) -> Array:
+    """The jumps and sharp bends that show at many times in each gap, whatever code is behind them."""
+    each = max(NUMBERS // (len(t) * len(x)), 8)
     probes = np.r_[(t[:-1, None] + np.diff(t)[:, None] * (np.arange(each) / each)).ravel(), t[-1]]
-    spacing = np.diff(probes)
-    for field in timed:
-        values = _columns(field, probes, x)
-        for column in np.flatnonzero(np.ptp(values, axis=1) > 0).tolist():
-            slope = np.diff(values[column]) / spacing
-            bend = np.abs(np.diff(slope, prepend=slope[0])).reshape(-1, each)  # at each probe but the last
-            rounding = 1e-13 * np.abs(values[column]).max() / spacing.reshape(-1, each)
-            # What bends about as much all through a gap, as a wave does, cannot hide between a step's stages.
-            sharp = np.r_[(bend > 4 * bend.mean(axis=1, keepdims=True) + rounding).ravel(), True]
-            sharp[0] = True
-            k = np.flatnonzero(sharp[:-1] & sharp[1:] & _steep(slope))
-            sharp[k] = sharp[k + 1] = sharp[::each] = False
-            found += [probes[1:][sharp[1:] != sharp[:-1]], _jumps(field, x, column, probes[k], probes[k + 1])]
-    return np.setdiff1d(np.concatenate(found), t)
+    spacing, values, found = np.diff(probes), _columns(field, probes, x), [t[:0]]
+    for column in np.flatnonzero(np.ptp(values, axis=1) > 0).tolist():
+        slope = np.diff(values[column]) / spacing
+        bend = np.abs(np.diff(slope, prepend=slope[0])).reshape(-1, each)  # at each probe but the last
+        rounding = 1e-13 * np.abs(values[column]).max() / spacing.reshape(-1, each)
+        # What bends about as much all through a gap, as a wave does, cannot hide between a step's stages.
+        sharp = np.r_[(bend > 4 * bend.mean(axis=1, keepdims=True) + rounding).ravel(), True]
+        sharp[0] = True
+        k = np.flatnonzero(sharp[:-1] & sharp[1:] & _steep(slope))
+        sharp[k] = sharp[k + 1] = sharp[::each] = False
+        found += [probes[1:][sharp[1:] != sharp[:-1]], _jumps(field, x, column, probes[k], probes[k + 1])]
+    return np.concatenate(found)
 
 
 def _steep(slope: Array) -> Any:

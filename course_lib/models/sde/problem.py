@@ -1,6 +1,6 @@
 """What `sde.fit` is asked: the user's functions and parameters as one vector u, and the runs as one record."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from course_lib.models.extended_filter.gaps import System, diffusion_of, rows_of
 from course_lib.models.extended_filter.sweeps import Record, interpolated, typical_gap, with_stops
+from course_lib.models.extended_filter.vetting import Function as Function
+from course_lib.models.extended_filter.vetting import samples, vetted
 from course_lib.models.linear_sde import Moments
 from course_lib.numerics.clock import Clock, as_record
 from course_lib.numerics.labels import alike
@@ -16,7 +18,6 @@ from course_lib.numerics.trees import unflatten
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_array, as_matrix, as_series, as_vector
 
-Function = Callable[..., Any]
 Runs = tuple[list[Clock], Record]
 MAX_STATES, MAX_PARAMETERS = 30, 300
 LEAST_SIGMA = 1e-4  # that is learned, as a share of the readings' usual step: exact data have no best sigma
@@ -91,16 +92,13 @@ class Problem:
 
     def _classify(self, functions: dict[str, Any], values: Array, record: Record) -> None:
         """Try the functions on a few states, to see what each parameter does."""
-        d = len(record.size)
-        n = 2 * (d + self.columns) + 11  # unlike any other length, so that a wrong shape shows
-        rows = np.linspace(0, len(record.t) - 1, n).astype(int)
-        x = record.rough[rows] * 1.01 + 0.1 * record.size * np.abs(np.sin(np.arange(n * d))).reshape(n, d)
-        t, p = record.t[rows], self.named(values)
-        self.drift = _vetted("drift", functions["drift"], t, x, p, d)
-        self.diffusion = _vetted("diffusion", functions["diffusion"], t, x, p, d)
+        (t, x), p = samples(record), self.named(values)
+        n, d = x.shape
+        self.drift = vetted("drift", functions["drift"], t, x, d, p)
+        self.diffusion = vetted("diffusion", functions["diffusion"], t, x, d, p)
         self.observe = functions["observe"]
         if self.observe is not None:
-            _vetted("observe", self.observe, t, x, p, self.columns)
+            vetted("observe", self.observe, t, x, self.columns, p)
 
         def tried(values: Array) -> tuple[Array, Array]:
             drift, diffusion, _, observe, _ = self._system(values)
@@ -159,35 +157,6 @@ class Problem:
             size = np.where(np.isfinite(size), size, pushes)
         size = np.where(sensed > 0, size, np.minimum(size, np.where(x0 != 0, np.abs(x0), np.inf)))
         return sensed, np.where(np.isfinite(size), size, sensed.max() or 1.0)
-
-
-def _vetted(name: str, function: Function, t: Array, x: Array, p: dict[str, Any], width: int) -> Function:
-    """The user's function, given t as a column if it needs that. It must treat each row of x on its own."""
-    if not callable(function):
-        raise ValueError(f"{name} must be a function, whose last argument is p; got {function!r}.")
-
-    def rows(form: Function, order: Any) -> Array:
-        value = form(x[order], p) if name == "observe" else form(t[order], x[order], p)
-        return diffusion_of(value, n, width) if name == "diffusion" else rows_of(name, value, n, width)
-
-    n = len(x)
-    order, some = np.arange(n), np.arange(n)[::-1] // 2
-    faults: list[Exception] = []
-    for form in (function, lambda t, x, p: function(t[:, None], x, p)):
-        try:
-            whole = rows(form, order)
-            rounding = 1e-5 * np.abs(np.nan_to_num(whole)).max()
-            if (np.abs(rows(form, some) - whole[some % len(whole)]) > rounding).any():
-                raise ValueError("its answer for one row of x depends on the other rows.")
-            return form
-        except KeyError as error:
-            raise ValueError(f"{name} asks for p[{error}], but guess has {list(p)}.") from error
-        except (ValueError, TypeError, IndexError) as error:
-            faults.append(error)
-    raise ValueError(
-        f"{name} fails on x of shape {x.shape}, which has a row for each state: {faults[0]}\n"
-        "Write x[:, 0] for x[0], axis=-1 in a sum or norm, np.where for if, np.stack([...], axis=-1) for a list."
-    ) from faults[0]
 
 
 def _changes(column: Array, spread: float) -> tuple[float, float]:
