@@ -40,7 +40,7 @@ def fan(
         data = as_irregular(np.split(data.t[0], cuts), np.split(data.y[0], cuts))
     with quietly():
         model = fit or (spiral_model() if new else latent_ode.fit(data.t, data.y))
-    _, start, span, shared, _ = model.window
+    _, start, span, shared, *_ = model.window
     grid = start + span * np.linspace(0, 2, 81)
     truths = new.truth(grid) if new else None
     order = np.random.default_rng(0).permutation(data.t.shape[1])

@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from course_lib.models import hmm, kalman, latent_ode, latent_sde, neural_ode, sde
+from course_lib.models import gap_rnn, hmm, kalman, latent_ode, latent_sde, neural_ode, rnn, sde
 from course_lib.numerics.clock import Clock
+from course_lib.numerics.results import quietly
+from course_lib.numerics.trees import flatten
 
 T = 0.5 * np.arange(80)
 
@@ -16,6 +18,7 @@ def run(seed):
 
 
 FIRST, SECOND, SIGMA = run(1), run(2), pd.Series({"a": 0.05, "b": 0.2})
+WEIGHTS = rnn.init(2, 3, 2)
 
 
 def by_filter(y, sigma):
@@ -35,12 +38,38 @@ def by_filter(y, sigma):
         ),
         lambda y, _: latent_ode.irregular.as_irregular([T, T], y).y,
         lambda y, _: neural_ode.windows.Record.of([T, T], y, False).runs[1][1],
+        lambda y, _: latent_ode.irregular.as_irregular(np.array([T, T]), y).y,
+        lambda y, _: flatten(rnn.cost_and_gradient(WEIGHTS, y, y)),
+        lambda y, _: flatten(rnn.rtrl(WEIGHTS, y, y)),
+        lambda y, _: flatten(rnn.truncated_bptt(WEIGHTS, y, y, 10)),
+        lambda y, _: next(rnn.train(WEIGHTS, y, y)).cost,
+        lambda y, _: rnn.predict(WEIGHTS, y),
+        lambda y, _: rnn.forecaster._examples(y, y, ["a", "b"]),
     ],
-    ids=["sde", "latent_sde", "latent_ode", "neural_ode"],
 )
 def test_runs_and_noises_are_matched_by_their_columns(result):
     swapped = result([FIRST, SECOND[["b", "a"]]], SIGMA[::-1])
     np.testing.assert_array_equal(swapped, result([FIRST.to_numpy(), SECOND.to_numpy()], SIGMA.to_numpy()))
+
+
+@pytest.mark.parametrize("train", [neural_ode.train, neural_ode.train_demo])
+def test_a_neural_ode_keeps_the_names_that_it_saw(train):
+    fit, swapped = next(train(T, FIRST)), SECOND[["b", "a"]]
+    np.testing.assert_array_equal(fit.field(swapped), fit.field(SECOND.to_numpy()))
+    for y0 in swapped.iloc[3], swapped[3:4], [swapped.iloc[3]]:
+        np.testing.assert_array_equal(fit.predict(y0, T).squeeze(), fit.predict(SECOND.to_numpy()[3], T))
+
+
+def test_a_latent_ode_and_its_baseline_keep_the_names_that_they_saw():
+    runs, swapped = [FIRST, SECOND], SECOND[["b", "a"]]
+    latent = next(latent_ode.train([T, T], runs))
+    with quietly():
+        baseline = gap_rnn.fit([T, T], runs, n_hidden=2, steps=0, progress=False)
+        for ask in latent.predict, latent.sample, baseline.forecast:
+            for t, y in (T, swapped), ([T], [swapped]):
+                np.testing.assert_array_equal(
+                    ask(t, y, [41]).ravel(), ask(T, SECOND.to_numpy(), [41]).ravel()
+                )
 
 
 @pytest.mark.parametrize("initial", [pd.Series({"dry": 0.7, "wet": 0.3}), [0.7, 0.3]])

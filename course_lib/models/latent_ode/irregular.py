@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.numerics.clock import Clock, as_record
-from course_lib.numerics.labels import alike
+from course_lib.numerics.labels import columns_of, each_by_name
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array, as_array, as_vector
@@ -25,12 +25,13 @@ def as_irregular(t: Any, y: Any, n_y: int | None = None, clock: Clock | None = N
     """Arrays t (series, N) and y (series, N, N_y), lists with an array for each series, or one series alone."""
     listed = isinstance(t, list | tuple) and len(t) > 0 and np.ndim(t[0]) > 0
     shape = (len(t),) if listed or np.ndim(t) > 1 else ()
+    y = each_by_name(y, columns_of(y))
     if not listed:
         t, y = (np.asarray(t), as_array("y", y, missing=True)) if shape else ([t], [y])
     if not (hasattr(y, "__len__") and len(y) == len(t) > 0):
         raise ValueError(f"y must hold an array for each of the {len(t)} series in t, and at least one.")
     n_y = as_record(t[0], y[0], n_y)[2].shape[1]
-    records = [as_record(*series, n_y) for series in zip(t, alike(y))]
+    records = [as_record(*series, n_y) for series in zip(t, y)]
     dated = [own for own, _, _ in records if own.origin is not None]
     clock = clock or min(dated, default=Clock())
     shifts = [
@@ -61,10 +62,12 @@ class Window(NamedTuple):
     span: float
     shared: bool  # whether the series have one start; if they lie far apart, each starts at its first reading
     units: Units
+    columns: list[Any]
 
     @classmethod
     def of(cls, t: ArrayLike, y: ArrayLike) -> tuple["Window", Array, Array]:
         """The window of some training series; and those that hold a reading, in its units."""
+        columns = columns_of(y)
         t, y, clock, _ = as_irregular(t, y)
         if (blank := np.isnan(y).all(axis=(0, 1))).any():
             raise ValueError(f"y must have some readings, but column {blank.argmax()} has none.")
@@ -73,12 +76,12 @@ class Window(NamedTuple):
         if longest == 0:
             raise ValueError("t must give some series at least two different times.")
         shared = bool(np.ptp(t) < 2 * longest)
-        window = cls(clock, t.min(), np.ptp(t) if shared else longest, shared, Units.of(y))
+        window = cls(clock, t.min(), np.ptp(t) if shared else longest, shared, Units.of(y), columns)
         return window, (t - (t.min() if shared else t[:, :1])) / window.span, window.units.standardise(y)
 
     def read(self, t: ArrayLike, y: ArrayLike) -> Collection:
         """Series in standard units."""
-        data = as_irregular(t, y, len(self.units.scale), self.clock)
+        data = as_irregular(t, each_by_name(y, self.columns), len(self.units.scale), self.clock)
         return data._replace(t=(data.t - self.start) / self.span, y=self.units.standardise(data.y))
 
     def times(self, times: ArrayLike) -> Array:

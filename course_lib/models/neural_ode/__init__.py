@@ -19,6 +19,7 @@ from course_lib.models.neural_ode.network import init as init
 from course_lib.models.neural_ode.network import is_cube, path
 from course_lib.models.neural_ode.windows import MAX_STEPS, Record, cost_on
 from course_lib.numerics.clock import Clock, as_record, subdivide
+from course_lib.numerics.labels import by_name, columns_of
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.optimise import rmsprop
 from course_lib.numerics.progress import final, reported
@@ -57,6 +58,7 @@ class Fit:
     window: int
     cost: float
     clock: Clock
+    columns: list[Any]
     converged: bool = False
     message: str = verdict(False, "this is a state on the way")
     check: Check | None = None  # of the errors of the whole path
@@ -72,7 +74,9 @@ class Fit:
         return path(self.params, self.features, rows, grid)[asked].reshape(len(asked), *np.shape(y0))
 
     def _states(self, name: str, value: ArrayLike) -> Array:
-        states = np.atleast_1d(as_array(name, value))
+        named = partial(by_name, names=self.columns)
+        rows = list(map(named, value)) if isinstance(value, list | tuple) else named(value)
+        states = np.atleast_1d(as_array(name, rows))
         n_y = len(self.params.bias2)
         if states.shape[-1] != n_y or states.size == 0:
             raise ValueError(f"{name} must have shape ({n_y},) or (rows, {n_y}), got {states.shape}.")
@@ -99,7 +103,9 @@ def train(t: Any, y: Any, features: str | None = None, seed: Seed = 0, n_hidden:
             params = step.params
             costs.append(step.cost)
             learned = record.restore(params)
-            state = Fit(learned, features, dt * record.time, done, window, step.cost, record.clock)
+            state = Fit(
+                learned, features, dt * record.time, done, window, step.cost, record.clock, columns_of(y)
+            )
             if step.iteration or not done:  # a later stage starts from the weights that we last yielded
                 yield state
                 done += 1
@@ -152,4 +158,4 @@ def train_demo(
     start = Params(W1 / 4, 0 * bias1, W2, bias2)  # the demo's: weights of spread 0.1, and no biases
     dt = np.ptp(times) / (len(times) - 1)
     for step in rmsprop(objective, start, steps, rate=1e-3):
-        yield Fit(step.params, features, dt, step.iteration, window, step.cost, clock)
+        yield Fit(step.params, features, dt, step.iteration, window, step.cost, clock, columns_of(y))

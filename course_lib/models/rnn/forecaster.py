@@ -18,7 +18,7 @@ from course_lib.models.rnn.passes import Params, backward_pass, forward_pass, in
 from course_lib.models.rnn.regression import Regression, regress
 from course_lib.models.rnn.windowed import is_several
 from course_lib.numerics import dates
-from course_lib.numerics.labels import by_name, columns_of
+from course_lib.numerics.labels import alike, by_name, columns_of
 from course_lib.numerics.lbfgs import lbfgs
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.optimise import Step
@@ -184,7 +184,7 @@ def _examples(x: Any, y: Any, columns: list[Any]) -> tuple[list[Array], list[Arr
         raise ValueError(f"x holds {len(_sequences(x))} sequences, and y holds {len(_sequences(y))}.")
     xs: list[Array] = []
     ys: list[Array] = []
-    for inputs, targets in map(dates.aligned, _sequences(x), _sequences(y)):
+    for inputs, targets in map(dates.aligned, _sequences(x), alike(_sequences(y))):
         xs.append(as_series("x", by_name(inputs, columns), xs[0].shape[1] if xs else None, missing=True))
         ys.append(as_series("y", targets, ys[0].shape[1] if ys else None, missing=True))
         if len(xs[-1]) != len(ys[-1]):

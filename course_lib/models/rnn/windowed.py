@@ -13,6 +13,7 @@ import numpy as np
 from course_lib.models.costs import Cost, squared_error
 from course_lib.models.rnn.passes import Params, as_params, backward_pass, forward_pass, unstacked
 from course_lib.numerics.jit import kernel
+from course_lib.numerics.labels import alike
 from course_lib.numerics.limits import require_memory
 from course_lib.numerics.validate import Array, as_array, as_count, as_series
 
@@ -33,7 +34,7 @@ def as_batches(name: str, value: Any, width: int | None) -> dict[tuple[int, ...]
     if isinstance(value, list | tuple) and is_several(value):
         width = width or as_series(f"{name}[0]", value[0]).shape[1]
         by_length: dict[int, dict[int, Array]] = defaultdict(dict)
-        for k, part in enumerate(value):
+        for k, part in enumerate(alike(value)):
             sequence = as_series(f"{name}[{k}]", part, width)
             by_length[len(sequence)][k] = sequence
         return {tuple(group): np.stack(list(group.values()), axis=1) for group in by_length.values()}
