@@ -84,7 +84,21 @@ def test_without_process_noise_d_is_near_zero_and_bands_are_honest():
             (fans, found.forecast(t[101:]), path[101:]),
         ):
             shares.append(np.mean(abs(m - true) < 1.96 * s))
-    assert 0.85 < np.mean(bands) < 0.99 and 0.85 < np.mean(fans) < 0.99
+    assert 0.85 < np.mean(bands) < 0.99 and np.mean(fans) > 0.93
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("L", [0.015, 0.04])
+@pytest.mark.parametrize("name, law", [("van_der_pol", {}), ("rotating", {"damping": 0.0})])
+def test_a_forecast_holds_the_future_when_the_process_noise_is_faint(name, law, L):
+    system = SYSTEMS[name]._replace(truth=SYSTEMS[name].truth | law | {"L": L}, span=30, readings=180)
+    errors = []
+    for t, path, readings in map(system.draw, range(20)):
+        m, s = fit(t[:120], readings[:120]).forecast(t[120:])
+        errors.append(abs(m - path[120:]) / s)
+    held, size = np.mean(np.less(errors, 1.96)), np.sqrt(np.mean(np.square(errors)))
+    print(f"bands hold {held:.0%}, and the errors are {size:.2f} bars")
+    assert held > 0.9 and size > 0.35
 
 
 QUICK = [("linear", "sparse"), ("coupled", "positions")]

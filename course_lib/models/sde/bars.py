@@ -35,10 +35,10 @@ def _noises(top: Search) -> tuple[Any, Array]:
     return top.problem.noisy & np.isfinite(top.problem.least) & told, errors
 
 
-def lifted(top: Search, lift: bool) -> tuple[Search, Array]:
+def lifted(top: Search) -> tuple[Search, Array]:
     """Like `wary`, but a variance near zero only takes its mean above zero."""
     (free, errors), search = _noises(top), copy.copy(top)
-    u = np.maximum(top.point.u, np.where(free & lift, np.sqrt(2 / np.pi) * errors, -np.inf))
+    u = np.maximum(top.point.u, np.where(free, np.sqrt(2 / np.pi) * errors, -np.inf))
     search.point = top.point._replace(u=u)
     return search, u
 

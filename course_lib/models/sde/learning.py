@@ -130,22 +130,22 @@ class Fit:
         return self._beliefs(t, run, smoothing=True)
 
     def forecast(
-        self, t: ArrayLike, run: int = 0, x0: Any = None, drift: Function | None = None, lift: bool = True
+        self, t: ArrayLike, run: int = 0, x0: Any = None, drift: Function | None = None, wide: bool = False
     ) -> Moments:
         """The state at each time t, given the readings up to then; or, with x0, given only x(t[0]) = x0.
 
         Another `drift` of the same parameters, such as one with a new force in future, replaces the fitted one.
-        A noise that a long record cannot tell from zero is taken to be a little more, unless `lift` is False.
+        A noise that a long record cannot tell from zero is taken to be a little more; if `wide`, as in the bars.
         """
-        return self._beliefs(t, run, False, x0, drift, lift)
+        return self._beliefs(t, run, False, x0, drift, wide)
 
     def _beliefs(
-        self, t: ArrayLike, run: int, smoothing: bool, x0: Any = None, drift: Any = None, lift: bool = True
+        self, t: ArrayLike, run: int, smoothing: bool, x0: Any = None, drift: Any = None, wide: bool = False
     ) -> Moments:
         """The beliefs, widened by their slopes in the parameters."""
         problem, top = self._search.problem, self._search.point
         # On a long record that shows no process noise, the wary noises would make a forecast twice too wide.
-        wary, best = self._wary if len(top.z) < SHORT * len(top.u) else bars.lifted(self._search, lift)
+        wary, best = self._wary if wide or len(top.z) < SHORT * len(top.u) else bars.lifted(self._search)
         u, whole, (start, after), linear, _, _ = wary.point
         clock = problem.clocks[as_count("run", run, minimum=0, maximum=len(problem.clocks) - 1)]
         at, rows = as_vector("t", clock.read("t", t)), whole.rows_of_run(run)

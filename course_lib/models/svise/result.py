@@ -100,7 +100,7 @@ class Fit:
         return between(self.grid.times, point.guess.m, times), between(self.grid.times, s, times)
 
     def forecast(self, t: ArrayLike, x0: ArrayLike | None = None, *, run: int = 0, u: Any = None) -> State:
-        """x at the rising times t, from the end of a run, or from x0 at t[0]. The band allows for doubt about θ.
+        """x at the rising times t, from the end of a run, or from x0 at t[0]. The band allows for doubt about θ and D.
 
         A measured input needs its future values `u`, as a function of time or a row for each time.
         """
@@ -116,9 +116,8 @@ class Fit:
             return np.where(now < read[-1], past, coming)
 
         drift = self._drift(forcing if x0 is None else future.forcing)
-        ahead = self._likelihood.forecast(
-            times + own.shift, k, x0, drift, lift=False
-        )  # the law may be an ODE
+        # The coefficients absorb faint noise, so the likeliest D is too small, and often zero.
+        ahead = self._likelihood.forecast(times + own.shift, k, x0, drift, wide=True)
         return State(ahead.mean, ahead.std)
 
     def _run(self, run: int) -> tuple[Run, list[tuple[int, Array]]]:
