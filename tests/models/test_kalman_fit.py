@@ -106,6 +106,16 @@ def test_a_guess_of_ones_finds_a_factor_in_any_units(learner, units):
         assert fit.converged and height == pytest.approx(top.loglik, abs=0.01)
 
 
+@pytest.mark.parametrize("unit", [1e3, 1e6, 1e9])
+def test_a_weak_factor_whose_loadings_cancel_is_found_from_ones_in_any_units(unit):
+    truth = kalman.Model(0.8, [[-0.6], [0.3], [0.3]], 1, np.diag([0.5, 0.9, 0.6]), 0, 1)
+    ones, options = kalman.Model(0.5, np.ones((3, 1)), 1, 1, 0, 1), {"learn": [*"ABR"], "diagonal": "R"}
+    for seed in range(10):
+        x = kalman.simulate(truth, 200, seed).x
+        height = kalman.fit(ones, x * unit, **options).loglik + x.size * np.log(unit)
+        assert height > kalman.filter(truth, x).loglik
+
+
 def test_an_exact_sensor_keeps_its_weight_in_any_units():
     x = kalman.simulate(kalman.Model(0.8, [[1], [2e6]], 1, np.diag([0, 1e12]), 0, 1), 200).x
     fit = kalman.fit(kalman.Model(0.5, [[1], [1]], 1, np.diag([0, 1]), 0, 1), x, learn=[*"ABQR"])

@@ -147,10 +147,9 @@ def fit(
     """
     max_iter = as_count("max_iter", max_iter)
     problem = _problem(model, sequences, learn, diagonal)
-    step = search.ridge(problem, problem.guess, min(max_iter, 100), progress)
-    summit = search.climb(problem, step.model, max_iter - step.iteration, progress)
+    summit = search.highest(problem, problem.guess, max_iter, progress)
     summit, twin = search.against_twin(problem, summit, max_iter, progress)
-    steps = step.iteration + summit.steps
+    steps = summit.steps
     stopped = f"the likelihood was still rising at max_iter = {max_iter}" if steps >= max_iter else COLLAPSE
     stopped = f"the summit is reached at step {steps}" if summit.converged else stopped
     model, here = summit.chart.centre, summit.chart.here
@@ -199,7 +198,7 @@ def em(
     stopped = stopped if step.iteration == max_iter else COLLAPSE
     if converged:
         stopped = f"step {step.iteration} gained less than tol = {tol:g}"
-        summit = search.climb(problem, search.ridge(problem, model, 100, progress).model, 2000, progress)
+        summit = search.highest(problem, model, 2000, progress)
         summit, twin = search.against_twin(problem, summit, 2000, progress)
         if (short := summit.chart.here.loglik - step.loglik) > max(0.01, 100 * tol):
             model = summit.chart.centre

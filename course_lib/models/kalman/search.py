@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from course_lib.models.kalman.learning import NOISE_OF, Filtered, Iterate, Problem, em_step, iterates
-from course_lib.models.kalman.model import Model, Roots
+from course_lib.models.kalman.learning import NOISE_OF, Filtered, Problem, em_step, iterates
+from course_lib.models.kalman.model import Model, Roots, root_of
 from course_lib.models.kalman.passes import backward, forward
 from course_lib.models.kalman.score import score
 from course_lib.numerics.aliases import DECISIVE, sparse_gaps
@@ -28,35 +28,20 @@ SPECK = 1e-8  # of a standard error, left in a variance so that it is not mistak
 SHARPEST = 1e17  # a reading predicted this many times better than by the last one has lost its variance
 
 
-def ridge(problem: Problem, model: Model, rounds: int, progress: bool) -> Iterate:
-    """Where EM's gains become small, from the better of the `_starts`."""
-    worthwhile = 1 + sum(x.size for x in problem.series) / 100
-    ends = []
-    for start in _starts(problem, model):
-        height = -np.inf
-        path = iterates(problem, em_step if problem.learn & {"A", "B", "m0"} else stride, start)
-        for step in reported(islice(path, rounds), "EM", show=progress):
-            if step.loglik < height + worthwhile:
-                break
-            height = step.loglik
-        ends.append(step)
-    return max(ends, key=lambda end: end.loglik)
-
-
 def _starts(problem: Problem, model: Model) -> Iterator[Model]:
     """The model; and if its B or R is far from the data's size, a copy in which each sensor has that size.
 
     With a B that is tiny beside the noise, EM is flat, and a search gives the state some false job.
     """
     yield model
-    if "B" not in problem.learn or not problem.roughness.any():
+    if not problem.learn & {"A", "B"} or not problem.roughness.any():
         return
     _, B, Q, R, _, _ = model
-    span = problem.spans["R"] / _sizes(problem.guess.R)[:, None]
+    span = root_of("R", problem.guess.R) / _sizes(problem.guess.R)[:, None]
     free = (problem.roughness > 0) & ((span @ np.linalg.pinv(span)).diagonal() > 1 - 1e-9)  # none is exact
     signal = B @ (Q.mean(axis=0) if Q.ndim == 3 else Q) @ B.T
     b, r = (np.where(free, np.sqrt(problem.roughness / 4) / _sizes(C), 1.0) for C in (signal, R))
-    r = r if "R" in problem.learn else np.ones(len(R))
+    b, r = (scale if name in problem.learn else np.ones(len(R)) for name, scale in (("B", b), ("R", r)))
     if np.abs(np.log10([b, r])).max() > 1:
         yield model._replace(B=B * b[:, None], R=R * np.outer(r, r))
 
@@ -233,6 +218,25 @@ class Summit(NamedTuple):
     converged: bool
 
 
+@np.errstate(all="ignore")  # a start in the wrong units may overflow, and then loses
+def highest(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summit:
+    """From each of the `_starts`, EM to the ridge and then a climb. The best end wins."""
+    worthwhile = 1 + sum(x.size for x in problem.series) / 100  # a smaller gain means that EM is on the ridge
+    ends = []
+    for start in _starts(problem, model):
+        height = -np.inf
+        rounds = iterates(problem, em_step if problem.learn & {"A", "B", "m0"} else stride, start)
+        for step in reported(islice(rounds, min(max_iter, 100)), "EM", show=progress):
+            if step.loglik < height + worthwhile:
+                break
+            height = step.loglik
+        end = climb(problem, step.model, max_iter - step.iteration, progress)
+        ends.append(end._replace(steps=step.iteration + end.steps))
+    return max(
+        ends, key=lambda end: end.chart.here.loglik + end.converged
+    )  # a near tie goes to a true summit
+
+
 def climb(problem: Problem, model: Model, max_iter: int, progress: bool) -> Summit:
     """The nearest maximum, unless the steps run out or a variance collapses."""
     chart = Chart(problem, model, hold_basis=False)
@@ -285,7 +289,8 @@ def _curvature(chart: Chart, progress: bool) -> tuple[Array, Array]:
 
     def measured(nudge: float) -> Array:
         axes = reported(chart.projector, "Curvature", len(chart.origin), progress)
-        return np.array([chart.cost(nudge * axis)[1] - chart.gradient for axis in axes]) / nudge
+        H = np.array([chart.cost(nudge * axis)[1] - chart.gradient for axis in axes]) / nudge
+        return np.where(np.isfinite(H), H, 0.0)
 
     def asymmetry(H: Array) -> float:
         return np.abs(H - H.T).max()
