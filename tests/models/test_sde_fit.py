@@ -121,6 +121,7 @@ def test_bars_noise_and_bands_are_honest_on_twenty_draws(name):
 SHORT = {
     "ou": SYSTEMS["ou"]._replace(span=15, readings=15),
     "logistic": OTHERS["logistic, read as a logarithm"]._replace(span=12, readings=15, x0=(50,)),
+    "rotating": SYSTEMS["rotating"]._replace(span=7.5, readings=15),
     "pendulum": SYSTEMS["pendulum"]._replace(span=6, readings=15, sigma=0.1),
 }
 
@@ -133,6 +134,26 @@ def test_bars_hold_the_truth_on_fifteen_readings_with_both_noises_learned(name):
         fits = [fitted(system, seed, *system.draw(seed)[::2]) for seed in range(30)]
     scores = np.abs([misses(fit, system.truth) for fit in fits])
     assert np.mean(scores < 2) >= 0.88 and np.median(scores) > 0.2
+
+
+@pytest.mark.parametrize("seed", [2009, 2025, 2081])
+def test_a_sharp_summit_without_noise_gets_the_bars_of_the_exact_posterior(seed):
+    system = SHORT["rotating"]
+    t, _, y = system.draw(seed)
+    fit = fitted(system, seed, t, y)
+    draws = np.random.default_rng(0).uniform([-0.5, 2, 0, 0, 0], [2, 4.5, 2, 0.9, 0.9], (40_000, 5))
+    damping, w, L = draws.T[:3, :, None, None]
+    A = np.exp(-damping / 2) * (np.cos(w / 2) * np.eye(2) + np.sin(w / 2) * [[0, -1], [1, 0]])
+    Q, R = -(L**2) * np.expm1(-damping) / (2 * damping) * np.eye(2), draws[:, 3:, None] ** 2 * np.eye(2)
+    m, P, loglik = y[0, :, None], R, 0
+    for reading in y[1:]:
+        m, P = A @ m, A @ P @ A.mT + Q
+        for i in range(2):
+            V, miss = P[:, [i]][..., [i]] + R[:, [i]][..., [i]], reading[i] - m[:, [i]]
+            m, P = m + P[..., [i]] * miss / V, P - P[..., [i]] * P[:, [i]] / V
+            loglik -= (miss**2 / V + np.log(V)).ravel() / 2
+    squares = np.average((draws[:, :3] - [*fit.params.values()]) ** 2, 0, np.exp(loglik))
+    assert fit.params["L"] < 0.2 and [*fit.std_errors.values()] == pytest.approx(squares**0.5, rel=0.4)
 
 
 def test_the_bar_of_a_samples_mean_has_the_variance_of_students_t():
@@ -150,12 +171,34 @@ def brusselator(t, x, p):
     return columns(p["a"] - (p["b"] + 1) * u + u * u * v, p["b"] * u - u * u * v)
 
 
-@pytest.mark.parametrize("seed", [3, *(pytest.param(seed, marks=slow) for seed in (1, 4, 6))])
-def test_an_oscillator_is_found_under_noise_several_times_its_size(seed):
-    system = Known(brusselator, s.constant, {"a": 1, "b": 2.5, "L": 0.06}, (1, 1), 30, 300, 3.0)
+BLURRED = {
+    "van der pol": Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 40, 200, 3.0),
+    "brusselator": Known(brusselator, s.constant, {"a": 1, "b": 2.5, "L": 0.06}, (1, 1), 30, 300, 3.0),
+    "predation": Known(predation, proportional, HUNT, (30, 4), 40, 200, 30.0),
+    "pendulum": SYSTEMS["pendulum"]._replace(span=30, readings=300, sigma=1.5),
+}
+
+
+@slow
+@pytest.mark.parametrize("name", BLURRED)
+def test_bars_hold_the_truth_under_noise_larger_than_the_signal(name):
+    system = BLURRED[name]
     with quietly():
-        fit = fitted(system, seed, *system.draw(seed)[::2])
-    assert np.abs(misses(fit, {"a": 1, "b": 2.5})).max() < 3 and fit.std_errors["a"] < 0.5
+        fits = [fitted(system, seed, *system.draw(seed)[::2]) for seed in range(200, 212)]
+    scores = np.abs([misses(fit, system.truth) for fit in fits])
+    assert np.mean(scores < 2) >= 0.85 and scores.max() < 4 and np.median(scores) > 0.2
+    assert sum(not fit.message.startswith("Converged") for fit in fits) <= 2
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("van der pol", 9), ("van der pol", 111), ("brusselator", 8)],
+    ids=["a plateau beside a sharp top", "a quiet summit beside a noisy one", "sweeps that would ring"],
+)
+def test_blurred_readings_do_not_make_a_fit_sure_and_wrong(name, seed):
+    system = BLURRED[name]
+    fit = fitted(system, seed, *system.draw(seed)[::2])
+    assert np.abs(misses(fit, system.truth)).max() < 3 and max(fit.std_errors.values()) < 1
 
 
 def test_a_fit_that_extra_noise_would_better_says_so_though_its_errors_pass():
@@ -163,12 +206,6 @@ def test_a_fit_that_extra_noise_would_better_says_so_though_its_errors_pass():
     with pytest.warns(FitWarning, match="the model lacks a noise"):
         fit = sde.fit(s.van_der_pol, lambda t, x, p: 0, {"mu": 1.3, "k": 0.7}, *system.draw(2)[::2])
     assert fit.check.passed  # on most draws the check would catch it
-
-
-def test_a_plateau_beside_a_sharp_top_widens_the_bar():
-    system = Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 40, 200, 3.0)
-    fit = fitted(system, 9, *system.draw(9)[::2])  # the top is at mu = 0.06, where the curvature says ± 0.05
-    assert abs(misses(fit, {"mu": 1})) < 3.5
 
 
 @pytest.mark.parametrize("hidden", [False, True])

@@ -25,6 +25,8 @@ from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.small_matrices import roots_of
 from course_lib.numerics.validate import Array
 
+DAMPING = 0.7  # of a sweep's move
+
 
 class Record(NamedTuple):
     """One or more runs, end to end."""
@@ -113,7 +115,13 @@ def begin(system: System, method: Method, record: Record) -> Sweep:
 
 
 def settle(
-    system: System, method: Method, record: Record, guide: Guide, max_sweeps: int, cold: bool = False
+    system: System,
+    method: Method,
+    record: Record,
+    guide: Guide,
+    max_sweeps: int,
+    cold: bool = False,
+    held: bool = False,
 ) -> Sweep:
     """Sweep until the filter returns the beliefs that it was linearised about.
 
@@ -121,9 +129,7 @@ def settle(
     """
     for count in range(1, max_sweeps + 1):
         budget = int(min(4 * method.tolerance**-0.25 * 1.5**count if cold else np.inf, method.max_steps))
-        # A start that hangs on a first gap which hangs on it may never come to rest, so it moves less and less.
-        pace = 0.6 ** max(count - 5, 0) if count < 12 else 0.0
-        now, guide = sweep(system, method._replace(max_steps=budget), record, guide, pace)
+        now, guide = sweep(system, method._replace(max_steps=budget), record, guide, count, held)
         old, new = now.guide.after, guide.after
         moves = np.abs(new.means - old.means) + np.abs(new.std - old.std)
         scale = now.linear.predicted.std + new.std + 1e-6 * record.size + 1e-9 * np.abs(new.means)
@@ -136,19 +142,24 @@ def settle(
 
 
 def sweep(
-    system: System, method: Method, record: Record, guide: Guide, pace: float = 1.0
+    system: System, method: Method, record: Record, guide: Guide, count: int, held: bool = False
 ) -> tuple[Sweep, Guide]:
-    """Linearise about the guide, and filter. The second result is a better guide."""
+    """Linearise about the guide, and filter. The second result is a better guide, whose start may be `held`."""
     linear = linearise(system, method, record, guide)
-    trail = guiding = run_filter(linear, system.R, record, smoothing=record.vague)
-    start = record.prior
-    if record.vague:
-        means, covs = smoothed(trail)
+    start = guide.start if record.vague else record.prior
+    # A start that hangs on a first gap which hangs on it may never come to rest, so it moves less and less.
+    if record.vague and count < 12 and not held:
+        means, covs = smoothed(run_filter(linear, system.R, record, smoothing=True))
         variances = np.minimum(covs[record.first] * np.eye(len(record.size)), (0.01 * record.size) ** 2)
-        pairs = zip(guide.start, (means[record.first], variances))
-        start = Moments(*((1 - pace) * old + pace * new for old, new in pairs))
-        guiding = run_filter(linear, system.R, record._replace(prior=start))
-    return Sweep(guide, linear, trail), Guide(start, filtered(guiding))
+        start = _towards(start, Moments(means[record.first], variances), 0.6 ** max(count - 5, 0))
+    trail = run_filter(linear, system.R, record._replace(prior=start))
+    # Under heavy noise a fit's whole moves ring for ever. But only whole moves make one more belief right.
+    after = _towards(guide.after, filtered(trail), DAMPING if record.vague and count > 1 else 1.0)
+    return Sweep(guide, linear, trail), Guide(start, after)
+
+
+def _towards(old: Moments, new: Moments, share: float) -> Moments:
+    return Moments(*((1 - share) * a + share * b for a, b in zip(old, new)))
 
 
 @np.errstate(all="ignore")

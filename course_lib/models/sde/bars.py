@@ -7,17 +7,23 @@ flat prior. For a sample's mean that divides the squares by N − 3, which gives
 """
 
 import copy
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
-from course_lib.models.sde.scoring import Search, best_step
+from course_lib.models.sde.problem import Problem
+from course_lib.models.sde.scoring import Point, Search, best_step
 from course_lib.numerics.validate import Array
 
 ENTANGLED = 100  # times its error with the others known, beyond which a parameter is not its own
 LOOSE = 0.1  # of a parameter: an error so large that the likelihood may be no parabola over it
-STOPS = np.array([0, 3, 6, 10, 15, 22])  # of a walk along the likelihood, in errors
+STOPS = np.array([0, 3, 4.5, 7, 10, 15, 22])  # of a walk along the likelihood, in errors
+GRID = np.array([-2, -1, 0, 1, 2, 3.5, 5.5, 8, 12])  # of a noise, in errors
+SHORT = 15  # readings for each parameter
+TOO_LOW = 4.0  # nats below the top, where a walk ends
 KNOWN = 0.2  # of a variance: an error so small that the bars need not allow for it
 
 
@@ -66,29 +72,89 @@ def wary(top: Search) -> tuple[Search, Array]:
     return search, u + best_step(gradient * drift, H, search.ranges(), problem.least - u, 1.0)[0]
 
 
-def stretched(top: Search) -> Array:
-    """The covariance, stretched along each loose parameter whose likelihood falls more slowly than a parabola.
+def of_values(problem: Problem, u: Array, cov: Array, top: Array) -> Array:
+    """A covariance about u as one of the user's parameters, about the top."""
+    shift = problem.values(u) - problem.values(top)
+    # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.
+    roots = np.sqrt(np.maximum(4 * np.abs(u), 2 * np.sqrt(cov.diagonal())))
+    slopes = np.where(problem.squared, problem.signs / roots, 1.0)
+    return cov * np.outer(slopes, slopes) + np.outer(shift, shift)
 
-    A top may be steep on one side, and a plateau on the other. So we walk out both ways, for as long as the data
-    allow it, and let the other parameters follow. A value that costs n² / 2 nats must lie within n errors.
+
+def is_short(top: Search) -> bool:
+    return len(top.point.z) < SHORT * len(top.point.u)
+
+
+def stretched(top: Search, cov: Array) -> Array:
+    """A covariance of the user's parameters, stretched until a value that costs n² / 2 nats lies within n errors.
+
+    On a short record it is also at least as wide as the posterior.
     """
-    u, drift, cov = top.point.u, ~top.problem.noisy, covariance(top)
-    errors, extra = np.sqrt(cov.diagonal()), np.zeros_like(cov)
-    plausible = 2 * (np.abs(u) + np.abs(top.problem.guess))  # a bar that reaches so far needs no help
-    for i in np.flatnonzero(drift & (errors > LOOSE * np.abs(u)) & (top.information.diagonal() > 0)):
-        way, beyond = cov[i] / errors[i] * drift, [0 * u]
-        for sign in (1, -1):
-            walker = copy.copy(top)
+    problem, u, moves = top.problem, top.point.u, []
+    own, values = np.arange(len(u)) < problem.count, problem.values(u)
+    size = np.abs(values) + np.abs(problem.values(problem.guess))  # a bar so long needs no help
+    for point in (*top.summits, *_walks(top, np.sqrt(cov.diagonal()), 2 * size)):
+        if (fall := point.cost - top.point.cost) < TOO_LOW:
+            moves.append((problem.values(point.u) - values) * own / np.sqrt(2 * max(fall, 2)))
+    for move in sorted(moves, key=lambda move: -(move**2 / cov.diagonal()).max()):
+        if (excess := (move**2 / cov.diagonal())[~problem.noisy].max(initial=0)) > 1:
+            cov = cov + np.outer(move, move) * (1 - 1 / excess)
+    free, errors = _noises(top)
+    for i in np.flatnonzero(own & free & (errors >= KNOWN * u) & is_short(top)).tolist():
+        ratios = _posterior(top, i, errors[i], size) / cov.diagonal()
+        cov = cov * np.sqrt(np.outer(ratios.clip(1), ratios.clip(1)))
+    return cov
+
+
+def _posterior(top: Search, i: int, error: float, size: Array) -> Array:
+    """The mean square distance from the top under flat priors, by a grid in noise i and Laplace's rule in the rest.
+
+    A summit with no noise in the state is sharp, so it may be the highest and yet hold little of the mass.
+    """
+    problem, u, others = top.problem, top.point.u, np.arange(len(top.point.u)) != i
+    roots = np.sqrt(u[i]) + (np.sqrt(u[i] + error) - np.sqrt(u[i])) * GRID
+    roots, walker, logs, squares = roots[roots >= 0], _walker(top), [], []
+    for root, width in zip(roots, np.gradient(roots)):
+        if not _walked(walker, np.where(others, walker.point.u, root**2), others):
+            continue
+        at, fall = walker.point.u, walker.point.cost - top.point.cost
+        cov = of_values(problem, at, covariance(walker, 1.0), at)
+        if (cov.diagonal() < size**2)[~problem.noisy].all():  # on a plateau, Laplace's rule has no bound
+            logs.append(np.log(width) + np.linalg.slogdet(cov[others][:, others])[1] / 2 - fall)
+            squares.append(cov.diagonal() * others + (problem.values(at) - problem.values(u)) ** 2)
+        if root**2 > u[i] and fall > 2 * TOO_LOW:
+            break
+    return np.asarray(softmax(logs) @ squares) if logs else 0 * u
+
+
+def _walks(top: Search, errors: Array, plausible: Array) -> Iterator[Point]:
+    """Out both ways along each loose parameter, for as long as the data allow it, with the others following.
+
+    A top may be steep on one side and a plateau on the other.
+    """
+    problem, u, cov = top.problem, top.point.u, covariance(top)
+    for i in np.flatnonzero(~problem.noisy & (errors > LOOSE * np.abs(u)) & (top.information.diagonal() > 0)):
+        others = (problem.noisy | (errors < plausible)) & (np.arange(len(u)) != i)
+        for way in np.outer([1, -1], cov[i] / cov[i, i] * errors[i]):
+            walker = _walker(top)
             for before, distance in pairwise(STOPS[STOPS * errors[i] <= plausible[i]]):
-                trial = walker.tried(walker.point.u + sign * (distance - before) * way, top.point.record)
-                if trial is None:
+                ahead = np.maximum(walker.point.u + (distance - before) * way, problem.least)
+                free = others & (before > 0)  # most walks end at their first step, which need not be exact
+                if not _walked(walker, ahead, free) or walker.point.cost > top.point.cost + TOO_LOW:
                     break
-                walker.point = trial
-                if before:  # most walks end at their first step, which need not be exact
-                    list(walker.climb(drift & (np.arange(len(u)) != i)))
-                if (fall := walker.point.cost - top.point.cost) > 4:
-                    break
-                beyond.append((walker.point.u - u) * np.sqrt(1 / (2 * max(fall, 2)) - 1 / distance**2))
-        farthest = np.array(beyond)[np.abs(beyond)[:, i].argmax()]
-        extra += np.outer(farthest, farthest)
-    return cov + extra
+                yield walker.point
+
+
+def _walker(top: Search) -> Search:
+    walker = copy.copy(top)
+    walker.max_steps = 2 * top.point.linear.steps + 10  # a plateau may run on to infinite rates
+    return walker
+
+
+def _walked(walker: Search, u: Array, free: Any) -> bool:
+    """Go to u, if the filter can, and let the `free` parameters follow."""
+    if (trial := walker.tried(u, walker.point.record)) is not None:
+        walker.point = trial
+        if free.any():
+            list(islice(walker.climb(free), 4))
+    return trial is not None

@@ -21,7 +21,6 @@ from course_lib.numerics.results import concluded, summary, verdict
 from course_lib.numerics.self_check import Check, check_errors
 from course_lib.numerics.validate import Array, as_count, as_positive, as_vector
 
-SHORT = 15  # readings for each parameter
 LOST = 5.0  # nats, by which extra noise betters a right model less than once in a thousand times
 
 
@@ -95,19 +94,15 @@ class Fit:
     def _wary(self) -> tuple[Search, Array]:
         return bars.wary(self._search)
 
+    @property
+    def _wary_cov(self) -> Array:
+        wary, best = self._wary
+        return bars.of_values(wary.problem, best, bars.covariance(wary), self._search.point.u)
+
     @functools.cached_property
     def cov(self) -> Array:
-        """The inverse of the curvature at the wary noises, and the square of how far those move the estimate."""
-        return self._of_values(bars.stretched(self._wary[0]))
-
-    def _of_values(self, cov: Array) -> Array:
-        """A covariance of u as one of the user's parameters, about the estimate."""
-        problem, best = self._search.problem, self._wary[1]
-        shift = problem.values(best) - problem.values(self._search.point.u)
-        # From a square to its root. Near zero, two standard errors should reach as far as they do for the square.
-        roots = np.sqrt(np.maximum(4 * np.abs(best), 2 * np.sqrt(cov.diagonal())))
-        slopes = np.where(problem.squared, problem.signs / roots, 1.0)
-        return cov * np.outer(slopes, slopes) + np.outer(shift, shift)
+        """The inverse of the curvature at the wary noises, stretched where the likelihood is no parabola."""
+        return bars.stretched(self._search, self._wary_cov)
 
     @property
     def std_errors(self) -> dict[str, Any]:
@@ -118,7 +113,7 @@ class Fit:
     def sigma_error(self) -> Array:
         if self._search.problem.sigma is not None:
             return 0 * self.sigma
-        return np.sqrt(self._of_values(bars.covariance(self._wary[0])).diagonal()[-len(self.sigma) :])
+        return np.sqrt(self._wary_cov.diagonal()[-len(self.sigma) :])
 
     def __repr__(self) -> str:
         rows: dict[str, Any] = {str(k): (value, self.std_errors[k]) for k, value in self.params.items()}
@@ -143,9 +138,9 @@ class Fit:
         self, t: ArrayLike, run: int, smoothing: bool, x0: Any = None, drift: Any = None, wide: bool = False
     ) -> Moments:
         """The beliefs, widened by their slopes in the parameters."""
-        problem, top = self._search.problem, self._search.point
+        problem = self._search.problem
         # On a long record that shows no process noise, the wary noises would make a forecast twice too wide.
-        wary, best = self._wary if wide or len(top.z) < SHORT * len(top.u) else bars.lifted(self._search)
+        wary, best = self._wary if wide or bars.is_short(self._search) else bars.lifted(self._search)
         u, whole, (start, after), linear, _, _ = wary.point
         clock = problem.clocks[as_count("run", run, minimum=0, maximum=len(problem.clocks) - 1)]
         at, rows = as_vector("t", clock.read("t", t)), whole.rows_of_run(run)

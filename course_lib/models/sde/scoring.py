@@ -7,6 +7,7 @@ expected curvature. It gives both the steps and the standard errors.
 """
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,8 +17,10 @@ from course_lib.models.extended_filter import sweeps
 from course_lib.models.extended_filter.gaps import AVERAGED, Method
 from course_lib.models.sde.problem import Problem
 from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.units import Units
 from course_lib.numerics.validate import Array
 
+BLURRED = 0.5  # of the readings' spread: a noise under which the likelihood may have several summits
 CLOSE = 0.01  # nats: a gain that the filter's own tolerances may hide
 FLAT = 1e3  # sizes: the likelihood's prior for a start, so wide that it cannot stand in for a reading
 THOROUGH = 4  # sweeps, in which the linearisation points follow a nudge
@@ -51,7 +54,9 @@ class Search:
         self.tolerance = tolerance
         self.nudges = np.where(problem.guess != 0, 1e-5 * np.abs(problem.guess), 1e-8)
         self.aim = NUDGE
+        self.max_steps = AVERAGED.max_steps  # across a gap
         self.passes = 1 if problem.stride.all() else THOROUGH  # no reading pins a hidden coordinate's points
+        self.summits: list[Point] = []  # all that were found, if there may be several
         self.loosest = np.inf  # the least cost that extra noise has given
 
     def steps(self, warm: bool) -> Iterator[Point]:
@@ -63,6 +68,9 @@ class Search:
             yield from self._tighten()
         self.point = self._moved(self.point.u, self._resized()._replace(slack=0.0).widened(10.0))
         yield from self.climb(np.ones_like(self.problem.noisy), final=True)
+        readings = Units.of(self.point.record.y).scale
+        if not ready and (self.problem.R(self.point.u).diagonal() > (BLURRED * readings) ** 2).all():
+            yield from self._look_around()
 
     def _begin(self, slack: Any) -> float:
         """Filter at the guess. The result is the mean of z², which is below 2 if it follows the data."""
@@ -101,6 +109,22 @@ class Search:
             if worse > 2 and share:
                 yield from self.climb(np.ones_like(problem.noisy))
 
+    def _look_around(self) -> Iterator[Point]:
+        """Blurred readings may suit a quiet law as well as a noisy one, which the slack favours. Try both."""
+        problem, top = self.problem, self.point
+        kicks = problem.noisy & (problem.least == 0)
+        self.summits = [top]
+        for u in (top.u * ~kicks, np.r_[problem.guess[: problem.count], top.u[problem.count :]]):
+            with contextlib.suppress(Diverged, ValueError):
+                rival = copy.copy(self)
+                rival.point = self._moved(u, top.record)
+                yield from rival.climb(~problem.noisy)
+                yield from rival.climb(np.ones_like(kicks))
+                self.summits.append(rival.point)
+        self.point = min(self.summits, key=lambda summit: (summit.linear.failed.sum(), summit.cost))
+        if self.point is not top:
+            yield from self.climb(np.ones_like(kicks), final=True)
+
     def climb(self, free: Any, final: bool = False) -> Iterator[Point]:
         """Quick slopes hold the linearisation points still, for as long as that leads uphill."""
         max_iter = self.max_iter if final else 10
@@ -120,8 +144,9 @@ class Search:
                 return
             for share in 0.4 ** np.arange(2 if gain < 1 and (passes == 1 or gain < CLOSE) else 8):
                 step = share * best_step(gradient, self.information, ranges, lowest, caution)[0]
-                trial = self.tried(point.u + step, point.record)
                 promised = step @ gradient - step @ self.information @ step / 2
+                # A vague start that moved would shift the cost by more than a short step gains.
+                trial = self.tried(point.u + step, point.record, held=promised < 1)
                 if trial and (gained := point.cost - trial.cost) > 0.2 * promised:
                     self.point = trial
                     held_back = gained > max(CLOSE, 1.2 * gain)  # by the ranges, on a real slope
@@ -132,13 +157,13 @@ class Search:
                 caution *= 10
             else:
                 self.converged = gain < CLOSE * (1 if passes == 1 else 10)
-                if self.converged or self.aim > NUDGE or not final:
+                if self.converged or (passes > 1 and self.aim > NUDGE) or not final:
                     self.stopped += "" if self.converged else ", but no step gains any; try another guess"
                     return
                 if passes > 1:  # a nudge may have changed a gap's steps, and a longer one drowns that jump
                     self.aim *= 50
                     self.nudges = 50 * self.nudges
-                passes, caution = THOROUGH, 1.0
+                passes, caution = (THOROUGH if passes == 1 else 3 * THOROUGH), 1.0
 
     def ranges(self, blur: float = 30.0) -> Array:
         """How far each parameter might plausibly move. It keeps steps finite where the likelihood is flat."""
@@ -188,18 +213,20 @@ class Search:
         u = self.point.u + nudge * (np.arange(len(self.nudges)) == i)
         if passes == 1 and i >= self.problem.count:  # the readings' noise plays no part in a linear step
             return self._point(u, *self.point[1:4])
-        return self.tried(u, self.point.record, passes)
+        return self.tried(u, self.point.record, passes, held=self.aim > NUDGE)
 
-    def tried(self, u: Array, record: sweeps.Record, passes: int | None = None) -> Point | None:
+    def tried(
+        self, u: Array, record: sweeps.Record, passes: int | None = None, held: bool = False
+    ) -> Point | None:
         """The point after so many sweeps, or else once they settle. None if it is too far from the present one."""
         _, _, guide, present, _, _ = self.point
-        system, method = self.problem.system(u), Method(max_steps=4 * present.steps + 30)
+        system, method = self.problem.system(u), Method(max_steps=min(4 * present.steps + 30, self.max_steps))
         with contextlib.suppress(Diverged, ValueError):
             if passes is None:
-                guide, linear, _ = sweeps.settle(system, method, record, guide, 25)
+                guide, linear, _ = sweeps.settle(system, method, record, guide, 25, held=held)
             else:
-                for _ in range(passes - 1):
-                    guide = sweeps.sweep(system, method, record, guide)[1]
+                for count in range(1, passes):
+                    guide = sweeps.sweep(system, method, record, guide, count, held)[1]
                 linear = sweeps.linearise(system, method, record, guide)
             if linear.failed.sum() <= present.failed.sum():
                 return self._point(u, record, guide, linear)
