@@ -35,7 +35,7 @@ def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
 
     def draw(history: list[neural_ode.Fit]) -> str:
         fit = history[-1]
-        path = fit.predict(states[0], times)
+        path = fit.predict(fit.starts[0], times)
         portrait.show(path)
         portrait.streaks.show(fit.field)
         return (

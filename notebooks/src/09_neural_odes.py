@@ -284,6 +284,7 @@ fig
 #
 # The second recipe is what `neural_ode.fit` runs. So that it suits other data too, it
 # also rescales states and times, spreads the starting weights more widely, and shortens the solver's steps if they prove too long.
+# On a long, noisy record it trains once more, with small weights, and learns where each window starts.
 #
 # ## The gradient in continuous time
 #

@@ -142,6 +142,52 @@ def test_noise_passes_the_check_and_a_hidden_force_fails_it():
         neural_ode.fit(t, t + 0.4 * np.sin(8 * t), n_hidden=10)
 
 
+def pendulum(t, y):
+    return np.array([y[1], -np.sin(y[0]) - 0.15 * y[1]])
+
+
+def noisy(f, y0, t, noise, seed):
+    x = ode.solve(f, y0, t)
+    return x, x + np.random.default_rng(seed).normal(0, noise, x.shape)
+
+
+@pytest.mark.parametrize(
+    "seed", [50, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(51, 60))]
+)
+@pytest.mark.parametrize(
+    ("f", "end", "n", "noise"),
+    [
+        (pendulum, 20, 100, 0.03),
+        pytest.param(lambda t, y: np.array([-y[1], y[0]]), 30, 300, 0.2, marks=pytest.mark.slow),
+    ],
+)
+def test_the_field_does_not_follow_the_noise(f, end, n, noise, seed):
+    t = np.linspace(0, end, n)
+    x, y = noisy(f, [2, 0], t, noise, seed)
+    fit = neural_ode.fit(t, y)
+    assert fit.message.startswith("Converged")
+    assert np.std(fit.predict(fit.starts[0], t) - x) < noise / 2
+    assert np.std(fit.field(x) - f(0, x.T).T) < 0.07 * np.std(f(0, x.T))
+
+
+def test_each_noisy_run_learns_its_own_start():
+    t = [np.linspace(0, end, 5 * end) for end in (12, 3, 11)]
+    x, y = zip(*(noisy(pendulum, [2 - k / 2, 0], t[k], 0.02, k) for k in range(3)))
+    for run in y:
+        run[0] += 0.06
+    true, read = (np.array([run[0] for run in runs]) for runs in (x, y))
+    errors = np.linalg.norm(neural_ode.fit(t, y).starts - true, axis=1) / np.linalg.norm(read - true, axis=1)
+    assert errors[1:].max() < 0.5  # the first run starts where no other goes, so little corrects it
+
+
+@pytest.mark.parametrize("seed", [50, 51])
+def test_a_weak_hidden_force_is_not_learned_by_heart(seed):
+    t = np.linspace(0, 20, 100)
+    _, y = noisy(lambda t, y: pendulum(t, y) + np.array([0, 0.15 * np.cos(2.3 * t)]), [2, 0], t, 0.03, seed)
+    with pytest.warns(FitWarning, match="Doubtful"):
+        neural_ode.fit(t, y)
+
+
 def error_of_fit(t, y, features=None, seed=0):
     return np.abs(neural_ode.fit(t, y, features, seed, progress=False).predict(y[0], t) - y).mean()
 

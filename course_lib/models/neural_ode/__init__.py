@@ -4,7 +4,7 @@ Lesson 09 builds its gradient on the tape. The compiled one here goes back throu
 `adjoint` has the continuous alternative.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,7 +31,9 @@ STAGES = ((0.01, 1000), (0.05, 200), (0.25, 150), (1.0, 120))  # (window / serie
 EXTRA_STAGES = 8  # repeats of the last, while the cost still falls or the solver's steps prove too long
 # Mean squared errors, in units where the states reach ±2:
 GOOD_ENOUGH = 1e-7  # ends a stage
-CLOSE = 1e-4  # needs no extra stage
+CLOSE = 1e-4  # needs no extra stage, and no allowance for noise
+FEWEST = 30  # times, below which noise cannot be told from shape
+WORSE = 5.0  # times the first squared error: a second training that leaves more has lost the path
 
 
 def fit(
@@ -54,6 +56,7 @@ class Fit:
     params: Params
     features: str | None
     dt: float
+    starts: Array  # (runs, N_y): each run's state at its first row with no NaN
     iteration: int
     window: int
     cost: float
@@ -88,37 +91,57 @@ class Fit:
 
 
 def train(t: Any, y: Any, features: str | None = None, seed: Seed = 0, n_hidden: int = 50) -> Iterator[Fit]:
-    """Growing windows: L-BFGS on the squared error of short windows that tile the series, then of longer ones."""
+    """Growing windows: L-BFGS on the squared error of short windows that tile the series, then of longer ones.
+
+    Paths that start at noisy readings teach a field to pull hard towards the data, and so to follow their noise. So
+    if errors remain, it trains again with noise of their size allowed for.
+    """
     record = Record.of(t, y, is_cube(features))
-    lengths = [len(times) for times, _ in record.runs]
     params = init(len(record.units.scale), n_hidden, seed)
+    best, noise = yield from _grow(record, features, params, 0.0, 0)
+    if noise > CLOSE and sum(len(times) for times, _ in record.runs) >= FEWEST:
+        smooth, error = yield from _grow(record, features, params, noise, best.iteration + 1)
+        best = smooth if error < WORSE * noise else replace(best, iteration=smooth.iteration)
+    yield best
+
+
+def _grow(
+    record: Record, features: str | None, params: Params, noise: float, done: int
+) -> Generator[Fit, None, tuple[Fit, float]]:
+    """Yield the states of one training. Return the last with its verdict, and its mean squared error."""
+    lengths = [len(times) for times, _ in record.runs]
+    firsts = np.array([states[0] for _, states in record.runs])
+    moved = np.zeros((len(firsts) + 1, firsts.shape[1]))  # each run's shift; the last is for later windows
     dt = record.first_step()
-    done = 0
     for share, iterations in STAGES + STAGES[-1:] * EXTRA_STAGES:
-        window = max(round(share * max(lengths)), 2)
+        window = max(round(share * max(lengths)), 5 if noise else 2)  # a free start uses up a point
         # Short windows of a short series are soon learned by heart, by a field that derails a longer path.
-        most = min(iterations, 2 * sum(lengths)) if share < 1 else iterations
+        most = min(iterations, 2 * sum(lengths), 200 if noise else iterations) if share < 1 else iterations
+        batches = record.windows(window, dt)
+        shifts = [moved[batch.opens] for batch in batches if noise]
         costs = []
-        for step in lbfgs(partial(cost_on, record.windows(window, dt), features), params, most):
-            params = step.params
+        for step in lbfgs(partial(cost_on, batches, features, noise), (params, *shifts), most):
+            params, *shifts = step.params
+            for batch, shift in zip(batches, shifts):
+                moved[batch.opens], moved[-1] = shift, 0.0
             costs.append(step.cost)
-            learned = record.restore(params)
-            state = Fit(
-                learned, features, dt * record.time, done, window, step.cost, record.clock, columns_of(y)
-            )
+            starts = firsts + moved[:-1]
+            learned = record.restore(params), features, dt * record.time, record.units.restore(starts)
+            state = Fit(*learned, done, window, step.cost, record.clock, record.columns)
             if step.iteration or not done:  # a later stage starts from the weights that we last yielded
                 yield state
                 done += 1
             if step.cost < GOOD_ENOUGH:
                 break
         if share == 1:
-            paths, finer = (record.paths(params, features, dt, pieces) for pieces in (1, 2))
+            paths, finer = (record.paths(params, features, starts, dt, pieces) for pieces in (1, 2))
             resolved = np.mean((np.vstack(paths) - np.vstack(finer)) ** 2) <= max(CLOSE, step.cost) / 4
             settled = step.cost < CLOSE or len(costs) <= most or step.cost > 0.9 * costs[most // 2]
             if resolved and settled:
                 break
             dt = dt if resolved else dt / 2
-    yield _judged(state, record, paths, bool(resolved and settled))
+    error = np.nanmean((np.vstack([states for _, states in record.runs]) - np.vstack(paths)) ** 2)
+    return _judged(state, record, paths, bool(resolved and settled)), float(error)
 
 
 def _judged(state: Fit, record: Record, paths: list[Array], settled: bool) -> Fit:
@@ -158,4 +181,14 @@ def train_demo(
     start = Params(W1 / 4, 0 * bias1, W2, bias2)  # the demo's: weights of spread 0.1, and no biases
     dt = np.ptp(times) / (len(times) - 1)
     for step in rmsprop(objective, start, steps, rate=1e-3):
-        yield Fit(step.params, features, dt, step.iteration, window, step.cost, clock, columns_of(y))
+        yield Fit(
+            step.params,
+            features,
+            dt,
+            states[starts[:1]],
+            step.iteration,
+            window,
+            step.cost,
+            clock,
+            columns_of(y),
+        )

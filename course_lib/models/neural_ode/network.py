@@ -53,6 +53,18 @@ def cost_and_gradient(
     t is (windows, N) and y is (windows, N, N_y). RK4 takes `substeps` steps from one time to the next.
     After a window's first point, NaN is missing.
     """
+    return cost_and_slopes(params, t, y, features, error, substeps)[:2]
+
+
+def cost_and_slopes(
+    params: Params,
+    t: ArrayLike,
+    y: ArrayLike,
+    features: str | None,
+    error: str = "squared",
+    substeps: int = 1,
+) -> tuple[float, Params, Array]:
+    """`cost_and_gradient`, and the gradient for each path's start."""
     t = as_array("t", t)
     y = as_array("y", y, missing=True)
     substeps = as_count("substeps", substeps)
@@ -66,8 +78,8 @@ def cost_and_gradient(
     stages = 4 * substeps * t.size
     require_memory(stages * (len(weights[1]) + 3 * y.shape[2]), "A backward pass through y", "Thin it.")
     options = is_cube(features), error == "squared", substeps
-    cost, (dC_dW1, dC_dW2, dC_dbias2) = rk4_network.cost_and_gradient(*weights, t, y, *options)
-    return float(cost), Params(dC_dW1[:-1], dC_dW1[-1], dC_dW2, dC_dbias2)
+    cost, (dC_dW1, dC_dW2, dC_dbias2, dC_dy0) = rk4_network.cost_and_gradient(*weights, t, y, *options)
+    return float(cost), Params(dC_dW1[:-1], dC_dW1[-1], dC_dW2, dC_dbias2), dC_dy0
 
 
 def is_cube(features: str | None) -> bool:

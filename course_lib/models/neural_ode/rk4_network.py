@@ -18,8 +18,8 @@ WEIGHT = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 @kernel
 def cost_and_gradient(
     W1: Array, W2: Array, bias2: Array, t: Array, y: Array, cube: bool, squared: bool, substeps: int
-) -> tuple[float, tuple[Array, Array, Array]]:
-    """The mean error of windows y (windows, N, N_y) at times t (windows, N), and its gradient. NaN is missing."""
+) -> tuple[float, tuple[Array, Array, Array, Array]]:
+    """The mean error of windows y (windows, N, N_y) at times t (windows, N), and its `backward`. NaN is missing."""
     windows, n_points, n_y = y.shape
     dt = np.empty(((n_points - 1) * substeps, windows))
     for step in range(len(dt)):
@@ -38,7 +38,7 @@ def cost_and_gradient(
                 miss = path[n * substeps, w, i] - y[w, n, i]
                 cost += miss * miss if squared else abs(miss)
                 direct[n * substeps - 1, w, i] = (2 * miss if squared else np.sign(miss)) / count
-    return cost / count, backward(W1, W2, cube, dt, v, u, h, direct)[:3]
+    return cost / count, backward(W1, W2, cube, dt, v, u, h, direct)
 
 
 @kernel
