@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import expm
 
-from course_lib.models import gaussian_process, linear_sde, sde
+from course_lib.models import gaussian_process, linear_sde, ornstein_uhlenbeck, sde
 from course_lib.numerics.optimise import Diverged
+from course_lib.numerics.results import FitWarning
 
 seeds = st.integers(0, 10_000)
 
@@ -165,6 +166,25 @@ def test_the_ou_fit_at_uneven_times_is_a_maximum_of_the_filters_likelihood():
     assert all(loglik(*(best + nudge)) < fit.loglik for nudge in 1e-3 * np.vstack([np.eye(3), -np.eye(3)]))
     other = sde.fit_ou(t * 1e4, x * 1e-6, stationary=True)
     np.testing.assert_allclose([other.rate, other.mean, other.sigma], best * [1e-4, 1e-6, 1e-8], rtol=1e-5)
+
+
+@pytest.mark.parametrize("stationary", [False, True])
+@pytest.mark.parametrize("seed", range(20, 24))
+def test_the_ou_fit_notices_sensor_noise(seed, stationary):
+    rng = np.random.default_rng(seed)
+    t = np.sort(rng.uniform(0, 300, 600))
+    x = np.linalg.cholesky(np.exp(-0.3 * abs(t - t[:, None]))) @ rng.normal(size=600)
+    assert sde.fit_ou(t, x, stationary=stationary).check.passed
+    with pytest.warns(FitWarning, match=r"sensor noise of about 0\.[12].*sde.fit"):
+        sde.fit_ou(t, x + 0.15 * rng.normal(size=600), stationary=stationary)
+
+
+def test_the_ou_likelihood_with_sensor_noise_is_the_filters():
+    rng = np.random.default_rng(0)
+    t, y = np.sort(rng.uniform(0, 9, 20)), rng.normal(size=20)
+    mean, sigma, loglik, _ = ornstein_uhlenbeck._best_at(0.7, np.diff(t), y, True, 0.2)
+    model = linear_sde.stationary(0.7, 0.7 * mean, sigma, B=1, R=0.2 * sigma**2)
+    assert loglik == pytest.approx(sde.filter(model, t, y).loglik)
 
 
 def test_dates_newest_first_and_a_table_of_one_column_give_what_days_give():
