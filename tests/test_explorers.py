@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from course_lib import data
+from course_lib.explore import amortised_sdes, flow_graphs, linear_sdes
 from course_lib.explore.trainer import Trainer
 from tests.support import WRITTEN, each_lesson, ends_of, explorers_of
 
@@ -116,3 +117,11 @@ def test_each_bundled_series_with_gaps(build, name):
             start = control.value
             frames_at_the_ends(explorer, key, 0, build.__name__)
             control.value = start
+
+
+@pytest.mark.parametrize("explorer", [linear_sdes.two_routes, amortised_sdes.windows, flow_graphs.seasons])
+def test_one_dated_series_stands_for_its_times_and_values(explorer):
+    series = data.co2().loc["1990":"1991"]
+    assert explorer(series).text == explorer(series.index, series).text
+    with pytest.raises(ValueError, match="both t and y"):
+        explorer(series.to_numpy())

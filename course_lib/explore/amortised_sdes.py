@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.data import systems
 from course_lib.explore import Explorer, Trainer, choice, explorer, follow, legend, panels, slider
+from course_lib.explore.series import timed
 from course_lib.models import latent_sde, ode
 from course_lib.models.latent_sde.windows import Series
 from course_lib.models.latent_sde_costs import amortised_cost
@@ -30,7 +31,7 @@ def _series(t: Any, y: Any) -> Series:
     if t is None and y is None:
         t, _, y = _orbit()
         return latent_sde.prepare(t, y, sigma=0.05)
-    return latent_sde.prepare(t, y)
+    return latent_sde.prepare(*timed(t, y))
 
 
 def _in_data_units(series: Series) -> Array:
@@ -98,7 +99,7 @@ def race(
     Your own series is judged against `drift` if you know it, and otherwise against its smoothed slopes.
     """
     series = _series(t, y)
-    if t is None:
+    if ours := t is None and y is None:
         x, drift = _orbit().x, systems.lotka_volterra
     else:
         x = latent_sde.Learned(series, latent_sde.init(series)).states()[0]
@@ -108,7 +109,7 @@ def race(
     alt = "Left, the error of two learned drifts against training time. Right, the path that each gives."
     fig, (left, right) = panels(alt, 2, 3)
     right.plot(series.t[:241], _in_data_units(series)[:241, 0], **(OBSERVED | {"markersize": 2.5}))
-    name = "prey" if t is None else "first column"
+    name = "prey" if ours else "first column"
     right.set(xlabel="time $t$", ylabel=f"{name}, from $f$ alone", xlim=times[[0, -1]])
     right.set_ylim(x[:, 0].min() - np.ptp(x[:, 0]) / 5, x[:, 0].max() + np.ptp(x[:, 0]) / 5)
     follow(right)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from course_lib import data
 from course_lib.explore import Explorer, explorer, panels, slider
+from course_lib.explore.series import timed
 from course_lib.numerics import tape
 from course_lib.numerics.clock import Clock
 from course_lib.numerics.validate import as_vector
@@ -75,12 +76,7 @@ def sweep(graph: FlowGraph | None = None, inputs: Mapping[sp.Symbol, Any] | None
 @explorer
 def seasons(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
     """Shift a yearly wave along y at times t, in years or as dates, or along one dated series. By default, CO₂."""
-    if t is None or y is None:
-        series: Any = t if y is None else y
-        y = series = data.co2().loc["1990":"1993"] if series is None else series
-        if not hasattr(series, "reindex") or type(series.index).__name__ == "RangeIndex":
-            raise ValueError("Pass both t and y, or one pandas series whose index holds dates or years.")
-        t = series.index
+    t, y = timed(data.co2().loc["1990":"1993"] if t is None and y is None else t, y)
     clock = Clock.of(t)
     # 1 January is day 1, as in the lesson.
     epoch = clock._replace(origin=np.datetime64("1969-12-31"))

@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from course_lib.data import spirals
 from course_lib.explore import Explorer, choice, explorer, legend, panels, slider
+from course_lib.explore.series import timed
 from course_lib.models import latent_ode
 from course_lib.models.latent_ode.irregular import as_irregular, was_read
+from course_lib.numerics.labels import each_by_name
 from course_lib.numerics.results import quietly
 from course_lib.numerics.validate import Array
 from course_lib.plots import BLUE, FORWARD, GREY, OBSERVED, PREDICTION, TRUTH, lines
@@ -34,7 +36,9 @@ def fan(
     Without a `fit`, it first trains one, which takes a few seconds; a lone series is cut into pieces for that.
     """
     new = spirals.noisy(10, seed=1) if t is None and y is None else None
-    data = as_irregular(new.t if new else t, new.y if new else y, clock=fit.window.clock if fit else None)
+    t, y = (new.t, new.y) if new else timed(t, y)
+    y = each_by_name(y, fit.window.columns) if fit else y
+    data = as_irregular(t, y, clock=fit.window.clock if fit else None)
     if fit is None and len(data.t) == 1:
         cuts = range(PIECE, was_read(data.y).sum(), PIECE)
         data = as_irregular(np.split(data.t[0], cuts), np.split(data.y[0], cuts))

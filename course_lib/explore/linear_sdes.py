@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from course_lib.explore import Explorer, choice, explorer, follow, legend, panels, slider
+from course_lib.explore.series import timed
 from course_lib.models import gaussian_process, sde
 from course_lib.numerics.clock import as_record
 from course_lib.numerics.validate import Array
@@ -66,11 +67,8 @@ def readings() -> tuple[Array, Array]:
 
 @explorer
 def two_routes(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Explorer:
-    """A Matérn posterior from dense regression and from the smoother. Give t and y to use your own series."""
-    if t is None and y is None:
-        t, y = readings()
-    elif t is None or y is None:
-        raise ValueError("t and y must be given together: the times, and the values seen at them.")
+    """A Matérn posterior from dense regression and from the smoother. It also takes t and y, or a dated series."""
+    t, y = readings() if t is None and y is None else timed(t, y)
     clock, times, rows = as_record(t, y, 1)
     seen = ~np.isnan(rows[:, 0])
     times, values = times[seen], rows[seen, 0]

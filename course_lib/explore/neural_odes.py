@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.data import spirals
 from course_lib.explore import Explorer, Trainer, choice, explorer, follow, legend, panels, slider, switch
+from course_lib.explore.series import timed
 from course_lib.models import neural_ode, ode
 from course_lib.numerics.clock import as_record
 from course_lib.plots import BACKWARD, FORWARD, GREY, PREDICTION
@@ -20,10 +21,7 @@ RECIPES: dict[str, Any] = {"growing windows": neural_ode.train, "the demo's": ne
 def spiral(t: ArrayLike | None = None, y: ArrayLike | None = None) -> Trainer:
     """Train a neural ODE on the spiral, or on your own path y of shape (T, 2) at times t."""
     ours = t is None and y is None
-    if ours:
-        t, y = spirals.cubic()
-    elif t is None or y is None:
-        raise ValueError("Pass both the times t and the path y, as in spiral(frame.index, frame).")
+    t, y = spirals.cubic() if ours else timed(t, y)
     _, times, states = as_record(t, y, 2)
     first = np.isfinite(states).all(axis=1).argmax()  # the path starts from a whole state
     times, states = times[first:], states[first:]

@@ -22,3 +22,13 @@ def own_or(yearly: pd.Series, name: str, own: Any, fewest: int = 3) -> tuple[Arr
     if numbered and series.index.is_monotonic_increasing:
         return series.index.to_numpy(float), x, labels
     return np.arange(1.0, len(x) + 1), x, labels | {"xlabel": "step"}
+
+
+def timed(t: Any, y: Any) -> tuple[Any, Any]:
+    """Times and values, from both or from one series or table whose index holds its times. Neither stays neither."""
+    if (t is None) == (y is None):
+        return t, y
+    series = t if y is None else y
+    if not isinstance(series, pd.Series | pd.DataFrame) or isinstance(series.index, pd.RangeIndex):
+        raise ValueError("Pass both t and y, or one pandas series whose index holds its dates or times.")
+    return series.index, series

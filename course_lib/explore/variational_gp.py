@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from course_lib.data import double_well
 from course_lib.explore import Explorer, Trainer, explorer, legend, panels, slider, switch
+from course_lib.explore.series import timed
 from course_lib.models import grid_smoother, kalman, linear_sde, vgpa
 from course_lib.models.vgpa.model import pose
 from course_lib.numerics.progress import final
@@ -22,7 +23,7 @@ def _problem(model: vgpa.Model, t: Any, y: Any) -> tuple[Array, Array, Array, di
     """Times, observations, the states of the exact smoother, and the options of the grid."""
     if t is None and y is None:
         return *double_well.readings(), np.linspace(-3.5, 3.5, 141), {"dt": 0.01, "start": 0.0}
-    problem = pose(model, t, y, None)
+    problem = pose(model, *timed(t, y), None)
     if problem.model.B is None or problem.model.B.shape != (1, 1):
         raise ValueError("model must have one state and one linear sensor for this explorer.")
     seen = np.r_[problem.y[~np.isnan(problem.y)] / problem.model.B.item(), problem.model.mu0]

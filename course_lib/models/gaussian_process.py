@@ -52,8 +52,13 @@ def regress(k: Kernel, t: ArrayLike, y: ArrayLike, R: float, at: ArrayLike) -> R
     y = as_readings(y, t, 1)[:, 0]
     t, y = t[~np.isnan(y)], y[~np.isnan(y)]
     require_memory(5 * len(t) * (len(t) + len(at)), f"t with {len(t):,} times", "Use linear_sde.smooth.")
+    if np.shape(Sigma := k(t[:, None], t)) != (len(t), len(t)):
+        raise ValueError(
+            f"k(t, s) must work entry by entry, as t - s does, with no outer product. For a column and a row of "
+            f"{len(t)} times, it gave shape {np.shape(Sigma)}."
+        )
     try:
-        root = np.linalg.cholesky(k(t[:, None], t) + R * np.eye(len(t)))
+        root = np.linalg.cholesky(Sigma + R * np.eye(len(t)))
     except np.linalg.LinAlgError:
         raise ValueError("k(t, s) + R I must be positive definite. Try a larger R.") from None
     # With root rootᵀ = Σ + R I, both formulas are dot products of z = root⁻¹ y and cross = root⁻¹ k*.

@@ -23,8 +23,10 @@ class Diverged(ArithmeticError):
     """A fit or a solver left the finite numbers."""
 
 
-def clip(gradient: Array, limit: float) -> Array:
-    """Shorten the gradient to length `limit` if it is longer. Its direction is kept."""
+def clip(gradient: Any, limit: float) -> Any:
+    """Shorten the gradient, an array or a tree of them, to length `limit` if it is longer. Its direction is kept."""
+    if isinstance(gradient, dict | tuple | list):
+        return unflatten(clip(flatten(gradient), limit), gradient)
     largest = np.abs(gradient).max()
     if largest == 0:
         return gradient
@@ -69,7 +71,10 @@ def adam(
     final_rate: float | None = None,
     max_norm: float | None = None,
 ) -> Iterator[Step]:
-    """Adam (Kingma and Ba, 2015): the gradient's running mean over its running root mean square."""
+    """Adam (Kingma and Ba, 2015): the gradient's running mean over its running root mean square.
+
+    1e-8 is added to that root, so it stalls on gradients smaller than that: scale such a cost up.
+    """
     mean = square = np.zeros(1)
 
     def direction(g: Array, k: int) -> Array:

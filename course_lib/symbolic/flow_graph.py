@@ -30,11 +30,13 @@ class FlowGraph:
         self.children: dict[sp.Symbol, list[sp.Symbol]] = {u: [] for u in self.inputs}
         self.local: dict[tuple[sp.Symbol, sp.Symbol], sp.Expr] = {}  # local[v, u] is ∂v/∂u
         for v, formula in self.formulas.items():
+            flat = {stair: sp.Dummy() for stair in formula.atoms(sp.floor, sp.ceiling)}  # between its jumps
             for u in self.parents[v]:
                 if u not in self.children:
                     raise ValueError(f"{v} reads {u}, which has not been computed yet.")
                 self.children[u].append(v)
-                self.local[v, u] = derivative(formula, u).xreplace({formula: v} if formula.args else {})
+                slope = derivative(formula.xreplace(flat), u).xreplace({d: s for s, d in flat.items()})
+                self.local[v, u] = slope.xreplace({formula: v} if formula.args else {})
             self.children[v] = []
 
     @classmethod
@@ -64,22 +66,36 @@ class FlowGraph:
         last = formula(expression)
         return cls(formulas | {next(names) if "C" in taken else sp.Symbol("C"): last})
 
-    def forward(self, inputs: Mapping[sp.Symbol, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
+    def forward(self, inputs: Mapping[Any, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
         """The value of every node. An input that is given no value stays a symbol."""
-        if strangers := [str(u) for u in inputs or {} if u not in self.inputs]:
-            raise ValueError(f"{', '.join(strangers)} is not among this graph's inputs, {self.inputs}.")
-        value = {u: _as_expression((inputs or {}).get(u, u)) for u in self.inputs}
+        named = {u.name: u for u in self.inputs}
+        given = {named.get(u, u): number for u, number in (inputs or {}).items()}
+        if strangers := [u for u in given if u not in self.inputs]:
+            u = strangers[0]
+            twin = f" Its {u} has other assumptions. Make each symbol once." if str(u) in named else ""
+            raise ValueError(f"{u} is not among this graph's inputs, {self.inputs}.{twin}")
+        value = {u: _as_expression(given.get(u, u)) for u in self.inputs}
         for v, formula in self.formulas.items():
             value[v] = formula.xreplace(value)
         return value
 
-    def backward(self, inputs: Mapping[sp.Symbol, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
+    def backward(self, inputs: Mapping[Any, Any] | None = None) -> dict[sp.Symbol, sp.Expr]:
         """dC/du for every node u, by one sweep from the cost to the inputs."""
         value = self.forward(inputs)
         dC = {self.cost: sp.Integer(1)}
         for u in reversed(self.nodes[:-1]):
-            dC[u] = sp.Add(*[dC[v] * self.local[v, u].xreplace(value) for v in self.children[u]])
+            dC[u] = sp.Add(*[dC[v] * self._slope(v, u, value) for v in self.children[u]])
         return {u: total.replace(power_log, lambda v, n: v**n * sp.log(v)) for u, total in dC.items()}
+
+    def _slope(self, v: sp.Symbol, u: sp.Symbol, value: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+        try:
+            return self.local[v, u].xreplace(value)
+        except ValueError as error:
+            if not self.local[v, u].has(sp.Derivative):
+                raise
+            raise ValueError(
+                f"SymPy knows no derivative of {self.formulas[v]} with respect to {u}."
+            ) from error
 
     def flatten(self) -> sp.Expr:
         """The cost as one formula in the inputs."""

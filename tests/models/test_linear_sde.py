@@ -219,6 +219,7 @@ OU = sde.Model(1, 0, 1, 1, 0.1, 0, 0.5)
         (lambda: sde.discretise(1, 0, 1, -0.1), "dt"),
         (lambda: sde.matern(1, 1), "nu"),
         (lambda: linear_sde.stationary(0, 0, 1, 1, 1), "G must"),
+        (lambda: gaussian_process.regress(np.multiply.outer, [1, 2], [1, 2], 1, [1]), "entry by entry"),
         (lambda: sde.fit_ou(range(3), [1, 2, 1]), "too few"),
         (lambda: sde.fit_ou(range(5), [1] * 5), "constant"),
         (lambda: sde.fit_ou(range(9), 2.0 ** np.arange(9)), "no pull"),

@@ -38,6 +38,12 @@ def test_clipping_keeps_the_direction_of_a_huge_gradient():
     np.testing.assert_allclose(optimise.clip(np.array([0.3, 0.4]), 5), [0.3, 0.4])
 
 
+def test_a_tree_is_clipped_as_one_vector():
+    clipped = optimise.clip({"a": np.array([[3.0, 0.0]]), "b": (4.0,)}, 1)
+    np.testing.assert_allclose(clipped["a"], [[0.6, 0]])
+    assert clipped["b"][0] == pytest.approx(0.8)
+
+
 @pytest.mark.parametrize(
     "gappy", [[1, None], pd.Series([1, pd.NA], dtype="Int64"), np.ma.masked_equal([1, -9], -9)], ids=type
 )

@@ -73,3 +73,18 @@ def test_a_power_has_both_slopes_at_a_base_of_zero():
     graph = FlowGraph({C: u**n})
     assert graph.backward({u: 0, n: 1.5}) == {C: 1, u: 0, n: 0}
     assert graph.backward()[n] == (u**n).diff(n)
+
+
+def test_inputs_may_be_given_by_name():
+    graph = FlowGraph({C: x * w})
+    assert graph.backward({"x": 2, w: 3}) == {C: 1, x: 3, w: 2}
+    with pytest.raises(ValueError, match="other assumptions"):
+        graph.forward({sp.Symbol("x", real=True): 2})
+
+
+@pytest.mark.parametrize("build", [FlowGraph.of, lambda cost: FlowGraph({C: cost})])
+def test_a_staircase_is_flat_and_an_unknown_slope_is_named(build):
+    slopes = build(w * sp.floor(x) + x * sp.ceiling(x * w)).backward({x: 1.3, w: 2})
+    assert (slopes[x], slopes[w]) == (3, 1)
+    with pytest.raises(ValueError, match="no derivative of .*f"):
+        build(w * sp.Function("f")(x)).backward({x: 1.3})
