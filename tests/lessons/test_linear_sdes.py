@@ -132,7 +132,7 @@ def test_the_likeliest_models_band_holds_the_truth_in_the_gap(lesson):
 def test_the_explorer_takes_a_series_of_your_own():
     assert explore.two_routes(data.nile().index, data.nile()).error is None
     with pytest.raises(ValueError, match="both t and y"):
-        explore.two_routes(y=RATE)
+        explore.two_routes(y=RATE.to_numpy())
 
 
 def test_alone_the_extended_filter_rules_out_the_valley_that_holds_half_the_paths():
