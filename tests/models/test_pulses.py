@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from course_lib.models import extended_filter, fokker_planck, sde, vgpa
+from course_lib.numerics.results import quietly
 
 K, L, AMOUNT = 0.1, 0.2, 10.0
 DAYS = 24.0 * np.arange(4)
@@ -125,3 +126,18 @@ def test_every_dose_of_a_long_gap_is_taken_whatever_shape_the_time_has(width, op
     system = extended_filter.System(drift, lambda t, x: L, 1.0)
     found = extended_filter.track(system, [0.0], 1e-6, t, np.nan * t).filtered
     assert found.means[-1, 0] == pytest.approx(exact(5.3, width, t[-1])[0], rel=1e-4)
+
+
+@pytest.mark.parametrize(("width", "told"), [(0.25, False), pytest.param(1.2, True, marks=pytest.mark.slow)])
+def test_a_doses_time_is_told_only_if_a_reading_falls_within_it(width, told):
+    def drift(t, x, p):
+        return p["amount"] / width * ((t > p["begin"]) & (t < p["begin"] + width)) - K * x
+
+    t = np.arange(0.1, 24, 0.5)
+    since = np.maximum(t - 5.2, 0)
+    x = AMOUNT / width / K * (np.exp(-K * np.maximum(since - width, 0)) - np.exp(-K * since))
+    y = x + np.random.default_rng(2).normal(0, 0.1, len(t))
+    with quietly():
+        fit = sde.fit(drift, lambda t, x, p: 0, {"amount": 7.0, "begin": 4.0}, t, y, progress=False)
+    assert ("cannot tell" not in fit.message) == (fit.std_errors["begin"] < 0.05) == told
+    assert abs(fit.params["begin"] - 5.2) < 3 * fit.std_errors["begin"]

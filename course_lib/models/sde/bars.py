@@ -145,6 +145,18 @@ def _walks(top: Search, errors: Array, plausible: Array) -> Iterator[Point]:
                 yield walker.point
 
 
+def ledges(top: Search) -> Any:
+    """Which parameters fit as well eight errors away. The likelihood has a kink where a dose meets a reading."""
+    problem, u, cov = top.problem, top.point.u, covariance(top)
+    found, errors = np.zeros(len(u), bool), np.sqrt(cov.diagonal())
+    for i in np.flatnonzero(~problem.noisy & (errors < LOOSE * np.abs(u)) & (problem.stops is None)):
+        for way in np.outer([8, -8], cov[i] / errors[i]):
+            walker, others = _walker(top), np.arange(len(u)) != i
+            went = _walked(walker, np.maximum(u + way, problem.least), others)
+            found[i] |= went and walker.point.cost < top.point.cost + 2
+    return found
+
+
 def _walker(top: Search) -> Search:
     walker = copy.copy(top)
     walker.max_steps = 2 * top.point.linear.steps + 10  # a plateau may run on to infinite rates

@@ -75,7 +75,8 @@ class Fit:
 
         errors, sharpness = np.sqrt([bars.covariance(search).diagonal(), search.information.diagonal()])
         names = np.array(problem.names, dtype=object)
-        idle = names[sharpness == 0].tolist()
+        self._told = (sharpness > 0) & ~bars.ledges(search)
+        idle = names[~self._told].tolist()
         limit = bars.ENTANGLED * np.where(problem.guess == 0, 30, 1)  # a term thought absent may simply be so
         alike = names[(errors * sharpness > limit) & (errors > np.abs(point.u))].tolist()
         self.confounded = alike + idle
@@ -106,8 +107,7 @@ class Fit:
 
     @property
     def std_errors(self) -> dict[str, Any]:
-        told = self._search.information.diagonal() > 0
-        return self._search.problem.named(np.where(told, np.sqrt(self.cov.diagonal()), np.inf))
+        return self._search.problem.named(np.where(self._told, np.sqrt(self.cov.diagonal()), np.inf))
 
     @property
     def sigma_error(self) -> Array:
