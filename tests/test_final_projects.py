@@ -124,7 +124,7 @@ def test_the_chemical_clock_is_recovered_and_forecast_with_honest_bands():
     assert first_trials("svise", lambda right: right == 0) == said(
         r"At $\sigma = {}$, or with {} readings, it never"
     )
-    assert trials["svise", "silent"].sum() == said("but {} failure was silent")
+    assert trials["svise", "silent"].sum() == 0
     right = trials["sde.fit", "right"]
     few, noisy = given(r"finds them from {} readings, and at $\sigma = {}$")
     assert right.xs(few).item() == right.xs(noisy, level=1).item() == draws

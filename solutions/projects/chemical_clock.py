@@ -222,9 +222,9 @@ trials
 
 # %% [markdown]
 # `svise` starts to fail at $\sigma = 0.5$, or with 30 readings, which is six or seven a cycle. At $\sigma = 1.5$, or with 15 readings, it never finds
-# the law. It usually says so, but one failure was silent: a linear oscillator explained those readings, and no rival came close.
+# the law, but no failure is silent. In heavy noise the cycle looks like a sine, and the fit warns that large terms could be lost.
 # `sde.fit` has only two coefficients to find. It still finds them from 15 readings, and at $\sigma = 1.5$. At $\sigma = 3$, where the noise
-# is several times the signal, two of its three fits miss by over 10%, but neither is silent. Three draws place these limits only roughly.
+# is several times the signal, one of its three fits is off by over 10%, but not silently. Three draws place these limits only roughly.
 #
 # Its advantage is the knowledge that we gave it. On a real recording we would let `svise` propose a law, and then write that law down for `sde.fit`.
 #

@@ -293,6 +293,23 @@ def test_an_epidemic_conserves_its_population():
         )
 
 
+def test_a_limit_cycle_in_heavy_noise_does_not_pass_for_a_linear_law():
+    with pytest.warns(FitWarning, match="lost in the readings' noise"):
+        found = fit(t, noisy(truth, 1.5), 1.5)
+    assert not found.theta[:, 3:].any()
+    assert fit(t, noisy(truth, 0.3), 0.3).message.startswith("Converged")
+
+
+def test_far_from_zero_a_rivals_theta_is_in_the_users_terms():
+    swing = np.exp(-t / 10)[:, None] * np.c_[np.cos(t), np.sin(t)]  # either equation may hold the damping
+    with quietly():
+        found = fit(t, noisy(4 * swing, 1.0) + 100, 1.0)
+    assert found.centred and found.rivals
+    for rival in found.rivals:
+        written = [float(eq.rhs.doit().subs({x_: 101, y_: 99})) for eq in rival.equations]
+        np.testing.assert_allclose(rival.theta @ CUBIC.values(np.array([101.0, 99.0])), written, atol=0.05)
+
+
 def test_a_small_swing_cannot_tell_a_sine_from_a_line():
     seen = systems.observe(systems.pendulum, [0.2, 0], np.linspace(0, 20, 100), 0.01)
     xi = CUBIC.plus(sp.sin(x_))

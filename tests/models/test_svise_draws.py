@@ -101,6 +101,26 @@ def test_a_forecast_holds_the_future_when_the_process_noise_is_faint(name, law, 
     assert held > 0.9 and size > 0.35
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name, sigma", [("van_der_pol", 1.5), ("van_der_pol", 4.0), ("double_well", 1.5)])
+def test_in_heavy_noise_a_law_far_from_the_truth_comes_with_a_warning(name, sigma):
+    system = SYSTEMS[name]._replace(
+        truth=SYSTEMS[name].truth | {"L": 0.1}, span=20, readings=200, sigma=sigma
+    )
+    xi, drift = LAWS[name]
+    for t, path, readings in map(system.draw, range(10)):
+        found, true = fit(t, readings), xi.values(path) @ xi.coefficients(*drift).T
+        near = np.linalg.norm(found.drift(path) - true) < 0.3 * np.linalg.norm(true)
+        assert near or "cannot tell" in found.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ou", "rotating", "van_der_pol"])
+def test_moderate_noise_is_not_said_to_hide_a_term(name):
+    system = SYSTEMS[name]._replace(span=30, readings=300, sigma=0.25)
+    assert not any("lost in" in fit(t, readings).message for t, _, readings in map(system.draw, range(6)))
+
+
 QUICK = [("linear", "sparse"), ("coupled", "positions")]
 
 

@@ -196,7 +196,8 @@ def descend(problem: Problem, guess: Guess, steps: int, relevance: bool = False)
         if point.settled:
             return
         if relevance:
-            alpha = np.maximum(1 / (point.ahead.mu**2 + point.covariance.diagonal()), broad)
+            with np.errstate(over="ignore"):
+                alpha = np.maximum(1 / (point.ahead.mu**2 + point.covariance.diagonal()), broad)
         point = _step(problem, point, alpha)
 
 

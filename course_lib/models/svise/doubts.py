@@ -1,4 +1,4 @@
-"""When the data cannot tell: other laws that cost about the same, and terms that are alike along the path."""
+"""When the data cannot tell: other laws that cost about the same, and terms that are alike or lost in the noise."""
 
 from itertools import combinations
 from typing import NamedTuple
@@ -7,12 +7,16 @@ import numpy as np
 import sympy as sp
 
 from course_lib.models.dictionary import Equations, equations
+from course_lib.models.svise.descent import quadratic
+from course_lib.models.svise.problem import price_of
 from course_lib.models.svise.search import Search
 from course_lib.numerics.validate import Array
 
 NEAR = 4.0  # nats: odds of about 50 to 1
 DIFFERENT = 0.25  # the share of a law by which a rival must differ to be another story
 SHORT = 50  # readings, below which the check of the one-step errors sees little
+HIDDEN = 0.4  # the share of the drift that the readings' noise may hide
+OWN_COST = 2.0  # nats: about what the doubt about its coefficient adds to a faint term's price
 ALIKE = 2e-3  # the share of a term that its stand-ins may leave unexplained
 
 
@@ -77,6 +81,44 @@ def alike(search: Search) -> tuple[sp.Eq, ...]:
     return tuple(found)
 
 
+@np.errstate(all="ignore")
+def unseen(search: Search) -> sp.Expr | None:
+    """A term, cubic at most, that could change much of the drift and yet be lost in the readings' noise.
+
+    In heavy noise every oscillation looks like a sine. A linear law then has no rival, since no other term can pay.
+    """
+    problem, offered, best = search.problem, search.problem.candidates, search.best.guess
+    if not (others := np.setdiff1d(np.flatnonzero(offered.degrees <= 3), best.law).tolist()):
+        return None
+    theta, places = offered.theta(best.law, best.mu), [*best.law, *others]
+    # With coefficients in units of `sizes`, and the terms scaled to match, each equation counts by its own speed.
+    xi = offered.terms.at(best.m.T, problem.grid.forcing[2], slice(None), False)[0]
+    xi = xi * problem.sizes[: len(xi), None]
+    rows, columns = np.divmod(places, len(xi))
+    Gamma = (xi @ xi.T)[np.ix_(columns, columns)] * (rows[:, None] == rows)
+    prices = price_of(offered.prices, [[*best.law, place] for place in others])
+    needed = 2 * (prices - price_of(offered.prices, list(best.law)) + OWN_COST)  # squared standard errors
+
+    def change(sigma: Array) -> Array:
+        """The change in the drift along the path, from each term that just fails to pay, as the law adapts."""
+        wider = best._replace(law=tuple(places), mu=theta.flat[places], sigma=sigma)
+        slopes = np.nan_to_num(
+            quadratic(problem, wider).E[:, :-1] * problem.sizes[places], posinf=0, neginf=0
+        )
+        own, rest = np.split(slopes, [len(best.law)], axis=1)
+        moves = np.r_[-np.linalg.lstsq(own, rest)[0], np.eye(len(others))]
+        information = ((slopes @ moves) ** 2).sum(axis=0) + 1e-12
+        return np.asarray(np.sqrt(needed * np.abs((moves * (Gamma @ moves)).sum(axis=0)) / information))
+
+    # What far better sensors would miss too is hidden by the process noise, and is left to the rivals.
+    hidden = change(best.sigma) - change(best.sigma / 10)
+    if drift := np.linalg.norm(theta / problem.sizes.reshape(theta.shape) @ xi):
+        share = hidden.max() / drift
+    else:  # a law of no terms is in doubt if the path itself hardly stands out of the noise
+        share = (best.sigma / (best.m @ problem.B.T).std(axis=0)).max()
+    return offered.xi.terms[others[hidden.argmax()] % len(xi)] if share > HIDDEN else None
+
+
 def worded(search: Search, close: tuple[Rival, ...], imitated: tuple[sp.Eq, ...], D: Array) -> list[str]:
     """The doubts that deserve a warning."""
     problem, said = search.problem, []
@@ -84,6 +126,11 @@ def worded(search: Search, close: tuple[Rival, ...], imitated: tuple[sp.Eq, ...]
         said.append(
             f"The data cannot tell this law from its rivals, such as {serious[0]}. "
             "Add readings, or a run from another start."
+        )
+    elif (term := unseen(search)) is not None:
+        said.append(
+            f"The data cannot tell this law from others: a term in {term} could change much of the drift, and be "
+            "lost in the readings' noise. Add readings, or use better sensors."
         )
     if imitated:
         said.append(

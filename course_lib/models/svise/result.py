@@ -57,6 +57,7 @@ class Fit:
         each_row, found = np.kron(np.eye(len(self.D)), spelling).T, copy.copy(self)
         found.xi, found.theta, found.centred = xi, self.theta @ spelling, self
         found.covariance, found._places = each_row @ self.covariance @ each_row.T, each_row @ self._places
+        found.rivals = tuple(rival._replace(theta=rival.theta @ spelling) for rival in self.rivals)
         return found
 
     @property
