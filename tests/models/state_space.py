@@ -7,8 +7,8 @@ from scipy.linalg import block_diag
 from course_lib.models import kalman
 
 NAN = np.nan
-M1 = kalman.Model(A=0.5, B=1, Q=1, R=1, m0=2, P0=3)
-M2 = kalman.Model(
+SCALAR = kalman.Model(A=0.5, B=1, Q=1, R=1, m0=2, P0=3)
+PLANAR = kalman.Model(
     A=np.array([[0.5, 1], [0, 0.8]]),
     B=np.array([[1, 0], [1, 1], [0, 2]]),
     Q=np.diag([1, 0.5]),

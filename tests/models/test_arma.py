@@ -60,7 +60,7 @@ def statsmodels_fit(x, p, q, **options):
 
 
 @pytest.mark.parametrize("case", reference_cases("arma"))
-def test_reference_cases(case):
+def test_likelihood_forecast_and_fit_match_the_reference_answers(case):
     x = np.array(case["x"], dtype=float)
     model = Model(case["ar"], case["ma"], case["sigma2"], case["mean"])
     assert arma.loglik(model, x) == pytest.approx(case["loglik"], abs=1e-6)

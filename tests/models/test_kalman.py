@@ -14,9 +14,9 @@ from course_lib.models import kalman
 from course_lib.models.kalman.model import as_roots
 from course_lib.models.kalman.passes import beliefs
 from tests.models.state_space import (
-    M1,
-    M2,
     NAN,
+    PLANAR,
+    SCALAR,
     assert_covariances,
     dense,
     precise_case,
@@ -49,7 +49,7 @@ def assert_matches_dense(model, x, tolerance=1e-7):
 
 
 @pytest.mark.parametrize("case", reference_cases("kalman"))
-def test_the_reference_cases(case):
+def test_the_smoother_matches_the_reference_answers(case):
     tolerance = 1e-5 if "very_large_P0" in case["name"] else 1e-6
     got = kalman.smooth(kalman.Model(*map(case.get, kalman.Model._fields)), np.array(case["x"], dtype=float))
     assert got.loglik == pytest.approx(case["loglik"], abs=tolerance)
@@ -59,7 +59,7 @@ def test_the_reference_cases(case):
 
 
 def test_the_prior_is_of_the_first_state():
-    filtered, smoothed = kalman.filter(M1, [4, 1]), kalman.smooth(M1, [4, 1])
+    filtered, smoothed = kalman.filter(SCALAR, [4, 1]), kalman.smooth(SCALAR, [4, 1])
     assert_allclose(filtered.means.ravel(), [3.5, 1.34285714])
     assert_allclose(filtered.covs.ravel(), [0.75, 0.54285714])
     assert_allclose([smoothed.means[0, 0], smoothed.covs[0, 0, 0]], [3.37142857, 0.68571429])
@@ -68,22 +68,22 @@ def test_the_prior_is_of_the_first_state():
 
 def test_more_sensors_than_states():
     x = [[1, 2, 3], [2, 4, 1], [0, 1, -1]]
-    assert_allclose(kalman.filter(M2, x).loglik, -15.24027981)
-    assert_allclose(kalman.filter(M2, x).means[-1], [0.87248195, -0.21659151])
-    assert_allclose(kalman.smooth(M2, x).means[0], [0.54269127, 1.28218362])
-    assert_allclose(kalman.smooth(M2, x[:1]).loglik, -4.52009282)
+    assert_allclose(kalman.filter(PLANAR, x).loglik, -15.24027981)
+    assert_allclose(kalman.filter(PLANAR, x).means[-1], [0.87248195, -0.21659151])
+    assert_allclose(kalman.smooth(PLANAR, x).means[0], [0.54269127, 1.28218362])
+    assert_allclose(kalman.smooth(PLANAR, x[:1]).loglik, -4.52009282)
 
 
-def test_gaps():
-    partial = kalman.filter(M2, [[1, NAN, 3], [NAN, 4, 1]])
+def test_a_missing_reading_is_skipped_and_the_others_still_count():
+    partial = kalman.filter(PLANAR, [[1, NAN, 3], [NAN, 4, 1]])
     assert_allclose(partial.loglik, -7.21348670)
     assert_allclose(partial.means, [[0.5, 1.4], [2.37216042, 0.70589885]])
     x = [NAN, 3, NAN]
-    assert_allclose(kalman.filter(M1, x).means.ravel(), [2, 2.27272727, 1.13636364])
+    assert_allclose(kalman.filter(SCALAR, x).means.ravel(), [2, 2.27272727, 1.13636364])
     assert_allclose(
-        [kalman.smooth(M1, x).means[0, 0], kalman.smooth(M1, x).loglik], [3.09090909, -2.15201172]
+        [kalman.smooth(SCALAR, x).means[0, 0], kalman.smooth(SCALAR, x).loglik], [3.09090909, -2.15201172]
     )
-    means, covs, loglik = kalman.filter(M1, [NAN, NAN])
+    means, covs, loglik = kalman.filter(SCALAR, [NAN, NAN])
     assert_allclose([*means.ravel(), *covs.ravel(), loglik], [2, 1, 3, 1.75, 0])
 
 
@@ -109,7 +109,7 @@ def test_a_vague_prior_and_no_state_noise_is_least_squares(seed, vague):
     assert_covariances(got.covs)
 
 
-def test_small_units():
+def test_tiny_units_lose_no_digits():
     got = kalman.filter(kalman.Model(0.5, 1, 1e-16, 1e-16, 2e-8, 3e-16), [4e-8, 1e-8])
     assert_allclose(got.means.ravel(), [3.5e-8, 1.34285714e-8])
     assert_allclose(got.loglik, 33.29038614)
@@ -141,12 +141,12 @@ def test_a_change_of_basis_changes_only_the_coordinates(seed, singular):
     assert got.loglik == pytest.approx(plain.loglik, abs=1e-6)
 
 
-def test_zero_variances():
+def test_a_state_or_a_sensor_may_have_no_noise():
     got = kalman.smooth(kalman.Model([[1, 1], [0, 1]], [[1, 0]], 0, 1, [0, 1], np.diag([1, 0])), [1, 1, 4])
     assert_allclose(got.means, [[0.75, 1], [1.75, 1], [2.75, 1]])
     assert_allclose(got.covs, [np.diag([0.25, 0])] * 3)
     assert_allclose(got.loglik, -4.82496278)
-    means, covs, loglik = kalman.filter(M1._replace(R=0), [4, 1])
+    means, covs, loglik = kalman.filter(SCALAR._replace(R=0), [4, 1])
     assert_allclose([*means.ravel(), *covs.ravel(), loglik], [4, 1, 0, 0, -3.55384988])
 
 
@@ -189,16 +189,16 @@ def test_variances_may_decay_until_they_underflow(seed):
 
 
 def test_an_exactly_predictable_reading_is_skipped_or_refused():
-    twins = M1._replace(B=[[1], [2]], R=0)
+    twins = SCALAR._replace(B=[[1], [2]], R=0)
     assert kalman.filter(twins, [[4, 8], [1, 2]]).loglik == pytest.approx(-3.55384988)
     with pytest.raises(ValueError, match=r"x\[1, 1\] is impossible"):
         kalman.filter(twins, [[4, 8], [1, 2.1]])
 
 
 def test_settled_covariances_wake_up_at_a_gap():
-    x = kalman.simulate(M2, 200).x
+    x = kalman.simulate(PLANAR, 200).x
     x[50:100, 1], x[100], x[150:152, 0], x[-1] = NAN, NAN, NAN, NAN
-    assert_matches_dense(M2, x, 1e-10)
+    assert_matches_dense(PLANAR, x, 1e-10)
 
 
 def test_a_slow_small_state_does_not_settle_with_a_fast_large_one():
@@ -209,15 +209,15 @@ def test_a_slow_small_state_does_not_settle_with_a_fast_large_one():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"B": M2.B.T}, "^B needs"),
-        ({"A": M2.B}, "^A must be a square"),
+        ({"B": PLANAR.B.T}, "^B needs"),
+        ({"A": PLANAR.B}, "^A must be a square"),
         ({"A": [[1, np.inf], [0, 1]]}, "^A must be finite"),
-        ({"A": [M2.A] * 3}, "^A is a stack of 3, but 3 steps need 2"),
+        ({"A": [PLANAR.A] * 3}, "^A is a stack of 3, but 3 steps need 2"),
         ({"Q": [[1, 2], [0, 1]]}, "^Q .* not symmetric"),
         ({"Q": [[1, 2], [2, 1]]}, "^Q .* not positive"),
         ({"Q": [[1e-30, 2e-30], [2e-30, 1e-30]]}, "^Q .* not positive"),
         ({"Q": [[0, 1], [1, 0]]}, "^Q .* not positive"),
-        ({"Q": [M2.Q, -M2.Q]}, r"^Q\[1\] .* negative variance"),
+        ({"Q": [PLANAR.Q, -PLANAR.Q]}, r"^Q\[1\] .* negative variance"),
         ({"R": -1}, "^R .* negative variance"),
         ({"R": [1, 1, 1]}, "^R must be a matrix"),
         ({"R": [[1]]}, "^R must be a matrix"),
@@ -228,38 +228,38 @@ def test_a_slow_small_state_does_not_settle_with_a_fast_large_one():
 def test_a_malformed_model_is_named(change, message):
     for function in (kalman.filter, kalman.smooth, kalman.sample):
         with pytest.raises(ValueError, match=message):
-            function(M2._replace(**change), np.ones((3, 3)))
+            function(PLANAR._replace(**change), np.ones((3, 3)))
 
 
 @pytest.mark.parametrize("x", [np.ones((4, 2)), [1, 2, 3], np.ones((0, 3)), [[1, np.inf, 3]], "flow"])
 def test_malformed_data_is_named(x):
     with pytest.raises(ValueError, match="^x "):
-        kalman.filter(M2, x)
+        kalman.filter(PLANAR, x)
 
 
 def test_a_scalar_covariance_is_a_multiple_of_the_identity():
-    logliks = [kalman.filter(M2._replace(R=R), [[1, 2, 3]]).loglik for R in (2, 2 * np.eye(3))]
+    logliks = [kalman.filter(PLANAR._replace(R=R), [[1, 2, 3]]).loglik for R in (2, 2 * np.eye(3))]
     assert logliks[0] == logliks[1]
 
 
 def test_overflow_is_an_error():
     with pytest.raises(ValueError, match="overflows at row"):
-        kalman.filter(M1._replace(A=10), [1] + [NAN] * 400)
+        kalman.filter(SCALAR._replace(A=10), [1] + [NAN] * 400)
     with pytest.raises(ValueError, match="explosive"):
-        kalman.simulate(M1._replace(A=10), 400)
+        kalman.simulate(SCALAR._replace(A=10), 400)
 
 
 def test_a_fit_in_place_of_its_model_is_named():
     with pytest.raises(ValueError, match=r"Pass its \.model"):
-        kalman.smooth(kalman.em(M1, [1, 4, 2], max_iter=1), [1, 4, 2])
+        kalman.smooth(kalman.em(SCALAR, [1, 4, 2], max_iter=1), [1, 4, 2])
 
 
 def test_pandas_is_accepted_and_inputs_are_unchanged():
     x = np.array([[1, NAN, 3], [NAN, 4, 1]])
-    before = [np.copy(part) for part in (x, *M2)]
-    assert kalman.smooth(M2, pd.DataFrame(x)).loglik == kalman.smooth(M2, x).loglik
-    kalman.em(M2, x, max_iter=1)
-    np.testing.assert_equal([x, *M2], before)
+    before = [np.copy(part) for part in (x, *PLANAR)]
+    assert kalman.smooth(PLANAR, pd.DataFrame(x)).loglik == kalman.smooth(PLANAR, x).loglik
+    kalman.em(PLANAR, x, max_iter=1)
+    np.testing.assert_equal([x, *PLANAR], before)
 
 
 def assert_drawn_from(paths, means, cov):
@@ -270,27 +270,30 @@ def assert_drawn_from(paths, means, cov):
 
 
 def test_sampled_paths_have_the_joint_posterior():
-    model, x = M2._replace(Q=np.ones((2, 2))), np.array([[1, NAN, 3], [NAN] * 3, [0, 1, -1], [NAN, 2, NAN]])
+    model, x = (
+        PLANAR._replace(Q=np.ones((2, 2))),
+        np.array([[1, NAN, 3], [NAN] * 3, [0, 1, -1], [NAN, 2, NAN]]),
+    )
     assert_drawn_from(kalman.sample(model, x, 10_000).swapaxes(0, 1), *dense(model, x)[:2])
     assert (kalman.sample(model, x, seed=1) == kalman.sample(model, x, seed=1)).all()
     assert (kalman.sample(model, x, seed=1) != kalman.sample(model, x, seed=2)).all()
 
 
 def test_simulations_have_the_prior():
-    model = M2._replace(A=np.array([M2.A, M2.A.T]), Q=np.array([M2.Q, np.ones((2, 2))]))
+    model = PLANAR._replace(A=np.array([PLANAR.A, PLANAR.A.T]), Q=np.array([PLANAR.Q, np.ones((2, 2))]))
     states, x = map(np.array, zip(*(kalman.simulate(model, 3, seed) for seed in range(2000))))
     assert_drawn_from(states, *dense(model, np.full((3, 3), NAN))[:2])
-    assert_drawn_from((x - states @ M2.B.T).reshape(-1, 3), np.zeros(3), M2.R)
+    assert_drawn_from((x - states @ PLANAR.B.T).reshape(-1, 3), np.zeros(3), PLANAR.R)
 
 
 @pytest.mark.slow
 def test_a_million_steps_in_linear_memory():
     peaks = []
     for T in (10**5, 10**6):
-        states, x = kalman.simulate(M2, T)
+        states, x = kalman.simulate(PLANAR, T)
         x[np.random.default_rng(0).random(x.shape) < 0.1] = NAN
         tracemalloc.start()
-        means, covs, _ = kalman.smooth(M2, x)
+        means, covs, _ = kalman.smooth(PLANAR, x)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert_allclose(((means - states) ** 2 / covs.diagonal(0, 1, 2)).mean(axis=0), 1, atol=0.02)

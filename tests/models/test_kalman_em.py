@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from course_lib.checks.compare import slopes
 from course_lib.models import kalman
-from tests.models.state_space import M1, M2, NAN, assert_covariances, random_case, rescaled
+from tests.models.state_space import NAN, PLANAR, SCALAR, assert_covariances, random_case, rescaled
 
 pytestmark = pytest.mark.filterwarnings("ignore::course_lib.numerics.results.FitWarning")
 seeds = st.integers(0, 2**32 - 1)
@@ -17,7 +17,7 @@ X = np.array([[1, 2, 3], [2, 4, 1], [0, 1, -1], [-1, 0, 2], [3, 1, 0]])
 
 
 def test_one_step_on_all_six_parameters():
-    fit = kalman.em(M2, X, max_iter=1)
+    fit = kalman.em(PLANAR, X, max_iter=1)
     model = fit.model
     assert_allclose(model.A, [[0.101497, 1.364903], [0.041811, 0.232971]], atol=1e-6)
     assert_allclose(model.B[0], [0.961497, 0.153268], atol=1e-6)
@@ -29,7 +29,7 @@ def test_one_step_on_all_six_parameters():
 
 
 def test_a_gap_is_not_a_zero_residual():
-    fit = kalman.em(M1, [5, NAN, -1, 3], learn=["R"])
+    fit = kalman.em(SCALAR, [5, NAN, -1, 3], learn=["R"])
     assert fit.converged and "tol" in fit.reason
     assert fit.model.R.item() == pytest.approx(5.13006, abs=1e-4)
     assert fit.logliks[-1] == pytest.approx(-7.076843, abs=1e-6)
@@ -39,35 +39,37 @@ def test_a_gap_is_not_a_zero_residual():
 def test_steps_with_gaps_and_several_sequences_obey_fishers_identity(seed):
     """Learning one parameter, the step is the likelihood's slope times a known positive factor."""
     rng = np.random.default_rng(seed)
-    series = [kalman.simulate(M2, T, seed + T).x for T in (1, 4, 7)]
+    series = [kalman.simulate(PLANAR, T, seed + T).x for T in (1, 4, 7)]
     for x in series:
         x[rng.random(x.shape) < 0.3] = NAN
 
     def slope_and_step(name):
         def loglik(value):
             value = (value + value.T) / 2 if name in ("Q", "R", "P0") else value
-            return sum(kalman.filter(M2._replace(**{name: value}), x).loglik for x in series)
+            return sum(kalman.filter(PLANAR._replace(**{name: value}), x).loglik for x in series)
 
-        old = getattr(M2, name).astype(float)
-        return slopes(loglik, old), getattr(kalman.em(M2, *series, learn=name, max_iter=1).model, name) - old
+        old = getattr(PLANAR, name).astype(float)
+        return slopes(loglik, old), getattr(
+            kalman.em(PLANAR, *series, learn=name, max_iter=1).model, name
+        ) - old
 
     read = ~np.isnan(np.vstack(series)).all(axis=1)
     for name, count in (("Q", 9), ("R", read.sum()), ("P0", 3)):
-        (slope, step), cov = slope_and_step(name), getattr(M2, name)
+        (slope, step), cov = slope_and_step(name), getattr(PLANAR, name)
         assert_allclose(step, 2 * cov @ slope @ cov / count, atol=1e-6)
-    beliefs = [kalman.smooth(M2, x) for x in series]
+    beliefs = [kalman.smooth(PLANAR, x) for x in series]
     squares = [covs + means[:, :, None] * means[:, None] for means, covs, _ in beliefs]
     slope, step = slope_and_step("A")
-    assert_allclose(step @ sum(square[:-1].sum(axis=0) for square in squares), M2.Q @ slope, atol=1e-6)
+    assert_allclose(step @ sum(square[:-1].sum(axis=0) for square in squares), PLANAR.Q @ slope, atol=1e-6)
     slope, step = slope_and_step("B")
-    assert_allclose(step @ np.vstack(squares)[read].sum(axis=0), M2.R @ slope, atol=1e-6)
+    assert_allclose(step @ np.vstack(squares)[read].sum(axis=0), PLANAR.R @ slope, atol=1e-6)
     slope, step = slope_and_step("m0")
-    assert_allclose(3 * step, M2.P0 @ slope, atol=1e-6)
+    assert_allclose(3 * step, PLANAR.P0 @ slope, atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1, 1e-12, 1e12])
 def test_collapsing_variances_stop_the_fit_soundly(unit):
-    fit = kalman.em(rescaled(M2, np.eye(2), unit), X * unit, max_iter=500)
+    fit = kalman.em(rescaled(PLANAR, np.eye(2), unit), X * unit, max_iter=500)
     assert np.diff(fit.logliks).min() > -1e-6
     assert_covariances(fit.model.Q, fit.model.R, fit.model.P0)
     assert not fit.converged and "collapsing" in fit.reason
@@ -119,14 +121,14 @@ def test_a_large_offset_does_not_swamp_the_noise():
 
 
 def test_an_exact_sensor_stays_exact_and_an_autoregression_is_least_squares():
-    x = kalman.simulate(M1._replace(R=0), 100).x[:, 0]
-    fit = kalman.em(M1._replace(R=0), x, learn=("A", "Q", "R"))
+    x = kalman.simulate(SCALAR._replace(R=0), 100).x[:, 0]
+    fit = kalman.em(SCALAR._replace(R=0), x, learn=("A", "Q", "R"))
     assert fit.converged and fit.model.R == 0
     assert_allclose(fit.model.A, x[1:] @ x[:-1] / (x[:-1] @ x[:-1]))
 
 
 def test_sensor_noise_can_be_learnt_when_the_dynamics_change_with_time():
-    model = M1._replace(A=np.linspace(0, 1, 49).reshape(-1, 1, 1))
+    model = SCALAR._replace(A=np.linspace(0, 1, 49).reshape(-1, 1, 1))
     assert kalman.em(model, kalman.simulate(model, 50).x, learn="R").converged
 
 
@@ -145,11 +147,11 @@ def test_sensor_noise_can_be_learnt_when_the_dynamics_change_with_time():
 )
 def test_hopeless_requests_name_their_cause(sequences, options, message):
     with pytest.raises(ValueError, match=message):
-        kalman.em(M1, *sequences, **options)
+        kalman.em(SCALAR, *sequences, **options)
 
 
 @pytest.mark.slow
 def test_a_million_steps_converge_on_the_truth():
-    fit = kalman.em(M1._replace(R=3), kalman.simulate(M1, 10**6).x, learn="R")
+    fit = kalman.em(SCALAR._replace(R=3), kalman.simulate(SCALAR, 10**6).x, learn="R")
     assert fit.converged and np.diff(fit.logliks).min() > -1e-8
     assert fit.model.R.item() == pytest.approx(1, abs=0.01)

@@ -18,7 +18,7 @@ from course_lib.models.kalman.model import as_arrays, as_roots
 from course_lib.models.kalman.score import score
 from course_lib.models.kalman.search import stride
 from course_lib.numerics.results import FitWarning, quietly
-from tests.models.state_space import M1, M2, NAN, dense, random_case, rescaled
+from tests.models.state_space import NAN, PLANAR, SCALAR, dense, random_case, rescaled
 
 seeds = st.integers(0, 2**32 - 1)
 NILE = data.nile().to_numpy()
@@ -43,9 +43,9 @@ def test_the_score_is_the_slope_of_the_likelihood(seed, T):
 
 @pytest.mark.parametrize("name", ["Q", "R", "P0"])
 def test_the_score_holds_at_a_variance_of_zero(name):
-    model = as_arrays(M1._replace(**{name: 0}))
-    x = kalman.simulate(M1, 20).x
-    rise = kalman.filter(M1._replace(**{name: 1e-8}), x).loglik - kalman.filter(model, x).loglik
+    model = as_arrays(SCALAR._replace(**{name: 0}))
+    x = kalman.simulate(SCALAR, 20).x
+    rise = kalman.filter(SCALAR._replace(**{name: 1e-8}), x).loglik - kalman.filter(model, x).loglik
     assert getattr(score(Filtered(as_roots(model), [x]))[0], name) == pytest.approx(rise / 1e-8, rel=1e-4)
 
 
@@ -62,15 +62,15 @@ def test_every_start_finds_the_published_variances_of_the_nile(Q, R):
 
 
 def test_estimates_and_errors_equal_those_from_the_measured_curvature():
-    runs = [kalman.simulate(M2, T, seed=T).x for T in (150, 60)]
+    runs = [kalman.simulate(PLANAR, T, seed=T).x for T in (150, 60)]
     runs[0][np.random.default_rng(0).random((150, 3)) < 0.2] = NAN
 
     def cost(v):
-        model = M2._replace(A=v[:4].reshape(2, 2), Q=np.diag(v[4:6]), R=np.diag(v[6:]))
+        model = PLANAR._replace(A=v[:4].reshape(2, 2), Q=np.diag(v[4:6]), R=np.diag(v[6:]))
         return -sum(kalman.filter(model, x).loglik for x in runs)
 
     fit = kalman.fit(
-        M2._replace(A=np.zeros((2, 2)), Q=9, R=9), *runs, learn=("A", "Q", "R"), diagonal=("Q", "R")
+        PLANAR._replace(A=np.zeros((2, 2)), Q=9, R=9), *runs, learn=("A", "Q", "R"), diagonal=("Q", "R")
     )
     ours, errors = (np.r_[m.A.ravel(), m.Q.diagonal(), m.R.diagonal()] for m in (fit.model, fit.std_errors))
     assert fit.model.Q[0, 1] == fit.model.R[0, 1] == fit.std_errors.R[0, 1] == 0
@@ -84,7 +84,7 @@ def test_estimates_and_errors_equal_those_from_the_measured_curvature():
 
 @pytest.mark.parametrize("power", [0, 6, -6])
 def test_a_fit_is_the_same_in_any_units(power):
-    x, start, learn = kalman.simulate(M2, 200).x, as_arrays(M2._replace(Q=5, R=5)), ("A", "Q", "R")
+    x, start, learn = kalman.simulate(PLANAR, 200).x, as_arrays(PLANAR._replace(Q=5, R=5)), ("A", "Q", "R")
     W, sensors = np.diag([10.0**power, 1e3]), 10.0 ** np.array([-power, power, 2])
     plain, other = (
         kalman.fit(start, x, learn=learn),
@@ -208,11 +208,11 @@ def test_em_from_a_tiny_variance_ends_on_the_summit(R):
     ("model", "x", "options", "said"),
     [
         (LEVEL, NILE, {"max_iter": 2}, "Not converged.*max_iter"),
-        (M2, kalman.simulate(M2, 5).x, {"learn": M2._fields}, "Not converged.*collapsing"),
+        (PLANAR, kalman.simulate(PLANAR, 5).x, {"learn": PLANAR._fields}, "Not converged.*collapsing"),
         (TREND, np.arange(30.0), {}, "Not converged"),
-        (M1, SUN, {}, "Doubtful.*correlated"),
+        (SCALAR, SUN, {}, "Doubtful.*correlated"),
         (
-            M1._replace(A=0, P0=0, Q=0.5),
+            SCALAR._replace(A=0, P0=0, Q=0.5),
             np.random.default_rng(0).normal(size=99) * np.r_[NAN, np.ones(98)],
             {},
             "do not determine Q, R",
@@ -227,14 +227,14 @@ def test_a_fit_that_is_no_success_warns(model, x, options, said):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        (M2, {"diagonal": "R"}, "must start diagonal"),
-        (M2, {"diagonal": "A"}, "^diagonal"),
-        (M2._replace(Q=0), {"learn": "Q"}, "nothing to learn"),
+        (PLANAR, {"diagonal": "R"}, "must start diagonal"),
+        (PLANAR, {"diagonal": "A"}, "^diagonal"),
+        (PLANAR._replace(Q=0), {"learn": "Q"}, "nothing to learn"),
     ],
 )
 def test_a_senseless_request_is_named(model, options, cause):
     with pytest.raises(ValueError, match=cause):
-        kalman.fit(model, kalman.simulate(M2, 9).x, **options)
+        kalman.fit(model, kalman.simulate(PLANAR, 9).x, **options)
 
 
 @given(seeds, st.booleans())

@@ -38,7 +38,7 @@ def test_the_last_partial_step_and_empty_intervals(options):
 
 
 @each_method
-def test_falling_times(options):
+def test_falling_times_solve_backwards(options):
     y = ode.solve(lambda t, y: 2 * t * y, 1, [1, 0.5, 0], **options)
     np.testing.assert_allclose(y, [1, 0.4723666, 0.3678794], atol=1e-6)
 

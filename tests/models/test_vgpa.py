@@ -111,7 +111,7 @@ def test_defaults_recover_a_hidden_speed_across_a_gap(drift, x0):
     assert np.mean(abs(q.m[at] - x) < 2 * q.std[at]) > 0.9
 
 
-def test_three_dimensions():
+def test_the_posterior_follows_a_chaotic_path_in_three_dimensions():
     t, x, y = systems.observe(systems.lorenz, [-8, 7, 27], np.linspace(0, 2, 21), 1.0)
     q = fit(vgpa.Model(systems.lorenz, 4, 1, [0, 0, 25], 100), t, y)
     assert q.converged

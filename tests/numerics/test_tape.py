@@ -58,7 +58,7 @@ def test_products_of_any_shapes(shapes):
         lambda u: u.sum()[None] * u[0, 0],
     ],
 )
-def test_operations(function):
+def test_each_operation_has_the_right_gradient(function):
     assert_gradient(function, (2, 3))
 
 

@@ -108,7 +108,7 @@ def test_lab_copies_only_what_is_missing(tmp_path):
     assert len(list(tmp_path.glob("*/*.ipynb"))) == 1 + len(LESSONS) + len(assignments())
 
 
-def test_gradescope_results(tmp_path, monkeypatch):
+def test_gradescope_gets_a_score_and_a_hint_for_each_exercise(tmp_path, monkeypatch):
     monkeypatch.setattr(autograder, "_become_nobody", lambda: None)
     files = {"source/secret.txt": b"1", "source/assignment.txt": BPTT.name.encode()}
     lay_out(tmp_path, files | {"submission/week 3/Untitled.ipynb": without_the_recurrent_term()})

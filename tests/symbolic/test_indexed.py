@@ -288,7 +288,7 @@ updates = st.recursive(
 
 @settings(max_examples=6)
 @given(updates, st.integers(0, 99))
-def test_random_cells(update, seed):
+def test_the_gradient_of_a_random_cell_is_right(update, seed):
     assert_right(cell(sp.tanh(p[t, j] + update)), seed=seed)
 
 
