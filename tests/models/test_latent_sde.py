@@ -346,3 +346,11 @@ def test_a_decoder_cleans_and_continues_the_pictures():
     assert rms(fit.model.decode(fit.m) - clean[:501]) < 0.03
     assert 0.85 < covered(fit.signal(t[:501]), clean[:501]) < 0.99
     assert rms(fit.model.decode(fit.model.forecast(t[501:])) - clean[501:]) < 0.5 * clean.std(0).mean()
+
+
+@pytest.mark.slow
+def test_a_hundred_sensors_leave_the_drift_its_say():
+    t, x, y = light_sensors.watch(np.arange(361) / 5, 100, seed=300)
+    model = latent_sde.fit(t[:301], y[:301], n_latent=2, seed=300, progress=False).model
+    clean = light_sensors.brightness(x[301:, 0], 100)
+    assert rms(model.decode(model.forecast(t[301:])) - clean) < 0.2 * clean.std(0).mean()

@@ -28,6 +28,7 @@ from course_lib.numerics.validate import Array, Seed, as_array, as_count, as_ord
 
 METHODS = ("amortised", "simulated")
 HIDDEN, MAX_BATCH = 32, 1024
+FEW_SENSORS = 6  # for each state
 RESTART, SETTLED = 100, 0.01  # steps, and the nats that they may gain for each observed number
 
 
@@ -95,15 +96,16 @@ def train(
     """Yield the start and each step of Adam, whose rate falls from 0.01 to 0.0002.
 
     Dense observations would fix the path before the drift had any say in its shape. So for half the steps
-    each of the encoder's rows weighs as one observation, and in the next quarter they regain their weight.
+    each of the encoder's rows weighs as one observation by a few sensors. In the next quarter all regain their weight.
     """
     params = init(series, method, seed)
     rng = as_rng(seed, 1)
     done = itertools.count()
+    density = series.stride * max(1, len(series.scale) / (FEW_SENSORS * len(params.log_D)))
 
     def objective(params: Params) -> tuple[float, Params]:
         lightness = min(max(3 - 4 * next(done) / max(steps, 1), 0), 1)  # 1 up to half way, 0 from 3/4
-        return cost_and_gradient(params, series._replace(weight=series.stride**-lightness), rng, batch)
+        return cost_and_gradient(params, series._replace(weight=density**-lightness), rng, batch)
 
     return adam(objective, params, steps, rate=1e-2, final_rate=2e-4)
 
