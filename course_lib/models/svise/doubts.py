@@ -15,7 +15,7 @@ from course_lib.numerics.validate import Array
 NEAR = 4.0  # nats: odds of about 50 to 1
 DIFFERENT = 0.25  # the share of a law by which a rival must differ to be another story
 SHORT = 50  # readings, below which the check of the one-step errors sees little
-HIDDEN = 0.4  # the share of the drift that the readings' noise may hide
+HIDDEN = 1 / 3  # the share of the drift that the readings' noise may hide
 OWN_COST = 2.0  # nats: about what the doubt about its coefficient adds to a faint term's price
 ALIKE = 2e-3  # the share of a term that its stand-ins may leave unexplained
 
