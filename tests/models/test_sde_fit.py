@@ -201,6 +201,23 @@ def test_blurred_readings_do_not_make_a_fit_sure_and_wrong(name, seed):
     assert np.abs(misses(fit, system.truth)).max() < 3 and max(fit.std_errors.values()) < 1
 
 
+@slow
+def test_where_the_readings_mislead_a_bar_reaches_along_the_plateau():
+    system = BLURRED["van der pol"]
+    t, _, y = system.draw(4020)
+    fit = fitted(system, 4020, t, y)
+
+    def cost(mu):  # of the best path without noise
+        def errors(v):
+            p = {"mu": mu, "k": v[0]}
+            path = solve_ivp(lambda t, x: s.van_der_pol(t, x, p), (0, 40), v[1:], t_eval=t, rtol=1e-6)
+            return (path.y.T - y).ravel() / 3
+
+        return least_squares(errors, [0.88 + 0.12 * mu, 2, 0], diff_step=1e-4, ftol=1e-4).cost
+
+    assert abs(misses(fit, {"mu": 1})) < 1.7 * np.sqrt(2 * (cost(1) - cost(fit.params["mu"])))
+
+
 def test_a_fit_that_extra_noise_would_better_says_so_though_its_errors_pass():
     system = Known(s.van_der_pol, s.constant, {"mu": 1, "k": 1, "L": 0.1}, (2, 0), 60, 300, 0.5)
     with pytest.warns(FitWarning, match="the model lacks a noise"):

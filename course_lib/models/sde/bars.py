@@ -24,6 +24,7 @@ STOPS = np.array([0, 3, 4.5, 7, 10, 15, 22])  # of a walk along the likelihood, 
 GRID = np.array([-2, -1, 0, 1, 2, 3.5, 5.5, 8, 12])  # of a noise, in errors
 SHORT = 15  # readings for each parameter
 TOO_LOW = 4.0  # nats below the top, where a walk ends
+FAR_TOO_LOW = 8.0  # the same where plateaus are broad: along a noise, or under blurred readings
 KNOWN = 0.2  # of a variance: an error so small that the bars need not allow for it
 
 
@@ -94,7 +95,7 @@ def stretched(top: Search, cov: Array) -> Array:
     own, values = np.arange(len(u)) < problem.count, problem.values(u)
     size = np.abs(values) + np.abs(problem.values(problem.guess))  # a bar so long needs no help
     for point in (*top.summits, *_walks(top, np.sqrt(cov.diagonal()), 2 * size)):
-        if (fall := point.cost - top.point.cost) < TOO_LOW:
+        if (fall := point.cost - top.point.cost) < FAR_TOO_LOW:
             moves.append((problem.values(point.u) - values) * own / np.sqrt(2 * max(fall, 2)))
     for move in sorted(moves, key=lambda move: -(move**2 / cov.diagonal()).max()):
         if (excess := (move**2 / cov.diagonal())[~problem.noisy].max(initial=0)) > 1:
@@ -122,7 +123,7 @@ def _posterior(top: Search, i: int, error: float, size: Array) -> Array:
         if (cov.diagonal() < size**2)[~problem.noisy].all():  # on a plateau, Laplace's rule has no bound
             logs.append(np.log(width) + np.linalg.slogdet(cov[others][:, others])[1] / 2 - fall)
             squares.append(cov.diagonal() * others + (problem.values(at) - problem.values(u)) ** 2)
-        if root**2 > u[i] and fall > 2 * TOO_LOW:
+        if root**2 > u[i] and fall > FAR_TOO_LOW:
             break
     return np.asarray(softmax(logs) @ squares) if logs else 0 * u
 
@@ -133,14 +134,17 @@ def _walks(top: Search, errors: Array, plausible: Array) -> Iterator[Point]:
     A top may be steep on one side and a plateau on the other.
     """
     problem, u, cov = top.problem, top.point.u, covariance(top)
+    blurred = bool(top.summits)
+    lowest = FAR_TOO_LOW if blurred else TOO_LOW
     for i in np.flatnonzero(~problem.noisy & (errors > LOOSE * np.abs(u)) & (top.information.diagonal() > 0)):
         others = (problem.noisy | (errors < plausible)) & (np.arange(len(u)) != i)
         for way in np.outer([1, -1], cov[i] / cov[i, i] * errors[i]):
             walker = _walker(top)
             for before, distance in pairwise(STOPS[STOPS * errors[i] <= plausible[i]]):
                 ahead = np.maximum(walker.point.u + (distance - before) * way, problem.least)
-                free = others & (before > 0)  # most walks end at their first step, which need not be exact
-                if not _walked(walker, ahead, free) or walker.point.cost > top.point.cost + TOO_LOW:
+                # Most walks end at their first step, which need not be exact.
+                free = others & (blurred or before > 0)
+                if not _walked(walker, ahead, free) or walker.point.cost > top.point.cost + lowest:
                     break
                 yield walker.point
 
