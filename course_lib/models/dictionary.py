@@ -48,8 +48,12 @@ class Dictionary(NamedTuple):
         return np.array(rows, dtype=float)
 
     def about(self, origin: Array) -> "Dictionary":
-        """The same functions, spelt in x − origin. A term that would need new ones, like sin x, stays."""
-        centres = {u: int(c) if c.is_integer() else c for u, c in zip(self.symbols, origin.tolist()) if c}
+        """The same functions, spelt in x − origin. A term that would need new ones, like sin x, stays.
+
+        Further entries of `origin` are those of the time, and then of the inputs.
+        """
+        letters = zip((*self.symbols, TIME, *self.inputs), origin.tolist())
+        centres = {u: int(c) if c.is_integer() else c for u, c in reversed(list(letters)) if c}
         shift = {u: sp.Add(u, -c, evaluate=False) for u, c in centres.items()}  # to print in this order
         terms = []
         for term in self.terms:

@@ -217,7 +217,7 @@ def test_the_equations_stand_in_for_a_sensor_that_fails():
     assert abs(found.state(t)[0] - truth)[40:65].max() < 0.3
 
 
-def test_uneven_times():
+def test_the_law_is_found_from_uneven_times():
     times = np.r_[0, np.sort(np.random.default_rng(0).uniform(0, 20, 150))]
     assert_van_der_pol(fit(times, systems.observe(systems.van_der_pol, [0.5, 0], times, 0.1).y, 0.1))
 

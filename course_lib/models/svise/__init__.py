@@ -15,6 +15,7 @@ from course_lib.models.dictionary import Dictionary, polynomials
 from course_lib.models.svise import problem, record, start
 from course_lib.models.svise.result import Fit, Measured
 from course_lib.models.svise.search import Search
+from course_lib.numerics.labels import by_name, columns_of, each_by_name
 from course_lib.numerics.progress import final, reported
 from course_lib.numerics.results import concluded
 from course_lib.numerics.validate import as_count, as_noise, as_positive
@@ -71,8 +72,9 @@ def train(
     max_steps = as_count("max_steps", max_steps)
     if intervals is not None:
         intervals = as_count("intervals", intervals, maximum=record.MAX_INTERVALS)
-    readings = record.read(t, y, u, max_gap)
-    B = problem.as_sensors(readings, B)
+    inputs = [symbol.name for symbol in getattr(xi, "inputs", ())]
+    readings = record.read(t, y, each_by_name(u, inputs), max_gap)
+    direct, columns, B = B is None, columns_of(y), problem.as_sensors(readings, B)
     d = order * B.shape[1]
     if d > MAX_STATES:
         raise ValueError(f"y and B describe a state of {d} coordinates, and the limit is {MAX_STATES}.")
@@ -80,11 +82,15 @@ def train(
         xi = polynomials(list("xyzuvwpq"[:d]), 3)
     if not isinstance(xi, Dictionary) or len(xi.symbols) != d:
         raise ValueError(f"xi must be a Dictionary in {d} symbols, such as dictionary.polynomials makes.")
-    sigma = None if sigma is None else as_noise(sigma, len(B))
+    names = [symbol.name for symbol in xi.symbols[: len(B)]]
+    if direct and set(columns) == set(names):  # each column reads the coordinate of its own name
+        B = B[[names.index(column) for column in columns]]
+    sigma = None if sigma is None else as_noise(by_name(sigma, columns), len(B))
     rough, curve, sigma = start.sketch(readings, B, sigma, intervals)
 
     # Far from zero, 1, x and x² look alike, and a law may be shorter in powers of x − c. So we search in both.
-    origin = np.r_[start.origin(curve(rough.grid.times)), np.zeros(d - B.shape[1])]
+    centres = start.origin(curve(rough.grid.times)), np.zeros(d - B.shape[1])
+    origin = np.concatenate([*centres, start.origin(rough.grid.forcing[2].T)])
     spellings = dict.fromkeys([xi, xi.about(origin)])
     offers = [problem.candidates(terms, order, known, keep, price) for terms in spellings]
     searches = [Search(*start.pose(rough, curve, sigma, offer), max_steps) for offer in offers]

@@ -135,7 +135,8 @@ class Fit:
         forced = offered.xi.inputs or any(term.has(dictionary.TIME) for term in offered.xi.terms)
 
         def drift(t: Array, x: Array, p: Any) -> Array:
-            xi = offered.terms.at(x.T, forcing(t) if forced else t[None], used, False)[0]
+            # Unless it must, it leaves t alone, or the filter would search it for pulses.
+            xi = offered.terms.at(x.T, forcing(t) if forced else np.zeros((1, len(x))), used, False)[0]
             return xi.T @ offered.theta(law, p["theta"])[:, used].T
 
         return drift
