@@ -147,7 +147,8 @@ class Search:
                 promised = step @ gradient - step @ self.information @ step / 2
                 # A vague start that moved would shift the cost by more than a short step gains.
                 trial = self.tried(point.u + step, point.record, held=promised < 1)
-                if trial and (gained := point.cost - trial.cost) > 0.2 * promised:
+                least_gain = max(0.2 * promised, 0.01 * min(gain, 1))  # to creep is to follow wrong slopes
+                if trial and (gained := point.cost - trial.cost) > least_gain:
                     self.point = trial
                     held_back = gained > max(CLOSE, 1.2 * gain)  # by the ranges, on a real slope
                     caution = max(caution / 100, 1e-6) if held_back else max(caution / 10, min(caution, 1.0))
