@@ -11,6 +11,7 @@ from course_lib.data import spirals
 from course_lib.models import adjoint, neural_ode, ode
 
 FORCING = CubicSpline(np.arange(51), np.cos(1.3 * np.arange(51)))
+COUPLING = 0.01 * np.random.default_rng(0).normal(size=(200, 200))
 
 
 def one_batch(t, y):
@@ -121,8 +122,11 @@ def races():
     yield solving("Spiral: adaptive solve", cubic, y[0], t, target=2)
     yield solving("Forced oscillator: adaptive solve, 500 times", forced, [1.0, 0.0], np.linspace(0, 50, 500))
     yield solving("The same, written with math.cos", forced_by_math, [1.0, 0.0], np.linspace(0, 50, 500))
+    yield solving("The same, filling np.zeros", forced_into_zeros, [1.0, 0.0], np.linspace(0, 50, 500))
     yield solving("The same, forced by a spline", forced_by_spline, [1.0, 0.0], np.linspace(0, 50, 500))
     yield solving("Square wave: adaptive solve, 20 jumps", square_wave, [1.0], np.linspace(0, 50, 500))
+    yield solving("Seasonal epidemic: 301 times", epidemic, [0.99, 0.01, 0.0], np.linspace(0, 30, 301))
+    yield solving("Forced network of 200 states: 500 times", coupled, np.ones(200), np.linspace(0, 50, 500))
     yield solving("Decay: adaptive solve, 11 times", lambda t, y: -y, [1.0], np.linspace(0, 1, 11))
 
 
@@ -143,8 +147,24 @@ def forced_by_math(t, y):
     return [y[1], -y[0] - 0.1 * y[1] + math.cos(1.3 * t)]
 
 
+def forced_into_zeros(t, y):
+    slope = np.zeros(2)
+    slope[0] = y[1]
+    slope[1] = -y[0] - 0.1 * y[1] + np.cos(1.3 * t)
+    return slope
+
+
 def forced_by_spline(t, y):
     return [y[1], -y[0] - 0.1 * y[1] + FORCING(t)]
+
+
+def epidemic(t, y):
+    infections = 0.5 * (1 + 0.3 * np.sin(t)) * y[0] * y[1]
+    return [-infections, infections - 0.1 * y[1], 0.1 * y[1]]
+
+
+def coupled(t, y):
+    return COUPLING @ y - y + np.cos(t)
 
 
 def square_wave(t, y):

@@ -362,6 +362,32 @@ def test_a_field_written_with_math_takes_as_few_calls_and_keeps_its_defaults():
     assert len(times) < 2000
 
 
+@pytest.mark.parametrize("empty", [False, True])
+def test_a_field_that_fills_a_blank_array_takes_as_few_calls(empty):
+    times = []
+
+    def f(t, y):
+        times.append(t)
+        slope = np.empty(2) if empty else np.zeros(y.shape, dtype=np.float64)
+        slope[0], slope[1] = y[1], -y[0]
+        slope[1] += 3 * np.cos(2 * t)
+        return slope
+
+    t = np.linspace(0, 20, 500)
+    np.testing.assert_allclose(ode.solve(f, [0, 0], t)[:, 0], np.cos(t) - np.cos(2 * t), atol=1e-7)
+    assert len(times) < 2000
+
+
+def test_a_dose_arrives_after_a_blank_array_has_gone_to_lapack():
+    def f(t, y):
+        mass = np.zeros((2, 2))
+        mass[0, 0] = mass[1, 1] = 1
+        return np.linalg.inv(mass) @ -y + dose(t)
+
+    y = ode.solve(f, [0, 0], [0, 7])
+    np.testing.assert_allclose(y[1], 720 * np.exp(-3.7) * np.expm1(1 / 720), rtol=1e-6)
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt, KeyError])
 def test_the_field_may_solve_an_equation_of_its_own_or_raise(error):
     nested = ode.solve(lambda t, y: -np.e * ode.solve(decay, y, [0, 1])[1], 1, np.linspace(0, 1, 40))

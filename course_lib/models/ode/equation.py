@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.models.ode.dips import Dips, Regrown
-from course_lib.models.ode.tracing import closed_in, sweep, traceable
+from course_lib.models.ode.tracing import WHOLE_TWINS, closed_in, sweep, traceable
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
 
@@ -86,11 +86,16 @@ class Equation:
         return self._trace(times, path(times[:1]), False) if self.timed else (None, None)
 
     @cached_property
-    def _traceable(self) -> Field:
+    def _of_traced_time(self) -> Field:
         return traceable(self.given)
 
+    @cached_property
+    def _of_traced_point(self) -> Field:
+        return traceable(self.given, WHOLE_TWINS)
+
     def _trace(self, times: Array, states: Array, whole: bool) -> tuple[Any, Any]:
-        return sweep(self._traceable, self.sign * times, states.reshape(-1, *self.shape), whole)
+        f = self._of_traced_point if whole else self._of_traced_time
+        return sweep(f, self.sign * times, states.reshape(-1, *self.shape), whole)
 
     def _slopes(self, times: Array, states: Array) -> Array:
         """f at each time and row of `states`, which it may overwrite."""

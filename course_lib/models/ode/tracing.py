@@ -26,6 +26,7 @@ SHARED = (
 NAMESAKES = {name: getattr(np, name) for name in SHARED.split()}
 TWINS: dict[int, Any] = {id(getattr(math, name)): ufunc for name, ufunc in NAMESAKES.items()}
 TWINS[id(math)] = SimpleNamespace(**vars(math) | NAMESAKES)
+MOST_ENTRIES = 500  # of an array that is worked through entry by entry
 
 
 class Call:
@@ -51,7 +52,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         traced = [x for x in inputs if type(x) is Traced]
         sizes = [np.size(x) for x in inputs if not isinstance(x, Traced | float | int | np.generic)]
         spent = any(x.call.budget <= 0 for x in traced)
-        if spent or options or method != "__call__" or ufunc.nout > 1 or sum(sizes) > 500:
+        if spent or options or method != "__call__" or ufunc.nout > 1 or sum(sizes) > MOST_ENTRIES:
             return getattr(ufunc, method)(*map(_escaped, inputs), **options)
         if sizes:  # NumPy comes back for each entry
             return ufunc(*map(_boxed, inputs))
@@ -171,16 +172,33 @@ def closed_in(
         rows, branches = np.linspace(left, right, 9 + 500 // len(left), axis=1), None
 
 
-def traceable(value: Any, depth: int = 3) -> Any:
-    """A stand-in for `math`, for a SciPy curve or for a function that names those: they take plain numbers only."""
+def _blank(*args: Any, **options: Any) -> Any:
+    """Zeros that can take traced numbers. A float array would keep only their first points."""
+    zeros = np.zeros(*args, **options)
+    return zeros.astype(object) if zeros.dtype == float and zeros.size <= MOST_ENTRIES else zeros
+
+
+class _NumPy:
+    zeros = empty = staticmethod(_blank)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, name)
+
+
+# Only for tracing the whole point: code that refuses such an array would hide the switches after it.
+WHOLE_TWINS = TWINS | {id(np): _NumPy(), id(np.zeros): _blank, id(np.empty): _blank}
+
+
+def traceable(value: Any, twins: dict[int, Any] = TWINS, depth: int = 3) -> Any:
+    """A stand-in for what takes plain numbers only, as `math` or a SciPy curve, or for a function that names it."""
     if isinstance(value, scipy.interpolate.PPoly | scipy.interpolate.interp1d):
         return functools.partial(_looked_up, value, value.x)
     if isinstance(value, functools.partial):
-        return functools.partial(traceable(value.func, depth), *value.args, **value.keywords)
+        return functools.partial(traceable(value.func, twins, depth), *value.args, **value.keywords)
     if not inspect.isfunction(value) or not depth:
-        return TWINS.get(id(value), value)
+        return twins.get(id(value), value)
     code, scope = value.__code__, value.__globals__
-    names = {name: traceable(scope[name], depth - 1) for name in code.co_names if name in scope}
+    names = {name: traceable(scope[name], twins, depth - 1) for name in code.co_names if name in scope}
     if all(twin is scope[name] for name, twin in names.items()):
         return value
     copy = FunctionType(code, scope | names, None, value.__defaults__, value.__closure__)
