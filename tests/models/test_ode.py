@@ -378,6 +378,19 @@ def test_a_field_that_fills_a_blank_array_takes_as_few_calls(empty):
     assert len(times) < 2000
 
 
+def test_a_field_may_keep_a_blank_array_for_later_calls():
+    masses = {}
+
+    def f(t, y):
+        if (day := int(t)) not in masses:
+            masses[day] = np.zeros((2, 2))
+            masses[day][[0, 1], [0, 1]] = 1 + day
+        return -np.linalg.solve(masses[day], y)
+
+    assert ode.solve(f, [1, 0], [0, 3])[1] == pytest.approx([np.exp(-11 / 6), 0])
+    assert all(mass.dtype == float for mass in masses.values())
+
+
 def test_a_dose_arrives_after_a_blank_array_has_gone_to_lapack():
     def f(t, y):
         mass = np.zeros((2, 2))

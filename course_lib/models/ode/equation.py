@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from course_lib.models.ode.dips import Dips, Regrown
-from course_lib.models.ode.tracing import WHOLE_TWINS, closed_in, sweep, traceable
+from course_lib.models.ode.tracing import closed_in, sweep, traceable, traceable_into_blanks
 from course_lib.numerics.optimise import Diverged
 from course_lib.numerics.validate import Array, as_array, as_positive
 
@@ -91,7 +91,7 @@ class Equation:
 
     @cached_property
     def _of_traced_point(self) -> Field:
-        return traceable(self.given, WHOLE_TWINS)
+        return traceable_into_blanks(self.given, self.sign * self.grid[0], self.y0.reshape(self.shape))
 
     def _trace(self, times: Array, states: Array, whole: bool) -> tuple[Any, Any]:
         f = self._of_traced_point if whole else self._of_traced_time

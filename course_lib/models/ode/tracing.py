@@ -4,6 +4,7 @@ The field is handed `Traced` numbers, each with a value for every point. Where P
 for `if` or an index, the first point decides. The points that would have gone another way get a call of their own.
 """
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -172,23 +173,6 @@ def closed_in(
         rows, branches = np.linspace(left, right, 9 + 500 // len(left), axis=1), None
 
 
-def _blank(*args: Any, **options: Any) -> Any:
-    """Zeros that can take traced numbers. A float array would keep only their first points."""
-    zeros = np.zeros(*args, **options)
-    return zeros.astype(object) if zeros.dtype == float and zeros.size <= MOST_ENTRIES else zeros
-
-
-class _NumPy:
-    zeros = empty = staticmethod(_blank)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(np, name)
-
-
-# Only for tracing the whole point: code that refuses such an array would hide the switches after it.
-WHOLE_TWINS = TWINS | {id(np): _NumPy(), id(np.zeros): _blank, id(np.empty): _blank}
-
-
 def traceable(value: Any, twins: dict[int, Any] = TWINS, depth: int = 3) -> Any:
     """A stand-in for what takes plain numbers only, as `math` or a SciPy curve, or for a function that names it."""
     if isinstance(value, scipy.interpolate.PPoly | scipy.interpolate.interp1d):
@@ -204,6 +188,46 @@ def traceable(value: Any, twins: dict[int, Any] = TWINS, depth: int = 3) -> Any:
     copy = FunctionType(code, scope | names, None, value.__defaults__, value.__closure__)
     copy.__kwdefaults__ = value.__kwdefaults__
     return copy
+
+
+class _NumPy:
+    """Its zeros can take traced numbers, if they are made at one of these places in the code."""
+
+    def __init__(self) -> None:
+        self.places: set[Any] = set()
+        self.learning = True
+
+    def zeros(self, *args: Any, **options: Any) -> Any:
+        zeros = np.zeros(*args, **options)
+        caller = inspect.currentframe().f_back  # type: ignore[union-attr]
+        place = caller and (caller.f_code, caller.f_lasti)
+        if self.learning:
+            self.places.add(place)
+        elif place in self.places and zeros.dtype == float and zeros.size <= MOST_ENTRIES:
+            return zeros.astype(object)
+        return zeros
+
+    empty = zeros
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(np, name)
+
+
+def traceable_into_blanks(f: Callable[..., Any], time: float, y: Array) -> Any:
+    """`traceable`, and f may write its slopes into `np.zeros` or `np.empty`.
+
+    Code that refuses such an array would hide the switches after it, so this serves only for the whole point.
+    An array that f does not make again for the same point stays plain, since f keeps it for later calls.
+    """
+    twin = _NumPy()
+    f = traceable(f, TWINS | {id(np): twin, id(np.zeros): twin.zeros, id(np.empty): twin.empty})
+    with contextlib.suppress(Exception):  # tracing will fail too, and plain calls take over
+        f(time, y.copy())
+        if twin.places:
+            twin.places.clear()
+            f(time, y.copy())
+    twin.learning = False
+    return f
 
 
 def _looked_up(curve: Callable[[Any], Any], knots: Any, x: Any) -> Any:
