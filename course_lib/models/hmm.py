@@ -79,7 +79,7 @@ def _checked(model: Model, log_evidence: Any) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _is_distribution(p: Array) -> bool:
+def _is_distribution(p: Array) -> bool | np.bool:
     return p.size > 0 and p.min() >= 0 and abs(p.sum() - 1) <= 1e-6  # as in single precision
 
 

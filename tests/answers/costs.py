@@ -63,7 +63,9 @@ def rolling(y, window, lag=1, ddof=0, least=None, trusting=False):
 
 name = "momentum_input"
 right(name)(rolling)
-wrong(name, "no variance")(lambda y, window: rolling(y, window, trusting=True))
+# Only before version 3 does pandas give a window of equal numbers a spread of exactly 0.
+trusting = right(name) if pd.__version__.startswith("2.") else wrong(name, "no variance")
+trusting(lambda y, window: rolling(y, window, trusting=True))
 wrong(name, "looks ahead")(lambda y, window: rolling(y, window, lag=0))
 wrong(name, "looks ahead")(lambda y, window: rolling(y - y.mean(), window))
 wrong(name, "starts too early")(lambda y, window: rolling(y, window, least=2))
